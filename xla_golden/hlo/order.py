@@ -1,0 +1,91 @@
+"""An order for instructions, and a digest for computations, that only their graph decides."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Mapping
+
+from xla_golden.hlo.module import Computation, Instruction, postorder
+
+_REFINEMENTS = 3
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
+
+
+def ordered(computation: Computation, digests: Mapping[str, str]) -> list[Instruction]:
+    """Parameters by number, then depth first from the root, then what the root does not need.
+
+    `digests` identifies the computations that this one calls.
+    """
+    instructions = computation.instructions
+    needs = _needs(instructions)
+    starts = [each.name for each in computation.parameters()] + [computation.root]
+    order = postorder(starts, needs.__getitem__)
+    if len(order) < len(instructions) or any(each.after for each in instructions.values()):
+        # Neither unused instructions nor control predecessors come in an order of their own.
+        colours = _colours(instructions, order, digests)
+        for name, each in instructions.items():
+            needs[name] += sorted(each.after, key=colours.__getitem__)
+        needed = {name for names in needs.values() for name in names}
+        ends = sorted((n for n in instructions if n not in needed), key=colours.__getitem__)
+        order = postorder(starts + ends, needs.__getitem__)
+    return [instructions[name] for name in order]
+
+
+def _needs(instructions: Mapping[str, Instruction]) -> dict[str, list[str]]:
+    """Operands, with constants and lone weights last, so that they land just above their user."""
+    needs = {}
+    source: dict[str, str] = {}  # the one parameter that a value depends on; "" none, "*" several
+    rank: dict[str, int] = {}
+    for name, each in instructions.items():
+        inputs = each.inputs()
+        found = name if each.opcode == "parameter" else ""
+        for operand in inputs:
+            other = source[operand]
+            if other and other != found:
+                found = "*" if found else other
+        source[name] = found
+        rank[name] = 0 if found == "*" else 1 if found else 2
+        if len(inputs) > 1 and each.opcode != "tuple":
+            inputs.sort(key=rank.__getitem__)
+        needs[name] = inputs
+    return needs
+
+
+def _colours(
+    instructions: Mapping[str, Instruction], placed: list[str], digests: Mapping[str, str]
+) -> dict[str, str]:
+    """Tells the instructions that have no place yet apart, by what they use and what uses them."""
+    colours = {name: f"{position:09}" for position, name in enumerate(placed)}
+    loose = [each for each in instructions.values() if each.name not in colours]
+    users = defaultdict(list)
+    for each in instructions.values():
+        for position, name in enumerate(each.inputs()):
+            users[name].append((position, each.name))
+        for name in each.after:
+            users[name].append((-1, each.name))
+    for _ in range(_REFINEMENTS):
+        for each in loose:
+            colours[each.name] = digest((colours.get(each.name), _content(each, colours, digests)))
+        if len({colours[each.name] for each in loose}) == len(loose):
+            break
+        for each in reversed(loose):
+            uses = sorted((position, colours[user]) for position, user in users[each.name])
+            colours[each.name] = digest((colours[each.name], uses))
+    return colours
+
+
+def _content(each: Instruction, ids: Mapping[str, str], digests: Mapping[str, str]) -> object:
+    operands = [(ids[a], b) for a, _, b in (name.partition("#") for name in each.operands)]
+    calls = [(key, [digests[name] for name in names]) for key, names in each.calls]
+    after = sorted(ids[name] for name in each.after)
+    return each.opcode, each.shape, each.literal, each.attributes, operands, calls, after
+
+
+def computation_digest(
+    computation: Computation, order: list[Instruction], digests: Mapping[str, str]
+) -> str:
+    ids = {each.name: str(position) for position, each in enumerate(order)}
+    contents = [_content(each, ids, digests) for each in order]
+    return digest((contents, ids[computation.root], computation.attributes))
