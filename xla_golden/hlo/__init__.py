@@ -1,17 +1,27 @@
 """HLO text: the parser, the review form and the structural diff. Pure Python, and no I/O."""
 
+from xla_golden.hlo.comparison import Comparison, Figure, compare
 from xla_golden.hlo.form import Review, review_form
 from xla_golden.hlo.module import Computation, HloSyntaxError, Instruction, Module
 from xla_golden.hlo.parser import parse
-from xla_golden.hlo.snapshot import Snapshot
+from xla_golden.hlo.snapshot import HUNK_HEADER, Snapshot
+from xla_golden.hlo.textdiff import bounded_diff
+from xla_golden.hlo.wording import KINDS, Change
 
 __all__ = [
+    "HUNK_HEADER",
+    "KINDS",
+    "Change",
+    "Comparison",
     "Computation",
+    "Figure",
     "HloSyntaxError",
     "Instruction",
     "Module",
     "Review",
     "Snapshot",
+    "bounded_diff",
+    "compare",
     "parse",
     "review_form",
 ]

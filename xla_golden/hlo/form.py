@@ -16,7 +16,7 @@ from xla_golden.hlo.statements import CALLS_ONE
 
 ENTRY = "main"
 # What these call is part of the model. Anything else calls a helper, such as a reducer.
-_STRUCTURE = frozenset(("fusion", "while", "call", "conditional", "async-start"))
+STRUCTURE = frozenset(("fusion", "while", "call", "conditional", "async-start"))
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ class _Writer:
         """The attributes that name computations or other instructions."""
         text = ""
         for role, sources in each.calls:
-            if each.opcode in _STRUCTURE:
+            if each.opcode in STRUCTURE:
                 callees = [self._callee(source, role, each, naming, title) for source in sources]
             else:
                 callees = [self._helper(source) for source in sources]

@@ -8,6 +8,9 @@ from dataclasses import dataclass, field
 from xla_golden.hlo import origins, syntax
 from xla_golden.hlo.module import HloSyntaxError
 
+HUNK_HEADER = "^((ENTRY )?%[^ ]+) [{]$"
+"""For git's `diff.<driver>.xfuncname`: the line that opens a computation."""
+
 _SEPARATOR = "  //"
 _NOTE = re.compile(rf"({syntax.STRING}|[\w.\-]++)=({syntax.STRING}|[\w.\-]++)")
 _BARE = re.compile(r"[\w.\-]+", re.ASCII)

@@ -12,16 +12,17 @@ from xla_golden.hlo import syntax
 from xla_golden.hlo.module import Attributes, Computation, Instruction
 
 _PARTITIONS = "outer_dimension_partitions"
+_GEMM = ("selected_algorithm", "autotune_workspace_size")
 _TUNED = {
-    "fusion_backend_config": (
-        "triton_gemm_config",
-        "block_level_fusion_config",
-        "cudnn_fusion_config",
-    ),
-    "gemm_backend_config": ("selected_algorithm", "autotune_workspace_size"),
-    "cudnn_conv_backend_config": ("algorithm",),
-    "cudnn_fmha_backend_config": ("algorithm",),
-    "cudnn_norm_backend_config": ("algorithm",),
+    (): (_PARTITIONS,),
+    ("fusion_backend_config",): ("triton_gemm_config", "block_level_fusion_config"),
+    ("fusion_backend_config", "cudnn_fusion_config"): ("plan_id",),
+    ("native_emitter_backend_config",): ("unroll_factor",),
+    ("gemm_backend_config",): _GEMM,
+    ("grouped_gemm_backend_config", "gemm_backend_config"): _GEMM,
+    ("cudnn_conv_backend_config",): ("algorithm",),
+    ("cudnn_fmha_backend_config",): ("algorithm",),
+    ("cudnn_norm_backend_config",): ("algorithm",),
 }
 _SCRATCH = re.compile(r", ([us]8)\[\d+\](\{0\})?\)$")
 _LIBRARIES = ('"__cublas$', '"__cudnn$')
@@ -47,16 +48,19 @@ def _backend_config(text: str) -> str:
     try:
         # Older versions print the JSON as a string.
         source = syntax.unquote(text) if text.startswith('"{') else text
+        syntax.split(source)  # refuses deep nesting
         config = json.loads(source, parse_int=lambda s: -0.0 if s == "-0" else int(s))
-    except (ValueError, RecursionError):
+    except ValueError:
         return text
-    if not isinstance(config, dict) or source.count("{") > syntax.MAX_NESTING and source != text:
+    if not isinstance(config, dict):
         return text
-    config.pop(_PARTITIONS, None)
-    for section, keys in _TUNED.items():
-        if isinstance(config.get(section), dict):
+    for path, keys in _TUNED.items():
+        section: object = config
+        for name in path:
+            section = section.get(name) if isinstance(section, dict) else None
+        if isinstance(section, dict):
             for key in keys:
-                config[section].pop(key, None)
+                section.pop(key, None)
     return json.dumps(config, sort_keys=True, separators=(",", ":")) if config else ""
 
 

@@ -1,0 +1,192 @@
+"""What differs between two matched graphs, one small fact at a time."""
+
+import re
+from collections.abc import Iterator
+
+from xla_golden.hlo import wording
+from xla_golden.hlo.graph import Op
+from xla_golden.hlo.interface import ALIASED, DONATED
+from xla_golden.hlo.matching import Matching
+from xla_golden.hlo.normalize import DIGEST
+from xla_golden.hlo.wording import GLUE, Observation, about, clipped, place, source, term
+
+_ARRAY = re.compile(r"\b(\w++)(\[[^\[\]]*+\])(\{[^{}]*+\})?")
+_PLUMBING = GLUE | {"tuple", "get-tuple-element", "parameter"}
+
+_Found = Iterator[Observation]
+
+
+def observe(matching: Matching) -> _Found:
+    yield from _interface(matching)
+    yield from _came_and_went(matching)
+    for old, new in matching.pairs():
+        if old.history != new.history:
+            yield from _op(old, new)
+            yield from _operands(old, new, matching.partner)
+    yield from _fusions(matching)
+    header = (dict(side.module.attributes) for side in (matching.old, matching.new))
+    for key, change in wording.differences(*header):
+        yield Observation("module", f"the module's {key}: {change}", f"the module's {key} changed")
+
+
+def _named(kind: str, op: Op, predicate: str, what: str) -> Observation:
+    return Observation(kind, f" {predicate}", what, place=op.label or "unnamed")
+
+
+def _interface(matching: Matching) -> _Found:
+    old, new, partner = matching.old, matching.new, matching.partner
+    for noun, before, after in (
+        ("parameter", old.parameters, new.parameters),
+        ("result", old.results, new.results),
+    ):
+        for op in after.values():
+            if op not in partner:
+                yield _named("interface", op, f"is new among the {noun}s", f"new {noun}s")
+        for op in before.values():
+            if op not in partner:
+                yield _named("interface", op, f"is gone from the {noun}s", f"{noun}s removed")
+            elif op.label != (label := partner[op].label or ""):
+                predicate = f"is now called `{clipped(label, 120)}`"
+                yield _named("interface", op, predicate, f"{noun}s renamed")
+        kept = [partner[op] for op in before.values() if op in partner]
+        if kept != [op for op in after.values() if op in partner]:
+            sentence = f"the {noun}s are in another order"
+            yield Observation("interface", sentence, sentence)
+
+
+def _came_and_went(matching: Matching) -> _Found:
+    for side, is_new in ((matching.new, True), (matching.old, False)):
+        for op in matching.unpaired(side):
+            if op.label is not None or op.opcode == "copy-done":
+                continue
+            kind = "added" if is_new else "removed"
+            if term(op) == "copy":
+                kind = "copies"
+            elif op.constant and any(user not in matching.partner for _, user in op.users):
+                continue  # it came or went with its user
+            elif op.constant or (op.opcode in _PLUMBING and not _changes_type(op)):
+                kind = "plumbing"
+            yield (
+                about(kind, op, "{}", adjective="new") if is_new else about(kind, op, "{} removed")
+            )
+
+
+def _changes_type(op: Op) -> bool:
+    return op.opcode == "convert" and any(
+        op.shape.partition("[")[0] != each.shape.partition("[")[0] for each in op.operands
+    )
+
+
+def _op(old: Op, new: Op) -> _Found:
+    if old.opcode != new.opcode:
+        sentence = f"the {term(old)} became a {term(new)}"
+        yield Observation("replaced", sentence, sentence, "", place(new), wording.is_heavy(old))
+        return
+    if old.shape != new.shape:
+        yield from _shape(old, new)
+    elif old.opcode == "constant" and old.literal != new.literal:
+        sentence = f"the constant {clipped(old.literal)} is now {clipped(new.literal)}"
+        if old.literal.startswith(DIGEST) or new.literal.startswith(DIGEST):
+            sentence = f"a {clipped(new.shape.partition('{')[0])} constant has other values"
+        yield Observation("constant", sentence, "a constant changed", place=place(new))
+    before, after = (ALIASED in op.attributes or DONATED in op.attributes for op in (old, new))
+    if before != after:
+        predicate = f"is {'now' if after else 'no longer'} donated"
+        yield _named("donation", new, predicate, f"a parameter {predicate}")
+    for key, change in wording.differences(old.attributes, new.attributes):
+        if key not in (ALIASED, DONATED):
+            yield about("attribute", new, f"{key} {change} in {{}}", f"{key} changed in {{}}")
+        elif before == after:
+            yield Observation("donation", f"{key} {change}", "aliasing changed", place=place(new))
+
+
+def _shape(old: Op, new: Op) -> _Found:
+    before, after = _ARRAY.findall(old.shape), _ARRAY.findall(new.shape)
+    parts = [(a, b) for a, b in zip(before, after, strict=False) if a != b]
+    if len(before) != len(after) or not parts:
+        yield about("shape", new, "other tuple elements in {}")
+        return
+    (old_type, old_size, old_layout), (new_type, new_size, new_layout) = parts[0]
+    if new.label is not None and (old_type, old_size) != (new_type, new_size):
+        predicate = f"went from {clipped(old_type + old_size)} to {clipped(new_type + new_size)}"
+        yield _named("interface", new, predicate, f"a {new.opcode} has another type or shape")
+    elif old_type != new_type:
+        kind = "plumbing" if new.opcode in _PLUMBING else "precision"
+        yield about(kind, new, f"{clipped(old_type)} → {clipped(new_type)} in {{}}")
+    elif old_size != new_size:
+        sentence = f"shape {clipped(old_size)} → {clipped(new_size)} in {{}}"
+        yield about("shape", new, sentence, "other shapes in {}")
+    else:
+        sentence = f"layout {clipped(old_layout or 'unset')} → {clipped(new_layout or 'unset')}"
+        yield about("layout", new, sentence + " in {}", "other layouts in {}")
+
+
+def _operands(old: Op, new: Op, partner: dict[Op, Op]) -> _Found:
+    """Rewiring. An operand that itself came, went or changed has been reported there."""
+    if len(old.operands) != len(new.operands):
+        kind = "plumbing" if new.opcode == "tuple" else "operands"
+        sentence = f"{len(old.operands)} → {len(new.operands)} operands in {{}}"
+        yield about(kind, new, sentence, "another number of operands in {}")
+        return
+    before = list(zip(old.operands, old.elements, strict=True))
+    after = list(zip(new.operands, new.elements, strict=True))
+    moved = [
+        ((a, i), (b, j))
+        for (a, i), (b, j) in zip(before, after, strict=True)
+        if i != j or not (partner.get(a) is b or a.history == b.history or _is_twin(a, b))
+    ]
+    if len(moved) > 1 and {(partner.get(a), i) for (a, i), _ in moved} == {b for _, b in moved}:
+        yield about("operands", new, "operands swapped in {}")
+        return
+    for (a, i), (b, j) in moved:
+        if (a in partner and b in partner) or source(a).opcode == source(b).opcode == "constant":
+            was, now = wording.described(a, i), wording.described(b, j)
+            reads = f"{now} instead of {was}" if was != now else "another value"
+            if was == now and source(a).history == source(b).history:
+                continue
+            yield Observation(
+                "operands",
+                f"the {term(new)} now reads {reads}",
+                f"a {term(new)} reads another value",
+                place=place(new),
+            )
+
+
+def _is_twin(old: Op, new: Op) -> bool:
+    """The compiler repeats cheap ops in each fusion that needs them; any one will do."""
+    return (
+        bool(old.origin and (old.fusion or new.fusion))
+        and not old.constant
+        and (old.opcode, old.shape, old.origin) == (new.opcode, new.shape, new.origin)
+    )
+
+
+def _fusions(matching: Matching) -> _Found:
+    partner = matching.partner
+    fusions: dict[Op, Op] = {}
+    for old, new in matching.pairs():
+        if old.constant or old.opcode in _PLUMBING:
+            continue
+        if old.fusion and new.fusion and (wording.is_heavy(old) or old.fusion not in fusions):
+            fusions[old.fusion] = new.fusion
+        for a, b in zip(map(source, old.operands), map(source, new.operands), strict=False):
+            was, now = _together(a, old), _together(b, new)
+            if was != now and not a.constant and (partner.get(a) is b or _is_twin(a, b)):
+                other = f"{'its' if place(b) == place(new) else 'the next'} {term(new)}"
+                sentence = f"the {term(b)} is {'now' if now else 'no longer'} fused with {other}"
+                heavy = wording.is_heavy(b) or wording.is_heavy(new)
+                yield Observation("fusion", sentence, sentence, "", place(b), heavy)
+    reported = set()
+    for old, new in fusions.items():
+        if new not in reported:
+            reported.add(new)
+            for key, change in wording.differences(old.attributes, new.attributes):
+                yield about("fusion", new, f"{key} {change} in {{}}", f"{key} changed in {{}}")
+    if more := len(matching.new.fusions) - len(matching.old.fusions):
+        word = "more" if more > 0 else "fewer"
+        sentence = f"{abs(more)} {word} fusion{'s' if abs(more) > 1 else ''}"
+        yield Observation("plumbing", sentence, f"{word} fusions")
+
+
+def _together(producer: Op, consumer: Op) -> bool:
+    return consumer.fusion is not None and producer.fusion is consumer.fusion
