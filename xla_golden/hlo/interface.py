@@ -37,6 +37,8 @@ def with_interface(module: Module, parameters: Sequence[str], results: Sequence[
             moved += found
     for number, label in enumerate(parameters):
         given[number] = given[number]._replace(label=label)
+    if any(each.after for each in given):  # then their lines may not be in order: keep the numbers
+        given = [each._replace(label=None) for each in given]
     for number, key, value in moved:
         attributes = sorted([*given[number].attributes, (key, value)], key=lambda pair: pair[0])
         given[number] = given[number]._replace(attributes=tuple(attributes))

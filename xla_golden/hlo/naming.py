@@ -2,7 +2,7 @@
 
 A name is the opcode and a short hash of where the instruction sits:
 
-- its *anchor*, the next weight that its value meets, which tells identical blocks apart;
+- its *anchor*, a weight nearby, which tells identical blocks apart;
 - its dimensions;
 - each operand's *tag*: the last op before it that changed the dimensions. An op that is added to
   a model keeps the dimensions, so it changes no tag, and hence no other name.
@@ -12,8 +12,7 @@ Names carry no meaning: equal ones get a counter, so a hash collision cannot hid
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
@@ -31,43 +30,30 @@ _Anchor = tuple[float, str]
 _NO_ANCHOR: _Anchor = (float("inf"), "")
 
 
-class Value(NamedTuple):
+class _Value(NamedTuple):
     level: int
     """How many weights it has met on its longest path; -1 if it depends on no parameter."""
     tag: str
     dimensions: str
     weight: _Anchor | None = None
     """Set if it depends on one weight and nothing else."""
+    behind: _Anchor | None = None
+    """The last weight that it met, if its dimensions have not changed since."""
 
 
-class Argument(NamedTuple):
-    """What a fusion's body is told about an operand, to name the parameter after it."""
-
-    name: str
+class Name(NamedTuple):
+    text: str
+    key: str
+    """The hash of its place, from which the computations that it calls are named."""
     constant: bool
-
-
-@dataclass(frozen=True)
-class Naming:
-    names: dict[str, str]
-    keys: dict[str, str]
-    """The hash for each instruction, from which the computations that it calls are named."""
-    values: dict[str, Value]
-    anchors: dict[str, _Anchor]
-
-    def argument(self, operand: str) -> Argument:
-        value = self.values[operand]
-        if value.weight:
-            return Argument(identifier(value.weight[1]), False)
-        place = value.tag if value.level < 0 else self.anchors[operand][1] + value.dimensions
-        return Argument("p." + short_hash(place)[:3], value.level < 0)
+    """Whether it depends on no parameter."""
 
 
 class Unique:
     """Hands out each name once."""
 
-    def __init__(self) -> None:
-        self._uses: dict[str, int] = {}
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._uses = dict.fromkeys(taken, 1)
 
     def __call__(self, wanted: str) -> str:
         name = wanted
@@ -82,92 +68,82 @@ def short_hash(text: str) -> str:
     return f"{crc32(text.encode(errors='replace')) & 0xFFFFF:05x}"
 
 
-def identifier(label: str) -> str:
-    return _UNSAFE.sub("_", label)[-100:] or "_"
-
-
-def name_instructions(
-    order: Sequence[Instruction], *, entry: bool = False, arguments: Sequence[Argument] = ()
-) -> Naming:
-    """`arguments` is for a fusion's body."""
+def name_instructions(order: Sequence[Instruction], *, entry: bool) -> dict[str, Name]:
+    """`order` has operands before their users."""
     inputs = {each.name: each.inputs() for each in order}
-    users = Counter(name for names in inputs.values() for name in set(names))
-    values: dict[str, Value] = {}
-    anchors: dict[str, _Anchor] = {}
+    users = Counter([name for names in inputs.values() for name in set(names)])
+    values: dict[str, _Value] = {}
+    joins: dict[str, _Anchor | None] = {}
     places: dict[str, str] = {}
-    names: dict[str, str] = {}
-    unique = Unique()
     for each in order:
+        name = each.name
         if each.opcode == "parameter":
-            wanted, values[each.name] = _parameter(each, entry, arguments)
-            names[each.name] = unique(wanted)
+            values[name] = _parameter(each, entry)
             continue
-        operands = [values.get(name) or _element(name, values) for name in each.operands]
-        values[each.name], joined = _value(each, operands)
-        tags = "" if each.opcode == "tuple" else " ".join([value.tag for value in operands])
-        places[each.name] = f"{each.opcode} {values[each.name].dimensions} {tags}"
-        if joined:
-            anchors[each.name] = joined
+        operands = [values.get(operand) or _element(operand, values) for operand in each.operands]
+        tags = " ".join([value.tag for value in operands])
+        values[name], joins[name] = _value(each, operands, tags)
+        places[name] = "tuple" if each.opcode == "tuple" else f"{each.opcode} {tags}"
 
-    keys: dict[str, str] = {}
-    ahead: dict[str, _Anchor] = {}
+    wanted: dict[str, tuple[str, str]] = {}
+    aheads: dict[str, _Anchor] = {}  # the next weight that a value meets
     user: dict[str, str] = {}
     for each in reversed(order):
         name, value = each.name, values[each.name]
-        anchor = anchors.setdefault(name, ahead.get(name, _NO_ANCHOR))
-        if value.level >= 0:
-            keys[name] = short_hash(anchor[1] + places.get(name, ""))
-        else:  # modules repeat their constants, so one that has a single user is named after it
-            keys[name] = short_hash(value.tag + (user[name] if users[name] == 1 else ""))
-        for operand in inputs[name]:
-            user[operand] = keys[name]
-            if anchor < ahead.get(operand, _NO_ANCHOR):
-                ahead[operand] = anchor
-
-    digits = 5 if entry or not arguments else 3
-    for each in order:
-        name, value = each.name, values[each.name]
-        if name in names:
+        if name not in places:
+            wanted[name] = _UNSAFE.sub("_", value.tag)[-100:] or "_", ""
             continue
+        ahead = aheads.get(name, _NO_ANCHOR)
+        if value.level >= 0:
+            key = short_hash((value.behind or ahead)[1] + value.dimensions + places[name])
+        else:  # modules repeat their constants, so one that has a single user is named after it
+            key = short_hash(value.tag + (user[name] if users[name] == 1 else ""))
         if users[name] >= _SHARED and value.level >= 0 and value.dimensions != "()":
-            place = short_hash(anchors[name][1] + value.tag + value.dimensions)
-            names[name] = unique(f"shared.{place[:digits]}")
+            anchor = value.weight or ahead
+            wanted[name] = f"shared.{short_hash(anchor[1] + value.tag + value.dimensions)}", key
         else:
-            names[name] = unique(f"{each.opcode}.{keys[name][:digits]}")
-    return Naming(names, keys, values, anchors)
+            wanted[name] = f"{each.opcode}.{key}", key
+        ahead = joins[name] or ahead
+        for operand in inputs[name]:
+            user[operand] = key
+            if ahead < aheads.get(operand, _NO_ANCHOR):
+                aheads[operand] = ahead
+
+    unique = Unique()
+    return {
+        name: Name(unique(text), key, values[name].level < 0)
+        for name, (text, key) in reversed(wanted.items())
+    }
 
 
-def _parameter(each: Instruction, entry: bool, arguments: Sequence[Argument]) -> tuple[str, Value]:
-    number, size = int(each.literal), dimensions(each.shape)
-    if number < len(arguments):
-        name, constant = arguments[number]
-        return name, Value(-1 if constant else 0, name, size)
-    label = each.label if entry and each.label is not None else f"p{number}"
+def _parameter(each: Instruction, entry: bool) -> _Value:
+    label = each.label if entry and each.label is not None else f"p{each.literal}"
     # Inputs, such as a mask, are met all over the model, so they say nothing about the place.
     is_weight = entry and label != "p0" and not _INPUT.match(label)
-    return identifier(label), Value(0, label, size, (number, label) if is_weight else None)
+    weight = (int(each.literal), label) if is_weight else None
+    return _Value(0, label, dimensions(each.shape), weight)
 
 
-def _element(operand: str, values: dict[str, Value]) -> Value:
+def _element(operand: str, values: dict[str, _Value]) -> _Value:
     """`x#2`. A loop's weights are elements of its parameter."""
     name, _, index = operand.partition("#")
     value = values[name]
     is_weight = value.tag == "p0" and value.level == 0
     weight = (int(index.partition("#")[0]), f"p0.{index}") if is_weight else value.weight
-    return Value(value.level, f"{value.tag}#{index}", "", weight)
+    return _Value(value.level, f"{value.tag[:100]}#{index}", "", weight)
 
 
-def _value(each: Instruction, operands: list[Value]) -> tuple[Value, _Anchor | None]:
+def _value(each: Instruction, operands: list[_Value], tags: str) -> tuple[_Value, _Anchor | None]:
     """What is known of a result, and the weight that this op meets, if any."""
     size = dimensions(each.shape)
     live = [value for value in operands if value.level >= 0]
     if not live:
-        tags = " ".join([value.tag for value in operands])
-        return Value(
+        return _Value(
             -1, short_hash(f"{each.opcode} {each.shape} {each.literal} {tags}"), size
         ), None
-    main, joined, weight = live[0], None, live[0].weight
-    for value in live:
+    main = live[0]
+    joined = weight = main.weight
+    for value in live[1:]:
         if value.weight != weight:
             weight = None
         if value.weight and (not joined or value.weight > joined):
@@ -175,8 +151,10 @@ def _value(each: Instruction, operands: list[Value]) -> tuple[Value, _Anchor | N
         if (not value.weight, value.level) >= (not main.weight, main.level):
             main = value
     if weight:
-        return Value(0, weight[1], size, weight), weight
+        return _Value(0, weight[1], size, weight, weight), weight
     if each.opcode == "tuple":
-        return Value(main.level, "tuple", size), None
-    tag = main.tag if main.dimensions == size else each.opcode + size
-    return Value(main.level + bool(joined), tag, size), joined
+        return _Value(main.level, "tuple", size), None
+    level = main.level + bool(joined)
+    if main.dimensions == size:
+        return _Value(level, main.tag, size, None, joined or main.behind), joined
+    return _Value(level, each.opcode + size, size, None, joined), joined

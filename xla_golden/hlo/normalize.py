@@ -8,6 +8,7 @@ from math import prod
 
 from xla_golden.hlo import syntax, tuning
 from xla_golden.hlo.module import Computation, HloSyntaxError, Instruction, Module
+from xla_golden.hlo.syntax import shape_of
 
 LARGE = 10
 """A constant with more elements becomes a digest. XLA elides from the same size."""
@@ -102,15 +103,3 @@ def _is_plain_element(each: Instruction, instructions: Mapping[str, Instruction]
         return False
     key, index = each.attributes[0]
     return key == "index" and shape_of(f"{each.operands[0]}#{index}", instructions) == each.shape
-
-
-def shape_of(operand: str, instructions: Mapping[str, Instruction]) -> str | None:
-    """The shape of `x` or `x#2`, or None if there is no such element."""
-    name, *indices = operand.split("#")
-    shape = instructions[name].shape
-    for index in indices:
-        shapes = syntax.elements(shape)
-        if not (index.isdecimal() and len(index) < 10 and int(index) < len(shapes)):
-            return None
-        shape = shapes[int(index)]
-    return shape

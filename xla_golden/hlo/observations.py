@@ -56,16 +56,23 @@ def _interface(matching: Matching) -> _Found:
 
 def _came_and_went(matching: Matching) -> _Found:
     for side, is_new in ((matching.new, True), (matching.old, False)):
+        computed = {op.history: op.fusion for op in side.ops if op in matching.partner}
         for op in matching.unpaired(side):
             if op.label is not None or op.opcode == "copy-done":
                 continue
-            kind = "added" if is_new else "removed"
+            is_plumbing = op.constant or (op.opcode in _PLUMBING and not _changes_type(op))
+            is_repeat = op.fusion and computed.setdefault(op.history, op.fusion) is not op.fusion
             if term(op) == "copy":
                 kind = "copies"
             elif op.constant and any(user not in matching.partner for _, user in op.users):
                 continue  # it came or went with its user
-            elif op.constant or (op.opcode in _PLUMBING and not _changes_type(op)):
-                kind = "plumbing"
+            elif is_repeat:
+                if not is_plumbing:
+                    sentence = f"the {term(op)} {'is now' if is_new else 'is no longer'} repeated in other fusions"
+                    yield Observation("fusion", sentence, sentence, place=place(op))
+                continue
+            else:
+                kind = "plumbing" if is_plumbing else "added" if is_new else "removed"
             yield (
                 about(kind, op, "{}", adjective="new") if is_new else about(kind, op, "{} removed")
             )

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from xla_golden.hlo.module import Computation, Instruction, postorder
 
@@ -28,7 +28,9 @@ def ordered(computation: Computation, digests: Mapping[str, str]) -> list[Instru
         for name, each in instructions.items():
             needs[name] += sorted(each.after, key=colours.__getitem__)
         needed = {name for names in needs.values() for name in names}
-        ends = sorted((n for n in instructions if n not in needed), key=colours.__getitem__)
+        islands = [sorted(names, key=colours.__getitem__) for names in _islands(needs, set(order))]
+        islands.sort(key=lambda names: [colours[name] for name in names])
+        ends = [name for names in islands for name in names if name not in needed]
         order = postorder(starts + ends, needs.__getitem__)
     return [instructions[name] for name in order]
 
@@ -51,6 +53,24 @@ def _needs(instructions: Mapping[str, Instruction]) -> dict[str, list[str]]:
             inputs.sort(key=rank.__getitem__)
         needs[name] = inputs
     return needs
+
+
+def _islands(needs: Mapping[str, list[str]], placed: set[str]) -> Iterator[list[str]]:
+    """Connected groups of the rest. Kept together, equal groups print alike in either order."""
+    near = defaultdict(list)
+    for name in needs.keys() - placed:
+        for other in needs[name]:
+            near[name].append(other)
+            near[other].append(name)
+    for name in needs:
+        if name not in placed:
+            placed.add(name)
+            island = [name]
+            for member in island:  # grows on the way
+                found = set(near[member]) - placed
+                placed |= found
+                island += found
+            yield island
 
 
 def _colours(

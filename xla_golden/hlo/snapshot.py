@@ -14,7 +14,7 @@ HUNK_HEADER = "^((ENTRY )?%[^ ]+) [{]$"
 _SEPARATOR = "  //"
 _NOTE = re.compile(rf"({syntax.STRING}|[\w.\-]++)=({syntax.STRING}|[\w.\-]++)")
 _BARE = re.compile(r"[\w.\-]+", re.ASCII)
-_DEFINITION = re.compile(rf"  (?:ROOT )?%({syntax.NAME}) = |(ENTRY )?%({syntax.NAME}) \{{")
+_DEFINITION = re.compile(rf"  (  )?(?:ROOT )?%({syntax.NAME}) = |(ENTRY )?%({syntax.NAME}) \{{")
 _CONFLICT = re.compile(r"^(?:<{7}|={7}|>{7}|\|{7})(?: |\r?$)", re.MULTILINE)
 
 
@@ -77,12 +77,19 @@ def _refuse_git_artifacts(text: str) -> None:
 
 def _definitions(lines: Sequence[str]) -> Iterator[tuple[int, str | None]]:
     """Every line's position, with its key in `origins` if it holds an instruction."""
-    computation = None
+    computation, is_entry, fusion = "", False, ""
     for position, line in enumerate(lines):
         match = _DEFINITION.match(line)
-        if match and match[3]:
-            computation = None if match[2] else match[3]
-        yield position, origins.key(computation, match[1]) if match and match[1] else None
+        if not match:
+            yield position, None
+        elif match[4]:
+            computation, is_entry = match[4], bool(match[3])
+            yield position, None
+        elif match[1]:
+            yield position, origins.key(f"{computation}:{fusion}", match[2])
+        else:
+            fusion = match[2]
+            yield position, origins.key(None if is_entry else computation, fusion)
 
 
 def _notes(line: str) -> Iterator[tuple[str, str]]:

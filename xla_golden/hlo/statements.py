@@ -12,6 +12,8 @@ CALLS_ONE = frozenset(
     + ("true_computation", "false_computation")
 )
 CALLS_MANY = frozenset(("branch_computations", "called_computations"))
+SPLAT = (("dimensions", "{}"),)
+"""The attributes of a scalar's broadcast."""
 # Both say where an instruction came from, not what it does.
 _PROVENANCE = ("metadata", "origin")
 
@@ -24,7 +26,9 @@ _METADATA = re.compile(rf', metadata=\{{((?:[^{{}}"]++|{STRING})*+)\}}')
 _OP_NAME = re.compile(rf"op_name=({STRING})")
 _OPERAND = re.compile(rf"%?({NAME}(?:#\d{{1,9}})*+)")
 _REFERENCES = re.compile(rf"%{NAME}|\{{ ?%{NAME}(?:, ?%{NAME})*+ ?\}}")
+_NESTED = re.compile(r"(?:(\S++) broadcast\()?(\S++) constant\((.*)\)(?(1)\))", re.DOTALL)
 _NAME = re.compile(NAME)
+_NOT_BRACKETS = re.compile(r"[^()\[\]{}]+")
 _NUMBER = re.compile(r"[0-9]{1,9}")
 _STRING = re.compile(STRING)
 _C_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)", re.DOTALL)
@@ -68,12 +72,24 @@ def result(text: str) -> tuple[str, str, str] | None:
     return (syntax.unquote(match[1]), syntax.shape(match[2]), match[3]) if match else None
 
 
+def nested(operand: str, name: str) -> list[Instruction]:
+    """The instructions that stand in an operand's place; none if it is a name."""
+    match = _NESTED.fullmatch(operand)
+    if not match:
+        return []
+    constant = Instruction(name, syntax.shape(match[2]), "constant", (), _literal(match[3]))
+    if not match[1]:
+        return [constant]
+    shape = syntax.shape(match[1])
+    return [constant, Instruction(name + "s", shape, "broadcast", (name,), "", SPLAT)]
+
+
 def _literal(text: str) -> str:
     if not text.strip():
         raise ValueError("the constant has no value")
-    if text.count("{") != text.count("}") or "[" in text or "]" in text:
-        syntax.split(text)
-    return syntax.tidy(text)
+    text = syntax.tidy(text)
+    syntax.split(_NOT_BRACKETS.sub(" ", text) if '"' not in text else text)
+    return text
 
 
 def _operands(text: str) -> tuple[str, ...]:
@@ -81,6 +97,9 @@ def _operands(text: str) -> tuple[str, ...]:
     # Only a tuple's shape holds a comma and a space.
     quick = text and "(" not in text and ",%" not in text and "%" in text
     for item in text.split(", ") if quick else syntax.split(text):
+        if item.endswith(")") and _NESTED.fullmatch(item):
+            names.append(item)  # for the caller to pass to `nested`
+            continue
         shape, _, name = item.strip().rpartition(" ")
         match = _OPERAND.fullmatch(name)
         if not match:

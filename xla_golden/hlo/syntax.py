@@ -6,10 +6,10 @@ shapes and attribute lists, so those are cached.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
-from xla_golden.hlo.module import Attributes
+from xla_golden.hlo.module import Attributes, Instruction
 
 MAX_NESTING = 200
 """Brackets inside brackets. Real modules stay under 20."""
@@ -151,3 +151,15 @@ def excerpt(text: str) -> str:
 def lines_of(text: str) -> list[str]:
     """Only at line feeds: `str.splitlines` would also cut at characters that strings may hold."""
     return text.removeprefix("\ufeff").replace("\r\n", "\n").split("\n")
+
+
+def shape_of(operand: str, instructions: Mapping[str, Instruction]) -> str | None:
+    """The shape of `x` or `x#2`, or None if there is no such element."""
+    name, *indices = operand.split("#")
+    shape = instructions[name].shape
+    for index in indices:
+        shapes = elements(shape)
+        if not (index.isdecimal() and len(index) < 10 and int(index) < len(shapes)):
+            return None
+        shape = shapes[int(index)]
+    return shape

@@ -1,15 +1,17 @@
 """A unified diff of bounded length. difflib alone takes minutes on a large module, so it only
 gets the short gaps between lines that occur once on each side."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import islice
 
-from xla_golden.hlo.snapshot import Snapshot
+from xla_golden.hlo.snapshot import HUNK_HEADER, Snapshot
 from xla_golden.hlo.syntax import printable
 from xla_golden.hlo.wording import clipped
 
+_TITLE = re.compile(HUNK_HEADER)
 _CONTEXT = 1
 _LONGEST_GAP = 300
 _LONGEST_LINE = 1000
@@ -33,7 +35,7 @@ def _unified(old: list[str], new: list[str], max_lines: int) -> Iterator[str]:
         trail = min(_CONTEXT, len(old) - hunk[-1][1], len(new) - hunk[-1][3])
         i, j = hunk[0][0] - lead, hunk[0][2] - lead
         sizes = hunk[-1][1] + trail - i, hunk[-1][3] + trail - j
-        title = next((old[n] for n in range(i - 1, -1, -1) if old[n].endswith(" {")), "")
+        title = next((old[n] for n in range(i - 1, -1, -1) if _TITLE.match(old[n])), "")
         yield f"@@ -{i + 1},{sizes[0]} +{j + 1},{sizes[1]} @@ {title}".rstrip()
         for start, end, new_start, new_end in hunk:
             yield from (" " + line for line in old[i:start])

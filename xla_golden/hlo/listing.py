@@ -1,0 +1,167 @@
+"""Prints one computation. Two shorthands, both without loss, keep it short and its diffs small:
+
+- a fusion's body stands under the fusion, and reads the fusion's operands by their own names;
+- a scalar constant that is used once, or its broadcast, stands where it is used.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from xla_golden.hlo import origins, syntax
+from xla_golden.hlo.fusions import Body, name_through_fusions
+from xla_golden.hlo.module import Attributes, Computation, Instruction
+from xla_golden.hlo.naming import Name, Unique
+from xla_golden.hlo.statements import CALLS_ONE, SPLAT
+
+ENTRY = "main"
+
+Callee = Callable[[str, str, Instruction, str], str]
+"""Names a called computation, given its old name, its role, the caller and the caller's place."""
+
+
+@lru_cache(maxsize=4096)
+def spelled(attributes: Attributes) -> str:
+    return "".join([f", {key}={value}" for key, value in attributes])
+
+
+@dataclass
+class _Scope:
+    """A computation or a fusion's body, while it is printed."""
+
+    title: str
+    indent: str
+    root: str
+    names: Mapping[str, Name]
+    nested: set[str]
+    unique: Unique
+    spelling: dict[str, str] = field(default_factory=dict)
+    """How each instruction is written as an operand."""
+
+    def operand(self, operand: str) -> str:
+        name, mark, index = operand.partition("#")
+        return self.spelling[name] + mark + index
+
+
+class Listing:
+    def __init__(
+        self,
+        title: str,
+        computation: Computation,
+        order: Sequence[Instruction],
+        bodies: Mapping[str, Body],
+        callee: Callee,
+    ) -> None:
+        """`bodies` holds, by the fusion's name, those that may be printed in place."""
+        self._computation, self._bodies, self._callee = computation, bodies, callee
+        self.origins: dict[str, str] = {}
+        self.lines = [f"{'ENTRY ' if title == ENTRY else ''}%{title} {{"]
+        nested = _nested(order, computation.root, bool(computation.results))
+        if computation.results:
+            order = [each for each in order if each.name != computation.root]
+        names, self._inner = name_through_fusions(order, bodies, entry=title == ENTRY)
+        scope = _Scope(title, "  ", computation.root, names, nested, Unique())
+        for each in order:
+            self._print(each, scope, each.name in bodies)
+        if computation.results:
+            root = computation.instructions[computation.root]
+            rows = zip(computation.results, syntax.elements(root.shape), root.operands, strict=True)
+            for label, shape, name in rows:
+                self.lines.append(f"  RESULT {syntax.quote(label)} = {shape} {scope.operand(name)}")
+        self.lines.append(f"}}{spelled(computation.attributes)}\n")
+
+    def _print(self, each: Instruction, scope: _Scope, has_body: bool = False) -> str:
+        """Returns the instruction's origin."""
+        spelling = scope.spelling
+        if each.operands:
+            inside = ", ".join([spelling.get(o) or scope.operand(o) for o in each.operands])
+        elif each.label is not None and scope.title == ENTRY:
+            inside = syntax.quote(each.label)
+        else:
+            inside = each.literal
+        if each.name in scope.nested:
+            spelling[each.name] = f"{each.shape} {each.opcode}({inside})"
+            return ""
+        wanted = scope.names[each.name]
+        name = scope.unique(wanted.text)
+        spelling[each.name] = "%" + name
+        links = self._links(each, scope, has_body) if each.calls or each.after else ""
+        self.lines.append(
+            f"{scope.indent}{'ROOT ' if each.name == scope.root else ''}%{name} = {each.shape}"
+            f" {each.opcode}({inside}){links}{spelled(each.attributes) if each.attributes else ''}"
+        )
+        # XLA merges equal constants and keeps the metadata of any one of them.
+        origin = origins.steady(each.origin) if each.operands and not wanted.constant else ""
+        if has_body:
+            origin = self._print_body(each, f"{scope.title}:{name}", scope) or origin
+        if origin:
+            self.origins[origins.key(None if scope.title == ENTRY else scope.title, name)] = origin
+        return origin
+
+    def _print_body(self, fusion: Instruction, title: str, outer: _Scope) -> str:
+        order, root = self._bodies[fusion.name]
+        taken = Unique(outer.spelling[name][1:] for name in fusion.inputs())
+        scope = _Scope(title, "    ", root, self._inner[fusion.name], _nested(order, root), taken)
+        pinned = {root, *[name for each in order for name in each.after]}
+        repeats = Counter(fusion.operands)
+        self.lines[-1] += " {"
+        members = []
+        for each in order:
+            if each.opcode == "parameter":
+                operand = fusion.operands[int(each.literal)]
+                # A parameter keeps its line if that says anything which the operand does not.
+                if (
+                    not (each.attributes or each.after or each.calls or each.name in pinned)
+                    and repeats[operand] == 1
+                    and each.shape[0] != "("
+                    and each.shape == syntax.shape_of(operand, self._computation.instructions)
+                ):
+                    scope.spelling[each.name] = outer.operand(operand)
+                    continue
+            members.append(self._print(each, scope))
+        self.lines.append("  }")
+        return origins.of_fusion(members)
+
+    def _links(self, each: Instruction, scope: _Scope, has_body: bool) -> str:
+        """The attributes that name computations or other instructions."""
+        text = ""
+        for role, sources in () if has_body else each.calls:
+            place = scope.title.partition(":")[0] + scope.names[each.name].key
+            listed = ", ".join([f"%{self._callee(name, role, each, place)}" for name in sources])
+            bare = role in CALLS_ONE and len(sources) == 1
+            text += f", {role}={listed}" if bare else f", {role}={{{listed}}}"
+        if each.after:
+            listed = ", ".join(sorted({scope.spelling[name] for name in each.after}))
+            text += f", control-predecessors={{{listed}}}"
+        return text
+
+
+def _nested(order: Sequence[Instruction], root: str, has_results: bool = False) -> set[str]:
+    """The constants, and broadcasts of them, that are written inside their user."""
+    nested = {
+        each.name
+        for each in order
+        if each.opcode == "constant"
+        and not (each.attributes or each.after or each.calls)
+        and syntax.dimensions(each.shape) == "[]"
+    }
+    if not nested:
+        return nested
+    uses = Counter([name for each in order for name in each.operands])
+    named = {root, *[name.partition("#")[0] for name in uses if "#" in name]}
+    for each in order:
+        if each.after:
+            named.update(each.after)
+        if each.opcode == "fusion" or (has_results and each.name == root):
+            named.update(each.operands)
+    nested = {name for name in nested - named if uses[name] == 1}
+    return nested | {
+        each.name
+        for each in order
+        if each.attributes == SPLAT
+        and each.opcode == "broadcast"
+        and len(each.operands) == 1 == uses[each.name]
+        and each.operands[0] in nested
+        and not (each.after or each.calls or each.name in named or each.shape[0] == "(")
+    }
