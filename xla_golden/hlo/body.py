@@ -39,7 +39,8 @@ class BodyReader:
 
     def read(self) -> Computation:
         try:
-            for self._line, text in self._lines:
+            for line, text in self._lines:
+                self._line = line
                 if text[0] == "}":
                     attributes = syntax.attributes(text[1:])
                     break

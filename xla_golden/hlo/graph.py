@@ -69,8 +69,8 @@ class _Builder:
             else:
                 walks.append(self._walk(*inner))
         for op in reversed(self._graph.ops):
-            if not op.origin and op.label is None and op.users:
-                op.origin = op.users[0][1].origin if op.constant else ""
+            if op.constant and op.users:
+                op.origin = op.users[0][1].origin
         return self._graph
 
     def _walk(

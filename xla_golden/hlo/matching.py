@@ -52,6 +52,8 @@ class Matching:
         self._pair(live[0], live[1], self._place(set(old.ops)))
         self._spread()
         self._pair(ops[0], ops[1], lambda op: op.history, evenly=False)
+        self._pair(ops[0], ops[1], lambda op: op if op.users else (op.opcode, op.shape))
+        self._spread()
 
     def pairs(self) -> list[tuple[Op, Op]]:
         return [(op, self.partner[op]) for op in self.old.ops if op in self.partner]

@@ -43,6 +43,8 @@ def _instruction(each: Instruction, constants: Mapping[str, str]) -> Instruction
         each = each._replace(attributes=attributes)
     if each.opcode == "constant" and "{" in each.literal:
         each = each._replace(literal=_literal(each, constants))
+    elif each.opcode in ("dot", "scaled-dot"):
+        each = each._replace(attributes=tuning.without_tile(each.attributes))
     elif each.opcode == "custom-call":
         attributes = tuple(
             (key, _given_digest(each, constants) if key == "literal" and "..." in value else value)
@@ -89,10 +91,9 @@ def _fold_tuple_elements(
             parts = (operand.partition("#") for operand in each.operands)
             each = each._replace(operands=tuple(spelled.get(a, a) + b + c for a, b, c in parts))
         if name in used and name not in pinned and _is_plain_element(original[name], original):
-            if each.operands[0].count("#") < syntax.MAX_NESTING:
-                spelled[name] = f"{each.operands[0]}#{each.attributes[0][1]}"
-                continue
-        kept[name] = each
+            spelled[name] = f"{each.operands[0]}#{each.attributes[0][1]}"
+        else:
+            kept[name] = each
     return kept
 
 
@@ -102,4 +103,5 @@ def _is_plain_element(each: Instruction, instructions: Mapping[str, Instruction]
     if len(each.operands) != 1 or len(each.attributes) != 1:
         return False
     key, index = each.attributes[0]
-    return key == "index" and shape_of(f"{each.operands[0]}#{index}", instructions) == each.shape
+    element = f"{each.operands[0]}#{index}"
+    return key == "index" and "#" not in index and shape_of(element, instructions) == each.shape

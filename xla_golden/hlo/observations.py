@@ -68,7 +68,8 @@ def _came_and_went(matching: Matching) -> _Found:
                 continue  # it came or went with its user
             elif is_repeat:
                 if not is_plumbing:
-                    sentence = f"the {term(op)} {'is now' if is_new else 'is no longer'} repeated in other fusions"
+                    when = "now" if is_new else "no longer"
+                    sentence = f"the {term(op)} is {when} repeated in other fusions"
                     yield Observation("fusion", sentence, sentence, place=place(op))
                 continue
             else:
@@ -86,7 +87,7 @@ def _changes_type(op: Op) -> bool:
 
 def _op(old: Op, new: Op) -> _Found:
     if old.opcode != new.opcode:
-        sentence = f"the {term(old)} became a {term(new)}"
+        sentence = f"the {term(old)} became {wording.indefinite(term(new))}"
         yield Observation("replaced", sentence, sentence, "", place(new), wording.is_heavy(old))
         return
     if old.shape != new.shape:
@@ -94,7 +95,7 @@ def _op(old: Op, new: Op) -> _Found:
     elif old.opcode == "constant" and old.literal != new.literal:
         sentence = f"the constant {clipped(old.literal)} is now {clipped(new.literal)}"
         if old.literal.startswith(DIGEST) or new.literal.startswith(DIGEST):
-            sentence = f"a {clipped(new.shape.partition('{')[0])} constant has other values"
+            sentence = f"a constant {clipped(new.shape.partition('{')[0])} has other values"
         yield Observation("constant", sentence, "a constant changed", place=place(new))
     before, after = (ALIASED in op.attributes or DONATED in op.attributes for op in (old, new))
     if before != after:
@@ -154,7 +155,7 @@ def _operands(old: Op, new: Op, partner: dict[Op, Op]) -> _Found:
             yield Observation(
                 "operands",
                 f"the {term(new)} now reads {reads}",
-                f"a {term(new)} reads another value",
+                f"{wording.indefinite(term(new))} reads another value",
                 place=place(new),
             )
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-# Scopes that TensorFlow's own functions open. They are counted like ops; a layer's `_1` is its name.
+# Scopes that TensorFlow's functions open are counted like ops. A layer's `_1` is part of its name.
 _OP_SCOPES = (
     "einsum|Einsum|Tensordot|Gelu|moments|batchnorm|while|cond|map|scan|l2_normalize"
     "|ReduceLogSumExp|reduce_std|reduce_variance|clip_by_value|convolution|Repeat|sort|argsort"

@@ -23,7 +23,7 @@ class Snapshot:
     body: str
     """The review form, and the only part that a check compares."""
     notes: Mapping[str, str] = field(default_factory=dict)
-    """`program`, `compiler`, `flags`, `flops`, `bytes_accessed`, `temp_bytes`; any may be absent."""
+    """`program`, `compiler`, `flags`, `flops`, `bytes_accessed`, `temp_bytes`; all optional."""
     origins: Mapping[str, str] = field(default_factory=dict)
     """As in `Review`."""
 

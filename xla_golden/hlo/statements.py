@@ -8,8 +8,16 @@ from xla_golden.hlo.module import Attributes, Instruction
 from xla_golden.hlo.syntax import NAME, STRING, excerpt
 
 CALLS_ONE = frozenset(
-    ("to_apply", "calls", "condition", "body", "select", "scatter")
-    + ("true_computation", "false_computation")
+    (
+        "to_apply",
+        "calls",
+        "condition",
+        "body",
+        "select",
+        "scatter",
+        "true_computation",
+        "false_computation",
+    )
 )
 CALLS_MANY = frozenset(("branch_computations", "called_computations"))
 SPLAT = (("dimensions", "{}"),)

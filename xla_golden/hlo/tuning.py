@@ -25,6 +25,7 @@ _TUNED = {
     ("cudnn_norm_backend_config",): ("algorithm",),
 }
 _SCRATCH = re.compile(r", ([us]8)\[\d+\](\{0\})?\)$")
+_TILE = re.compile(r'\{"sizes":\[["\d,]*\]\}')
 _LIBRARIES = ('"__cublas$', '"__cudnn$')
 
 
@@ -62,6 +63,11 @@ def _backend_config(text: str) -> str:
             for key in keys:
                 section.pop(key, None)
     return json.dumps(config, sort_keys=True, separators=(",", ":")) if config else ""
+
+
+def without_tile(attributes: Attributes) -> Attributes:
+    """A dot's attributes. In a Triton fusion, its whole backend config is a tile size."""
+    return tuple(p for p in attributes if p[0] != "backend_config" or not _TILE.fullmatch(p[1]))
 
 
 def without_scratch(each: Instruction) -> str:

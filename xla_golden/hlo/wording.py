@@ -1,6 +1,7 @@
 """How changes are put: ops in the model's terms, and like observations in one sentence."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -35,6 +36,10 @@ GLUE = frozenset(
 )
 """Ops that pass a value on in another form."""
 _HEAVY = frozenset(("dot", "convolution", "custom-call", "while", "sort", "fft", "scatter"))
+_NOUN = re.compile(
+    "(add|dot|convolution|call|fusion|constant|reduce|sort|slice|cast|convert|reshape|transpose"
+    "|tuple|parameter|result|gather)$"
+)
 _MOST_PLACES = 3
 
 
@@ -130,12 +135,14 @@ def term(op: Op) -> str:
     return "copy" if op.opcode == "copy-start" else clipped(op.opcode)
 
 
+def indefinite(noun: str) -> str:
+    return f"{'an' if noun.startswith(tuple('aeiou')) else 'a'} {noun}"
+
+
 def plural(noun: str) -> str:
     if noun.endswith("y"):
         return noun[:-1] + "ies"
-    regular = ("add", "dot", "convolution", "call", "fusion", "constant", "reduce", "sort", "slice")
-    regular += ("cast", "convert", "reshape", "transpose", "tuple", "parameter", "gather")
-    return noun + ("s" if noun.endswith(regular) else " ops")
+    return noun + ("s" if _NOUN.search(noun) else " ops")
 
 
 def described(op: Op, element: str = "") -> str:

@@ -1,0 +1,168 @@
+"""Measures the review form: `python tools/measure_hlo.py [time|lines|share]`, by default all.
+
+time   CPU time against module size, up to 100,000 instructions
+lines  lines that `git diff` shows for one op added to a Keras transformer, at every place
+share  the review form's time as a share of tracing and compiling
+"""
+
+import hashlib
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from xla_golden.hlo import Snapshot, bounded_diff, compare, review_form
+
+STAGES = ("hlo", "optimized_hlo")
+LIMITS = {"hlo": 12, "optimized_hlo": 40}
+PLACES = ("normed", "attended", "middle", "branch", "hidden", "end")
+OPS = ("tanh", "relu", "scale", "square")
+
+
+class Edit(NamedTuple):
+    op: str
+    block: int
+    place: str
+
+
+class Lowered(NamedTuple):
+    texts: dict[str, str]
+    parameters: list[str]
+    seconds: float
+
+
+def lower_transformer(blocks: int, edit: Edit | None = None) -> Lowered:
+    import keras
+    import tensorflow as tf
+
+    ops: dict[str, Callable[[Any], Any]] = {
+        "tanh": keras.ops.tanh,
+        "relu": keras.ops.relu,
+        "scale": lambda x: x * 0.5,
+        "square": lambda x: x * x,
+        "dense": lambda x: keras.layers.Dense(x.shape[-1], name="extra")(x),
+    }
+
+    def at(block: int, place: str, x: Any) -> Any:
+        return ops[edit.op](x) if edit and edit[1:] == (block, place) else x
+
+    layers = keras.layers
+    first = x = keras.Input((8, 16), batch_size=2)
+    for n in range(blocks):
+        h = at(n, "normed", layers.LayerNormalization(name=f"block{n}_norm")(x))
+        h = layers.MultiHeadAttention(2, 8, name=f"block{n}_attention")(h, h)
+        x = at(n, "middle", x + at(n, "attended", h))
+        h = layers.LayerNormalization(name=f"block{n}_mlp_norm")(at(n, "branch", x))
+        h = at(n, "hidden", layers.Dense(32, activation="gelu", name=f"block{n}_up")(h))
+        x = at(n, "end", x + layers.Dense(16, name=f"block{n}_down")(h))
+    model = keras.Model(first, x, name="model")
+
+    start = time.process_time()
+    function, example = tf.function(lambda x: model(x), jit_compile=True), tf.ones((2, 8, 16))
+    stages = function.experimental_get_compiler_ir(example)
+    texts = {stage: stages(stage=stage) for stage in STAGES}
+    seconds = time.process_time() - start
+    paths = {id(weight.value.handle): weight.path for weight in model.weights}
+    captured = function.get_concrete_function(example).captured_inputs
+    return Lowered(texts, ["input.0", *(paths[id(handle)] for handle in captured)], seconds)
+
+
+def snapshot(lowered: Lowered, stage: str) -> Snapshot:
+    """With notes that differ whenever the program does, as real ones may."""
+    review = review_form(lowered.texts[stage], parameters=lowered.parameters)
+    program = hashlib.sha256(review.text.encode()).hexdigest()
+    costs = dict.fromkeys(("flops", "bytes_accessed", "temp_bytes"), str(len(review.text)))
+    return Snapshot(review.text, {"program": program, **costs}, review.origins)
+
+
+def changed_lines(old: Snapshot, new: Snapshot) -> int:
+    """Added plus removed, by git's default algorithm."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, each in (("old", old), ("new", new)):
+            Path(folder, name).write_text(each.render(), encoding="utf-8")
+        command = ["git", "diff", "--no-index", "--diff-algorithm=myers", "--numstat", "old", "new"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode != 1:
+        raise RuntimeError(f"git saw no difference: {done.stderr}")
+    return sum(map(int, done.stdout.split()[:2]))
+
+
+def synthetic(instructions: int, activation: str = "tanh") -> str:
+    """A residual chain of dense layers, printed as TensorFlow prints it."""
+
+    def lines() -> Iterator[str]:
+        shape = "f32[8,8]{1,0}"
+        yield f"HloModule synthetic\n\nENTRY %main {{\n  %x.0 = {shape} parameter(0)"
+        for n in range(instructions // 5):
+            tail = f', metadata={{op_type="Op" op_name="model/dense_{n}/Op" source_line={n}}}'
+            dims = "lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+            op = activation if n % 100 == 0 else "tanh"
+            yield f"  %w.{n} = {shape} parameter({n + 1})"
+            yield f"  %d.{n} = {shape} dot({shape} %x.{n}, {shape} %w.{n}), {dims}{tail}"
+            yield f"  %t.{n} = {shape} {op}({shape} %d.{n}){tail}"
+            yield f"  %m.{n} = {shape} multiply({shape} %t.{n}, {shape} %d.{n}){tail}"
+            yield f"  %x.{n + 1} = {shape} add({shape} %x.{n}, {shape} %m.{n}){tail}"
+        yield "}\n"
+
+    return "\n".join(lines())
+
+
+def _seconds(function: Callable[..., object], *arguments: object) -> float:
+    times = []
+    for _ in range(2):
+        start = time.process_time()
+        function(*arguments)
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def measure_time() -> None:
+    print("instructions  review_form  compare  bounded_diff  (µs per instruction)")
+    for size in (1_000, 10_000, 100_000):
+        text = synthetic(size)
+        reviews = review_form(text), review_form(synthetic(size, "sine"))
+        old, new = (Snapshot(review.text, {}, review.origins) for review in reviews)
+        times = (
+            _seconds(review_form, text),
+            _seconds(compare, old, new),
+            _seconds(bounded_diff, old, new),
+        )
+        print(f"{size:12,}", *(f"{seconds / size * 1e6:11.1f}" for seconds in times))
+
+
+def measure_lines() -> None:
+    print(f"blocks op      stage          {' '.join(PLACES)}  (worst of first and middle block)")
+    for blocks in (2, 10):
+        base = lower_transformer(blocks)
+        for op in (*OPS, "dense"):
+            worst = {stage: dict.fromkeys(PLACES, 0) for stage in STAGES}
+            for edit in (Edit(op, n, place) for n in (0, blocks // 2) for place in PLACES):
+                edited = lower_transformer(blocks, edit)
+                for stage in STAGES:
+                    count = changed_lines(snapshot(base, stage), snapshot(edited, stage))
+                    worst[stage][edit.place] = max(worst[stage][edit.place], count)
+            for stage, counts in worst.items():
+                cells = (f"{count:{len(place)}}" for place, count in counts.items())
+                print(f"{blocks:6} {op:7} {stage:14}", *cells, flush=True)
+
+
+def measure_share() -> None:
+    lower_transformer(1)  # TensorFlow's first compile sets itself up
+    for blocks in (2, 10):
+        lowered = lower_transformer(blocks)
+        seconds = sum(_seconds(snapshot, lowered, stage) for stage in STAGES)
+        print(
+            f"{blocks} blocks: both forms {seconds:.3f} s,"
+            f" {seconds / lowered.seconds:.1%} of trace and compile ({lowered.seconds:.2f} s)"
+        )
+
+
+if __name__ == "__main__":
+    measures = {"time": measure_time, "lines": measure_lines, "share": measure_share}
+    if not set(sys.argv[1:]) <= measures.keys():
+        sys.exit(__doc__)
+    for wanted in sys.argv[1:] or measures:
+        measures[wanted]()
