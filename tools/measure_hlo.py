@@ -112,7 +112,7 @@ def synthetic(instructions: int, activation: str = "tanh") -> str:
 
 def _seconds(function: Callable[..., object], *arguments: object) -> float:
     times = []
-    for _ in range(2):
+    for _ in range(3):
         start = time.process_time()
         function(*arguments)
         times.append(time.process_time() - start)

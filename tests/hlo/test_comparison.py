@@ -103,6 +103,11 @@ def test_says_what_happened_and_nothing_else(old, new, expected):
     assert [change.text for change in changes(old, new)] == expected
 
 
+def test_an_op_that_lost_its_metadata_is_still_the_same_op():
+    new = edited(', metadata={op_name="head/MatMul"}', ", a=1")
+    assert [change.group for change in changes(PLAIN, new)] == ["a changed in dots"]
+
+
 def test_a_renamed_weight_is_one_change():
     [change] = changes(PLAIN, PLAIN, ["input.0", "weights", "bias"])
     assert change.text == "`kernel` is now called `weights`"

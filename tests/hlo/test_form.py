@@ -96,6 +96,7 @@ def test_programs_that_differ_in_one_thing_all_differ():
         module(one + ", sharding={replicated}"),
         module(one + ', a=", metadata={b}"'),
         module(one + ', a=", metadata={c}"'),
+        module(one + ", frontend_attributes={a} {b}"),
         module(one + ', a="  "'),
         module(one + ', a=" "'),
         module(one + ', backend_config={"alpha":0}'),

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 
 from xla_golden.hlo.graph import Graph, Op
+from xla_golden.hlo.origins import layer
 from xla_golden.hlo.syntax import dimensions
 
 _Key = Callable[[Op], Hashable]
@@ -16,11 +17,15 @@ def _content(op: Op) -> Hashable:
     return op.opcode, op.shape, op.literal, *op.attributes.items()
 
 
+def _outline(op: Op) -> Hashable:
+    return op.opcode, dimensions(op.shape), op.attributes.get("custom_call_target")
+
+
 _KEYS: tuple[_Key, ...] = (
     lambda op: (op.history, op.origin),
     lambda op: op.history,
     lambda op: (_content(op), op.origin),
-    lambda op: (op.opcode, dimensions(op.shape), op.origin),
+    lambda op: (_outline(op), op.origin),
     lambda op: (op.opcode, op.origin) if op.origin else op,
 )
 
@@ -49,6 +54,11 @@ class Matching:
         for key in _KEYS[:4]:
             self._pair(live[0], live[1], key, evenly=False)
             self._spread()
+        self._pair(live[0], live[1], lambda op: (_outline(op), layer(op.origin)), evenly=False)
+        # A compiler version may lose the metadata of the ops that it rewrites.
+        self._pair([op for op in live[0] if not op.origin], live[1], _outline, evenly=False)
+        self._pair(live[0], [op for op in live[1] if not op.origin], _outline, evenly=False)
+        self._spread()
         self._pair(live[0], live[1], self._place(set(old.ops)))
         self._spread()
         self._pair(ops[0], ops[1], lambda op: op.history, evenly=False)

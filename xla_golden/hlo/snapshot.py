@@ -1,6 +1,5 @@
 """The content of a `.hlo` file: the review form, with what a check must not compare in comments."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -106,6 +105,6 @@ def _word(text: str) -> str:
 def _from_word(word: str, line: int) -> str:
     try:
         return syntax.unquote(word) if word.startswith('"') else word
-    except json.JSONDecodeError:
+    except ValueError:
         cause = f"the comment {syntax.excerpt(word)} is damaged; record the case again"
         raise HloSyntaxError(line, cause) from None

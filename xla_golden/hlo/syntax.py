@@ -140,7 +140,10 @@ def quote(text: str) -> str:
 
 
 def unquote(text: str) -> str:
-    return str(json.loads(text, strict=False))
+    try:
+        return str(json.loads(text, strict=False))
+    except ValueError:
+        raise ValueError(f"the string {excerpt(text)} has an unknown escape") from None
 
 
 def excerpt(text: str) -> str:

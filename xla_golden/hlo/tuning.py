@@ -37,12 +37,19 @@ def untuned(attributes: Attributes) -> Attributes:
         if key == "backend_config":
             value = _backend_config(value)
         elif key == "frontend_attributes" and value[0] == "{" and value[-1] == "}":
-            items = sorted(syntax.split(value[1:-1]))
-            items = [item for item in items if not item.startswith("fingerprint_before_lhs=")]
-            value = "{" + ",".join(items) + "}" if items else ""
+            value = _frontend_attributes(value)
         if value:
             kept.append((key, value))
     return tuple(kept)
+
+
+def _frontend_attributes(text: str) -> str:
+    try:
+        items = sorted(syntax.split(text[1:-1]))
+    except ValueError:
+        return text
+    items = [item for item in items if not item.startswith("fingerprint_before_lhs=")]
+    return "{" + ",".join(items) + "}" if items else ""
 
 
 def _backend_config(text: str) -> str:
