@@ -1,0 +1,43 @@
+"""Regression tests for the XLA compiler. Importing this does not import TensorFlow."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from xla_golden.version import __version__
+
+if TYPE_CHECKING:
+    from xla_golden.errors import XlaGoldenError
+    from xla_golden.inputs import integers, normal, uniform
+    from xla_golden.values.case import case
+    from xla_golden.values.declarations import Known, Tolerance, Weak
+    from xla_golden.values.program import GeneratedWeights, Program
+
+__all__ = [
+    "GeneratedWeights",
+    "Known",
+    "Program",
+    "Tolerance",
+    "Weak",
+    "XlaGoldenError",
+    "__version__",
+    "case",
+    "integers",
+    "normal",
+    "uniform",
+]
+
+# Loaded on first use: pytest imports this package in every project where it is installed.
+_HOMES = ("errors", "inputs", "values.case", "values.declarations", "values.program")
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for home in _HOMES:
+            module = importlib.import_module(f"{__name__}.{home}")
+            if hasattr(module, name):
+                return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,56 @@
+"""The errors that the package raises on purpose. Each message names a cause and a remedy."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class XlaGoldenError(Exception):
+    """The base of every error below."""
+
+
+class UsageError(XlaGoldenError):
+    """A command cannot do its work at all: exit status 2."""
+
+
+class CaseError(XlaGoldenError):
+    """One case cannot go on. `kind` is the finding that it becomes."""
+
+    kind = "bad-case"
+
+
+class CompileError(CaseError):
+    """TensorFlow or XLA refuses the program."""
+
+    kind = "compile-error"
+
+
+class NoReferenceError(CaseError):
+    """The interpreter cannot evaluate the program."""
+
+    kind = "no-reference"
+
+
+class MissingGoldenError(CaseError):
+    """The case has no golden."""
+
+    kind = "missing-golden"
+
+
+class BadGoldenError(CaseError):
+    """A stored file is unreadable, damaged or from a newer format."""
+
+    kind = "bad-golden"
+
+
+class UnsupportedError(XlaGoldenError):
+    """A platform's route cannot take this program, so the case is skipped there."""
+
+
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `choices` to a misspelled name, or lists them."""
+    names = sorted(set(choices))
+    if nearest := difflib.get_close_matches(name, names, n=1):
+        return f"Did you mean '{nearest[0]}'?"
+    if not names:
+        return "There are none."
+    return f"The choices are: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."

@@ -1,0 +1,138 @@
+"""Turns the deviations of perturbed interpreter runs into error budgets.
+
+docs/budgets.md explains the method and the constants.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from xla_golden.numerics import compare, dtypes
+from xla_golden.values.golden import Precision
+from xla_golden.values.lowered import Array
+
+#: Nudges are this many times the standard deviation of the rounding that they stand for.
+_AMPLIFICATION = 8.0
+#: A budget is at least this many standard deviations of real rounding.
+_LEAST_SIGMAS = 12.0
+#: The chance that is accepted of any false alarm in an output, were all errors Gaussian.
+_FALSE_ALARM = 1e-3
+#: With fewer runs than this, an element's own spread is too uncertain to stand alone.
+_FEW_RUNS = 6
+_MATMUL_SIGMAS = 8.0
+#: The error of these matmul runs, in units of rounding to bfloat16.
+_MATMUL_SCALE = {"bfloat16": 1.0, "coarse": 5.5}
+
+
+@dataclass
+class Spread:
+    """The running size of one output's deviations from its reference."""
+
+    expected: Array
+    runs: int = 0
+
+    def __post_init__(self) -> None:
+        self.largest: Array = np.zeros(self.expected.shape)
+        self._norm: Array = np.zeros(self.expected.shape)
+
+    def add(self, got: Array, scale: float = 1.0) -> None:
+        gap = deviation(got, self.expected)
+        self.runs += 1
+        self.largest = np.maximum(self.largest, gap)
+        with np.errstate(over="ignore"):
+            self._norm = np.hypot(self._norm, gap / scale)
+
+    @property
+    def rms(self) -> Array:
+        return np.asarray(self._norm / math.sqrt(max(self.runs, 1)))
+
+
+def deviation(got: Array, expected: Array) -> Array:
+    """How far a perturbed run is from the reference; nothing if rounding changed its size.
+
+    Shapes are exact, so such a run says nothing about the elements of the recorded shape.
+    """
+    if got.shape != expected.shape:
+        return np.zeros(expected.shape)
+    return compare.distance(got, expected)
+
+
+def full_budget(noise: Spread, precise: Array | None) -> Array:
+    """The budget at full precision, from the nudged runs and the high-precision one."""
+    expected = noise.expected
+    own_error = np.zeros(expected.shape) if precise is None else deviation(precise, expected)
+    if not dtypes.is_inexact(expected.dtype):
+        return np.asarray(np.maximum(noise.largest, own_error))
+    if noise.runs < _FEW_RUNS:
+        spread, sigmas = np.maximum(noise.rms, _typical(noise.rms) * (noise.rms > 0)), 24.0
+    else:
+        # One run mirrors another, and adds no degree of freedom.
+        spread, sigmas = noise.rms, _sigmas(expected.size, noise.runs - 1)
+    with np.errstate(over="ignore"):
+        statistical = np.maximum(spread * (sigmas / _AMPLIFICATION), noise.largest)
+        return np.asarray(statistical + 2 * own_error)
+
+
+def matmul_budgets(full: Array, noise: Spread, runs: dict[str, Array]) -> dict[Precision, Array]:
+    """The budgets for TF32 and bfloat16 matmuls, from runs with coarsened operands."""
+    expected = noise.expected
+    coarse = Spread(expected)
+    for kind, scale in _MATMUL_SCALE.items():
+        if kind in runs:
+            coarse.add(runs[kind], scale)
+    # Some kernels truncate to TF32. That error is one-sided, so it is allowed for as it was seen.
+    seen_in_tf32 = deviation(runs["tf32"], expected) if "tf32" in runs else coarse.largest / 2
+    if not dtypes.is_inexact(expected.dtype):
+        seen = np.maximum(seen_in_tf32, deviation(runs["bfloat16"], expected))
+        return {"tf32": np.maximum(full, seen), "bfloat16": np.maximum(full, coarse.largest)}
+    # Two runs are few for one element, but many for the whole output. The nudged runs say how
+    # sensitive each element is, and these say how much larger everything becomes.
+    with np.errstate(all="ignore"):
+        growth = _typical(coarse.rms / noise.rms)
+        pooled = np.where((coarse.rms > 0) & np.isfinite(noise.rms), growth * noise.rms, 0.0)
+        spread = np.maximum(coarse.rms, pooled) * _MATMUL_SIGMAS
+        tf32 = np.where(np.isfinite(spread), spread / 8, 0.0)
+        return {
+            "tf32": full + tf32 + seen_in_tf32,
+            "bfloat16": full + np.maximum(spread, coarse.largest),
+        }
+
+
+def eager_limit(expected: Array, budget: Array) -> Array:
+    """The limit for eager TensorFlow, which may use other algorithms and not only other rounding.
+
+    Its ELU, for one, subtracts 1 from `exp(x)`: an error on the scale of the output as a whole.
+    """
+    if not dtypes.is_inexact(expected.dtype):
+        return budget
+    size = compare.magnitude(expected)
+    ulps = 16 if expected.dtype.itemsize >= 4 else 1
+    with np.errstate(over="ignore"):
+        unit = ulps * dtypes.epsilon(expected.dtype)
+        return np.asarray(4.0 * dtypes.widened(budget) + unit * size + unit * _typical(size))
+
+
+def stored(budget: Array, expected: Array) -> Array:
+    """Rounded up to four significant bits, so that it compresses to about a byte an element."""
+    if not dtypes.is_inexact(expected.dtype):
+        return np.asarray(budget, np.float64)
+    with np.errstate(all="ignore"):
+        mantissa, exponent = np.frexp(budget)
+        rounded = np.ldexp(np.ceil(mantissa * 16) / 16, exponent)
+        # Infinity means "anything goes", which a large finite budget must not become.
+        rounded = np.where(np.isfinite(budget) & np.isinf(rounded), budget, rounded)
+        narrow = rounded.astype(np.float32)
+    return np.asarray(narrow if np.array_equal(narrow, rounded) else rounded)
+
+
+def _typical(values: Array) -> float:
+    usable = values[np.isfinite(values) & (values > 0)]
+    return float(np.quantile(usable, 0.5, method="lower")) if usable.size else 0.0
+
+
+def _sigmas(elements: int, freedom: int) -> float:
+    """How many estimated standard deviations no element exceeds, by the tail of Student's t."""
+    density = math.exp(math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2))
+    tail = 2 * density * freedom ** (freedom / 2 - 1) / math.sqrt(math.pi)
+    return max(_LEAST_SIGMAS, float((tail * elements / _FALSE_ALARM) ** (1 / freedom)))

@@ -1,0 +1,114 @@
+"""Compares outputs with their expected values, element by element."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from xla_golden.numerics import dtypes
+from xla_golden.values.declarations import Declarations, Tolerance
+from xla_golden.values.golden import Budgets, Precision
+from xla_golden.values.lowered import Array, Arrays
+
+_WORST_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    output: str
+    #: The rest of a sentence that starts with the output's name.
+    message: str
+    #: The worst element's distance over its budget; infinite where nothing may differ.
+    times_over: float = np.inf
+
+
+def distance(got: Array, expected: Array) -> Array:
+    """Per element, as float64; infinite where a NaN or an infinity is not matched."""
+    if not dtypes.is_inexact(expected.dtype):
+        # In wrapping integers: float64 cannot tell large neighbours apart.
+        wide = np.uint64 if expected.dtype == np.uint64 else np.int64
+        a, b = got.astype(wide).reshape(-1), expected.astype(wide).reshape(-1)
+        gap = np.maximum(a, b).view(np.uint64) - np.minimum(a, b).view(np.uint64)
+        return gap.astype(np.float64).reshape(expected.shape)
+    a, b = dtypes.widened(got), dtypes.widened(expected)
+    with np.errstate(all="ignore"):
+        if expected.dtype.kind == "c":
+            return np.asarray(np.hypot(distance(a.real, b.real), distance(a.imag, b.imag)))
+        same = (a == b) | (np.isnan(a) & np.isnan(b))
+        return np.where(same, 0.0, np.where(np.isfinite(a) & np.isfinite(b), abs(a - b), np.inf))
+
+
+def times_over(got: Array, expected: Array, limit: Array) -> Array:
+    """Each element's distance as a multiple of its limit; above 1 is a failure."""
+    gap = distance(got, expected)
+    with np.errstate(all="ignore"):
+        return np.where((gap == 0) | np.isposinf(limit), 0.0, gap / limit)
+
+
+def magnitude(array: Array) -> Array:
+    """Absolute values as float64, with zero for NaN and infinity."""
+    with np.errstate(all="ignore"):
+        size = np.abs(dtypes.widened(array))
+    return np.where(np.isfinite(size), size, 0.0)
+
+
+def fixed_limit(expected: Array, tolerance: Tolerance) -> Array:
+    if not dtypes.is_inexact(expected.dtype):
+        return np.zeros(expected.shape)
+    return np.asarray(tolerance.atol + tolerance.rtol * magnitude(expected))
+
+
+def limits_for(
+    outputs: Arrays, budgets: Budgets, precision: Precision, declarations: Declarations
+) -> Arrays:
+    """The measured budgets at a precision, but for the outputs whose case overrides them."""
+    limits = dict(budgets.limits[precision])
+    for name, expected in outputs.items():
+        if dtypes.is_inexact(expected.dtype) and (tolerance := declarations.tolerance_of(name)):
+            limits[name] = fixed_limit(expected, tolerance)
+    return limits
+
+
+def mismatches(
+    got: Arrays, expected: Arrays, limits: Arrays, signed_zeros: tuple[str, ...] = ()
+) -> Iterator[Mismatch]:
+    """One mismatch for each output that is missing, unexpected or outside its limits."""
+    for name, values in expected.items():
+        if name not in got:
+            yield Mismatch(name, "is no longer produced")
+        elif (got[name].dtype, got[name].shape) != (values.dtype, values.shape):
+            kinds = dtypes.describe(got[name]), dtypes.describe(values)
+            yield Mismatch(name, "is {}, expected {}".format(*kinds))
+        elif found := _compare(name, got[name], values, limits[name], name in signed_zeros):
+            yield found
+    for name in got:
+        if name not in expected:
+            yield Mismatch(name, "is new, and has no expected value")
+
+
+def _compare(name: str, got: Array, expected: Array, limit: Array, signed: bool) -> Mismatch | None:
+    over = times_over(got, expected, limit)
+    if signed:
+        a, b = dtypes.widened(got), dtypes.widened(expected)
+        flipped = (a == 0) & (b == 0) & (np.signbit(a) != np.signbit(b)) & (limit == 0)
+        over = np.where(flipped, np.inf, over)
+    wrong = np.flatnonzero(~(over <= 1))
+    if not wrong.size:
+        return None
+    worst = wrong[np.argsort(-over.reshape(-1)[wrong], kind="stable")[:_WORST_SHOWN]]
+    most = float(over.flat[worst[0]])
+    head = f"differs in {wrong.size} of {expected.size} elements"
+    lines = [f"{head}, up to {_times(most)} over budget" if np.isfinite(most) else head]
+    for flat in worst:
+        index = ", ".join(map(str, np.unravel_index(flat, expected.shape)))
+        ratio = float(over.flat[flat])
+        excess = f"{_times(ratio)} the budget of {float(limit.flat[flat]):.2g}"
+        lines.append(
+            f"  [{index}] got {got.flat[flat]!s}, expected {expected.flat[flat]!s} "
+            f"({excess if np.isfinite(ratio) else 'no rounding explains it'})"
+        )
+    return Mismatch(name, "\n".join(lines), most)
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:,.0f} times" if 100 <= ratio < 1e9 else f"{ratio:.3g} times"

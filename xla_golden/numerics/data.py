@@ -1,0 +1,56 @@
+"""Decides whether freshly built inputs and weights are still the recorded ones."""
+
+import numpy as np
+
+from xla_golden.numerics import compare, dtypes
+from xla_golden.values.golden import Data
+from xla_golden.values.lowered import Array, Arrays
+
+# The same seed gives orthogonal kernels that differ by about this between machines and versions.
+_INITIALIZER_ROUNDING = 2e-6
+
+
+def differences(fresh: Data, stored: Data) -> list[str]:
+    """One phrase for each array that is new, gone or changed by more than rounding."""
+    found = []
+    groups = ("input", fresh.inputs, stored.inputs), ("weight", fresh.weights, stored.weights)
+    for role, new, old in groups:
+        found += [f"{role} '{name}' is gone" for name in old if name not in new]
+        for name, array in new.items():
+            if name not in old:
+                found.append(f"{role} '{name}' is new")
+            elif not _fits(array, old[name]):
+                was = dtypes.describe(old[name])
+                found.append(f"{role} '{name}' is {dtypes.describe(array)}, recorded as {was}")
+            elif count := _changed_elements(array, old[name]):
+                found.append(f"{role} '{name}' differs in {count} of {array.size} elements")
+    return found
+
+
+def overlay(fresh: Data, stored: Data) -> Arrays:
+    """The fresh arrays, with the stored ones in their place wherever shape and dtype allow."""
+    old = stored.arrays
+    return {
+        name: old[name] if name in old and _fits(array, old[name]) else array
+        for name, array in fresh.arrays.items()
+    }
+
+
+def _fits(a: Array, b: Array) -> bool:
+    return a.shape == b.shape and a.dtype == b.dtype
+
+
+def _changed_elements(fresh: Array, stored: Array) -> int:
+    if np.array_equal(dtypes.raw_bytes(fresh), dtypes.raw_bytes(stored)):
+        return 0
+    gap = compare.distance(fresh, stored)
+    if not dtypes.is_inexact(stored.dtype):
+        return int(np.count_nonzero(gap))
+    size = compare.magnitude(stored)
+    # Not the maximum: one huge element must not hide edits to the others.
+    typical = np.quantile(size[size > 0], 0.5, method="lower") if size.any() else 0.0
+    allowed = _INITIALIZER_ROUNDING * np.maximum(size, min(4 * typical, size.max()))
+    new, old = dtypes.widened(fresh), dtypes.widened(stored)
+    # Rounding does not change the sign of a zero.
+    zero_edited = ((new == 0) & (old == 0)) & (np.signbit(new.real) != np.signbit(old.real))
+    return int(np.count_nonzero((gap > allowed) | zero_edited))

@@ -1,0 +1,63 @@
+"""NumPy's and ml_dtypes' element types, treated alike."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from xla_golden.values.lowered import Array
+
+DType = np.dtype[Any]
+
+
+def resolve(dtype: Any) -> DType:
+    """The NumPy dtype for a name, a NumPy type or a TensorFlow dtype."""
+    if isinstance(dtype, str):
+        dtype = getattr(ml_dtypes, dtype, dtype)
+    resolved: DType = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
+    return resolved
+
+
+def is_inexact(dtype: DType) -> bool:
+    return "float" in dtype.name or dtype.kind == "c"
+
+
+def is_numeric(dtype: DType) -> bool:
+    return dtype.kind in "biufc" or hasattr(ml_dtypes, dtype.name)
+
+
+def integer_range(dtype: DType) -> tuple[int, int]:
+    if dtype.kind == "b":
+        return 0, 1
+    info = ml_dtypes.iinfo(dtype)
+    return int(info.min), int(info.max)
+
+
+def epsilon(dtype: DType) -> float:
+    return float(ml_dtypes.finfo(dtype).eps)
+
+
+def smallest_normal(dtype: DType) -> float:
+    return float(ml_dtypes.finfo(dtype).smallest_normal)
+
+
+def widened(array: Array) -> Array:
+    """As float64 or complex128, which hold every float type exactly."""
+    with np.errstate(invalid="ignore"):  # signalling NaNs
+        return np.asarray(array, np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def plain(array: Any) -> Array:
+    """Row-major and in the machine's byte order, without a copy where it already is."""
+    array = np.asarray(array)
+    native = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+    return np.asarray(array, native, order="C")
+
+
+def raw_bytes(array: Array) -> memoryview:
+    return plain(array).reshape(-1).view(np.uint8).data
+
+
+def describe(array: Array) -> str:
+    """Such as "float32[2,3]"."""
+    return f"{array.dtype.name}[{','.join(map(str, array.shape))}]"

@@ -1,0 +1,1 @@
+"""Goldens on disk: the HDF5 format and the files beside it."""

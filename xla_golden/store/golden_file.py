@@ -1,0 +1,198 @@
+"""`golden.h5`. docs/format.md is its specification."""
+
+import contextlib
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from xla_golden.errors import BadGoldenError
+from xla_golden.numerics import dtypes
+from xla_golden.numerics.generate import digest, generate
+from xla_golden.store import checksum, datasets
+from xla_golden.store.datasets import dataset_names, read_array, read_text, write_array, write_text
+from xla_golden.values.declarations import Declarations
+from xla_golden.values.finding import Finding
+from xla_golden.values.golden import PRECISIONS, Budgets, Data, Golden, Precision
+from xla_golden.values.lowered import Array, Arrays, Lowered
+from xla_golden.values.recipe import Recipe
+
+FORMAT_VERSION = 1
+#: Generated inputs below this size are stored too, so that other tools can read them.
+_SMALL_INPUT = 16 << 10
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
+
+def write_golden(path: Path, golden: Golden) -> None:
+    """The same golden always gives the same bytes."""
+    data = golden.data
+    generated = {
+        name: recipe
+        for name, recipe in data.recipes.items()
+        if name in data.weights or data.inputs[name].nbytes > _SMALL_INPUT
+    }
+    with h5py.File(path, "w", libver="earliest", locking=False) as file:
+        file.attrs["checksum"] = np.bytes_(checksum.PLACEHOLDER)
+        file.attrs["format_version"] = FORMAT_VERSION
+        write_text(file, "manifest", json.dumps(_manifest(golden), indent=0, sort_keys=True))
+        arrays = data.arrays
+        table = [
+            {"name": name, **asdict(recipe), "digest": digest(arrays[name])}
+            for name, recipe in sorted(generated.items())
+        ]
+        write_text(file, "generated", "\n".join(map(json.dumps, table)))
+        write_text(file.create_group("hlo"), "lowered", golden.hlo)
+        write_array(file, "module", np.frombuffer(golden.lowered.module, np.uint8))
+        _write_group(file, "inputs", data.inputs, set(generated))
+        _write_group(file, "weights", data.weights, set(generated))
+        _write_group(file, "outputs", golden.outputs, set())
+        finer: Arrays = {}
+        for precision in PRECISIONS:
+            limits = golden.budgets.limits[precision]
+            same = {name for name in limits if (limits[name] == finer.get(name, 0)).all()}
+            _write_group(file, f"budgets/{precision}", limits, same)
+            finer = limits
+    checksum.seal(path)
+
+
+def read_golden(path: Path) -> Golden:
+    with _opened(path) as (file, manifest):
+        rows = [json.loads(line) for line in read_text(file, "generated").splitlines()]
+        recipes = {row["name"]: _recipe(row) for row in rows}
+        made = _regenerate(recipes, {row["name"]: row["digest"] for row in rows})
+        inputs, weights = (_read_group(file, manifest, g, made) for g in ("inputs", "weights"))
+        data = Data(inputs, weights, recipes)
+        outputs = _read_group(file, manifest, "outputs", {})
+        module = read_array(file, "module").tobytes()
+        lowered = Lowered(
+            module, tuple(manifest["parameters"]), tuple(outputs), manifest["aliases"]
+        )
+        if not outputs or not set(lowered.parameters) <= set(data.arrays):
+            raise ValueError("it lacks outputs, or data for a parameter")
+        return Golden(
+            data,
+            lowered,
+            read_text(file, "hlo", "lowered"),
+            outputs,
+            _read_budgets(file, manifest, outputs),
+            tuple(Finding(**fields) for fields in manifest["findings"]),
+            Declarations.from_json(manifest["declarations"]),
+            manifest["provenance"],
+        )
+
+
+def read_declarations(path: Path) -> Declarations:
+    """Without loading any array."""
+    with _opened(path) as (_, manifest):
+        return Declarations.from_json(manifest["declarations"])
+
+
+def stored_fields(finding: Finding) -> dict[str, Any]:
+    """Without its remedy and detail, which may hold paths and raw eager values."""
+    return {key: getattr(finding, key) for key in ("kind", "message", "severity", "output")}
+
+
+def _manifest(golden: Golden) -> dict[str, Any]:
+    return {
+        "inputs": list(golden.data.inputs),
+        "weights": list(golden.data.weights),
+        "outputs": list(golden.outputs),
+        "parameters": golden.lowered.parameters,
+        "aliases": dict(golden.lowered.aliases),
+        "signed_zeros": golden.budgets.signed_zeros,
+        "budget_method": golden.budgets.method,
+        "findings": [stored_fields(finding) for finding in golden.findings],
+        "declarations": asdict(golden.declarations),
+        "provenance": dict(golden.provenance),
+    }
+
+
+def _write_group(file: h5py.File, path: str, arrays: Arrays, omitted: set[str]) -> None:
+    group = file.create_group(path)
+    for name, dataset in dataset_names(arrays).items():
+        if name not in omitted:
+            write_array(group, dataset, arrays[name])
+
+
+def _read_group(file: h5py.File, manifest: Any, group: str, made: Arrays) -> dict[str, Array]:
+    return {
+        name: made[name] if name in made else read_array(file, group, dataset)
+        for name, dataset in dataset_names(manifest[group]).items()
+    }
+
+
+def _read_budgets(file: h5py.File, manifest: Any, outputs: Arrays) -> Budgets:
+    """A budget that is not stored is that of the next finer precision, or else zero."""
+    limits: dict[Precision, Arrays] = {}
+    current = {name: np.zeros(values.shape, np.float32) for name, values in outputs.items()}
+    for precision in PRECISIONS:
+        stored = set(datasets.member(file, "budgets", precision))
+        for name, dataset in dataset_names(outputs).items():
+            if dataset in stored:
+                current[name] = limit = read_array(file, "budgets", precision, dataset)
+                if limit.shape != outputs[name].shape or not (limit >= 0).all():
+                    raise ValueError(f"the budget of '{name}' does not fit that output")
+        limits[precision] = dict(current)
+    return Budgets(limits, tuple(manifest["signed_zeros"]), manifest["budget_method"])
+
+
+def _recipe(row: Any) -> Recipe:
+    shape, parameters = tuple(row["shape"]), tuple(row["parameters"])
+    return Recipe(row["distribution"], shape, row["dtype"], parameters, row["seed"])
+
+
+def _regenerate(recipes: dict[str, Recipe], digests: dict[str, str]) -> Arrays:
+    size = sum(abs(math.prod(r.shape)) * dtypes.resolve(r.dtype).itemsize for r in recipes.values())
+    if size > datasets.MAX_BYTES:
+        raise ValueError(f"its recipes ask for {size:,} bytes")
+    made = {name: generate(recipe) for name, recipe in recipes.items()}
+    for name, array in made.items():
+        if digest(array) != digests[name]:
+            raise ValueError(f"the recipe of '{name}' does not give the recorded bits")
+    return made
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[tuple[h5py.File, Any]]:
+    """Turns every way in which a file can be wrong into `BadGoldenError`."""
+    try:
+        with path.open("rb") as raw:
+            _require_hdf5(path, raw.read(1024))
+        intact = checksum.is_intact(path)
+        if not intact and not _version(path) > FORMAT_VERSION:
+            raise ValueError("its checksum does not match: it was truncated, damaged or edited")
+        if (version := _version(path)) != FORMAT_VERSION:
+            raise BadGoldenError(
+                f"{path.name} has format version {version}, and this xla-golden reads version "
+                f"{FORMAT_VERSION}. Upgrade xla-golden."
+            )
+        with h5py.File(path, "r", locking=False) as file:
+            yield file, json.loads(read_text(file, "manifest"))
+    except BadGoldenError:
+        raise
+    except Exception as error:
+        raise BadGoldenError(
+            f"{path.name} cannot be read: {error}. Restore it from git, or record the case again."
+        ) from error
+
+
+def _version(path: Path) -> int:
+    with contextlib.suppress(Exception), h5py.File(path, "r", locking=False) as file:
+        return int(file.attrs["format_version"])
+    return 0
+
+
+def _require_hdf5(path: Path, start: bytes) -> None:
+    if start.startswith(b"version https://git-lfs"):
+        raise BadGoldenError(f"{path.name} is a Git LFS pointer. Run `git lfs pull`.")
+    if b"<<<<<<< " in start:
+        raise BadGoldenError(
+            f"{path.name} holds merge-conflict markers. Take either side, then record the case."
+        )
+    if not start.startswith(_HDF5_SIGNATURE):
+        raise ValueError("it is not an HDF5 file")

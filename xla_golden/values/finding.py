@@ -1,0 +1,27 @@
+"""What a check can find."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Severity = Literal["error", "warning", "known"]
+
+HLO_KINDS = frozenset({"lowered-hlo", "optimized-hlo", "missing-hlo"})
+#: Faults of the toolchain, which `Known` may cover. The other kinds are the project's to mend.
+DECLARABLE_KINDS = frozenset(
+    {"outputs", "lowering", "compile-error", "crash", "timeout", "no-reference"}
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that is wrong or worth knowing about a case; docs/results.md lists the kinds."""
+
+    kind: str
+    message: str
+    severity: Severity = "error"
+    #: The output that it concerns, if only one.
+    output: str | None = None
+    #: What to do next. Never stored in a golden, nor matched by `Known`.
+    remedy: str = ""
+    #: Long evidence: a diff, a traceback, the end of a crashed worker's log.
+    detail: str = ""

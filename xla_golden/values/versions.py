@@ -1,0 +1,39 @@
+"""Version ranges such as ">=2.20,<2.22" or "jaxlib<0.11".
+
+`packaging` would do, but replay must work on machines that lack it.
+"""
+
+import operator
+import re
+
+_RANGE = re.compile(r"\s*([A-Za-z][\w-]*)?\s*(.*)")
+_CLAUSE = re.compile(r"\s*(==|!=|<=|>=|<|>)?\s*(\d+(?:\.\d+)*)(?:\.\*)?\s*")
+_OPERATORS = {
+    None: operator.eq,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<=": operator.le,
+    ">=": operator.ge,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+
+
+def contains(versions: str, compiler: str) -> bool:
+    """Whether `compiler` ("tensorflow 2.22.0") is in the range.
+
+    A bound is compared on as many parts as it has, so "==2.19" and "<=2.19" include 2.19.1.
+    """
+    name, _, version = compiler.partition(" ")
+    parts = [*map(int, re.findall(r"\d+", version)[:3]), 0, 0, 0]
+    wanted, rest = _RANGE.findall(versions)[0]
+    verdicts = [wanted in ("", name)]
+    for text in rest.split(",") if rest or not wanted else []:
+        if not (clause := _CLAUSE.fullmatch(text)):
+            raise ValueError(
+                f"'{versions}' is not a version range; write one like '>=2.20,<2.22' or "
+                "'jaxlib<0.11'"
+            )
+        bound = [int(part) for part in clause[2].split(".")]
+        verdicts.append(_OPERATORS[clause[1]](parts[: len(bound)], bound))
+    return all(verdicts)
