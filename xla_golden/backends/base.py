@@ -1,0 +1,77 @@
+"""The interface that the interpreter and every platform offer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+from xla_golden.values.golden import Precision
+from xla_golden.values.lowered import Arrays, HloText, Lowered
+
+if TYPE_CHECKING:
+    from xla_golden.lowering.trace import Trace
+
+
+@dataclass(frozen=True)
+class Platform:
+    """How to start a backend. Holding one imports no compiler: that happens in a worker."""
+
+    name: str
+    #: "module:callable". Called without arguments, it gives the `Backend`, or raises
+    #: `UsageError` with what to install.
+    backend: str
+    #: Whether it compiles a fresh trace of the model, and not the golden's stored module.
+    traces: bool = False
+    #: Modules that are imported once, before workers are forked. They must not start XLA.
+    preload: tuple[str, ...] = ()
+    #: Environment variables that must be set before those imports.
+    environment: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a backend turned out to be on this machine."""
+
+    #: Names its snapshot file: a compiler and a kind of hardware, never a version.
+    #: None if it has no optimized HLO of its own.
+    name: str | None
+    #: A package and its version, such as "tensorflow 2.22.0".
+    compiler: str
+    precision: Precision = "full"
+    #: False if it only compiles.
+    runs: bool = True
+
+
+@dataclass(frozen=True)
+class Optimized:
+    """A compiled program, as its compiler describes it."""
+
+    hlo: HloText
+    #: Those that are known of "flops", "bytes_accessed" and "temp_bytes".
+    costs: Mapping[str, int] = field(default_factory=dict)
+    #: A serialized HloModuleProto, from which missing costs can be worked out.
+    module: bytes | None = field(default=None, repr=False)
+
+
+class Executable(Protocol):
+    def run(self, arrays: Arrays) -> Arrays:
+        """The outputs for these inputs and weights, all by name. Leaves `arrays` as they are."""
+
+    def optimized(self) -> Optimized | None:
+        """Asked after `run`, where the target runs."""
+
+
+class Backend(Protocol):
+    """Either step may raise `CompileError`, or `UnsupportedError` to have the case skipped."""
+
+    @property
+    def target(self) -> Target: ...
+
+    @property
+    def device(self) -> str | None:
+        """The TensorFlow device to trace for, if the platform traces."""
+
+    def self_test(self) -> None:
+        """Called once per run and config, so that bad flags stop it before the first case."""
+
+    def compile(self, lowered: Lowered, trace: "Trace | None" = None) -> Executable:
+        """`trace` is the source of `lowered`, if the platform traces."""

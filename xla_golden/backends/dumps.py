@@ -1,0 +1,59 @@
+"""Gets the HLO of the executable that really ran, from XLA's dump of it."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from xla_golden.backends import flags
+from xla_golden.backends.base import Optimized
+from xla_golden.errors import UsageError
+from xla_golden.rewrites import canonical, proto
+from xla_golden.values.lowered import HloText
+
+
+class Dumps:
+    """Switches dumping on. XLA reads its flags once, so this must come before XLA's first use."""
+
+    def __init__(self) -> None:
+        given = flags.user_flags()
+        if given and not given.startswith("--"):
+            try:
+                given = Path(given).read_text()
+            except OSError as error:
+                raise UsageError(
+                    f"XLA_FLAGS is neither flags, which start with --, nor a file: {error}"
+                ) from error
+        theirs = [f for f in flags.split(given) if f.startswith("--xla_dump_to=")]
+        self._user_folder = Path(theirs[-1].split("=", 1)[1].strip("\"'")) if theirs else None
+        self._folder = Path(tempfile.mkdtemp(prefix="dump-"))
+        kept = [flag for flag in flags.split(given) if flag not in theirs]
+        ours = [f"--xla_dump_to='{self._folder}'", "--xla_dump_hlo_as_text"]
+        ours += ["--xla_dump_hlo_as_proto", "--xla_dump_hlo_module_re=.*"]
+        ours += ["--xla_dump_compress_protos=false", "--xla_dump_include_timestamp=false"]
+        os.environ["XLA_FLAGS"] = " ".join([*kept, *ours])
+
+    def clear(self) -> None:
+        """Forgets what has been dumped so far. The user's own dump folder gets it, if any."""
+        if self._user_folder:
+            shutil.copytree(self._folder, self._user_folder, dirs_exist_ok=True)
+        shutil.rmtree(self._folder)
+        self._folder.mkdir()
+
+    def take(self) -> Optimized | None:
+        """The last module that was compiled since `clear`."""
+        texts = sorted(self._folder.glob("*after_optimizations.txt"))
+        if not texts:
+            return None
+        dumped = proto.load_dump(texts[-1].with_suffix(".hlo.pb").read_bytes())
+        text = texts[-1].read_text(errors="replace")
+        self.clear()
+        temporary = sum(
+            allocation.size
+            for allocation in dumped.buffer_assignment.buffer_allocations
+            if not allocation.is_entry_computation_parameter
+            and not (allocation.maybe_live_out or allocation.is_constant)
+            and not allocation.is_thread_local
+        )
+        hlo = HloText(text, canonical.constant_digests(dumped.hlo_module))
+        return Optimized(hlo, {"temp_bytes": temporary}, proto.dump(dumped.hlo_module))

@@ -1,0 +1,1 @@
+"""From a Program to an HLO module, by way of TensorFlow."""

@@ -1,0 +1,214 @@
+"""A program traced for XLA, with a name for everything that goes in and comes out."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from xla_golden.errors import CaseError, CompileError, UsageError
+from xla_golden.lowering import messages, names, private, weights
+from xla_golden.numerics import dtypes
+from xla_golden.numerics.generate import generate, seed_of
+from xla_golden.values.golden import Data
+from xla_golden.values.lowered import Array, Arrays
+from xla_golden.values.program import GeneratedWeights, Program
+from xla_golden.values.recipe import Recipe
+
+CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
+KERAS_VERSION = keras.__version__
+
+
+def require_tensorflow_backend() -> None:
+    if (backend := keras.backend.backend()) != "tensorflow":
+        raise UsageError(
+            f"Keras is using its '{backend}' backend, and xla-golden needs TensorFlow's. "
+            "Set KERAS_BACKEND=tensorflow."
+        )
+
+
+def seed_globals(case_id: str) -> None:
+    """Seeds Python, NumPy, TensorFlow and Keras."""
+    keras.utils.set_random_seed(seed_of(case_id))
+    tf.random.set_global_generator(tf.random.Generator.from_seed(seed_of(case_id)))
+
+
+class Trace:
+    """The concrete function of a program, and the data that it currently runs on.
+
+    Running and loading change the program's variables; `restore` puts them back.
+    """
+
+    def __init__(self, program: Program, case_id: str, device: str = CPU) -> None:
+        self.program, self.device = program, device
+        self._case_id = case_id
+        self._recipes: dict[str, Recipe] = {}
+        leaves = private.leaves_with_paths(list(program.inputs))
+        self._leaves = [leaf for _, leaf in leaves]
+        self._positions = [i for i, leaf in enumerate(self._leaves) if _is_data(leaf)]
+        self.input_names = names.distinct(names.input_name(leaves[i][0]) for i in self._positions)
+        self._random_state = random.getstate(), np.random.get_state()
+        with tf.device(device), private.exact_layer_scopes() as layers:
+            self.arguments = [
+                self._tensor(name, self._leaves[i])
+                for name, i in zip(self.input_names, self._positions, strict=True)
+            ]
+            self.function = self._concrete_function()
+        self.captures = list(self.function.captured_inputs)
+        self._name_captures(layers)
+        returned = _named_leaves(self.function.structured_outputs)
+        self.output_names = names.distinct(returned, self.variables)
+        self._originals = {name: _array(variable) for name, variable in self.variables.items()}
+        self.data = self._fresh_data()
+        self._current = dict(self._originals)
+        self.load(self.data.arrays)
+
+    def load(self, arrays: Arrays) -> None:
+        """Makes these the inputs and weights of every later run."""
+        self._loaded = arrays
+        with tf.device(self.device):
+            for slots, slot_names in (
+                (self.arguments, self.input_names),
+                (self.captures, self.capture_names),
+            ):
+                for i, name in enumerate(slot_names):
+                    if name not in self.variables:
+                        slots[i] = _constant(arrays[name], slots[i].dtype)
+        self._assign(arrays)
+
+    def restore(self) -> None:
+        self._assign(self._originals)
+
+    def run_compiled(self, updated: Sequence[str]) -> dict[str, Array]:
+        """Compiles and runs. The `updated` variables are outputs too."""
+        self._prepare(updated)
+        with tf.device(self.device):
+            return self._outputs(
+                private.call(self.function, self.arguments, self.captures), updated
+            )
+
+    def run_python(self, updated: Sequence[str]) -> dict[str, Array]:
+        """Calls the program's own Python function, from the state that tracing started in."""
+        self._prepare(updated)
+        random.setstate(self._random_state[0])
+        np.random.set_state(self._random_state[1])
+        with tf.device(self.device):
+            return self._outputs(self.program.fn(*self._nested(self.arguments)), updated)
+
+    def _prepare(self, updated: Sequence[str]) -> None:
+        self._assign(self._loaded)
+        for name in updated:
+            del self._current[name]
+
+    def _assign(self, arrays: Arrays) -> None:
+        for name, variable in self.variables.items():
+            if self._current.get(name) is not arrays[name]:
+                variable.assign(_constant(arrays[name], variable.dtype))
+                self._current[name] = arrays[name]
+
+    def _outputs(self, returned: Any, updated: Sequence[str]) -> dict[str, Array]:
+        values = [leaf for _, leaf in private.leaves_with_paths(returned) if leaf is not None]
+        named = names.distinct(_named_leaves(returned), self.variables)
+        outputs = dict(zip(named, map(_array, values), strict=True))
+        return outputs | {name: _array(self.variables[name]) for name in updated}
+
+    def _nested(self, tensors: Sequence[Any]) -> Any:
+        leaves = list(self._leaves)
+        for position, tensor in zip(self._positions, tensors, strict=True):
+            leaves[position] = tensor
+        return tf.nest.pack_sequence_as(list(self.program.inputs), leaves, expand_composites=True)
+
+    def _tensor(self, name: str, leaf: Any) -> Any:
+        if isinstance(leaf, Recipe):
+            if leaf.seed is None:
+                leaf = replace(leaf, seed=seed_of(self._case_id, name))
+            self._recipes[name] = leaf
+            leaf = generate(leaf)
+        if not dtypes.is_numeric(_array(leaf).dtype):
+            raise CompileError(f"input '{name}' is not numeric, and XLA takes nothing else")
+        return leaf if isinstance(leaf, tf.Tensor) else tf.constant(dtypes.plain(leaf))
+
+    def _concrete_function(self) -> Any:
+        fn, nested = self.program.fn, tf.autograph.experimental.do_not_convert(_unbound(self))
+
+        def program(*tensors: Any) -> Any:
+            return fn(*nested(tensors))
+
+        try:
+            return tf.function(program, jit_compile=True).get_concrete_function(*self.arguments)
+        except tf.errors.OpError as error:
+            raise CompileError(f"TensorFlow cannot trace it: {messages.summary(error)}") from error
+
+    def _name_captures(self, layers: set[str]) -> None:
+        by_handle = {id(variable.handle): variable for variable in self.function.variables}
+        paths = {key: variable.name.rsplit(":", 1)[0] for key, variable in by_handle.items()}
+        self.rename = names.counter_remover(
+            [*paths.values(), *layers], private.keras_name_counters()
+        )
+        # Equal names are told apart by age, since the order of use belongs to the program.
+        by_age = sorted(self.captures, key=private.creation_order)
+        for capture in by_age:
+            if id(capture) not in by_handle and not dtypes.is_numeric(_numpy_dtype(capture)):
+                raise CompileError(
+                    f"the program uses a {capture.dtype.name} tensor from outside, such as a "
+                    "lookup table or a dataset, which XLA cannot take"
+                )
+        wanted = (self.rename(paths.get(id(capture), "captured")) for capture in by_age)
+        named = dict(zip(map(id, by_age), names.distinct(wanted, self.input_names), strict=True))
+        self.capture_names = [named[id(capture)] for capture in self.captures]
+        self.variables = {name: by_handle[key] for key, name in named.items() if key in by_handle}
+
+    def _fresh_data(self) -> Data:
+        captured = {
+            name: self._originals[name] if name in self.variables else _array(capture)
+            for name, capture in zip(self.capture_names, self.captures, strict=True)
+        }
+        if isinstance(self.program.weights, GeneratedWeights):
+            gain = self.program.weights.gain
+            for name, variable in self.variables.items():
+                seed = seed_of(self._case_id, name)
+                if recipe := weights.recipe_for(
+                    name, captured[name], variable.trainable, gain, seed
+                ):
+                    self._recipes[name], captured[name] = recipe, generate(recipe)
+        for name, array in captured.items():
+            if not dtypes.is_numeric(array.dtype):
+                raise CaseError(f"variable '{name}' is not numeric, and a golden cannot hold it")
+        inputs = dict(zip(self.input_names, map(_array, self.arguments), strict=True))
+        return Data(inputs, dict(sorted(captured.items())), self._recipes)
+
+
+def _unbound(trace: Trace) -> Any:
+    """A plain function, as AutoGraph cannot mark a bound method."""
+    return lambda tensors: trace._nested(tensors)
+
+
+def _is_data(leaf: Any) -> bool:
+    """Python numbers, strings and None are passed as they are, and become part of the program."""
+    if isinstance(leaf, tf.Tensor):
+        return bool(leaf.dtype != tf.resource)
+    return isinstance(leaf, Recipe | np.ndarray | np.generic)
+
+
+def _named_leaves(structure: Any) -> list[str]:
+    leaves = private.leaves_with_paths(structure)
+    return [names.output_name(path) for path, leaf in leaves if leaf is not None]
+
+
+def _numpy_dtype(tensor: Any) -> dtypes.DType:
+    opaque = tensor.dtype in (tf.resource, tf.variant)
+    return np.dtype(object) if opaque else _array(tensor).dtype
+
+
+def _array(value: Any) -> Array:
+    if not isinstance(value, np.ndarray | np.generic):
+        value = tf.convert_to_tensor(value).numpy()
+    return dtypes.plain(value)
+
+
+def _constant(array: Array, dtype: Any) -> Any:
+    tensor = tf.constant(array)
+    return tensor if tensor.dtype == dtype else tf.bitcast(tensor, dtype)  # quantized types

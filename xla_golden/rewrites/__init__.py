@@ -1,0 +1,1 @@
+"""Changes to HLO module protos, and the analyses that guide them."""

@@ -1,0 +1,160 @@
+"""Reading, editing and writing HloModuleProto, whose Python classes are private to TensorFlow."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from tensorflow.compiler.xla import xla_data_pb2
+from tensorflow.compiler.xla.service import hlo_pb2
+
+from xla_golden.numerics import dtypes
+
+Module: TypeAlias = Any
+Computation: TypeAlias = Any
+Instruction: TypeAlias = Any
+Shape: TypeAlias = Any
+
+_DTYPE_NAMES = {"PRED": "bool", "BF16": "bfloat16", "C64": "complex64", "C128": "complex128"}
+
+
+def element_type(name: str) -> int:
+    """The number of a type such as "F32"."""
+    return int(xla_data_pb2.PrimitiveType.Value(name))
+
+
+def type_name(shape: Shape) -> str:
+    return str(xla_data_pb2.PrimitiveType.Name(shape.element_type))
+
+
+def is_inexact(shape: Shape) -> bool:
+    return type_name(shape).startswith(("F", "BF", "C"))
+
+
+def numpy_dtype(number: int) -> dtypes.DType:
+    name = xla_data_pb2.PrimitiveType.Name(number)
+    stem = {"S": "int", "U": "uint", "F": "float"}.get(name[0], "")
+    return dtypes.resolve(_DTYPE_NAMES.get(name) or stem + name[1:].lower().replace("e", "_e", 1))
+
+
+def load(serialized: bytes) -> Module:
+    return hlo_pb2.HloModuleProto.FromString(serialized)
+
+
+def load_dump(serialized: bytes) -> Any:
+    """An HloProto: a module with its buffer assignment, as `--xla_dump_to` writes it."""
+    return hlo_pb2.HloProto.FromString(serialized)
+
+
+def dump(module: Module) -> bytes:
+    return bytes(module.SerializeToString(deterministic=True))
+
+
+def entry(module: Module) -> Computation:
+    return next(c for c in module.computations if c.id == module.entry_computation_id)
+
+
+def result_shapes(module: Module) -> list[Shape]:
+    """A single result comes bare, not in a tuple."""
+    result = module.host_program_shape.result
+    return list(result.tuple_shapes) if type_name(result) == "TUPLE" else [result]
+
+
+def instructions(module: Module) -> Iterator[Instruction]:
+    for computation in module.computations:
+        yield from computation.instructions
+
+
+def renumber(module: Module) -> None:
+    """Gives everything a small id and a name from its position.
+
+    The original names hold function counters, and TensorFlow 2.19 refuses the 64-bit ids of
+    later versions.
+    """
+    computation_ids = {c.id: number for number, c in enumerate(module.computations, 1)}
+    counter = itertools.count(len(computation_ids) + 1)
+    for computation in module.computations:
+        ids = {}
+        for instruction in computation.instructions:
+            ids[instruction.id] = new = next(counter)
+            instruction.id, instruction.name = new, f"{instruction.opcode}.{new}"
+            for references, known in (
+                (instruction.operand_ids, ids),
+                (instruction.control_predecessor_ids, ids),
+                (instruction.called_computation_ids, computation_ids),
+            ):
+                if references:
+                    references[:] = [known[old] for old in references]
+        computation.root_id = ids[computation.root_id]
+        computation.id = computation_ids[computation.id]
+        computation.name = f"computation.{computation.id}"
+        names = computation.program_shape.parameter_names
+        names[:] = [f"p{number}" for number in range(len(names))]
+    module.entry_computation_id = computation_ids[module.entry_computation_id]
+    module.entry_computation_name = entry(module).name
+    module.name, module.id = "main", 0
+    names = module.host_program_shape.parameter_names
+    names[:] = [f"p{number}" for number in range(len(names))]
+
+
+class Editor:
+    """Rebuilds one computation, an instruction at a time, operands first."""
+
+    def __init__(self, original: Computation, ids: Iterator[int]) -> None:
+        self.original = original
+        self._ids = ids
+        self._built: list[Instruction] = []
+        self._replacements: dict[int, Instruction] = {}
+
+    def operands(self, instruction: Instruction) -> list[Instruction]:
+        """What now stands for each operand of an original instruction."""
+        return [self._replacements[operand] for operand in instruction.operand_ids]
+
+    def add(
+        self, opcode: str, shape: Shape, operands: Sequence[Instruction], **fields: Any
+    ) -> Instruction:
+        made = hlo_pb2.HloInstructionProto(opcode=opcode, shape=shape, **fields)
+        return self._append(made, operands)
+
+    def copy(
+        self, instruction: Instruction, operands: Sequence[Instruction] | None = None
+    ) -> Instruction:
+        made = hlo_pb2.HloInstructionProto()
+        made.CopyFrom(instruction)
+        made.ClearField("control_predecessor_ids")
+        return self._append(made, self.operands(instruction) if operands is None else operands)
+
+    def convert(self, value: Instruction, number: int) -> Instruction:
+        if value.shape.element_type == number:
+            return value
+        converted = self.add("convert", value.shape, [value])
+        converted.shape.element_type = number
+        converted.shape.layout.ClearField("element_size_in_bits")
+        return converted
+
+    def _append(self, made: Instruction, operands: Sequence[Instruction]) -> Instruction:
+        made.id = next(self._ids)
+        made.operand_ids[:] = [operand.id for operand in operands]
+        self._built.append(made)
+        return made
+
+    def _rebuild(self, visit: "Visit") -> None:
+        for instruction in self.original.instructions:
+            self._replacements[instruction.id] = visit(self, instruction) or self.copy(instruction)
+        self.original.root_id = self._replacements[self.original.root_id].id
+        del self.original.instructions[:]
+        self.original.instructions.extend(self._built)
+
+
+#: Returns what replaces an instruction, or None to keep it.
+Visit = Callable[[Editor, Instruction], Instruction | None]
+
+
+def rewritten(module: Module, visit: Visit) -> Module:
+    """A copy of the module with `visit` applied to every instruction."""
+    result = hlo_pb2.HloModuleProto()
+    result.CopyFrom(module)
+    ids = itertools.count(1)
+    for computation in result.computations:
+        Editor(computation, ids)._rebuild(visit)
+    renumber(result)
+    return result
