@@ -1,0 +1,5 @@
+"""`python -m xla_golden`."""
+
+from xla_golden.cli import main
+
+main()

@@ -1,0 +1,79 @@
+"""`record` and `check`."""
+
+import enum
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from xla_golden.cli import options, output
+from xla_golden.errors import UsageError
+from xla_golden.reports import json_report, junit, terminal, text
+from xla_golden.values.result import Result
+from xla_golden.workflows import suite
+
+
+class HloMode(enum.StrEnum):
+    strict = enum.auto()
+    warn = enum.auto()
+    off = enum.auto()
+
+
+def record(
+    cases: options.Cases = None,
+    tag: options.Tags = None,
+    platform: options.Platforms = None,
+    config: options.Configs = None,
+    jobs: options.Jobs = None,
+    timeout: options.Timeout = None,
+    prune: Annotated[bool, typer.Option("--prune", help="Remove goldens without a case.")] = False,
+    json_file: options.Json = None,
+    junit_file: options.Junit = None,
+    traceback: options.Traceback = False,
+) -> None:
+    """Write or refresh goldens and HLO snapshots, then report what a check would."""
+    settings = options.settings_with(timeout=timeout)
+    selection = options.selection_of(cases, tag)
+    request = suite.Request(selection, tuple(platform or ()), tuple(config or ()), jobs)
+    output.clear(json_file, junit_file)
+    with output.progress_bar() as progress:
+        results = suite.record(settings, request, progress, prune)
+    output.show(terminal.render(results, traceback))
+    output.show(text.file_summary(results))
+    finish(results, json_file, junit_file)
+
+
+def check(
+    cases: options.Cases = None,
+    tag: options.Tags = None,
+    platform: options.Platforms = None,
+    config: options.Configs = None,
+    jobs: options.Jobs = None,
+    timeout: options.Timeout = None,
+    hlo: Annotated[
+        HloMode | None, typer.Option(help="Whether an HLO change fails, warns or is ignored.")
+    ] = None,
+    json_file: options.Json = None,
+    junit_file: options.Junit = None,
+    traceback: options.Traceback = False,
+) -> None:
+    """Recompile, and compare outputs and HLO with the goldens. Changes no golden."""
+    settings = options.settings_with(timeout=timeout, hlo=hlo and hlo.value)
+    selection = options.selection_of(cases, tag)
+    request = suite.Request(selection, tuple(platform or ()), tuple(config or ()), jobs)
+    output.clear(json_file, junit_file)
+    with output.progress_bar() as progress:
+        results = suite.check(settings, request, progress)
+    output.show(terminal.render(results, traceback))
+    finish(results, json_file, junit_file)
+
+
+def finish(results: Sequence[Result], json_file: Path | None, junit_file: Path | None) -> None:
+    if json_file:
+        output.write(json_file, json_report.render(results))
+    if junit_file:
+        output.write(junit_file, junit.render(results))
+    if (status := suite.exit_status(results)) == 2:
+        raise UsageError("Every case was skipped, so nothing was checked. The reasons are above.")
+    raise typer.Exit(status)

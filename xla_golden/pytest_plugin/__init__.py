@@ -1,0 +1,78 @@
+"""The pytest plugin. It loads in every project, so it imports nothing until it is needed."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from syrupy.assertion import SnapshotAssertion
+
+_FIXTURE = "xla_snapshot"
+#: Ends the name of a folder that holds one assertion's golden.
+SNAPSHOT_SUFFIX = ".xla"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("xla-golden")
+    group.addoption(
+        "--xla-hlo",
+        choices=("strict", "warn", "off"),
+        help="Whether an HLO change fails, warns or is ignored.",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "xla_golden: a case of xla-golden's models folder")
+    if any(map(_has_settings, (config.rootpath, config.invocation_params.dir))):
+        from xla_golden.pytest_plugin.cases import register
+
+        register(config)
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    """Also where the last user of the fixture is gone, so that its goldens are reported unused."""
+    tests = [item for item in session.items if isinstance(item, pytest.Function)]
+    by_folder = {test.path.parent: test for test in tests}
+    dirname = session.config.getoption("snapshot_dirname", None) or "__snapshots__"
+    users = [
+        test
+        for folder, test in by_folder.items()
+        if any((folder / dirname).glob(f"*/*{SNAPSHOT_SUFFIX}"))
+    ]
+    if users or any(_FIXTURE in test.fixturenames for test in tests):
+        from xla_golden.pytest_plugin import extension
+
+        extension.activate(session.config, users)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_testnodedown(node: Any) -> None:
+    """Under xdist, it is the controller that deletes unused goldens."""
+    report = getattr(node, "workeroutput", {}).get("syrupy_report", {})
+    if any(place.endswith(SNAPSHOT_SUFFIX) for place in report.get("extensions", ())):
+        from xla_golden.pytest_plugin import extension
+
+        extension.activate(node.config, [])
+
+
+@pytest.fixture
+def xla_snapshot(request: pytest.FixtureRequest) -> "SnapshotAssertion":
+    """`assert xg.Program(model, [x]) == xla_snapshot`. Seeds the global random generators."""
+    from xla_golden.lowering.trace import seed_globals
+    from xla_golden.pytest_plugin import extension
+
+    extension.activate(request.config, [])
+    assertion = extension.assertion_for(request.node)
+    seed_globals(assertion.test_location.snapshot_name)
+    return assertion
+
+
+def _has_settings(folder: Path) -> bool:
+    for each in (folder, *folder.parents):
+        try:
+            if b"tool.xla-golden" in (each / "pyproject.toml").read_bytes():
+                return True
+        except OSError:
+            continue
+    return False

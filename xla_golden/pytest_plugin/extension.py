@@ -1,0 +1,176 @@
+"""The syrupy extension behind `xla_snapshot`.
+
+Syrupy would store whatever was asserted, which would bless compiled output. So `serialize` does
+the real recording and checking, and hands syrupy only a word that says how it went.
+"""
+
+import hashlib
+import urllib.parse
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pytest
+from syrupy.assertion import SnapshotAssertion
+from syrupy.data import Snapshot, SnapshotCollection, SnapshotCollections
+from syrupy.extensions import base
+from syrupy.location import PyTestLocation
+from syrupy.types import SnapshotIndex
+
+from xla_golden.errors import UsageError
+from xla_golden.pytest_plugin import SNAPSHOT_SUFFIX, outcomes
+from xla_golden.reports import text
+from xla_golden.store.folder import GOLDEN, REFUSAL, Folder
+from xla_golden.values.program import Program
+
+_AS_RECORDED = "xla_snapshot"
+_LONGEST_NAME = 200
+_ACTIVE = pytest.StashKey[bool]()
+
+
+class XlaSnapshotExtension(base.AbstractSyrupyExtension):
+    """One folder for each assertion: `__snapshots__/test_file/test_name.xla/`."""
+
+    file_extension = SNAPSHOT_SUFFIX[1:]
+    write_immediately = True
+    #: Syrupy makes its own instances, without arguments.
+    config: ClassVar[pytest.Config | None] = None
+    #: The lines that explain the last failure.
+    failure: Sequence[str] = ()
+
+    @classmethod
+    def get_snapshot_name(cls, *, test_location: PyTestLocation, index: SnapshotIndex = 0) -> str:
+        name = super().get_snapshot_name(test_location=test_location, index=index)
+        if len(_quoted(name)) <= _LONGEST_NAME:
+            return name
+        return f"{name[:40]}.{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+
+    @classmethod
+    def get_file_basename(cls, *, test_location: PyTestLocation, index: SnapshotIndex) -> str:
+        return _quoted(cls.get_snapshot_name(test_location=test_location, index=index))
+
+    @classmethod
+    def dirname(cls, *, test_location: PyTestLocation) -> str:
+        return str(Path(cls.discovery_dirname(test_location=test_location), test_location.basename))
+
+    @classmethod
+    def discovery_dirname(cls, *, test_location: PyTestLocation) -> str:
+        return str(Path(test_location.filepath).parent / cls.snapshot_dirname)
+
+    @classmethod
+    def matches_test_location(
+        cls, *, test_location: PyTestLocation, snapshot_location: str
+    ) -> bool:
+        return str(Path(snapshot_location).parent) == cls.dirname(test_location=test_location)
+
+    def discover_snapshots(
+        self, *, test_location: PyTestLocation, ignore_extensions: list[str] | None = None
+    ) -> SnapshotCollections:
+        """Whole folders, so that no target's file in one is ever unclaimed."""
+        found = SnapshotCollections()
+        root = Path(self.discovery_dirname(test_location=test_location))
+        for folder in root.glob(f"*/*{SNAPSHOT_SUFFIX}"):
+            if _is_recorded(folder):
+                found.add(self.read_snapshot_collection(snapshot_location=str(folder)))
+        return found
+
+    def read_snapshot_collection(self, *, snapshot_location: str) -> SnapshotCollection:
+        collection = SnapshotCollection(location=snapshot_location)
+        collection.add(Snapshot(name=urllib.parse.unquote(Path(snapshot_location).stem)))
+        return collection
+
+    def read_snapshot_data_from_location(
+        self, *, snapshot_location: str, snapshot_name: str, session_id: str
+    ) -> str | None:
+        self._folder, self._name = Path(snapshot_location), snapshot_name
+        return _AS_RECORDED if _is_recorded(self._folder) else None
+
+    def serialize(self, data: Any, **_: Any) -> str:
+        from xla_golden.workflows.in_process import verify
+
+        assert self.config is not None
+        if not isinstance(data, Program):
+            self.failure = [
+                f"xla_snapshot compares with an xg.Program, not a {type(data).__name__}"
+            ]
+            raise TypeError(self.failure[0])
+        update = self.config.getoption("update_snapshots") or (
+            self.config.getoption("update_new_snapshots_only", False)
+            and not _is_recorded(self._folder)
+        )
+        try:
+            result = verify(
+                data, self._name, self._folder, outcomes.settings_of(self.config), update
+            )
+        except UsageError as error:
+            self.failure = str(error).splitlines()
+            raise
+        if result.status != "pass":
+            # An exception is the one answer that --snapshot-update does not turn into a pass.
+            self.failure = text.explanation(result).splitlines()
+            raise AssertionError(text.explanation(result))
+        outcomes.warn_of(result)
+        changed = set(result.files.values()) - {"unchanged"}
+        return f"{_AS_RECORDED} (updated)" if changed else _AS_RECORDED
+
+    @classmethod
+    def write_snapshot_collection(cls, **_: Any) -> None:
+        """`serialize` has already written what the reference gave."""
+
+    def delete_snapshots(self, *, snapshot_location: str, snapshot_names: set[str]) -> None:
+        """Not for a test that failed before its assertion: other targets' files would go too."""
+        folder = Path(snapshot_location)
+        name = urllib.parse.unquote(folder.stem)
+        if not any(name.startswith(failed) for failed in _failed_tests(self.config, folder)):
+            Folder(folder).remove(folder.parents[1])
+
+
+class XlaSnapshotAssertion(SnapshotAssertion):
+    def get_assert_diff(self, **options: Any) -> list[str]:
+        failure = getattr(self.extension, "failure", ())
+        return list(failure) or super().get_assert_diff(**options)
+
+
+def assertion_for(test: pytest.Item) -> SnapshotAssertion:
+    return XlaSnapshotAssertion(
+        session=test.config._syrupy,  # type: ignore[attr-defined]
+        extension_class=XlaSnapshotExtension,
+        test_location=PyTestLocation(test),
+        update_snapshots=test.config.getoption("update_snapshots"),
+        update_new_snapshots_only=test.config.getoption("update_new_snapshots_only", False),
+    )
+
+
+def activate(config: pytest.Config, beside_goldens: Sequence[pytest.Item]) -> None:
+    """Hides our folders from other extensions, which delete the files that they do not know."""
+    if _ACTIVE not in config.stash:
+        config.stash[_ACTIVE] = True
+        walk = base.walk_snapshot_dir  # type: ignore[attr-defined]
+
+        def walk_around(root: str | Path, **options: Any) -> Iterator[str]:
+            return (f for f in walk(root, **options) if Path(f).parent.suffix != SNAPSHOT_SUFFIX)
+
+        patches = pytest.MonkeyPatch()
+        patches.setattr(base, "walk_snapshot_dir", walk_around)
+        patches.setattr(XlaSnapshotExtension, "config", config)
+        config.add_cleanup(patches.undo)
+    for test in beside_goldens:
+        assertion_for(test)  # makes syrupy look for unused goldens in this test's folder
+
+
+def _quoted(name: str) -> str:
+    return urllib.parse.quote(name, safe="[]()=+, ")
+
+
+def _is_recorded(folder: Path) -> bool:
+    return Folder(folder).has(GOLDEN) or Folder(folder).has(REFUSAL)
+
+
+def _failed_tests(config: pytest.Config | None, folder: Path) -> Iterator[str]:
+    """The snapshot names of the tests in the folder's file that did not pass."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter") if config else None
+    for outcome in ("failed", "error", "xfailed") if reporter else ():
+        for report in reporter.stats.get(outcome, []):  # type: ignore[union-attr]
+            file, *names = report.nodeid.split("::")
+            if Path(file).stem == folder.parent.name:
+                yield ".".join(names)[:40]

@@ -1,0 +1,86 @@
+"""Plain-text pieces that the other reports share."""
+
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from xla_golden.values.finding import Finding
+from xla_golden.values.result import Result, Status
+
+_ANSI_STYLE = re.compile(r"\x1b\[[0-9;]*m")
+#: Control characters, direction overrides and what XML or UTF-8 cannot hold.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+_STATUS_WORDS: dict[Status, str] = {
+    "fail": "failed",
+    "pass": "passed",
+    "compiled": "compiled",
+    "xfail": "with known faults",
+    "skip": "skipped",
+}
+#: With more findings of a kind than this, the rest get one line each.
+_IN_FULL = 3
+
+
+def printable(text: str) -> str:
+    """With escapes in place of what would act on a terminal. Keras' own styling is dropped."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], _ANSI_STYLE.sub("", text))
+
+
+def title(result: Result) -> str:
+    config = "" if result.config == "default" else f", {result.config}"
+    return f"{result.case} [{result.platform}{config}]"
+
+
+def finding_blocks(result: Result, tracebacks: bool = False) -> Iterator[tuple[Finding, str]]:
+    """Each finding with its text. A remedy comes once, after the last finding that it serves."""
+    seen: Counter[str] = Counter()
+    last = {finding.remedy: i for i, finding in enumerate(result.findings)}
+    for i, finding in enumerate(result.findings):
+        seen[finding.kind] += 1
+        head, _, rest = finding.message.partition("\n")
+        shown = tracebacks or finding.kind != "bad-case"
+        parts = [textwrap.dedent(rest), finding.detail if shown else ""]
+        if seen[finding.kind] > _IN_FULL or finding.severity == "known":
+            parts = []
+        if last[finding.remedy] == i:
+            parts.append(finding.remedy)
+        body = "".join(f"\n{textwrap.indent(part.rstrip(), '  ')}" for part in parts if part)
+        label = (
+            finding.kind if finding.severity == "error" else f"{finding.kind} ({finding.severity})"
+        )
+        yield finding, printable(f"{label}: {head}{body}")
+
+
+def explanation(result: Result, tracebacks: bool = False) -> str:
+    blocks = [text for _, text in finding_blocks(result, tracebacks)]
+    return "\n".join([*blocks, *(printable(f"note: {note}") for note in result.notes)])
+
+
+def tally(results: Sequence[Result]) -> str:
+    counts = Counter(result.status for result in results)
+    parts = [f"{counts[s]} {word}" for s, word in _STATUS_WORDS.items() if s in counts]
+    warnings = sum(f.severity == "warning" for result in results for f in result.findings)
+    if warnings:
+        parts.append(f"{warnings} warning{'s' if warnings > 1 else ''}")
+    return ", ".join(parts)
+
+
+def file_summary(results: Sequence[Result]) -> str:
+    """What `record` added, changed, removed and left alone."""
+    files = {
+        f"{result.case}/{name}": change
+        for result in results
+        for name, change in result.files.items()
+    }
+    lines = [
+        f"{change:8} {path}" for path, change in sorted(files.items()) if change != "unchanged"
+    ]
+    counts = Counter(files.values())
+    totals = [f"{counts['added']} added", f"{counts['changed']} changed"]
+    totals += [f"{counts['removed']} removed"] if counts["removed"] else []
+    return printable(
+        "\n".join([*lines, f"Files: {', '.join(totals)}, {counts['unchanged']} left alone"])
+    )

@@ -1,0 +1,117 @@
+"""Checks a freshly built and traced model against its golden."""
+
+from xla_golden.backends.base import Backend
+from xla_golden.backends.interpreter.backend import Interpreter
+from xla_golden.backends.tensorflow import COMPILER
+from xla_golden.errors import MissingGoldenError, UsageError
+from xla_golden.lowering import lower
+from xla_golden.lowering.trace import Trace
+from xla_golden.numerics import data
+from xla_golden.values.finding import Finding
+from xla_golden.values.golden import Golden, Refusal
+from xla_golden.values.lowered import Arrays, Lowered
+from xla_golden.workflows.events import EAGER_STAGE, Events, Examined, Note, Task
+from xla_golden.workflows.jobs import compiled, lowering_faults, reference, snapshots, tracing
+from xla_golden.workflows.jobs.tracing import Source
+from xla_golden.workflows.pool.protocol import Stage
+
+_DIFFERENCES_SHOWN = 5
+
+
+def check_traced(task: Task, backend: Backend, source: Source) -> Events:
+    yield Stage("reading the golden")
+    refusal, golden = task.folder.refusal(), task.folder.golden()
+    if golden is None and refusal is None:
+        raise MissingGoldenError("there is no golden")
+    assert backend.device is not None
+    trace = yield from tracing.traced(source, task.case, backend.device)
+    try:
+        yield from _check(task, backend, trace, golden, refusal)
+    finally:
+        trace.restore()
+
+
+def _check(
+    task: Task, backend: Backend, trace: Trace, golden: Golden | None, refusal: Refusal | None
+) -> Events:
+    arrays = data.overlay(trace.data, golden.data) if golden else trace.data.arrays
+    changes = data.differences(trace.data, golden.data) if golden else []
+    if changes and not refusal:
+        yield _stale(task, changes)
+    trace.load(arrays)
+    yield Stage("lowering")
+    lowered, constants = lower.lower(trace)
+    # The same module has the same text, which saves lowering it a second time.
+    same = golden is not None and lowered == golden.lowered
+    fresh = None if same else tracing.lowered_snapshot(trace, lowered, constants)
+    unchanged = golden is not None and (fresh is None or fresh.body == golden.hlo)
+    if golden is None or (refusal and (changes or not unchanged)):
+        assert refusal is not None
+        yield from _try_again(task, backend, trace, lowered, refusal)
+        return
+    if refusal:
+        yield Note(f"replay skips this case until it is recorded again: {task.record_command}")
+    elif golden.declarations != task.declarations:
+        yield Note(f"replay uses older tags or declarations until you run: {task.record_command}")
+    yield from snapshots.check_lowered(task, golden.hlo, fresh)
+    yield from compiled.stored_findings(golden, "weak-golden")
+    as_recorded = unchanged and golden.provenance["compiler"] == COMPILER
+    disputed = any(finding.kind == "lowering" for finding in golden.findings) or any(
+        known.kind == "lowering" for known in task.declarations.known
+    )
+    afresh = disputed and not as_recorded
+    if not afresh:
+        yield from compiled.stored_findings(golden, "lowering")
+    program = fresh.body if fresh else golden.hlo
+    outputs = yield from compiled.check_compiled(
+        task, backend, golden, lowered, program, arrays, trace
+    )
+    if afresh:
+        yield from _lowering_afresh(task, trace, lowered, golden, outputs)
+
+
+def _lowering_afresh(
+    task: Task, trace: Trace, lowered: Lowered, golden: Golden, outputs: Arrays | None
+) -> Events:
+    """Without the interpreter: an output is clear if eager agrees with either other answer."""
+    yield EAGER_STAGE
+    answers = [golden.outputs, *([outputs] if outputs else [])]
+    verdict = lowering_faults.examine(trace, lowered, answers, golden.budgets, task.declarations)
+    yield from map(compiled.with_remedy, verdict.findings)
+    if verdict.eager == "compared":
+        yield Examined("lowering")
+
+
+def _try_again(
+    task: Task, backend: Backend, trace: Trace, lowered: Lowered, refusal: Refusal
+) -> Events:
+    """A program that XLA itself refuses is reported as that, and not as the interpreter's fault."""
+    yield Stage("compiling and running")
+    backend.compile(lowered, trace).run(trace.data.arrays)
+    yield Examined("compile-error")
+    yield Stage("loading the interpreter", reference.BUILD_SECONDS)
+    try:
+        interpreter = Interpreter()
+    except UsageError:
+        if refusal.finding.kind == "no-reference":
+            yield Note("without a C++ compiler, the interpreter was not tried again")
+            yield refusal.finding
+            return
+    else:
+        yield reference.first_stage(lowered)
+        interpreter.compile(lowered).run(trace.data.arrays)
+        for kind in ("no-reference", "crash", "timeout"):
+            yield Examined(kind)
+    raise MissingGoldenError(
+        f"there is no current golden: the last record ended in '{refusal.finding.kind}', "
+        "which no longer occurs"
+    )
+
+
+def _stale(task: Task, changes: list[str]) -> Finding:
+    lines = [f"  {change}" for change in changes[:_DIFFERENCES_SHOWN]]
+    if len(changes) > _DIFFERENCES_SHOWN:
+        lines.append(f"  and {len(changes) - _DIFFERENCES_SHOWN} more")
+    message = "\n".join(["the inputs or weights are no longer the recorded ones", *lines])
+    remedy = f"If the change is intended, run: {task.record_command}"
+    return Finding("stale-golden", message, remedy=remedy)

@@ -1,0 +1,114 @@
+"""Compiles and runs a program on a backend, and holds the result against the golden."""
+
+import contextlib
+import shlex
+from collections.abc import Generator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from xla_golden import hlo
+from xla_golden.backends.base import Backend, Optimized
+from xla_golden.errors import XlaGoldenError, suggestion
+from xla_golden.numerics import compare
+from xla_golden.values.finding import Finding
+from xla_golden.values.golden import Golden
+from xla_golden.values.lowered import Arrays, Lowered
+from xla_golden.workflows.events import Event, Events, Examined, Note, Task
+from xla_golden.workflows.jobs import snapshots
+from xla_golden.workflows.pool.protocol import Stage
+
+if TYPE_CHECKING:
+    from xla_golden.lowering.trace import Trace
+
+_STORED_REMEDIES = {
+    "lowering": "Eager TensorFlow and XLA compute different things. Change the program, or "
+    'declare it with xg.Known("lowering", ...).',
+    "weak-golden": "Choose livelier inputs or weights, or say that it is meant: "
+    '@xg.case(weak="why").',
+}
+
+
+def check_compiled(
+    task: Task,
+    backend: Backend,
+    golden: Golden,
+    lowered: Lowered,
+    program: str,
+    arrays: Arrays,
+    trace: "Trace | None" = None,
+) -> Generator[Event, None, Arrays | None]:
+    """`program` is `lowered` in review form. Returns the outputs, if the target runs."""
+    target, outputs = backend.target, None
+    yield Stage("compiling")
+    executable = backend.compile(lowered, trace)
+    if target.runs:
+        yield Stage("compiling and running" if trace else "running")
+        outputs = executable.run(arrays)
+        yield Stage("comparing outputs")
+        yield from _output_findings(task, backend, golden, outputs, program != golden.hlo)
+        yield Examined("outputs")
+    yield Examined("compile-error")
+    if task.hlo == "off" and not task.update:
+        return outputs
+    yield from snapshots.check_other_targets(task, target, golden.hlo)
+    if target.name is None or not task.keeps_snapshot:
+        return outputs
+    yield Stage("reading the optimized HLO")
+    if optimized := executable.optimized():
+        form = snapshots.review(optimized.hlo, lowered, trace.rename if trace else str)
+        notes = {"program": snapshots.program_digest(program), "compiler": target.compiler}
+        if task.flags:
+            notes["flags"] = " ".join(task.flags)
+        fresh = hlo.Snapshot(form.text, notes, form.origins)
+        yield from snapshots.check_optimized(task, target, fresh, lambda: _costs(optimized))
+    return outputs
+
+
+def stored_findings(golden: Golden, kind: str) -> Events:
+    for finding in golden.findings:
+        if finding.kind == kind:
+            yield with_remedy(finding)
+    if kind == "lowering" and golden.provenance["eager"] == "compared":
+        yield Examined("lowering", golden.provenance["compiler"])
+    elif kind == "lowering":
+        yield Note(f"eager TensorFlow was {golden.provenance['eager']}")
+
+
+def with_remedy(finding: Finding) -> Finding:
+    harmless = finding.kind == "lowering" and finding.severity == "warning"
+    return finding if harmless else replace(finding, remedy=_STORED_REMEDIES[finding.kind])
+
+
+def _output_findings(
+    task: Task, backend: Backend, golden: Golden, outputs: Arrays, program_changed: bool
+) -> Events:
+    if strays := sorted(task.declarations.named_outputs() - set(golden.outputs)):
+        yield Finding(
+            "bad-case",
+            f"a declaration names the output '{strays[0]}', and there is none. "
+            + suggestion(strays[0], golden.outputs),
+        )
+    precision = backend.target.precision
+    limits = compare.limits_for(golden.outputs, golden.budgets, precision, task.declarations)
+    signed = [o for o in golden.budgets.signed_zeros if not task.declarations.tolerance_of(o)]
+    remedy = (
+        f"The program changed. If that is intended, run: {task.record_command}"
+        if program_changed
+        else "The program is the recorded one, so recording again will not help: the compiler "
+        f"is at fault. To see the golden, run: xla-golden show {shlex.quote(task.case)}"
+    )
+    for found in compare.mismatches(outputs, golden.outputs, limits, tuple(signed)):
+        message = f"output '{found.output}' {found.message}"
+        yield Finding("outputs", message, output=found.output, remedy=remedy)
+
+
+def _costs(optimized: Optimized) -> dict[str, int]:
+    costs = dict(optimized.costs)
+    if optimized.module is not None:
+        # Only with the interpreter's binding at hand: a check must not need a C++ compiler.
+        from xla_golden.backends.interpreter import binding, build
+
+        if build.library_path().exists():
+            with contextlib.suppress(XlaGoldenError):
+                costs = binding.cost(optimized.module) | costs
+    return costs

@@ -1,0 +1,73 @@
+"""The third answer: whether eager TensorFlow agrees with the lowered program."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from xla_golden.lowering import eager
+from xla_golden.lowering.trace import Trace
+from xla_golden.numerics import budget, compare
+from xla_golden.rewrites import dataflow, proto
+from xla_golden.values.declarations import Declarations
+from xla_golden.values.finding import Finding
+from xla_golden.values.golden import Budgets
+from xla_golden.values.lowered import Arrays, Lowered
+
+
+@dataclass(frozen=True)
+class Verdict:
+    #: Their messages hold no eager value, since those vary with the machine; their details do.
+    findings: tuple[Finding, ...]
+    #: "compared", or "not available: " and why.
+    eager: str = "compared"
+
+
+def examine(
+    trace: Trace,
+    lowered: Lowered,
+    answers: Sequence[Arrays],
+    budgets: Budgets,
+    declarations: Declarations,
+) -> Verdict:
+    """An output is at fault if eager disagrees with every one of `answers`."""
+    findings = []
+    if asserts := eager.dropped_asserts(trace):
+        message = f"XLA drops the program's {' and '.join(asserts)}: compiled, it checks nothing"
+        findings.append(Finding("lowering", message, "warning"))
+    run = eager.run_eagerly(trace, list(lowered.aliases))
+    if run.unavailable:
+        return Verdict(tuple(findings), f"not available: {run.unavailable}")
+    if run.outputs is None:
+        message = f"eager TensorFlow raises where XLA gives an answer: {run.raised}"
+        return Verdict((Finding("lowering", message), *findings))
+    first, *others = (_disagreements(run.outputs, a, budgets, declarations) for a in answers)
+    is_random = dict(
+        zip(lowered.results, dataflow.random_results(proto.load(lowered.module)), strict=True)
+    )
+    for name, found in first.items():
+        if all(name in other for other in others):
+            findings.append(_finding(found, is_random.get(name, False)))
+    return Verdict(tuple(findings))
+
+
+def _disagreements(
+    got: Arrays, answer: Arrays, budgets: Budgets, declarations: Declarations
+) -> dict[str, compare.Mismatch]:
+    limits = {}
+    for name, expected in answer.items():
+        measured = budgets.limits["full"].get(name)
+        if measured is None or measured.shape != expected.shape:
+            measured = np.zeros(expected.shape)
+        limits[name] = budget.eager_limit(expected, measured)
+        if tolerance := declarations.tolerance_of(name):
+            limits[name] = np.maximum(limits[name], compare.fixed_limit(expected, tolerance))
+    return {found.output: found for found in compare.mismatches(got, answer, limits)}
+
+
+def _finding(found: compare.Mismatch, is_random: bool) -> Finding:
+    message = f"eager TensorFlow and XLA's interpreter disagree on output '{found.output}'"
+    if is_random and found.message.startswith("differs"):
+        message += ", which depends on a random op: the two draw different numbers by design"
+        return Finding("lowering", message, "warning", found.output)
+    return Finding("lowering", message, output=found.output, detail=f"Eager {found.message}")

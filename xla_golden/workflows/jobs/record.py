@@ -1,0 +1,115 @@
+"""Makes a case's golden. No compiled result is ever in reach of this module."""
+
+import contextlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from xla_golden.backends.tensorflow import COMPILER
+from xla_golden.errors import BadGoldenError
+from xla_golden.lowering import lower
+from xla_golden.lowering.trace import CPU, KERAS_VERSION, Trace
+from xla_golden.numerics import compare, data
+from xla_golden.store.folder import GOLDEN, LOWERED, REFUSAL
+from xla_golden.store.golden_file import stored_fields, write_golden
+from xla_golden.values.golden import PRECISIONS, Data, Golden
+from xla_golden.values.lowered import Array
+from xla_golden.workflows.events import EAGER_STAGE, Events, Keep, Task, Write
+from xla_golden.workflows.jobs import lowering_faults, reference, snapshots, tracing
+from xla_golden.workflows.jobs.tracing import Source
+from xla_golden.workflows.pool.protocol import Stage
+
+
+def record_golden(
+    task: Task, source: Source, staging: Path, eager: lowering_faults.Verdict | None = None
+) -> Events:
+    """Leaves a new golden in `staging`. Given `eager`, does not run eager TensorFlow itself."""
+    yield Stage("reading the golden")
+    old = None
+    with contextlib.suppress(BadGoldenError):
+        old = task.folder.golden()
+    trace = yield from tracing.traced(source, task.case, CPU)
+    try:
+        yield from _record(task, trace, old, staging, eager)
+    finally:
+        trace.restore()
+
+
+def _record(
+    task: Task,
+    trace: Trace,
+    old: Golden | None,
+    staging: Path,
+    eager: lowering_faults.Verdict | None,
+) -> Events:
+    same_data = old is not None and not data.differences(trace.data, old.data)
+    used = trace.data
+    if old and same_data:
+        # Another machine's initializers differ by rounding, which must not look like a change.
+        kept = {name: array for name, array in old.data.arrays.items() if name not in used.recipes}
+        inputs, weights = (
+            {name: kept.get(name, array) for name, array in group.items()}
+            for group in (used.inputs, used.weights)
+        )
+        used = Data(inputs, weights, used.recipes)
+    trace.load(used.arrays)
+    yield Stage("lowering")
+    lowered, constants = lower.lower(trace)
+    snapshot = tracing.lowered_snapshot(trace, lowered, constants)
+    measured = yield from reference.measure(lowered, used)
+    if eager is None:
+        yield EAGER_STAGE
+        eager = lowering_faults.examine(
+            trace, lowered, [measured.outputs], measured.budgets, task.declarations
+        )
+    yield Stage("writing the golden")
+    new = Golden(
+        used,
+        lowered,
+        snapshot.body,
+        measured.outputs,
+        measured.budgets,
+        (*eager.findings, *measured.weak),
+        task.declarations,
+        {"compiler": COMPILER, "keras": KERAS_VERSION, "eager": eager.eager},
+    )
+    if old and same_data and _same_results(old, new):
+        # A new tag or declaration must not bring this machine's rounding in with it.
+        same = old.declarations == new.declarations
+        new = replace(old, data=used, declarations=new.declarations)
+    else:
+        same = False
+    if same:
+        yield Keep(GOLDEN)
+    else:
+        write_golden(staging / GOLDEN, new)
+        yield Write(GOLDEN, staging / GOLDEN)
+    yield snapshots.refreshed(task, LOWERED, snapshot)
+    yield Write(REFUSAL, None)
+    yield from eager.findings
+
+
+def _same_results(old: Golden, new: Golden) -> bool:
+    """Whether the two differ by no more than the reference's own rounding."""
+    limits = old.budgets.limits["full"]
+    return (
+        old.hlo == new.hlo
+        and list(map(stored_fields, old.findings)) == list(map(stored_fields, new.findings))
+        and old.provenance["eager"] == new.provenance["eager"]
+        and old.budgets.signed_zeros == new.budgets.signed_zeros
+        and not any(compare.mismatches(new.outputs, old.outputs, limits, old.budgets.signed_zeros))
+        and all(
+            _similar(old.budgets.limits[precision][name], new.budgets.limits[precision][name])
+            for precision in PRECISIONS
+            for name in old.outputs
+        )
+    )
+
+
+def _similar(old: Array, new: Array) -> bool:
+    """Budgets are estimates, so only a shift of most elements is a change."""
+    rounded = (old > 0) | (new > 0)
+    with np.errstate(over="ignore"):
+        apart = (old > 3 * new) | (new > 3 * old)
+    return bool(2 * np.count_nonzero(apart) <= np.count_nonzero(rounded))

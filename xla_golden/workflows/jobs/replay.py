@@ -1,0 +1,25 @@
+"""Checks a golden's stored module on a platform that does not trace. Needs no TensorFlow."""
+
+from xla_golden.backends.base import Backend
+from xla_golden.errors import MissingGoldenError
+from xla_golden.workflows.events import Events, Note, Skip, Task
+from xla_golden.workflows.jobs import compiled, snapshots
+from xla_golden.workflows.pool.protocol import Stage
+
+
+def check_stored(task: Task, backend: Backend) -> Events:
+    yield Stage("reading the golden")
+    if refusal := task.folder.refusal():
+        finding = refusal.finding
+        yield Skip(f"it has no reference: its last record ended in '{finding.kind}'")
+        return
+    golden = task.folder.golden()
+    if golden is None:
+        raise MissingGoldenError("there is no golden")
+    yield Note("the model was not traced: this replays the golden's stored module")
+    yield from compiled.stored_findings(golden, "lowering")
+    yield from compiled.stored_findings(golden, "weak-golden")
+    yield from snapshots.check_lowered(task, golden.hlo, None)
+    yield from compiled.check_compiled(
+        task, backend, golden, golden.lowered, golden.hlo, golden.data.arrays
+    )

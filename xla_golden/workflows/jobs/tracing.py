@@ -1,0 +1,50 @@
+"""The steps that `record` and `check` share: from a builder to a lowered program."""
+
+import contextlib
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from xla_golden import hlo
+from xla_golden.backends.tensorflow import COMPILER
+from xla_golden.errors import CaseError, XlaGoldenError
+from xla_golden.lowering import lower
+from xla_golden.lowering.trace import Trace
+from xla_golden.values.lowered import Lowered
+from xla_golden.values.program import Program
+from xla_golden.workflows.jobs import cases, snapshots
+from xla_golden.workflows.pool.protocol import Stage
+
+
+@dataclass(frozen=True)
+class Source:
+    """How to get a case's program."""
+
+    build: Callable[[], Program]
+    #: Error messages give the user's files relative to this.
+    root: Path
+
+
+def traced(source: Source, case_id: str, device: str) -> Generator[Stage, None, Trace]:
+    yield Stage("building the model")
+    with _users_code("the builder", source.root):
+        program = source.build()
+    yield Stage("tracing")
+    with _users_code("tracing the program", source.root):
+        return Trace(program, case_id, device)
+
+
+def lowered_snapshot(trace: Trace, lowered: Lowered, constants: dict[str, str]) -> hlo.Snapshot:
+    review = snapshots.review(lower.lowered_text(trace, constants), lowered, trace.rename)
+    notes = {"program": snapshots.program_digest(review.text), "compiler": COMPILER}
+    return hlo.Snapshot(review.text, notes, review.origins)
+
+
+@contextlib.contextmanager
+def _users_code(what: str, root: Path) -> Iterator[None]:
+    try:
+        yield
+    except XlaGoldenError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise CaseError(f"{what} raised {cases.describe(error, root)}") from error
