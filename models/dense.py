@@ -1,0 +1,19 @@
+"""Fully connected networks."""
+
+import keras
+
+import xla_golden as xg
+
+
+@xg.case(tags=["smoke"], params=["float32", "mixed_bfloat16"])
+def mlp(policy):
+    """Dots with bias adds and activations: the fusions that every model relies on."""
+    model = keras.Sequential(
+        [
+            keras.Input((12,)),
+            keras.layers.Dense(32, "relu", bias_initializer="random_normal", dtype=policy),
+            keras.layers.Dense(16, "tanh", bias_initializer="random_normal", dtype=policy),
+            keras.layers.Dense(5, "softmax", bias_initializer="random_normal"),
+        ]
+    )
+    return xg.Program(model, [xg.normal((4, 12))])

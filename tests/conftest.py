@@ -1,0 +1,40 @@
+import copy
+
+import pytest
+from harness import Project
+
+from xla_golden.workflows import runner
+from xla_golden.workflows.pool.client import Pool
+
+pytest_plugins = ["pytester"]
+
+
+@pytest.fixture(scope="session")
+def shared_pools():
+    """Stands in for `Pool`, so that all tests together pay for each compiler's import once."""
+    started = {}
+
+    def borrow(preload, environment, timeout, memory_limit=None):
+        key = tuple(preload), tuple(environment.items())
+        if key not in started:
+            started[key] = Pool(preload, environment, timeout)
+        pool = copy.copy(started[key])
+        pool.close = lambda: None
+        pool._timeout = timeout
+        pool._memory_limit = memory_limit * 1e9 if memory_limit else pool._memory_limit
+        return pool
+
+    yield borrow
+    for pool in started.values():
+        pool.close()
+
+
+@pytest.fixture(scope="session")
+def new_project(shared_pools, tmp_path_factory):
+    """Makes empty projects, for fixtures that outlive a test."""
+    return lambda: Project(tmp_path_factory.mktemp("project"), {(runner, "Pool"): shared_pools})
+
+
+@pytest.fixture
+def project(new_project):
+    return new_project()
