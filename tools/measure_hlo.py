@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,8 +19,8 @@ from xla_golden.hlo import Snapshot, bounded_diff, compare, review_form
 
 STAGES = ("hlo", "optimized_hlo")
 LIMITS = {"hlo": 12, "optimized_hlo": 40}
-PLACES = ("normed", "attended", "middle", "branch", "hidden", "end")
-OPS = ("tanh", "relu", "scale", "square")
+PLACES = ("entering", "attended", "middle", "branch", "hidden", "end")
+OPS = ("tanh", "relu", "square", "dense")
 
 
 class Edit(NamedTuple):
@@ -34,7 +35,8 @@ class Lowered(NamedTuple):
     seconds: float
 
 
-def lower_transformer(blocks: int, edit: Edit | None = None) -> Lowered:
+def lower_transformer(blocks: int, edit: Edit | None = None, norm: str = "pre") -> Lowered:
+    """`norm` puts each layer norm before its branch ("pre") or after the residual add ("post")."""
     import keras
     import tensorflow as tf
 
@@ -49,15 +51,18 @@ def lower_transformer(blocks: int, edit: Edit | None = None) -> Lowered:
     def at(block: int, place: str, x: Any) -> Any:
         return ops[edit.op](x) if edit and edit[1:] == (block, place) else x
 
-    layers = keras.layers
+    def normed(when: str, name: str, x: Any) -> Any:
+        return keras.layers.LayerNormalization(name=name)(x) if when == norm else x
+
     first = x = keras.Input((8, 16), batch_size=2)
     for n in range(blocks):
-        h = at(n, "normed", layers.LayerNormalization(name=f"block{n}_norm")(x))
-        h = layers.MultiHeadAttention(2, 8, name=f"block{n}_attention")(h, h)
-        x = at(n, "middle", x + at(n, "attended", h))
-        h = layers.LayerNormalization(name=f"block{n}_mlp_norm")(at(n, "branch", x))
-        h = at(n, "hidden", layers.Dense(32, activation="gelu", name=f"block{n}_up")(h))
-        x = at(n, "end", x + layers.Dense(16, name=f"block{n}_down")(h))
+        h = at(n, "entering", normed("pre", f"block{n}_norm", x))
+        h = keras.layers.MultiHeadAttention(2, 8, name=f"block{n}_attention")(h, h)
+        x = at(n, "middle", normed("post", f"block{n}_norm", x + at(n, "attended", h)))
+        h = normed("pre", f"block{n}_mlp_norm", at(n, "branch", x))
+        h = at(n, "hidden", keras.layers.Dense(32, activation="gelu", name=f"block{n}_up")(h))
+        h = keras.layers.Dense(16, name=f"block{n}_down")(h)
+        x = at(n, "end", normed("post", f"block{n}_mlp_norm", x + h))
     model = keras.Model(first, x, name="model")
 
     start = time.process_time()
@@ -134,19 +139,17 @@ def measure_time() -> None:
 
 
 def measure_lines() -> None:
-    print(f"blocks op      stage          {' '.join(PLACES)}  (worst of first and middle block)")
-    for blocks in (2, 10):
-        base = lower_transformer(blocks)
-        for op in (*OPS, "dense"):
-            worst = {stage: dict.fromkeys(PLACES, 0) for stage in STAGES}
-            for edit in (Edit(op, n, place) for n in (0, blocks // 2) for place in PLACES):
-                edited = lower_transformer(blocks, edit)
-                for stage in STAGES:
-                    count = changed_lines(snapshot(base, stage), snapshot(edited, stage))
-                    worst[stage][edit.place] = max(worst[stage][edit.place], count)
-            for stage, counts in worst.items():
-                cells = (f"{count:{len(place)}}" for place, count in counts.items())
-                print(f"{blocks:6} {op:7} {stage:14}", *cells, flush=True)
+    print(f"norm blocks op     stage         {' '.join(PLACES)}")
+    for blocks, norm in product((2, 10), ("pre", "post")):
+        base = lower_transformer(blocks, None, norm)
+        for op in OPS:
+            edits = [Edit(op, blocks // 2 - 1, place) for place in PLACES]
+            edited = [lower_transformer(blocks, edit, norm) for edit in edits]
+            for stage in STAGES:
+                old = snapshot(base, stage)
+                counts = [changed_lines(old, snapshot(each, stage)) for each in edited]
+                cells = (f"{n:{len(place)}}" for place, n in zip(PLACES, counts, strict=True))
+                print(f"{norm:4} {blocks:6} {op:6} {stage:13}", *cells, flush=True)
 
 
 def measure_share() -> None:

@@ -118,12 +118,16 @@ def test_programs_that_differ_in_one_thing_all_differ():
         fused("x, y"),
         fused("y, x"),
         fused("x, x"),
-        fused("x, y", body="subtract(b, a)"),
-        fused("y, x", body="subtract(b, a)"),
+        fused("x, y", kind="kCustom"),
+        fused("y, x", body="subtract(b, a)", kind="kCustom"),
         fused("x, y", kind="kInput"),
         fused("x, y", shape="f32[4]{0:S(1)}"),
     ]
     assert len({form(text) for text in texts}) == len(texts)
+
+
+def test_a_loop_fusion_may_list_its_operands_in_any_order():
+    assert form(fused("y, x", body="subtract(b, a)")) == form(fused("x, y"))
 
 
 def test_the_order_of_named_parameters_shows():

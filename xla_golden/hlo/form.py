@@ -11,6 +11,7 @@ from xla_golden.hlo.listing import ENTRY, Listing, spelled
 from xla_golden.hlo.module import Instruction, Module
 from xla_golden.hlo.naming import Unique, short_hash
 from xla_golden.hlo.normalize import normalize
+from xla_golden.hlo.operands import with_ordered_operands
 from xla_golden.hlo.order import computation_digest, ordered
 from xla_golden.hlo.parser import parse
 
@@ -69,6 +70,7 @@ class _Writer:
     """Names and prints computations from the entry down, since callers name their callees."""
 
     def __init__(self, module: Module) -> None:
+        module, self._implying = with_ordered_operands(module)
         self._module = module
         self._orders: dict[str, list[Instruction]] = {}
         self._digests = _Digests(module, self._orders)
@@ -110,7 +112,7 @@ class _Writer:
             or sum(member.opcode == "parameter" for member in order) != len(each.operands)
         ):
             return None
-        return Body(order, callee.root)
+        return Body(order, callee.root, callee.name in self._implying)
 
     def _callee(self, source: str, role: str, caller: Instruction, place: str) -> str:
         """Named after its caller, so that a change to it is a small edit and not a new block."""

@@ -16,6 +16,8 @@ class Body(NamedTuple):
 
     order: Sequence[Instruction]
     root: str
+    implies_operands: bool
+    """Whether its parameters are in the order of their first use."""
 
 
 def name_through_fusions(

@@ -57,6 +57,7 @@ class _Builder:
         self._module, self._origins = module, found
         self._graph = Graph(module, [], [], {}, {})
         self._roots: dict[str, _Value] = {}
+        self._lines: dict[int, str] = {}
         self._entered = {module.entry}
 
     def build(self) -> Graph:
@@ -89,6 +90,10 @@ class _Builder:
                     self._result(label, shape, value)
                 return
             origin = self._origins.get(origins.key(None if is_entry else computation.name, name))
+            if origin:
+                self._lines[each.line] = origin
+            elif fusion:  # a repeat has the line of the op that it repeats
+                origin = self._lines.get(each.line) if each.opcode != "constant" else ""
             op = Op(each.opcode, each.shape, each.literal, _attributes(each), origin or "")
             op.fusion = fusion
             callees = each.callees() if each.opcode in STRUCTURE else []

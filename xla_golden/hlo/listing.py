@@ -1,11 +1,14 @@
-"""Prints one computation. Two shorthands, both without loss, keep it short and its diffs small:
+"""Prints one computation. Three shorthands keep it short and its diffs small:
 
 - a fusion's body stands under the fusion, and reads the fusion's operands by their own names;
-- a scalar constant that is used once, or its broadcast, stands where it is used.
+- an op that XLA repeats in several fusions is printed in the first, and named in the others;
+- a scalar constant, or its broadcast, stands where it is used.
+
+None loses meaning: the parser spells them out again.
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -13,9 +16,10 @@ from xla_golden.hlo import origins, syntax
 from xla_golden.hlo.fusions import Body, name_through_fusions
 from xla_golden.hlo.module import Attributes, Computation, Instruction
 from xla_golden.hlo.naming import Name, Unique
-from xla_golden.hlo.statements import CALLS_ONE, SPLAT
+from xla_golden.hlo.statements import CALLS_ONE, IMPLIED, SPLAT
 
 ENTRY = "main"
+_INDENT = "  "
 
 Callee = Callable[[str, str, Instruction, str], str]
 """Names a called computation, given its old name, its role, the caller and the caller's place."""
@@ -38,6 +42,9 @@ class _Scope:
     unique: Unique
     spelling: dict[str, str] = field(default_factory=dict)
     """How each instruction is written as an operand."""
+    repeatable: Container[str] = ()
+    """The members that need no line if an earlier fusion has the same one."""
+    repeats: bool = False
 
     def operand(self, operand: str) -> str:
         name, mark, index = operand.partition("#")
@@ -56,12 +63,14 @@ class Listing:
         """`bodies` holds, by the fusion's name, those that may be printed in place."""
         self._computation, self._bodies, self._callee = computation, bodies, callee
         self.origins: dict[str, str] = {}
+        self._outer: set[str] = set()  # the names so far outside fusions
+        self._earlier: dict[str, str] = {}  # the last line for each name inside them
         self.lines = [f"{'ENTRY ' if title == ENTRY else ''}%{title} {{"]
-        nested = _nested(order, computation.root, bool(computation.results))
+        nested = _nested(order, computation.root, has_results=bool(computation.results))
         if computation.results:
             order = [each for each in order if each.name != computation.root]
         names, self._inner = name_through_fusions(order, bodies, entry=title == ENTRY)
-        scope = _Scope(title, "  ", computation.root, names, nested, Unique())
+        scope = _Scope(title, _INDENT, computation.root, names, nested, Unique())
         for each in order:
             self._print(each, scope, each.name in bodies)
         if computation.results:
@@ -87,41 +96,57 @@ class Listing:
         name = scope.unique(wanted.text)
         spelling[each.name] = "%" + name
         links = self._links(each, scope, has_body) if each.calls or each.after else ""
-        self.lines.append(
-            f"{scope.indent}{'ROOT ' if each.name == scope.root else ''}%{name} = {each.shape}"
-            f" {each.opcode}({inside}){links}{spelled(each.attributes) if each.attributes else ''}"
-        )
+        attributes = links + spelled(each.attributes) if each.attributes else links
+        head = f"%{name} = {each.shape} {each.opcode}"
+        line = f"{head}({inside}){attributes}"
+        if scope.indent != _INDENT:
+            is_repeat = each.name in scope.repeatable and self._earlier.get(name) == line
+            if is_repeat and name not in self._outer:
+                scope.repeats = True
+                return ""
+            self._earlier[name] = line
+        start = scope.indent + "ROOT " if each.name == scope.root else scope.indent
+        position = len(self.lines)
+        self.lines.append(start + line)
         # XLA merges equal constants and keeps the metadata of any one of them.
         origin = origins.steady(each.origin) if each.operands and not wanted.constant else ""
         if has_body:
-            origin = self._print_body(each, f"{scope.title}:{name}", scope) or origin
+            members, repeats = self._print_body(each, f"{scope.title}:{name}", scope)
+            self.lines[position] = f"{start}{head}({IMPLIED if repeats else inside}){attributes} {{"
+            origin = origins.of_fusion(members) or origin
+        if scope.indent == _INDENT:
+            self._outer.add(name)
         if origin:
             self.origins[origins.key(None if scope.title == ENTRY else scope.title, name)] = origin
         return origin
 
-    def _print_body(self, fusion: Instruction, title: str, outer: _Scope) -> str:
-        order, root = self._bodies[fusion.name]
+    def _print_body(self, fusion: Instruction, title: str, outer: _Scope) -> tuple[list[str], bool]:
+        """Returns the members' origins, and whether any member was left out as a repeat."""
+        order, root, implies_operands = self._bodies[fusion.name]
         taken = Unique(outer.spelling[name][1:] for name in fusion.inputs())
-        scope = _Scope(title, "    ", root, self._inner[fusion.name], _nested(order, root), taken)
-        pinned = {root, *[name for each in order for name in each.after]}
-        repeats = Counter(fusion.operands)
-        self.lines[-1] += " {"
-        members = []
+        nested = _nested(order, root, fused=True)
+        scope = _Scope(title, 2 * _INDENT, root, self._inner[fusion.name], nested, taken)
+        pinned = {
+            root,
+            *[name for each in order if each.after for name in (each.name, *each.after)],
+        }
+        counts = Counter(fusion.operands)
         for each in order:
             if each.opcode == "parameter":
                 operand = fusion.operands[int(each.literal)]
                 # A parameter keeps its line if that says anything which the operand does not.
                 if (
-                    not (each.attributes or each.after or each.calls or each.name in pinned)
-                    and repeats[operand] == 1
+                    not (each.attributes or each.calls or each.name in pinned)
+                    and counts[operand] == 1
                     and each.shape[0] != "("
                     and each.shape == syntax.shape_of(operand, self._computation.instructions)
                 ):
                     scope.spelling[each.name] = outer.operand(operand)
-                    continue
-            members.append(self._print(each, scope))
-        self.lines.append("  }")
-        return origins.of_fusion(members)
+        if implies_operands and len(scope.spelling) == len(fusion.operands):
+            scope.repeatable = {name for each in order for name in each.operands} - pinned
+        members = [self._print(each, scope) for each in order if each.name not in scope.spelling]
+        self.lines.append(_INDENT + "}")
+        return members, scope.repeats
 
     def _links(self, each: Instruction, scope: _Scope, has_body: bool) -> str:
         """The attributes that name computations or other instructions."""
@@ -137,8 +162,13 @@ class Listing:
         return text
 
 
-def _nested(order: Sequence[Instruction], root: str, has_results: bool = False) -> set[str]:
-    """The constants, and broadcasts of them, that are written inside their user."""
+def _nested(
+    order: Sequence[Instruction], root: str, *, has_results: bool = False, fused: bool = False
+) -> set[str]:
+    """The constants, and broadcasts of them, that are written inside their user.
+
+    Outside fusions a shared one keeps its line, since there it is a buffer that is shared.
+    """
     nested = {
         each.name
         for each in order
@@ -155,13 +185,15 @@ def _nested(order: Sequence[Instruction], root: str, has_results: bool = False) 
             named.update(each.after)
         if each.opcode == "fusion" or (has_results and each.name == root):
             named.update(each.operands)
-    nested = {name for name in nested - named if uses[name] == 1}
+    fitting = {name for name, count in uses.items() if fused or count == 1} - named
+    nested &= fitting
     return nested | {
         each.name
         for each in order
         if each.attributes == SPLAT
         and each.opcode == "broadcast"
-        and len(each.operands) == 1 == uses[each.name]
+        and len(each.operands) == 1
+        and each.name in fitting
         and each.operands[0] in nested
-        and not (each.after or each.calls or each.name in named or each.shape[0] == "(")
+        and not (each.after or each.calls or each.shape[0] == "(")
     }

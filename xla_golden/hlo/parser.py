@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from xla_golden.hlo import syntax
-from xla_golden.hlo.body import BodyReader, Lines, continued
+from xla_golden.hlo.body import BodyReader, Found, Lines, continued
 from xla_golden.hlo.module import (
     Attributes,
     Computation,
@@ -26,7 +26,8 @@ def parse(text: str) -> Module:
     stripped = enumerate(map(str.strip, syntax.lines_of(text)), 1)
     lines = (pair for pair in stripped if pair[1] and not pair[1].startswith("//"))
     name, attributes = _header(lines)
-    computations: dict[str, Computation] = {}
+    found = Found()
+    computations = found.computations
     entry, in_table, number = None, False, 1
     for number, line in lines:
         in_table = line in _TABLES or (in_table and bool(_TABLE_ROW.match(line)))
@@ -40,7 +41,7 @@ def parse(text: str) -> Module:
         if match[1] and entry:
             raise HloSyntaxError(number, "there is a second ENTRY computation")
         entry = match[2] if match[1] else entry
-        computations[match[2]] = BodyReader(match[2], number, lines, computations).read()
+        computations[match[2]] = BodyReader(match[2], number, lines, found).read()
         if computations[match[2]].results and not match[1]:
             raise HloSyntaxError(number, "only the ENTRY computation has RESULT lines")
     if not entry:

@@ -20,6 +20,8 @@ CALLS_ONE = frozenset(
     )
 )
 CALLS_MANY = frozenset(("branch_computations", "called_computations"))
+IMPLIED = "*"
+"""In the review form, the operands of a fusion whose body tells them."""
 SPLAT = (("dimensions", "{}"),)
 """The attributes of a scalar's broadcast."""
 # Both say where an instruction came from, not what it does.
@@ -59,6 +61,8 @@ def instruction(text: str, line: int, parameters: int) -> tuple[Instruction, boo
     literal, label = "", None
     if opcode == "constant":
         literal = _literal(inside)
+    elif opcode == "fusion" and inside == IMPLIED:
+        operands = (IMPLIED,)
     elif opcode != "parameter":
         operands = _operands(inside)
     elif _NUMBER.fullmatch(inside):
@@ -80,16 +84,19 @@ def result(text: str) -> tuple[str, str, str] | None:
     return (syntax.unquote(match[1]), syntax.shape(match[2]), match[3]) if match else None
 
 
-def nested(operand: str, name: str) -> list[Instruction]:
-    """The instructions that stand in an operand's place; none if it is a name."""
+def nested(operand: str, scope: str) -> list[Instruction]:
+    """The instructions that stand in an operand's place, named by `scope` and their content."""
     match = _NESTED.fullmatch(operand)
     if not match:
         return []
-    constant = Instruction(name, syntax.shape(match[2]), "constant", (), _literal(match[3]))
+    shape, literal = syntax.shape(match[2]), _literal(match[3])
+    name = f"<{scope} {shape} {literal}>".replace("#", "")
+    constant = Instruction(name, shape, "constant", (), literal)
     if not match[1]:
         return [constant]
     shape = syntax.shape(match[1])
-    return [constant, Instruction(name + "s", shape, "broadcast", (name,), "", SPLAT)]
+    outer = f"{name} {shape}".replace("#", "")
+    return [constant, Instruction(outer, shape, "broadcast", (name,), "", SPLAT)]
 
 
 def _literal(text: str) -> str:
