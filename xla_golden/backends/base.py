@@ -1,11 +1,13 @@
 """The interface that the interpreter and every platform offer."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
+from xla_golden.values.finding import Finding
 from xla_golden.values.golden import Precision
-from xla_golden.values.lowered import Arrays, HloText, Lowered
+from xla_golden.values.lowered import Array, Arrays, HloText, Lowered
 
 if TYPE_CHECKING:
     from xla_golden.lowering.trace import Trace
@@ -16,7 +18,7 @@ class Platform:
     """How to start a backend. Holding one imports no compiler: that happens in a worker."""
 
     name: str
-    #: "module:callable". Called without arguments, it gives the `Backend`, or raises
+    #: "module:callable". Called with `arguments`, it gives the `Backend`, or raises
     #: `UsageError` with what to install.
     backend: str
     #: Whether it compiles a fresh trace of the model, and not the golden's stored module.
@@ -25,6 +27,13 @@ class Platform:
     preload: tuple[str, ...] = ()
     #: Environment variables that must be set before those imports.
     environment: Mapping[str, str] = field(default_factory=dict)
+    arguments: tuple[str, ...] = ()
+    #: What to do where a package that it imports is missing.
+    install: str = "Install what it needs."
+    #: False if XLA_FLAGS mean nothing to it; it then has only the default config.
+    takes_flags: bool = True
+    #: Whether only one process at a time can hold its device.
+    exclusive: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,14 @@ class Optimized:
     module: bytes | None = field(default=None, repr=False)
 
 
+class Observed(dict[str, Array]):
+    """Outputs, from a runner that also saw what the run did to its buffers."""
+
+    def __init__(self, outputs: Arrays, faults: tuple[Finding, ...]) -> None:
+        super().__init__(outputs)
+        self.faults = faults
+
+
 class Executable(Protocol):
     def run(self, arrays: Arrays) -> Arrays:
         """The outputs for these inputs and weights, all by name. Leaves `arrays` as they are."""
@@ -75,3 +92,13 @@ class Backend(Protocol):
 
     def compile(self, lowered: Lowered, trace: "Trace | None" = None) -> Executable:
         """`trace` is the source of `lowered`, if the platform traces."""
+
+
+def slug(device_kind: str) -> str:
+    """A device's name as part of a target's: "NVIDIA H200" gives "h200"."""
+    return "-".join(re.findall("[a-z0-9]+", device_kind.lower())).removeprefix("nvidia-")
+
+
+def gpu_precision(compute_capability: int) -> Precision:
+    """From Ampere on, XLA multiplies float32 matrices in TensorFloat-32."""
+    return "tf32" if compute_capability >= 8 else "full"

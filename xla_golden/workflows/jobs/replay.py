@@ -1,6 +1,6 @@
 """Checks a golden's stored module on a platform that does not trace. Needs no TensorFlow."""
 
-from xla_golden.backends.base import Backend
+from xla_golden.backends.base import Backend, Observed
 from xla_golden.errors import MissingGoldenError
 from xla_golden.workflows.events import Events, Note, Skip, Task
 from xla_golden.workflows.jobs import compiled, snapshots
@@ -20,6 +20,8 @@ def check_stored(task: Task, backend: Backend) -> Events:
     yield from compiled.stored_findings(golden, "lowering")
     yield from compiled.stored_findings(golden, "weak-golden")
     yield from snapshots.check_lowered(task, golden.hlo, None)
-    yield from compiled.check_compiled(
+    outputs = yield from compiled.check_compiled(
         task, backend, golden, golden.lowered, golden.hlo, golden.data.arrays
     )
+    if isinstance(outputs, Observed):
+        yield from outputs.faults

@@ -1,0 +1,89 @@
+"""Runs a loaded executable, and watches what becomes of its input buffers."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+from xla_golden.backends.base import Observed
+from xla_golden.backends.pjrt import private
+from xla_golden.values.finding import Finding
+from xla_golden.values.lowered import Array, Arrays
+
+_REMEDY = "The compiler or its runtime mishandles buffers, so recording again will not help."
+
+
+@dataclass(frozen=True)
+class Signature:
+    """The names of what an executable takes and returns."""
+
+    parameters: tuple[str, ...]
+    results: tuple[str, ...]
+    #: The parameter whose buffer a result must take over, by the result's name.
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    #: After the results comes the true size of each of these dynamic results' axes.
+    sized: tuple[tuple[str, int], ...] = ()
+
+
+def run(executable: Any, device: Any, signature: Signature, arrays: Arrays) -> Observed:
+    buffers = {name: _on_device(arrays[name], device) for name in signature.parameters}
+    addresses = {name: buffers[name].unsafe_buffer_pointer() for name in signature.aliases.values()}
+    returned = jax.block_until_ready(private.execute(executable, list(buffers.values())))
+    count = len(signature.results)
+    results = dict(zip(signature.results, returned[:count], strict=True))
+    faults = [
+        *_not_donated(signature, buffers, addresses, results),
+        *_touched(signature, buffers, arrays),
+    ]
+    outputs = {name: np.array(result) for name, result in results.items()}
+    for (name, axis), size in zip(signature.sized, returned[count:], strict=True):
+        length, bound = int(np.asarray(size)), outputs[name].shape[axis]
+        if not 0 <= length <= bound:
+            message = f"output '{name}' has the size {length} on axis {axis}, outside 0 to {bound}"
+            faults.append(Finding("outputs", message, output=name, remedy=_REMEDY))
+        outputs[name] = outputs[name][(*[slice(None)] * axis, slice(length))]
+    return Observed(outputs, tuple(faults))
+
+
+def _on_device(array: Array, device: Any) -> Any:
+    """The CPU client borrows an aligned array, and never donates what it has borrowed."""
+    size, alignment = array.nbytes, 16
+    memory = np.empty(size + alignment + 1, np.uint8)
+    start = (1 - memory.ctypes.data) % alignment
+    unaligned = memory[start : start + size].view(array.dtype).reshape(array.shape)
+    unaligned[...] = array
+    return jax.device_put(unaligned, device).block_until_ready()
+
+
+def _not_donated(
+    signature: Signature,
+    buffers: Mapping[str, Any],
+    addresses: Mapping[str, int],
+    results: Mapping[str, Any],
+) -> Iterator[Finding]:
+    for result, parameter in signature.aliases.items():
+        if not buffers[parameter].is_deleted():
+            fault = "the input is still alive after the run"
+        elif (
+            results[result].size and results[result].unsafe_buffer_pointer() != addresses[parameter]
+        ):
+            fault = "the result is in another buffer"
+        else:
+            continue
+        message = f"the buffer of '{parameter}' was not donated to output '{result}': {fault}"
+        yield Finding("outputs", message, output=result, remedy=_REMEDY)
+
+
+def _touched(signature: Signature, buffers: Mapping[str, Any], arrays: Arrays) -> Iterator[Finding]:
+    for name, buffer in buffers.items():
+        if name in signature.aliases.values():
+            continue
+        if buffer.is_deleted():
+            fault = "took its buffer"
+        elif np.asarray(buffer).tobytes() != arrays[name].tobytes():
+            fault = "changed it"
+        else:
+            continue
+        yield Finding("outputs", f"'{name}' is not donated, but the run {fault}", remedy=_REMEDY)

@@ -1,0 +1,94 @@
+"""Turns a stored HLO module into the StableHLO that every PJRT plugin takes."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+from jax.extend.mlir import hlo_to_stablehlo, ir
+from jax.extend.mlir.dialects import stablehlo
+
+from xla_golden.backends.pjrt import private
+from xla_golden.backends.pjrt.execution import Signature
+from xla_golden.errors import UnsupportedError
+from xla_golden.values.lowered import Lowered
+
+_BOUNDS = re.compile(r"bounds<([^>]*)>")
+
+
+@dataclass(frozen=True)
+class Routed:
+    #: An MLIR module.
+    module: Any
+    signature: Signature
+
+
+def routed(lowered: Lowered) -> Routed:
+    """Raises `UnsupportedError` for a program that StableHLO cannot say."""
+    try:
+        with private.mlir_context(), ir.Location.unknown():
+            module = ir.Module.parse(hlo_to_stablehlo(lowered.module))
+            _drop_copies(module)
+            sized = _pad_dynamic_results(module, lowered.results)
+            module.operation.verify()
+    except (jax.errors.JaxRuntimeError, ir.MLIRError) as error:
+        cause = " ".join(str(error).split())[:300]
+        raise UnsupportedError(f"its HLO cannot be converted to StableHLO: {cause}") from error
+    signature = Signature(lowered.parameters, lowered.results, dict(lowered.aliases), sized)
+    return Routed(module, signature)
+
+
+def _operations(parent: Any) -> Iterator[Any]:
+    for region in parent.regions:
+        for block in region.blocks:
+            for child in list(block.operations):
+                yield from _operations(child.operation)
+                yield child.operation
+
+
+def _drop_copies(module: Any) -> None:
+    """StableHLO has no copy. It changes no value, and XLA inserts the ones that it needs."""
+    for operation in _operations(module.operation):
+        if operation.name == "mhlo.copy":
+            operation.result.replace_all_uses_with(operation.operands[0])
+            operation.erase()
+
+
+def _pad_dynamic_results(module: Any, names: tuple[str, ...]) -> tuple[tuple[str, int], ...]:
+    """JAX reads a dynamic result at its bound, so each true size becomes a further result."""
+    main = ir.SymbolTable(module.operation)["main"]
+    end = list(main.regions[0].blocks[0].operations)[-1]
+    values, sizes, sized = list(end.operands), [], []
+    if len(values) != len(names):
+        raise UnsupportedError("its results are nested tuples, which PJRT does not return")
+    scalar = ir.RankedTensorType.get([], ir.IntegerType.get_signless(32))
+    with ir.InsertionPoint(end):
+        for position, name in enumerate(names):
+            for axis, bound in _dynamic_axes(values[position].type):
+                sizes.append(stablehlo.get_dimension_size(values[position], axis))
+                sized.append((name, axis))
+                whole = ir.DenseElementsAttr.get_splat(
+                    scalar, ir.IntegerAttr.get(scalar.element_type, bound)
+                )
+                values[position] = stablehlo.set_dimension_size(
+                    values[position], stablehlo.constant(whole), axis
+                )
+        if not sized:
+            return ()
+        results = [*values, *sizes]
+        ir.Operation.create("func.return", operands=results)
+    end.erase()
+    inputs = ir.FunctionType(ir.TypeAttr(main.attributes["function_type"]).value).inputs
+    function_type = ir.FunctionType.get(inputs, [result.type for result in results])
+    main.attributes["function_type"] = ir.TypeAttr.get(function_type)
+    if "res_attrs" in main.attributes:
+        kept = list(ir.ArrayAttr(main.attributes["res_attrs"]))
+        main.attributes["res_attrs"] = ir.ArrayAttr.get(kept + [ir.DictAttr.get({})] * len(sizes))
+    return tuple(sized)
+
+
+def _dynamic_axes(tensor_type: Any) -> list[tuple[int, int]]:
+    found = _BOUNDS.search(str(tensor_type))
+    bounds = found[1].split(", ") if found else []
+    return [(axis, int(bound)) for axis, bound in enumerate(bounds) if bound != "?"]
