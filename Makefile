@@ -1,15 +1,23 @@
 # Needs Python 3.11 or later, and a C++ compiler to record or test.
 PYTHON ?= python3
-EXTRAS ?= dev,pjrt
+EXTRAS ?= dev,pjrt,offline
 BIN := .venv/bin
 
-.PHONY: check test lint .venv
+.PHONY: check check-offline test lint .venv
 
 # Recompile the zoo and compare it with the goldens. Options go in ARGS="--tag smoke".
 check: .venv
 	$(BIN)/xla-golden check $(ARGS)
 
-test: lint
+# Compile the tagged part of the zoo for a GPU and a TPU, with neither at hand.
+check-offline: .venv
+ifeq ($(shell uname -sm),Linux x86_64)
+	$(BIN)/xla-golden check --tag accelerator --platform offline-h100 --platform offline-tpu-v5e
+else
+	@echo "NOT CHECKED: GPU and TPU HLO. Their compilers are not built for $(shell uname -sm)."
+endif
+
+test: lint check-offline
 	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: .venv

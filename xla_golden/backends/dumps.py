@@ -7,7 +7,6 @@ from pathlib import Path
 
 from xla_golden.backends import flags
 from xla_golden.backends.base import Optimized
-from xla_golden.errors import UsageError
 from xla_golden.rewrites import canonical, proto
 from xla_golden.values.lowered import HloText
 
@@ -16,18 +15,11 @@ class Dumps:
     """Switches dumping on. XLA reads its flags once, so this must come before XLA's first use."""
 
     def __init__(self) -> None:
-        given = flags.user_flags()
-        if given and not given.startswith("--"):
-            try:
-                given = Path(given).read_text()
-            except OSError as error:
-                raise UsageError(
-                    f"XLA_FLAGS is neither flags, which start with --, nor a file: {error}"
-                ) from error
-        theirs = [f for f in flags.split(given) if f.startswith("--xla_dump_to=")]
+        given = flags.in_force()
+        theirs = [flag for flag in given if flag.startswith("--xla_dump_to=")]
         self._user_folder = Path(theirs[-1].split("=", 1)[1].strip("\"'")) if theirs else None
         self._folder = Path(tempfile.mkdtemp(prefix="dump-"))
-        kept = [flag for flag in flags.split(given) if flag not in theirs]
+        kept = [flag for flag in given if flag not in theirs]
         ours = [f"--xla_dump_to='{self._folder}'", "--xla_dump_hlo_as_text"]
         ours += ["--xla_dump_hlo_as_proto", "--xla_dump_hlo_module_re=.*"]
         ours += ["--xla_dump_compress_protos=false", "--xla_dump_include_timestamp=false"]

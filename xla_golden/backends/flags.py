@@ -2,6 +2,10 @@
 
 import os
 import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from xla_golden.errors import UsageError
 
 #: Flags that say where to find or put things, or what to log.
 _HARMLESS = re.compile(
@@ -12,6 +16,24 @@ _HARMLESS = re.compile(
 
 def user_flags() -> str:
     return os.environ.get("XLA_FLAGS", "").strip()
+
+
+def in_force(config: Sequence[str] = ()) -> list[str]:
+    """A config's flags, then the user's, so that the user's win. Reads a file of flags."""
+    given = user_flags()
+    if given and not given.startswith("--"):
+        try:
+            given = Path(given).read_text()
+        except (OSError, ValueError) as error:
+            raise UsageError(
+                f"XLA_FLAGS is neither flags, which start with --, nor a file: {error}"
+            ) from error
+    if stray := [word for word in split(given) if not word.startswith("--")]:
+        raise UsageError(
+            f"XLA_FLAGS has '{stray[0]}', and XLA would ignore it and all that follows. "
+            "Write each flag as --name=value."
+        )
+    return [*config, *split(given)]
 
 
 def split(flags: str) -> list[str]:

@@ -1,60 +1,83 @@
-"""The platforms by name."""
+"""The platforms by name: built in, from the settings, and from other packages."""
 
+import functools
+import importlib.metadata
 import pkgutil
+import re
 from dataclasses import replace
 
 from xla_golden.backends.base import Backend, Platform
+from xla_golden.backends.cards import CARDS
 from xla_golden.errors import UsageError, suggestion
+from xla_golden.values.settings import NAME, OfflineDevice, Settings
+
+#: Each entry is a `Platform` of the entry's own name.
+ENTRY_POINTS = "xla_golden.platforms"
 
 _TENSORFLOW = {
     "TF_CPP_MIN_LOG_LEVEL": "1",
     # The same on every machine, so that results are; more than one, so that loops are split.
     "TF_NUM_INTRAOP_THREADS": "2",
     "TF_NUM_INTEROP_THREADS": "1",
+    "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # workers share a card
+    "JAX_PLATFORMS": "cpu",
 }
+#: JAX's own choice would load libtpu, which asks the network for a TPU. A backend picks anew.
+_JAX = {"JAX_PLATFORMS": "cpu", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+_PJRT = "xla_golden.backends.pjrt"
+
 CPU = Platform(
     "cpu",
     "xla_golden.backends.tensorflow:cpu",
     traces=True,
     preload=("xla_golden.backends.tensorflow",),
     environment=_TENSORFLOW,
+    install="Run: pip install 'tensorflow>=2.19,<2.23'",
 )
-INTERPRETER = Platform(
-    "interpreter",
-    "xla_golden.backends.interpreter.backend:Interpreter",
-    preload=CPU.preload,
-    environment=_TENSORFLOW,
+INTERPRETER = replace(
+    CPU,
+    name="interpreter",
+    backend="xla_golden.backends.interpreter.backend:Interpreter",
+    traces=False,
+    takes_flags=False,
 )
-
-#: JAX's own choice would load libtpu, which asks the network for a TPU. A backend picks anew.
-_JAX = {"JAX_PLATFORMS": "cpu", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 PJRT_CPU = Platform(
     "pjrt-cpu",
-    "xla_golden.backends.pjrt.backend:cpu",
-    preload=("xla_golden.backends.pjrt.backend",),
+    f"{_PJRT}.backend:cpu",
+    preload=(f"{_PJRT}.backend",),
     environment=_JAX,
     install="Run: pip install 'xla-golden[pjrt]'",
 )
 _BUILT_IN = (
     CPU,
+    replace(CPU, name="gpu", backend="xla_golden.backends.tensorflow:gpu"),
     INTERPRETER,
     PJRT_CPU,
-    replace(PJRT_CPU, name="pjrt-gpu", backend="xla_golden.backends.pjrt.backend:gpu"),
-    replace(
-        PJRT_CPU, name="pjrt-tpu", backend="xla_golden.backends.pjrt.backend:tpu", exclusive=True
-    ),
+    replace(PJRT_CPU, name="pjrt-gpu", backend=f"{_PJRT}.backend:gpu"),
+    replace(PJRT_CPU, name="pjrt-tpu", backend=f"{_PJRT}.backend:tpu", exclusive=True),
+    replace(PJRT_CPU, name="aot-cpu", backend=f"{_PJRT}.aot:AheadOfTime"),
 )
+_OFFLINE = {"h100": OfflineDevice("gpu", "h100"), "tpu-v5e": OfflineDevice("tpu", "v5e:2x2")}
 
 
-def platforms() -> dict[str, Platform]:
-    return {platform.name: platform for platform in _BUILT_IN}
+def names(settings: Settings | None = None) -> list[str]:
+    """Loads no other package, so a broken one troubles only those who ask for it."""
+    return list(dict.fromkeys([*_own(settings), *_entry_points()]))
 
 
-def platform_named(name: str) -> Platform:
-    known = platforms()
-    if name not in known:
-        raise UsageError(f"There is no platform '{name}'. {suggestion(name, known)}")
-    return known[name]
+def platform_named(name: str, settings: Settings | None = None) -> Platform:
+    own, added = _own(settings), _entry_points()
+    if name in own and name in added:
+        raise UsageError(
+            f"The platform '{name}' is xla-golden's own, and {added[name].value} claims that name "
+            "too. Rename its entry point, or uninstall it."
+        )
+    if name in added:
+        return _loaded(added[name])
+    if name not in own:
+        raise UsageError(f"There is no platform '{name}'. {suggestion(name, names(settings))}")
+    found = own[name]
+    return found if isinstance(found, Platform) else _offline(name, found, settings)
 
 
 def start(platform: Platform) -> Backend:
@@ -66,3 +89,55 @@ def start(platform: Platform) -> Backend:
             f"Platform '{platform.name}' is not available: {error}. {platform.install}"
         ) from error
     return backend
+
+
+def _own(settings: Settings | None) -> dict[str, Platform | OfflineDevice]:
+    devices = {**_OFFLINE, **(settings.offline if settings else {})}
+    return {
+        **{platform.name: platform for platform in _BUILT_IN},
+        **{f"offline-{name}": device for name, device in devices.items()},
+    }
+
+
+def _offline(name: str, device: OfflineDevice, settings: Settings | None) -> Platform:
+    description = device.description
+    if device.kind == "gpu" and description in CARDS:
+        description = CARDS[description].target_config()
+    elif device.kind == "gpu":
+        assert settings is not None
+        try:
+            description = (settings.root / description).read_text(errors="replace")
+        except OSError as error:
+            raise UsageError(
+                f"Platform '{name}': '{description}' is neither a known card nor a file with a "
+                f"target config. {suggestion(description, CARDS)}"
+            ) from error
+    return replace(
+        PJRT_CPU,
+        name=name,
+        backend=f"{_PJRT}.offline:{device.kind}",
+        arguments=(name, description),
+        install="Run: pip install 'xla-golden[offline]'",
+    )
+
+
+@functools.cache
+def _entry_points() -> dict[str, importlib.metadata.EntryPoint]:
+    return {entry.name: entry for entry in importlib.metadata.entry_points(group=ENTRY_POINTS)}
+
+
+def _loaded(entry: importlib.metadata.EntryPoint) -> Platform:
+    try:
+        platform = entry.load()
+    except Exception as error:
+        raise UsageError(
+            f"Platform '{entry.name}' is not available: {entry.value} raised "
+            f"{type(error).__name__}: {error}. Repair or uninstall its package."
+        ) from error
+    named_well = re.fullmatch(NAME, entry.name)
+    if not isinstance(platform, Platform) or platform.name != entry.name or not named_well:
+        raise UsageError(
+            f"The entry point {entry.value} must be an xla_golden.backends.base.Platform with "
+            f"the entry's name, '{entry.name}', made of letters, digits, - and _."
+        )
+    return platform

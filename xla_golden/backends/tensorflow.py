@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from xla_golden.backends.base import Optimized, Target
+from xla_golden.backends.base import Optimized, Target, gpu_precision, slug
 from xla_golden.backends.dumps import Dumps
 from xla_golden.errors import CompileError, UsageError
 from xla_golden.lowering import lower, messages
@@ -15,6 +15,24 @@ from xla_golden.values import versions
 from xla_golden.values.lowered import Arrays, HloText, Lowered
 
 COMPILER = f"tensorflow {tf.__version__}"
+
+
+_GPU = CPU.replace("CPU:0", "GPU:0")
+
+
+def gpu() -> "TensorFlowBackend":
+    dumps = Dumps()  # before anything can start XLA
+    if not (cards := tf.config.list_physical_devices("GPU")):
+        raise UsageError(
+            "Platform 'gpu' is not available: TensorFlow finds no GPU. It needs an NVIDIA GPU, "
+            "its driver and: pip install 'tensorflow[and-cuda]'"
+        )
+    details = tf.config.experimental.get_device_details(cards[0])
+    precision = gpu_precision(details.get("compute_capability", (0, 0))[0])
+    if not tf.config.experimental.tensor_float_32_execution_enabled():
+        precision = "full"
+    name = f"gpu-{slug(details.get('device_name', 'unknown'))}"
+    return TensorFlowBackend(_GPU, Target(name, COMPILER, precision), dumps)
 
 
 def cpu() -> "TensorFlowBackend":
@@ -39,7 +57,12 @@ class TensorFlowBackend:
 
     def self_test(self) -> None:
         with tf.device(self.device):
-            tf.function(tf.identity, jit_compile=True, autograph=False)(tf.constant(1.0))
+            double = tf.function(lambda x: x + x, jit_compile=True, autograph=False)
+            place = double(tf.ones([4])).device
+        if place != self.device:  # TensorFlow moves what it cannot place, and says nothing
+            raise UsageError(f"TensorFlow was asked for {self.device}, and computed on {place}.")
+        if self.dumps:
+            self.dumps.clear()
 
     def compile(self, lowered: Lowered, trace: Trace | None = None) -> "_Executable":
         """TensorFlow compiles in the first call, so the work is left to `run`."""

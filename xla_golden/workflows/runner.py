@@ -3,12 +3,13 @@
 import contextlib
 import shlex
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from xla_golden.backends import flags, registry
+from xla_golden.backends import flags, passes, registry
 from xla_golden.backends.base import Platform, Target
-from xla_golden.errors import UsageError
+from xla_golden.errors import UsageError, suggestion
 from xla_golden.store.folder import Folder
 from xla_golden.values.case import Listing
 from xla_golden.values.finding import Finding
@@ -41,6 +42,7 @@ class Runner:
         self._pools: dict[object, Pool] = {}
         self._stack = contextlib.ExitStack()
         self._lock = threading.Lock()
+        self._device = threading.Lock()
 
     def __enter__(self) -> "Runner":
         return self
@@ -70,7 +72,8 @@ class Runner:
 
     def set_up(self, platform: Platform, config: Config) -> Setup:
         environment = _environment(config)
-        outcome = self.pool(platform).run_once(Job(f"{_ENTRY}:probe", (platform,), environment))
+        with self._turn(platform):
+            outcome = self.pool(platform).run_once(Job(f"{_ENTRY}:probe", (platform,), environment))
         if outcome.death:
             given = environment["XLA_FLAGS"]
             advice = f" Check the flags: {given}" if given else ""
@@ -80,6 +83,17 @@ class Runner:
             )
         return Setup(platform, config, outcome.events[0])
 
+    def passes(self, platform: Platform, given: Sequence[str]) -> set[str]:
+        """The passes that the platform's compiler runs under these flags."""
+        pool = self.pool(platform)
+        with pool.scratch() as folder, self._turn(platform):
+            environment = {"XLA_FLAGS": passes.listing_flags(given, folder)}
+            if death := pool.run_once(Job(f"{_ENTRY}:probe", (platform,), environment)).death:
+                raise UsageError(
+                    f"Cannot list the passes of '{platform.name}': {death.message}.\n{death.detail}"
+                )
+            return passes.listed_in(folder)
+
     def require_interpreter(self) -> None:
         """Builds its binding if need be, or says what to install."""
         job = Job(f"{_ENTRY}:probe", (registry.INTERPRETER,), {"XLA_FLAGS": ""})
@@ -88,7 +102,8 @@ class Runner:
 
     def cases(self, traced: bool = True) -> list[Listing]:
         if traced:
-            return selection.listed_in_models(self.settings, self.pool())
+            listings = selection.listed_in_models(self.settings, self.pool())
+            return [_refuse_unknown_names(listing, self.settings) for listing in listings]
         return selection.listed_in_goldens(self.settings)
 
     def record(self, listing: Listing) -> Recorded:
@@ -114,10 +129,14 @@ class Runner:
                 return [Finding(kind, listing.error, detail=listing.traceback)]
             arguments = (task, setup.platform, self.settings, listing)
             job = Job(f"{_ENTRY}:check", arguments, _environment(setup.config))
-            return _events(self.pool(setup.platform).run(job))
+            with self._turn(setup.platform):
+                return _events(self.pool(setup.platform).run(job))
 
         task = self._task(listing, setup, update)
         return results.checked(task, setup.platform.name, setup.target, run, recorded)
+
+    def _turn(self, platform: Platform) -> contextlib.AbstractContextManager[object]:
+        return self._device if platform.exclusive else contextlib.nullcontext()
 
     def _task(self, listing: Listing, setup: Setup | None = None, update: bool = False) -> Task:
         command = ["xla-golden", "record", listing.id]
@@ -140,13 +159,27 @@ class Runner:
             record_command=shlex.join(command),
             config=config.name,
             snapshot_required=self.settings.requires(target, listing.declarations.tags),
+            keeps_snapshot=config.name in self.settings.snapshot_configs,
             update=update,
             flags=tuple(flags.affecting_code(_environment(config)["XLA_FLAGS"])),
         )
 
 
 def _environment(config: Config) -> dict[str, str]:
-    return {"XLA_FLAGS": " ".join(filter(None, (*config.flags, flags.user_flags())))}
+    return {"XLA_FLAGS": " ".join(flags.in_force(config.flags))}
+
+
+def _refuse_unknown_names(listing: Listing, settings: Settings) -> Listing:
+    """A misspelled limit would never apply, so the fault could never be seen to be fixed."""
+    for known in listing.declarations.known:
+        for noun, named, choices in (
+            ("platform", known.platforms, registry.names(settings)),
+            ("config", known.configs, settings.all_configs),
+        ):
+            if (stray := next((name for name in named if name not in choices), None)) is not None:
+                error = f"its xg.Known names the {noun} '{stray}', and there is none. "
+                return replace(listing, error=listing.error or error + suggestion(stray, choices))
+    return listing
 
 
 def _events(outcome: Outcome) -> list[Any]:
