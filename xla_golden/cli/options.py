@@ -27,6 +27,10 @@ Jobs = Annotated[
 Timeout = Annotated[
     float | None, typer.Option("--timeout", min=0.01, help="Seconds for each stage of a case.")
 ]
+Shard = Annotated[
+    str | None,
+    typer.Option("--shard", metavar="I/N", help="Only the I-th of N parts of the cases."),
+]
 Json = Annotated[Path | None, typer.Option("--json", help="Write JSON to this file.")]
 Junit = Annotated[Path | None, typer.Option("--junit", help="Write JUnit XML to this file.")]
 Traceback = Annotated[

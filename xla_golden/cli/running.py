@@ -12,6 +12,7 @@ from xla_golden.errors import UsageError
 from xla_golden.reports import json_report, junit, terminal, text
 from xla_golden.values.result import Result
 from xla_golden.workflows import suite
+from xla_golden.workflows.shards import Shard, Split
 
 
 class HloMode(enum.StrEnum):
@@ -27,6 +28,7 @@ def record(
     config: options.Configs = None,
     jobs: options.Jobs = None,
     timeout: options.Timeout = None,
+    shard: options.Shard = None,
     prune: Annotated[bool, typer.Option("--prune", help="Remove goldens without a case.")] = False,
     json_file: options.Json = None,
     junit_file: options.Junit = None,
@@ -35,13 +37,14 @@ def record(
     """Write or refresh goldens and HLO snapshots, then report what a check would."""
     settings = options.settings_with(timeout=timeout)
     selection = options.selection_of(cases, tag)
-    request = suite.Request(selection, tuple(platform or ()), tuple(config or ()), jobs)
+    part = None if shard is None else Shard.parse(shard)
+    request = suite.Request(selection, tuple(platform or ()), tuple(config or ()), jobs, part)
     output.clear(json_file, junit_file)
     with output.progress_bar() as progress:
-        results = suite.record(settings, request, progress, prune)
-    output.show(terminal.render(results, traceback))
-    output.show(text.file_summary(results))
-    finish(results, json_file, junit_file)
+        run = suite.record(settings, request, progress, prune)
+    output.show(terminal.render(run.results, traceback))
+    output.show(text.file_summary(run.results))
+    finish(run.results, json_file, junit_file, run.split)
 
 
 def check(
@@ -51,6 +54,7 @@ def check(
     config: options.Configs = None,
     jobs: options.Jobs = None,
     timeout: options.Timeout = None,
+    shard: options.Shard = None,
     hlo: Annotated[
         HloMode | None, typer.Option(help="Whether an HLO change fails, warns or is ignored.")
     ] = None,
@@ -61,19 +65,28 @@ def check(
     """Recompile, and compare outputs and HLO with the goldens. Changes no golden."""
     settings = options.settings_with(timeout=timeout, hlo=hlo and hlo.value)
     selection = options.selection_of(cases, tag)
-    request = suite.Request(selection, tuple(platform or ()), tuple(config or ()), jobs)
+    part = None if shard is None else Shard.parse(shard)
+    request = suite.Request(selection, tuple(platform or ()), tuple(config or ()), jobs, part)
     output.clear(json_file, junit_file)
     with output.progress_bar() as progress:
-        results = suite.check(settings, request, progress)
-    output.show(terminal.render(results, traceback))
-    finish(results, json_file, junit_file)
+        run = suite.check(settings, request, progress)
+    output.show(terminal.render(run.results, traceback))
+    finish(run.results, json_file, junit_file, run.split)
 
 
-def finish(results: Sequence[Result], json_file: Path | None, junit_file: Path | None) -> None:
+def finish(
+    results: Sequence[Result],
+    json_file: Path | None,
+    junit_file: Path | None,
+    split: Split | None = None,
+) -> None:
     if json_file:
-        output.write(json_file, json_report.render(results))
+        output.write(json_file, json_report.render(results, split))
     if junit_file:
         output.write(junit_file, junit.render(results))
+    if split and not results:  # more shards than cases
+        output.show(f"Shard {split.index}/{split.count} had nothing to check.")
+        raise typer.Exit(0)
     if (status := suite.exit_status(results)) == 2:
         raise UsageError("Every case was skipped, so nothing was checked. The reasons are above.")
     raise typer.Exit(status)

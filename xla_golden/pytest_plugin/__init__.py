@@ -20,11 +20,26 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         choices=("strict", "warn", "off"),
         help="Whether an HLO change fails, warns or is ignored.",
     )
+    group.addoption(
+        "--xla-platform",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="Check the cases on this platform. Repeatable. By default, as in the settings.",
+    )
+    group.addoption(
+        "--xla-config",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="Check the cases under these named compiler settings. Repeatable.",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "xla_golden: a case of xla-golden's models folder")
-    if any(map(_has_settings, (config.rootpath, config.invocation_params.dir))):
+    asked = config.getoption("xla_platform") or config.getoption("xla_config")
+    if asked or any(map(_has_settings, (config.rootpath, config.invocation_params.dir))):
         from xla_golden.pytest_plugin.cases import register
 
         register(config)
@@ -59,6 +74,9 @@ def pytest_testnodedown(node: Any) -> None:
 @pytest.fixture
 def xla_snapshot(request: pytest.FixtureRequest) -> "SnapshotAssertion":
     """`assert xg.Program(model, [x]) == xla_snapshot`. Seeds the global random generators."""
+    for option, only in (("xla_platform", "cpu"), ("xla_config", "default")):
+        if only not in (request.config.getoption(option) or [only]):
+            pytest.skip("xla_snapshot runs only on platform 'cpu' under the default config")
     from xla_golden.lowering.trace import seed_globals
     from xla_golden.pytest_plugin import extension
 

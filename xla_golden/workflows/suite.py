@@ -7,16 +7,16 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeVar
 
-from xla_golden.backends import registry
-from xla_golden.errors import UsageError, suggestion
+from xla_golden.errors import UsageError
 from xla_golden.store.folder import LOWERED, Folder
 from xla_golden.values.case import Listing
 from xla_golden.values.finding import Finding
 from xla_golden.values.result import Result
-from xla_golden.values.settings import Config, Settings
-from xla_golden.workflows import selection
+from xla_golden.values.settings import Settings
+from xla_golden.workflows import selection, setups
 from xla_golden.workflows.runner import Runner, Setup
 from xla_golden.workflows.selection import Selection
+from xla_golden.workflows.shards import Run, Shard, Split
 
 T = TypeVar("T")
 
@@ -28,6 +28,7 @@ class Request:
     platforms: tuple[str, ...] = ()
     configs: tuple[str, ...] = ()
     jobs: int | None = None
+    shard: Shard | None = None
 
 
 class Progress(Protocol):
@@ -38,7 +39,7 @@ def no_progress(doing: str, done: int, total: int) -> None:
     pass
 
 
-def check(settings: Settings, request: Request, progress: Progress = no_progress) -> list[Result]:
+def check(settings: Settings, request: Request, progress: Progress = no_progress) -> Run:
     with Runner(settings) as runner:
         plan = _plan(runner, request, progress)
         work = [
@@ -47,12 +48,12 @@ def check(settings: Settings, request: Request, progress: Progress = no_progress
             for setup in plan.setups_of(listing)
         ]
         checked = in_parallel(runner, work, request.jobs, "Checking", progress)
-    return _ordered([*checked, *(_unused(plan, case_id) for case_id in plan.unused)])
+    return _run(plan, [*checked, *(_unused(plan, case_id) for case_id in plan.unused)])
 
 
 def record(
     settings: Settings, request: Request, progress: Progress = no_progress, prune: bool = False
-) -> list[Result]:
+) -> Run:
     """Goldens are recorded if a platform traces; the others add only their own snapshots."""
     with Runner(settings) as runner:
         plan = _plan(runner, request, progress, prune)
@@ -71,15 +72,15 @@ def record(
             files = Folder(settings.goldens / case_id).remove(settings.goldens)
             result = replace(result, findings=(), files=files, reason="pruned: it had no case")
         recorded.append(result)
-    return _ordered(recorded)
+    return _run(plan, recorded)
 
 
-def record_case(runner: Runner, listing: Listing, setups: Sequence[Setup]) -> list[Result]:
+def record_case(runner: Runner, listing: Listing, chosen: Sequence[Setup]) -> list[Result]:
     started = time.monotonic()
-    traces = any(setup.platform.traces for setup in setups) and not listing.error
+    traces = any(setup.platform.traces for setup in chosen) and not listing.error
     recorded = runner.record(listing) if traces else None
     seconds = time.monotonic() - started
-    first, *others = (runner.check(listing, setup, True, recorded) for setup in setups)
+    first, *others = (runner.check(listing, setup, True, recorded) for setup in chosen)
     if recorded:
         first = replace(
             first, files={**recorded.files, **first.files}, seconds=first.seconds + seconds
@@ -89,18 +90,7 @@ def record_case(runner: Runner, listing: Listing, setups: Sequence[Setup]) -> li
 
 def setups_for(runner: Runner, request: Request) -> list[Setup]:
     """Raises `UsageError` unless every platform and config that was asked for works here."""
-    settings = runner.settings
-    platforms = [
-        registry.platform_named(n) for n in dict.fromkeys(request.platforms or settings.platforms)
-    ]
-    known = {"default": Config(), **settings.configs}
-    for name in request.configs:
-        if name not in known:
-            raise UsageError(f"There is no config '{name}'. {suggestion(name, known)}")
-    configs = [known[name] for name in dict.fromkeys(request.configs or ["default"])]
-    for platform in platforms:
-        runner.pool(platform)  # so that their imports overlap
-    return [runner.set_up(platform, config) for platform in platforms for config in configs]
+    return setups.started(runner, setups.pairs(runner.settings, request.platforms, request.configs))
 
 
 def in_parallel(
@@ -131,6 +121,7 @@ class _Plan:
     setups: list[Setup]
     cases: list[Listing]
     unused: list[str]
+    split: Split | None = None
 
     def setups_of(self, listing: Listing) -> list[Setup]:
         return self.setups[:1] if listing.error else self.setups
@@ -139,11 +130,11 @@ class _Plan:
 def _plan(runner: Runner, request: Request, progress: Progress, prune: bool = False) -> _Plan:
     settings = runner.settings
     progress("Starting", 0, 0)
-    names = request.platforms or settings.platforms
-    traced = prune or any(registry.platform_named(name).traces for name in names)
+    pairs = setups.pairs(settings, request.platforms, request.configs)
+    traced = prune or any(platform.traces for platform, _ in pairs)
     if traced:
         selection.require_models(settings)
-    setups = setups_for(runner, request)
+    started = setups.started(runner, pairs)
     listings = runner.cases(traced)
     if prune and (broken := [each for each in listings if each.error]):
         raise UsageError(f"--prune cannot tell which goldens are unused: {broken[0].error}")
@@ -157,7 +148,20 @@ def _plan(runner: Runner, request: Request, progress: Progress, prune: bool = Fa
         )
     orphans_only = prune and unused and not any(request.selection.matches(e.id) for e in listings)
     cases = [] if orphans_only else request.selection.apply(listings)
-    return _Plan(setups, _longest_first(settings, cases), unused)
+    plan = _Plan(started, _longest_first(settings, cases), unused)
+    return _part_of(plan, request.shard) if request.shard else plan
+
+
+def _part_of(plan: _Plan, shard: Shard) -> _Plan:
+    everything = sorted({*(listing.id for listing in plan.cases), *plan.unused})
+    own = set(shard.part_of(everything))
+    columns = tuple((setup.platform.name, setup.config.name) for setup in plan.setups)
+    return _Plan(
+        plan.setups,
+        [listing for listing in plan.cases if listing.id in own],
+        [case_id for case_id in plan.unused if case_id in own],
+        Split(shard.index, shard.count, tuple(everything), columns),
+    )
 
 
 def _longest_first(settings: Settings, listings: Iterable[Listing]) -> list[Listing]:
@@ -177,8 +181,8 @@ def _unused(plan: _Plan, case_id: str) -> Result:
     return Result(case_id, platform, config, "skip", (finding,), "the golden has no case")
 
 
-def _ordered(results: list[Result]) -> list[Result]:
-    return sorted(results, key=lambda result: result.case)
+def _run(plan: _Plan, results: list[Result]) -> Run:
+    return Run(sorted(results, key=lambda result: result.case), plan.split)
 
 
 def exit_status(results: Sequence[Result]) -> int:
