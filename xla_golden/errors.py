@@ -30,6 +30,10 @@ class NoReferenceError(CaseError):
     kind = "no-reference"
 
 
+class WorkLimitError(NoReferenceError):
+    """A loop went on for far longer than in the unchanged program."""
+
+
 class MissingGoldenError(CaseError):
     """The case has no golden."""
 

@@ -45,6 +45,16 @@ def times_over(got: Array, expected: Array, limit: Array) -> Array:
         return np.where((gap == 0) | np.isposinf(limit), 0.0, gap / limit)
 
 
+def budget_used(got: Arrays, expected: Arrays, limits: Arrays) -> float:
+    """The worst element's distance as a share of its limit, over outputs of the right shape."""
+    shares = (
+        float(times_over(got[name], values, limits[name]).max(initial=0))
+        for name, values in expected.items()
+        if name in got and (got[name].dtype, got[name].shape) == (values.dtype, values.shape)
+    )
+    return max(shares, default=0.0)
+
+
 def magnitude(array: Array) -> Array:
     """Absolute values as float64, with zero for NaN and infinity."""
     with np.errstate(all="ignore"):

@@ -59,14 +59,14 @@ class _Noise:
     def __call__(self, editor: Editor, instruction: Instruction) -> Instruction:
         opcode = instruction.opcode
         operands = editor.operands(instruction)
-        computes = opcode in _READ_SUBNORMALS | _ROUNDING | rounding.MATMULS | {"fft"}
-        if self._has_subnormals and computes:
+        if editor.original.id not in self._steps:
+            # Its caller answers for it: the evaluator takes no custom call in a reducer.
+            return editor.copy(instruction)
+        if self._has_subnormals and self._computes(instruction):
             operands = [
                 nudge(editor, each, Rule.FLUSH) if proto.is_inexact(each.shape) else each
                 for each in operands
             ]
-        if editor.original.id not in self._steps:
-            return editor.copy(instruction, operands)  # its caller answers for its rounding
         if opcode in rounding.COMBINERS:
             return self._combiner(editor, instruction, operands)
         if not proto.is_inexact(instruction.shape) or not operands:
@@ -84,6 +84,13 @@ class _Noise:
                 return value
             return nudge(editor, value, Rule.CONVERT, operands)
         return _elementwise(editor, value, operands)
+
+    def _computes(self, instruction: Instruction) -> bool:
+        if instruction.opcode in rounding.COMBINERS:
+            called = instruction.called_computation_ids
+            assigns = self._float_opcodes[called[-1]] <= {"parameter"}
+            return not (instruction.opcode == "scatter" and assigns)
+        return instruction.opcode in _READ_SUBNORMALS | _ROUNDING | rounding.MATMULS | {"fft"}
 
     def _combiner(
         self, editor: Editor, instruction: Instruction, operands: list[Instruction]

@@ -24,3 +24,5 @@ class Result:
     seconds: float = 0.0
     #: What `record` did to each of the case's files.
     files: Mapping[str, FileChange] = field(default_factory=dict)
+    #: The worst element's error as a share of its budget, where that is a finite number.
+    budget_used: float | None = None

@@ -43,6 +43,11 @@ class Examined:
 
 
 @dataclass(frozen=True)
+class BudgetUsed:
+    share: float
+
+
+@dataclass(frozen=True)
 class SnapshotMatched:
     pass
 
@@ -72,5 +77,5 @@ class Keep:
     name: str
 
 
-Event = Stage | Finding | Examined | SnapshotMatched | Note | Skip | Write | Keep
+Event = Stage | Finding | Examined | BudgetUsed | SnapshotMatched | Note | Skip | Write | Keep
 Events = Iterator[Event]

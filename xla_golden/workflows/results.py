@@ -13,7 +13,16 @@ from xla_golden.values.finding import Finding
 from xla_golden.values.golden import Refusal
 from xla_golden.values.result import FileChange, Result
 from xla_golden.values.verdict import Circumstances, judge
-from xla_golden.workflows.events import Examined, Keep, Note, Skip, SnapshotMatched, Task, Write
+from xla_golden.workflows.events import (
+    BudgetUsed,
+    Examined,
+    Keep,
+    Note,
+    Skip,
+    SnapshotMatched,
+    Task,
+    Write,
+)
 
 _STOPS = {"bad-case", "compile-error", "crash", "no-reference", "timeout"}
 _SEED_IT = "Seed every random generator that the case makes, and use no clock or process id."
@@ -80,7 +89,10 @@ def _result_of(task: Task, platform: str, target: Target, events: Sequence[Any])
     status, findings = judge(_findings_in(events), task.declarations, where)
     reason = (skips[0] if skips else _NOTHING_COMPARED) if status == "skip" else ""
     notes = tuple(dict.fromkeys(event.text for event in events if isinstance(event, Note)))
-    return Result(task.case, platform, task.config, status, findings, reason, notes)
+    used = next((event.share for event in events if isinstance(event, BudgetUsed)), None)
+    return Result(
+        task.case, platform, task.config, status, findings, reason, notes, budget_used=used
+    )
 
 
 def _findings_in(events: Iterable[Any]) -> list[Finding]:

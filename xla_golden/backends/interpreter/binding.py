@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from xla_golden.backends.interpreter.build import ensure_built
-from xla_golden.errors import NoReferenceError, UsageError
+from xla_golden.errors import NoReferenceError, UsageError, WorkLimitError
 from xla_golden.lowering import messages
 from xla_golden.numerics import dtypes
 from xla_golden.rewrites import proto
@@ -117,7 +117,8 @@ def _reply(handle: int) -> Iterator[int]:
     try:
         if error := library().xg_error(handle):
             cause = messages.summary(RuntimeError(error.decode(errors="replace")))
-            raise NoReferenceError(f"XLA's interpreter cannot evaluate it: {cause}")
+            kind = WorkLimitError if "past the work limit" in cause else NoReferenceError
+            raise kind(f"XLA's interpreter cannot evaluate it: {cause}")
         yield handle
     finally:
         library().xg_free(handle)

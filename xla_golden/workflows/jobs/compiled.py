@@ -1,6 +1,7 @@
 """Compiles and runs a program on a backend, and holds the result against the golden."""
 
 import contextlib
+import math
 import shlex
 from collections.abc import Generator
 from dataclasses import replace
@@ -13,7 +14,7 @@ from xla_golden.numerics import compare
 from xla_golden.values.finding import Finding
 from xla_golden.values.golden import Golden
 from xla_golden.values.lowered import Arrays, Lowered
-from xla_golden.workflows.events import Event, Events, Examined, Note, Task
+from xla_golden.workflows.events import BudgetUsed, Event, Events, Examined, Note, Task
 from xla_golden.workflows.jobs import snapshots
 from xla_golden.workflows.pool.protocol import Stage
 
@@ -97,6 +98,8 @@ def _output_findings(
         else "The program is the recorded one, so recording again will not help: the compiler "
         f"is at fault. To see the golden, run: xla-golden show {shlex.quote(task.case)}"
     )
+    if math.isfinite(share := compare.budget_used(outputs, golden.outputs, limits)):
+        yield BudgetUsed(share)
     for found in compare.mismatches(outputs, golden.outputs, limits, tuple(signed)):
         message = f"output '{found.output}' {found.message}"
         yield Finding("outputs", message, output=found.output, remedy=remedy)

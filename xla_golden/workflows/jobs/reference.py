@@ -9,7 +9,7 @@ import numpy as np
 from xla_golden.backends.interpreter import binding
 from xla_golden.backends.interpreter.backend import Interpreted, Interpreter
 from xla_golden.backends.interpreter.binding import Noise
-from xla_golden.errors import NoReferenceError
+from xla_golden.errors import NoReferenceError, WorkLimitError
 from xla_golden.numerics import budget, dtypes, weakness
 from xla_golden.rewrites import dataflow, noise, proto, rounding, widen
 from xla_golden.rewrites.rounding import Rule
@@ -77,9 +77,7 @@ class _Runner:
         try:
             changed = replace(self.program, module=module)
             return changed.measure(arrays or self.arrays, how, work_limit(self.work))[0]
-        except NoReferenceError as error:
-            if "work limit" not in str(error):
-                raise
+        except WorkLimitError:
             return None
 
 

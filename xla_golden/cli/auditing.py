@@ -1,0 +1,42 @@
+"""`audit`."""
+
+from typing import Annotated
+
+import typer
+
+from xla_golden.cli import options, output
+from xla_golden.errors import UsageError
+from xla_golden.reports import audit as audit_report
+from xla_golden.workflows import audit as auditing
+from xla_golden.workflows import suite
+
+
+def audit(
+    cases: options.Cases = None,
+    tag: options.Tags = None,
+    platform: options.Platforms = None,
+    config: options.Configs = None,
+    jobs: options.Jobs = None,
+    timeout: options.Timeout = None,
+    faults: Annotated[int, typer.Option(min=1, help="Faults to plant in each case.")] = 18,
+    seed: Annotated[int, typer.Option(help="Chooses which faults.")] = 0,
+    min_caught: Annotated[
+        float, typer.Option(min=0, max=100, help="Exit with 1 below this percentage.")
+    ] = 0,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every fault.")] = False,
+    json_file: options.Json = None,
+) -> None:
+    """Plant small faults in the stored modules, and count those that the goldens catch."""
+    settings = options.settings_with(timeout=timeout)
+    selection = options.selection_of(cases, tag)
+    request = suite.Request(selection, tuple(platform or ()), tuple(config or ()), jobs)
+    output.clear(json_file)
+    with output.progress_bar() as progress:
+        audits = auditing.audit(settings, request, faults, seed, progress)
+    output.show(audit_report.render(audits, verbose))
+    if json_file:
+        output.write(json_file, audit_report.render_json(audits, seed))
+    if all(each.skipped for each in audits):
+        raise UsageError("Every case was skipped, so nothing was audited.")
+    failed = any(each.error for each in audits) or audit_report.total(audits).percent < min_caught
+    raise typer.Exit(int(failed))

@@ -1,0 +1,113 @@
+"""Plants faults in a golden's stored module, and sees whether its budgets notice."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from xla_golden.backends.interpreter.backend import Interpreted, Interpreter
+from xla_golden.errors import BadGoldenError, NoReferenceError, WorkLimitError
+from xla_golden.numerics import compare
+from xla_golden.rewrites import faults, proto, widen
+from xla_golden.store.folder import Folder
+from xla_golden.values.audit import FIXED_TOLERANCES, Trial
+from xla_golden.values.declarations import Tolerance
+from xla_golden.values.golden import Golden, Precision
+from xla_golden.values.lowered import Arrays
+from xla_golden.workflows.jobs import reference
+from xla_golden.workflows.pool.protocol import Stage
+
+#: Float64's rounding, as a share of a budget that was measured in float32 or narrower.
+_FLOAT64_SHARE = 2.0**-29
+
+
+def plant_faults(
+    folder: Folder, precision: Precision, seed: int, first: int, wanted: int
+) -> Iterator[Stage | Trial | str | None]:
+    """From fault number `first` on: a trial, or None if that fault gives no runnable module.
+
+    A string says why the golden cannot be audited.
+    """
+    try:
+        golden = folder.golden()
+        assert golden is not None
+        yield reference.first_stage(golden.lowered)
+        bench = _Bench(golden, precision)
+    except (BadGoldenError, NoReferenceError) as error:
+        yield str(error)
+        return
+    if bench.mismatches(bench.outputs):
+        yield "the interpreter no longer gives its outputs, so every fault would seem caught"
+        return
+    module = proto.load(golden.lowered.module)
+    for fault in faults.possible_faults(module, seed)[first : first + 3 * wanted]:
+        yield Stage("running a planted fault", 20e-9 * bench.limit)
+        trial = bench.trial(fault, proto.dump(fault.planted_in(module)))
+        yield trial
+        wanted -= trial is not None
+        if not wanted:
+            return
+
+
+class _Bench:
+    def __init__(self, golden: Golden, precision: Precision) -> None:
+        self._golden, self._arrays = golden, golden.data.arrays
+        self._limits = compare.limits_for(
+            golden.outputs, golden.budgets, precision, golden.declarations
+        )
+        self._program = Interpreter().compile(golden.lowered)
+        self.outputs, work = self._program.measure(self._arrays)
+        self.limit = reference.work_limit(work)
+
+    def mismatches(self, got: Arrays) -> bool:
+        golden = self._golden
+        return any(
+            compare.mismatches(got, golden.outputs, self._limits, golden.budgets.signed_zeros)
+        )
+
+    def trial(self, fault: faults.Fault, module: bytes) -> Trial | None:
+        try:
+            faulty = Interpreter().compile(replace(self._golden.lowered, module=module))
+            got = faulty.measure(self._arrays, limit=self.limit)[0]
+        except WorkLimitError:  # any check notices a hang
+            return Trial(fault.kind, fault.place, True, caught_by=FIXED_TOLERANCES)
+        except NoReferenceError:
+            return None
+        expected = self._golden.outputs
+        caught_by = tuple(
+            name
+            for name in FIXED_TOLERANCES
+            if any(compare.mismatches(got, expected, _fixed_limits(expected, float(name))))
+        )
+        if self.mismatches(got):
+            return Trial(fault.kind, fault.place, True, caught_by=caught_by)
+        share = compare.budget_used(got, expected, self._limits)
+        return Trial(fault.kind, fault.place, False, self._is_harmless(faulty), caught_by, share)
+
+    def _is_harmless(self, faulty: Interpreted) -> bool:
+        got, precise = self._widened_run(faulty), self._precise
+        if got is None or precise is None:
+            return False
+        limits = {name: np.zeros(values.shape) for name, values in precise.items()}
+        for name, budget in self._golden.budgets.limits["full"].items():
+            was_widened = precise[name].dtype != self.outputs[name].dtype
+            if was_widened and budget.shape == precise[name].shape:
+                limits[name] = _FLOAT64_SHARE * compare.magnitude(budget)
+        return not any(compare.mismatches(got, precise, limits))
+
+    @functools.cached_property
+    def _precise(self) -> Arrays | None:
+        return self._widened_run(self._program)
+
+    def _widened_run(self, program: Interpreted) -> Arrays | None:
+        try:
+            wide = replace(program, module=widen.widened(program.module))
+            return wide.measure(self._arrays, limit=self.limit)[0]
+        except NoReferenceError:
+            return None
+
+
+def _fixed_limits(expected: Arrays, size: float) -> Arrays:
+    tolerance = Tolerance(rtol=size, atol=size, reason="for comparison")
+    return {name: compare.fixed_limit(values, tolerance) for name, values in expected.items()}
