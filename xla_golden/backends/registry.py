@@ -19,7 +19,6 @@ _TENSORFLOW = {
     # The same on every machine, so that results are; more than one, so that loops are split.
     "TF_NUM_INTRAOP_THREADS": "2",
     "TF_NUM_INTEROP_THREADS": "1",
-    "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # workers share a card
     "JAX_PLATFORMS": "cpu",
 }
 #: JAX's own choice would load libtpu, which asks the network for a TPU. A backend picks anew.
@@ -31,8 +30,15 @@ CPU = Platform(
     "xla_golden.backends.tensorflow:cpu",
     traces=True,
     preload=("xla_golden.backends.tensorflow",),
-    environment=_TENSORFLOW,
+    # With a card in sight, TensorFlow would put a builder's variables on it.
+    environment={**_TENSORFLOW, "CUDA_VISIBLE_DEVICES": "-1"},
     install="Run: pip install 'tensorflow>=2.19,<2.23'",
+)
+GPU = replace(
+    CPU,
+    name="gpu",
+    backend="xla_golden.backends.tensorflow:gpu",
+    environment={**_TENSORFLOW, "TF_FORCE_GPU_ALLOW_GROWTH": "true"},  # workers share the card
 )
 INTERPRETER = replace(
     CPU,
@@ -50,7 +56,7 @@ PJRT_CPU = Platform(
 )
 _BUILT_IN = (
     CPU,
-    replace(CPU, name="gpu", backend="xla_golden.backends.tensorflow:gpu"),
+    GPU,
     INTERPRETER,
     PJRT_CPU,
     replace(PJRT_CPU, name="pjrt-gpu", backend=f"{_PJRT}.backend:gpu"),

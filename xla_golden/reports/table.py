@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xla_golden.reports import terminal, text
 from xla_golden.values.result import Result, Status
@@ -50,11 +50,16 @@ def render(results: Sequence[Result]) -> str:
         text.printable(f"{column}: {text.tally([r for r in results if _column(r) == column])}")
         for column in table.columns
     ]
-    explained = [result for result in results if result.status in ("fail", "skip")]
+    explained = [_errors_of(result) for result in results if result.status in ("fail", "skip")]
     # Without its last line, which is a tally of these alone.
     details = terminal.render(explained).plain.rpartition("\n")[0]
     notes = [text.printable(f"Note: {note}") for note in _flags_in(results)]
     return "\n\n".join(filter(None, [details, "\n".join(grid), "\n".join(notes + tallies)])) + "\n"
+
+
+def _errors_of(result: Result) -> Result:
+    """Between versions nearly all HLO differs, and those warnings would bury the failure."""
+    return replace(result, findings=tuple(f for f in result.findings if f.severity == "error"))
 
 
 def _column(result: Result) -> str:
