@@ -5,7 +5,7 @@ from xla_golden.hlo.form import Review, review_form
 from xla_golden.hlo.module import Computation, HloSyntaxError, Instruction, Module
 from xla_golden.hlo.parser import parse
 from xla_golden.hlo.snapshot import HUNK_HEADER, Snapshot
-from xla_golden.hlo.textdiff import bounded_diff
+from xla_golden.hlo.textdiff import bounded_diff, shortened
 from xla_golden.hlo.wording import KINDS, Change
 
 __all__ = [
@@ -24,4 +24,5 @@ __all__ = [
     "compare",
     "parse",
     "review_form",
+    "shortened",
 ]

@@ -12,7 +12,7 @@ from xla_golden.hlo.syntax import printable
 from xla_golden.hlo.wording import clipped
 
 _TITLE = re.compile(HUNK_HEADER)
-_CONTEXT = 1
+_MORE = "… the diff goes on"
 _LONGEST_GAP = 300
 _LONGEST_LINE = 1000
 
@@ -20,19 +20,40 @@ _Span = tuple[int, int, int, int]
 """Start and end in the old lines, then in the new."""
 
 
-def bounded_diff(old: Snapshot, new: Snapshot, max_lines: int = 40) -> str:
-    """At most `max_lines` lines, the last of which says if more follows. Empty for equal bodies."""
-    before, after = (each.body.removesuffix("\n").split("\n") for each in (old, new))
-    lines = list(islice(_unified(before, after, max_lines), max(max_lines, 0) + 1))
+def bounded_diff(
+    old: Snapshot, new: Snapshot, max_lines: int = 40, *, context: int = 1, comments: bool = False
+) -> str:
+    """At most `max_lines` lines, the last of which says if more follows. Empty for equal bodies.
+
+    With `comments`, lines show the layer that they came from, which is still not compared.
+    """
+    spans = _spans(_lines(old, False), _lines(new, False))
+    hunks = _hunks(spans, max_lines, context)
+    unified = _unified(_lines(old, comments), _lines(new, comments), hunks, context)
+    lines = list(islice(unified, max(max_lines, 0) + 1))
     if len(lines) > max_lines:
-        lines = [*lines[: max_lines - 1], "… the diff goes on"] if max_lines > 0 else []
+        lines = [*lines[: max_lines - 1], _MORE] if max_lines > 0 else []
     return "\n".join(printable(clipped(line, _LONGEST_LINE)) for line in lines)
 
 
-def _unified(old: list[str], new: list[str], max_lines: int) -> Iterator[str]:
-    for hunk in _hunks(_spans(old, new), max_lines):
-        lead = min(_CONTEXT, hunk[0][0], hunk[0][2])
-        trail = min(_CONTEXT, len(old) - hunk[-1][1], len(new) - hunk[-1][3])
+def shortened(diff: str, characters: int) -> str:
+    """The whole lines that fit, and one that says if more follows."""
+    if len(diff) <= characters:
+        return diff
+    return diff[: diff.rfind("\n", 0, max(characters - len(_MORE), 0)) + 1] + _MORE
+
+
+def _lines(snapshot: Snapshot, comments: bool) -> list[str]:
+    text = snapshot.render() if comments else snapshot.body
+    return text.removesuffix("\n").split("\n")[bool(comments and snapshot.notes) :]
+
+
+def _unified(
+    old: list[str], new: list[str], hunks: Iterator[list[_Span]], context: int
+) -> Iterator[str]:
+    for hunk in hunks:
+        lead = min(context, hunk[0][0], hunk[0][2])
+        trail = min(context, len(old) - hunk[-1][1], len(new) - hunk[-1][3])
         i, j = hunk[0][0] - lead, hunk[0][2] - lead
         sizes = hunk[-1][1] + trail - i, hunk[-1][3] + trail - j
         title = next((old[n] for n in range(i - 1, -1, -1) if _TITLE.match(old[n])), "")
@@ -45,10 +66,10 @@ def _unified(old: list[str], new: list[str], max_lines: int) -> Iterator[str]:
         yield from (" " + line for line in old[i : i + trail])
 
 
-def _hunks(spans: Iterator[_Span], most: int) -> Iterator[list[_Span]]:
+def _hunks(spans: Iterator[_Span], most: int, context: int) -> Iterator[list[_Span]]:
     hunk: list[_Span] = []
     for span in spans:
-        if hunk and (span[0] - hunk[-1][1] > 2 * _CONTEXT or len(hunk) > most):
+        if hunk and (span[0] - hunk[-1][1] > 2 * context or len(hunk) > most):
             yield hunk
             hunk = []
         hunk.append(span)

@@ -1,7 +1,9 @@
 """What a check can find."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+from xla_golden.values.evidence import Evidence
 
 Severity = Literal["error", "warning", "known"]
 
@@ -25,3 +27,5 @@ class Finding:
     remedy: str = ""
     #: Long evidence: a diff, a traceback, the end of a crashed worker's log.
     detail: str = ""
+    #: What the HTML and Markdown reports draw. Never stored in a golden.
+    evidence: Evidence | None = field(default=None, repr=False)

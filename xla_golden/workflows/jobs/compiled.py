@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from xla_golden import hlo
 from xla_golden.backends.base import Backend, Optimized
 from xla_golden.errors import XlaGoldenError, suggestion
-from xla_golden.numerics import compare
+from xla_golden.numerics import compare, movement
 from xla_golden.values.finding import Finding
 from xla_golden.values.golden import Golden
 from xla_golden.values.lowered import Arrays, Lowered
@@ -100,9 +100,14 @@ def _output_findings(
     )
     if math.isfinite(share := compare.budget_used(outputs, golden.outputs, limits)):
         yield BudgetUsed(share)
-    for found in compare.mismatches(outputs, golden.outputs, limits, tuple(signed)):
-        message = f"output '{found.output}' {found.message}"
-        yield Finding("outputs", message, output=found.output, remedy=remedy)
+    mismatches = compare.mismatches(outputs, golden.outputs, limits, tuple(signed))
+    for count, found in enumerate(mismatches):
+        name, picture = found.output, None
+        if count < movement.MOST_PICTURES and name in outputs and name in golden.outputs:
+            expected = golden.outputs[name]
+            picture = movement.picture(outputs[name], expected, limits[name], name in signed)
+        message = f"output '{name}' {found.message}"
+        yield Finding("outputs", message, output=name, remedy=remedy, evidence=picture)
 
 
 def _costs(optimized: Optimized) -> dict[str, int]:

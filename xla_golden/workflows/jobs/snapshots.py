@@ -8,9 +8,14 @@ from xla_golden import hlo
 from xla_golden.backends.base import Target
 from xla_golden.errors import BadGoldenError
 from xla_golden.store.folder import LOWERED, snapshot_name
+from xla_golden.values.evidence import HloChange
 from xla_golden.values.finding import Finding
 from xla_golden.values.lowered import HloText, Lowered
 from xla_golden.workflows.events import Events, Keep, SnapshotMatched, Task, Write
+
+# The bounds of a finding's evidence.
+_CHANGES_KEPT, _SENTENCE = 20, 600
+_DIFF_LINES, _DIFF_CHARACTERS = 200, 24_000
 
 
 def program_digest(review_text: str) -> str:
@@ -104,6 +109,21 @@ def check_other_targets(task: Task, target: Target, recorded: str) -> Events:
             yield Finding("optimized-hlo", message, "warning", remedy=remedy)
 
 
+def hlo_change(
+    name: str, old: hlo.Snapshot, new: hlo.Snapshot, comparison: hlo.Comparison
+) -> HloChange:
+    changes = comparison.changes[:_CHANGES_KEPT]
+    diff = hlo.bounded_diff(old, new, _DIFF_LINES, context=2, comments=True)
+    return HloChange(
+        name,
+        tuple((change.text[:_SENTENCE], change.group[:_SENTENCE]) for change in changes),
+        len(comparison.changes) - len(changes),
+        tuple((f.name, f.before, f.after) for f in comparison.figures),
+        comparison.cause,
+        hlo.shortened(diff, _DIFF_CHARACTERS),
+    )
+
+
 def _substance(snapshot: hlo.Snapshot) -> object:
     return snapshot.body, snapshot.notes.get("program"), dict(snapshot.origins)
 
@@ -113,9 +133,11 @@ def _if_intended(task: Task) -> str:
 
 
 def _changed(kind: str, name: str, old: hlo.Snapshot, new: hlo.Snapshot, remedy: str) -> Finding:
-    try:
-        summary = hlo.compare(old, new).summary()
-    except hlo.HloSyntaxError as error:
-        summary = f"The snapshot is no longer HLO: {error}"
-    message = f"the HLO differs from {name}\n{summary}"
-    return Finding(kind, message, remedy=remedy, detail=hlo.bounded_diff(old, new))
+    comparison = hlo.compare(old, new)
+    return Finding(
+        kind,
+        f"the HLO differs from {name}\n{comparison.summary()}",
+        remedy=remedy,
+        detail=hlo.bounded_diff(old, new),
+        evidence=hlo_change(name, old, new, comparison),
+    )

@@ -1,0 +1,164 @@
+"""What `diff` sees inside the files."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from review.histories import BUDGET, VALUES, budgets, golden, snapshot
+
+import xla_golden as xg
+from xla_golden.store.folder import refusal_text
+from xla_golden.values.declarations import Declarations
+from xla_golden.values.finding import Finding
+from xla_golden.values.golden import Budgets, Data, Refusal
+from xla_golden.values.lowered import Lowered
+
+
+def with_element(value, array=VALUES):
+    array = array.copy()
+    array[2, 3] = value
+    return array
+
+
+def test_nothing_changed(history):
+    assert history.text().endswith("No golden changed. Cases: 1 unchanged.")
+
+
+def test_an_output_is_held_against_its_old_budget(history):
+    history.record(stored=golden({"y": with_element(16 + 8 * BUDGET)}, budget=100 * BUDGET))
+    text = history.text()
+    assert "(outputs: 1 of 1 moved, 8× budget)" in text
+    assert "[2, 3] now 16.007812, was 16.0" in text
+    assert "the budget of `y` grew at full precision: 24 of 24 elements, median ×100" in text
+    assert "the reference changed" in text
+    assert "Outputs moved beyond their budget in 1 case. Budgets grew in 1 case." in text
+
+
+def test_a_move_within_the_budget_is_shown_and_is_no_alarm(history):
+    history.record(stored=golden({"y": with_element(16 + BUDGET / 2)}))
+    assert "moved in 1 of 24 elements, using 50% of budget" in history.text()
+    assert not history.alarms()
+
+
+FULL = {"y": np.full((4, 6), BUDGET, "float32")}
+EDITS = {
+    "beyond any budget": golden({"y": with_element(np.nan)}),
+    "`y`: float32[4,6] → float32[24]": golden({"y": VALUES.ravel()}),
+    "`y`: float32[4,6] → float64[4,6]": golden({"y": VALUES.astype("float64")}),
+    "`y` is gone": golden({"z": VALUES}),
+    "`z` is new": golden({"y": VALUES, "z": VALUES}),
+    "1 of 24 elements, median ×1,": golden(
+        budgets=budgets({"y": with_element(1.25 * BUDGET, FULL["y"])})
+    ),
+    "1 no longer compared": golden(budgets=budgets({"y": with_element(np.inf, FULL["y"])})),
+    "grew at bfloat16": golden(
+        budgets=Budgets({"full": FULL, "tf32": FULL, "bfloat16": {"y": 2 * FULL["y"]}})
+    ),
+    "median ×1,024": golden(
+        declarations=Declarations.of(tolerance=xg.Tolerance(atol=1, reason="noisy"))
+    ),
+    "xg.Known(kind='outputs')": golden(
+        declarations=Declarations.of(known=xg.Known("outputs", "a fault"))
+    ),
+    "declared: meant": golden(declarations=Declarations.of(weak="meant")),
+    "a new `lowering` finding: apart": golden(findings=(Finding("lowering", "apart"),)),
+    "eager: compared → not available": golden(
+        provenance={**golden().provenance, "eager": "not available"}
+    ),
+}
+QUIET_EDITS = {
+    "budgets shrank": golden(budget=BUDGET / 4),
+    "tags: none → smoke": golden(declarations=Declarations.of("smoke")),
+    "input 'input.0' differs in 1 of 24": golden(data=Data({"input.0": with_element(0)}, {})),
+    "differ by rounding": golden(data=Data({"input.0": with_element(16.000002)}, {})),
+    "the stored module changed": golden(lowered=Lowered(b"other", ("input.0",), ("y",))),
+    "1 new negate": golden(ops=("tanh", "negate")),
+    "rewritten": golden(budgets=replace(budgets(FULL), signed_zeros=("y",))),
+}
+
+
+@pytest.mark.parametrize("words", [*EDITS, *QUIET_EDITS])
+def test_every_edit_of_a_golden_is_named(history, words):
+    history.record(stored=(EDITS | QUIET_EDITS)[words])
+    assert words in history.text()
+    assert bool(history.alarms()) == (words in EDITS)
+
+
+def test_zeros_and_their_signs(empty):
+    signed = replace(budgets({"y": np.zeros((), "float32")}), signed_zeros=("y",))
+    empty.record(stored=golden({"y": np.array(0.0)}, budgets=signed))
+    empty.commit()
+    empty.record(stored=golden({"y": np.array(-0.0)}, budget=0))
+    assert {
+        "outputs moved beyond their budget",
+        "signs of zeros no longer compared",
+    } < empty.alarms()
+    empty.commit()
+    empty.record(stored=golden({"y": np.array(0.0)}, budget=0))
+    assert "differs only in the signs of zeros" in empty.text()
+
+
+def test_cases_come_and_go(history):
+    shutil.rmtree(history.goldens / "a")
+    history.record("c/d", golden(declarations=Declarations.of(weak="meant")))
+    found = history.review()
+    assert [(c.case, c.change) for c in found.cases] == [("a/b", "removed"), ("c/d", "added")]
+    assert history.alarms() == {"cases removed", "xg.Weak declared"}
+
+
+def test_a_reference_is_lost_and_found(history):
+    record = history.goldens / "a/b/no-reference.json"
+    record.write_text(refusal_text(Refusal(Finding("crash", "it died"), Declarations())))
+    assert "no reference (crash): it died\n      the earlier golden.h5 is kept" in history.text()
+    assert "There is no reference in 1 case." in history.text()
+    history.commit()
+    record.unlink()
+    assert "no-reference.json is gone" in history.text()
+    assert not history.alarms()
+
+
+def test_an_outdated_snapshot_shows_before_and_after_it_is_committed(history):
+    folder = history.goldens / "a/b"
+    shutil.copy(folder / "cpu.hlo", folder / "tpu.hlo")
+    history.commit()
+    history.record(stored=golden(ops=("sine",)), optimized=("sine",))
+    assert history.alarms() == {"`tpu.hlo` is outdated"}
+    history.commit()
+    assert [case.change for case in history.review().cases] == ["outdated"]
+
+
+def test_a_lowered_snapshot_from_another_record(history):
+    (history.goldens / "a/b/lowered.hlo").write_text(snapshot("sine").render())
+    assert history.alarms() == {"`lowered.hlo` is not the program in golden.h5"}
+
+
+@pytest.mark.parametrize("name", ["golden.h5", "lowered.hlo", "cpu.hlo"])
+def test_a_file_that_is_gone_or_damaged_on_either_side(history, name):
+    path = history.goldens / "a/b" / name
+    path.unlink()
+    assert [alarm.replace("`", "") for alarm in history.alarms()] == [f"{name} is gone"]
+    path.write_bytes(b"\xff damaged")
+    assert f"{name} cannot be read" in history.text()
+    assert "Files could not be compared in 1 case." in history.text()
+    history.commit()
+    history.record()
+    assert f"`{name}` was not compared: the revision's copy cannot be read" in history.text()
+
+
+def test_an_upgrade_of_200_cases_is_grouped_and_the_odd_one_comes_first(empty):
+    first = empty.record("zoo/0")
+    for n in range(1, 200):
+        shutil.copytree(first, empty.goldens / f"zoo/{n}")
+    empty.commit()
+    empty.record("zoo/0", optimized=("tanh", "copy"), version="2.22.0")
+    for n in range(1, 200):
+        shutil.copy(first / "cpu.hlo", empty.goldens / f"zoo/{n}")
+    empty.record("zoo/77", optimized=("sine",), version="2.22.0")
+    lines = empty.text().splitlines()
+    assert lines[2].startswith("changed  zoo/77")
+    assert "  199 cases  `cpu.hlo`: new copies" in lines
+    assert any(
+        "200 cases  Only the compiler" in x and "2.21.0 → tensorflow 2.22" in x for x in lines
+    )
+    assert len(lines) < 80

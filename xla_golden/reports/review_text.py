@@ -1,0 +1,79 @@
+"""A golden diff for a terminal. Everything is `Text`, so that no name is ever read as markup."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from xla_golden import hlo
+from xla_golden.reports import document
+from xla_golden.reports.document import Entry, Section
+from xla_golden.reports.text import printable
+from xla_golden.values.evidence import HloChange
+from xla_golden.values.review import Review
+
+_STYLES = {"bad": "bold red", "warn": "yellow", "note": "cyan", "good": "green", "quiet": "dim"}
+_DIFF_STYLES = {"+": "green", "-": "red"}
+_DIFF_CHARACTERS = 2500
+#: Line diffs are left to git where more cases than this would show one.
+_WITH_DIFFS = 5
+_GROUPS = 25
+#: With more differences of a kind than this, the rest get one line each.
+_IN_FULL = 3
+
+_Line = tuple[str, str]
+
+
+def render_review(review: Review) -> Text:
+    page = document.of_review(review)
+    clusters = page.clusters()
+    lines = [(page.title, "bold")]
+    for cluster in clusters:
+        lines += [("", ""), *_cluster(cluster, len(clusters) <= _WITH_DIFFS)]
+    if groups := page.groups():
+        lines += [("", ""), ("Like changes", "bold")]
+        for group in groups[:_GROUPS]:
+            style = _STYLES["bad"] if group.tone == "bad" else ""
+            lines.append((f"{len(group.entries):5} cases  {group.text}", style))
+        if len(groups) > _GROUPS:
+            lines.append((f"    and {len(groups) - _GROUPS} more", "dim"))
+    lines += [("", ""), *((f"Note: {note}", "yellow") for note in page.notes)]
+    lines.append((page.verdict, _STYLES[page.tone]))
+    return Text("\n").join(Text(printable(line), style) for line, style in lines)
+
+
+def figures(change: HloChange) -> str:
+    known = (each for each in change.figures if each[1:] != (None, None))
+    return "; ".join(str(hlo.Figure(*each)) for each in known)
+
+
+def _cluster(cluster: Sequence[Entry], diffs: bool) -> Iterator[_Line]:
+    first, *others = cluster
+    numbers = f"  (outputs: {first.numbers})" if first.numbers else ""
+    yield f"{first.status:8} {first.name}{numbers}", _STYLES[first.tone]
+    for position, section in enumerate(first.sections):
+        earlier = sum(each.groups == section.groups for each in first.sections[:position])
+        yield f"    {section.headline}", "red" if section.tone == "bad" else ""
+        if earlier < _IN_FULL:
+            yield from ((f"      {line}", style) for line, style in _body(section, diffs))
+    if not others:
+        return
+    yield f"  The same kinds of change in {len(others)} more:", "bold"
+    if len({each.numbers for each in cluster}) > 1:
+        yield from ((f"    {each.name}  (outputs: {each.numbers})", "") for each in others)
+    else:
+        names = ", ".join(each.name for each in others)
+        for line in textwrap.wrap(names, 96, break_long_words=False, break_on_hyphens=False):
+            yield f"    {line}", ""
+
+
+def _body(section: Section, diffs: bool) -> Iterator[_Line]:
+    yield from ((line, "") for line in section.body.splitlines())
+    if isinstance(change := section.evidence, HloChange):
+        yield from ((f"- {sentence}", "") for sentence, _ in change.changes)
+        if change.omitted:
+            yield f"- and {change.omitted} more", ""
+        yield figures(change), ""
+        yield change.cause, ""
+        for line in hlo.shortened(change.diff, _DIFF_CHARACTERS).split("\n") if diffs else ():
+            yield line, _DIFF_STYLES.get(line[:1], "dim")
