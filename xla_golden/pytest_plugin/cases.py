@@ -124,22 +124,24 @@ class CaseFile(pytest.File):
                 where = platform.name + ("" if config.name == "default" else f"-{config.name}")
                 name = f"{listing.id.rpartition('/')[2]}[{where}]"
                 run = functools.partial(plugin.run, listing, index, self.session)
-                item = CaseItem.from_parent(self, name=name, run=run)
+                title = f"{listing.id} [{where}]"
+                item = CaseItem.from_parent(self, name=name, title=title, run=run)
                 item.add_marker("xla_golden")
                 item.extra_keyword_matches.update([listing.id, *listing.declarations.tags])
                 yield item
 
 
 class CaseItem(pytest.Item):
-    def __init__(self, *, run: functools.partial[None], **arguments: Any) -> None:
+    def __init__(self, *, title: str, run: functools.partial[None], **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._run = run
+        self._title, self._run = title, run
 
     def runtest(self) -> None:
         self._run()
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, 0, self.nodeid
+        # pytest turns the dots of a title that ends the node id into "::".
+        return self.path, 0, self._title
 
     def _traceback_filter(self, excinfo: pytest.ExceptionInfo[BaseException]) -> Any:
         return excinfo.traceback[-1:]
