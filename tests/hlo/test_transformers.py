@@ -21,6 +21,7 @@ lowered = cache(tool.lower_transformer)
         (2, "pre", tool.Edit("relu", 0, "end"), "maximum"),  # XLA repeats it in four fusions
         (2, "post", tool.Edit("tanh", 0, "end"), "tanh"),  # XLA stops repeating all before it
         (10, "pre", tool.Edit("relu", 4, "middle"), "maximum"),
+        (10, "post", tool.Edit("tanh", 4, "middle"), "tanh"),  # 16 fusions lose a scalar operand
     ],
 )
 def test_one_new_op_is_a_small_diff(blocks, norm, edit, opcode):

@@ -48,6 +48,7 @@ class BodyReader:
         self._instructions: dict[str, Instruction] = {}
         self._earlier: dict[str, Instruction] = {}  # the members of the fusions so far
         self._results: list[tuple[str, str, str]] = []
+        self._scalar_operands: list[str] = []
         self._roots: list[str] = []
         self._parameters = 0
 
@@ -61,8 +62,11 @@ class BodyReader:
                 if text[0] == "}":
                     return syntax.attributes(text[1:])
                 may_be_result = not self._fused and text.startswith("RESULT ")
+                may_be_operand = self._fused and text.startswith("OPERAND ")
                 if may_be_result and (result := statements.result(text)):
                     self._results.append(result)
+                elif may_be_operand and (name := statements.scalar_operand(text)):
+                    self._scalar_operands.append(name)
                 else:
                     self._statement(text)
             raise ValueError(f"{excerpt(self._name)} has no '}}'; the text may be cut short")
@@ -123,6 +127,10 @@ class BodyReader:
         if implied:
             fusion = fusion._replace(operands=self._add_repeats(members))
         self._earlier.update(own)
+        if shared := tuple(reader._scalar_operands):
+            self._read_from_outside(shared, members)
+            if implied:
+                fusion = fusion._replace(operands=fusion.operands + shared)
         self._add_parameters(fusion, members)
         body = reader._checked(attributes)
         if implied:
@@ -148,6 +156,17 @@ class BodyReader:
                 raise ValueError(f"fusions repeat more than {MAX_REPEATS:,} ops and operands")
         return tuple(operands)
 
+    def _read_from_outside(self, shared: tuple[str, ...], members: dict[str, Instruction]) -> None:
+        """Puts each of these operands in the place of the body's equal constant."""
+        names = {}
+        for name in shared:
+            outer = self._instructions.get(name)
+            inner = statements.nested_name(outer.shape, outer.literal) if outer else ""
+            if not outer or outer.opcode != "constant" or not members.pop(inner, None):
+                raise ValueError(f"{excerpt(name)} must be a constant that the fusion uses")
+            names[inner] = name
+        _rename_operands(members, names)
+
     def _add_parameters(self, fusion: Instruction, members: dict[str, Instruction]) -> None:
         """For the operands that have no parameter line, and are read by their own names."""
         written = {each.literal for each in members.values() if each.opcode == "parameter"}
@@ -164,11 +183,7 @@ class BodyReader:
                 members[name] = Instruction(
                     name, shape, "parameter", (), str(number), line=self._line
                 )
-        for name, each in members.items():
-            if not names.keys().isdisjoint(each.operands):
-                members[name] = each._replace(
-                    operands=tuple([names.get(o, o) for o in each.operands])
-                )
+        _rename_operands(members, names)
 
     def _add_results(self) -> tuple[str, ...]:
         labels, shapes, operands = zip(*self._results, strict=True)
@@ -178,6 +193,12 @@ class BodyReader:
         )
         self._roots.append(_RESULTS)
         return labels
+
+
+def _rename_operands(members: dict[str, Instruction], names: dict[str, str]) -> None:
+    for name, each in members.items():
+        if not names.keys().isdisjoint(each.operands):
+            members[name] = each._replace(operands=tuple([names.get(o, o) for o in each.operands]))
 
 
 def _operands_first(instructions: dict[str, Instruction]) -> dict[str, Instruction]:

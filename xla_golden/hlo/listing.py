@@ -2,7 +2,8 @@
 
 - a fusion's body stands under the fusion, and reads the fusion's operands by their own names;
 - an op that XLA repeats in several fusions is printed in the first, and named in the others;
-- a scalar constant, or its broadcast, stands where it is used.
+- a scalar constant, or its broadcast, stands where it is used. It does so too where a fusion takes
+  it as an operand, so that an op has one line wherever XLA keeps its constant.
 
 None loses meaning: the parser spells them out again.
 """
@@ -120,9 +121,38 @@ class Listing:
             self.origins[origins.key(None if scope.title == ENTRY else scope.title, name)] = origin
         return origin
 
+    def _shared_scalars(self, fusion: Instruction) -> dict[str, Instruction]:
+        """The constants that a body reads from outside and broadcasts, by their parameters.
+
+        Only those that its text cannot confuse with another constant.
+        """
+        order, root, implies_operands = self._bodies[fusion.name]
+        outside = {
+            each.name: constant
+            for each in order
+            if each.opcode == "parameter" and not (each.attributes or each.calls or each.after)
+            if (constant := self._computation.instructions.get(fusion.operands[int(each.literal)]))
+            and _is_scalar(constant)
+            and constant.shape == each.shape
+        }
+        if not outside or not implies_operands:
+            return {}
+        inlined = _with_constants(order, outside)
+        nested = _nested(inlined, root, fused=True)
+        values = Counter([(e.shape, e.literal) for e in inlined if e.opcode == "constant"])
+        broadcast = {name for each in order if each.name in nested for name in each.operands}
+        return {
+            name: constant
+            for name, constant in outside.items()
+            if name in broadcast and values[constant.shape, constant.literal] == 1
+        }
+
     def _print_body(self, fusion: Instruction, title: str, outer: _Scope) -> tuple[list[str], bool]:
         """Returns the members' origins, and whether any member was left out as a repeat."""
         order, root, implies_operands = self._bodies[fusion.name]
+        shared = self._shared_scalars(fusion)
+        self.lines += [f"{2 * _INDENT}OPERAND {outer.spelling[c.name]}" for c in shared.values()]
+        order = _with_constants(order, shared)
         taken = Unique(outer.spelling[name][1:] for name in fusion.inputs())
         nested = _nested(order, root, fused=True)
         scope = _Scope(title, 2 * _INDENT, root, self._inner[fusion.name], nested, taken)
@@ -142,7 +172,7 @@ class Listing:
                     and each.shape == syntax.shape_of(operand, self._computation.instructions)
                 ):
                     scope.spelling[each.name] = outer.operand(operand)
-        if implies_operands and len(scope.spelling) == len(fusion.operands):
+        if implies_operands and len(scope.spelling) + len(shared) == len(fusion.operands):
             scope.repeatable = {name for each in order for name in each.operands} - pinned
         members = [self._print(each, scope) for each in order if each.name not in scope.spelling]
         self.lines.append(_INDENT + "}")
@@ -162,6 +192,21 @@ class Listing:
         return text
 
 
+def _is_scalar(each: Instruction) -> bool:
+    return (
+        each.opcode == "constant"
+        and not (each.attributes or each.after or each.calls)
+        and syntax.dimensions(each.shape) == "[]"
+    )
+
+
+def _with_constants(
+    order: Sequence[Instruction], constants: Mapping[str, Instruction]
+) -> Sequence[Instruction]:
+    """With these constants in place of the parameters of those names."""
+    return [constants[e.name]._replace(name=e.name) if e.name in constants else e for e in order]
+
+
 def _nested(
     order: Sequence[Instruction], root: str, *, has_results: bool = False, fused: bool = False
 ) -> set[str]:
@@ -169,13 +214,7 @@ def _nested(
 
     Outside fusions a shared one keeps its line, since there it is a buffer that is shared.
     """
-    nested = {
-        each.name
-        for each in order
-        if each.opcode == "constant"
-        and not (each.attributes or each.after or each.calls)
-        and syntax.dimensions(each.shape) == "[]"
-    }
+    nested = {each.name for each in order if _is_scalar(each)}
     if not nested:
         return nested
     uses = Counter([name for each in order for name in each.operands])

@@ -32,6 +32,7 @@ _HEAD = re.compile(
     re.DOTALL,
 )
 _RESULT = re.compile(rf"RESULT ({STRING}) = (.+) %({NAME}(?:#\d{{1,9}})*+)")
+_SCALAR_OPERAND = re.compile(rf"OPERAND %({NAME})")
 _METADATA = re.compile(rf', metadata=\{{((?:[^{{}}"]++|{STRING})*+)\}}')
 _OP_NAME = re.compile(rf"op_name=({STRING})")
 _OPERAND = re.compile(rf"%?({NAME}(?:#\d{{1,9}})*+)")
@@ -84,19 +85,29 @@ def result(text: str) -> tuple[str, str, str] | None:
     return (syntax.unquote(match[1]), syntax.shape(match[2]), match[3]) if match else None
 
 
+def scalar_operand(text: str) -> str | None:
+    """The constant that one of the review form's `OPERAND` lines names."""
+    match = _SCALAR_OPERAND.fullmatch(syntax.tidy(text))
+    return match[1] if match else None
+
+
 def nested(operand: str, scope: str) -> list[Instruction]:
     """The instructions that stand in an operand's place, named by `scope` and their content."""
     match = _NESTED.fullmatch(operand)
     if not match:
         return []
     shape, literal = syntax.shape(match[2]), _literal(match[3])
-    name = f"<{scope} {shape} {literal}>".replace("#", "")
+    name = nested_name(shape, literal, scope)
     constant = Instruction(name, shape, "constant", (), literal)
     if not match[1]:
         return [constant]
     shape = syntax.shape(match[1])
     outer = f"{name} {shape}".replace("#", "")
     return [constant, Instruction(outer, shape, "broadcast", (name,), "", SPLAT)]
+
+
+def nested_name(shape: str, literal: str, scope: str = "") -> str:
+    return f"<{scope} {shape} {literal}>".replace("#", "")
 
 
 def _literal(text: str) -> str:

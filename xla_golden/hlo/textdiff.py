@@ -25,11 +25,12 @@ def bounded_diff(
 ) -> str:
     """At most `max_lines` lines, the last of which says if more follows. Empty for equal bodies.
 
-    With `comments`, lines show the layer that they came from, which is still not compared.
+    With `comments`, lines show the layer that they came from, which is still not compared, and
+    have the numbers that they have in the file.
     """
-    spans = _spans(_lines(old, False), _lines(new, False))
-    hunks = _hunks(spans, max_lines, context)
-    unified = _unified(_lines(old, comments), _lines(new, comments), hunks, context)
+    hunks = _hunks(_spans(_lines(old, False), _lines(new, False)), max_lines, context)
+    starts = 1 + bool(comments and old.notes), 1 + bool(comments and new.notes)
+    unified = _unified(_lines(old, comments), _lines(new, comments), hunks, context, starts)
     lines = list(islice(unified, max(max_lines, 0) + 1))
     if len(lines) > max_lines:
         lines = [*lines[: max_lines - 1], _MORE] if max_lines > 0 else []
@@ -49,7 +50,11 @@ def _lines(snapshot: Snapshot, comments: bool) -> list[str]:
 
 
 def _unified(
-    old: list[str], new: list[str], hunks: Iterator[list[_Span]], context: int
+    old: list[str],
+    new: list[str],
+    hunks: Iterator[list[_Span]],
+    context: int,
+    starts: tuple[int, int],
 ) -> Iterator[str]:
     for hunk in hunks:
         lead = min(context, hunk[0][0], hunk[0][2])
@@ -57,7 +62,7 @@ def _unified(
         i, j = hunk[0][0] - lead, hunk[0][2] - lead
         sizes = hunk[-1][1] + trail - i, hunk[-1][3] + trail - j
         title = next((old[n] for n in range(i - 1, -1, -1) if _TITLE.match(old[n])), "")
-        yield f"@@ -{i + 1},{sizes[0]} +{j + 1},{sizes[1]} @@ {title}".rstrip()
+        yield f"@@ -{i + starts[0]},{sizes[0]} +{j + starts[1]},{sizes[1]} @@ {title}".rstrip()
         for start, end, new_start, new_end in hunk:
             yield from (" " + line for line in old[i:start])
             yield from ("-" + line for line in old[start:end])
