@@ -9,7 +9,7 @@ import typer
 
 from xla_golden.cli import output, running
 from xla_golden.errors import UsageError, suggestion
-from xla_golden.reports import json_report, junit, table
+from xla_golden.reports import html, json_report, junit, markdown, table
 from xla_golden.values.result import Result
 from xla_golden.workflows import shards
 
@@ -17,6 +17,8 @@ FORMATS: dict[str, Callable[[Sequence[Result]], str]] = {
     "text": table.render,
     "json": json_report.render,
     "junit": junit.render,
+    "markdown": markdown.render,
+    "html": html.render,
 }
 
 

@@ -9,7 +9,7 @@ import typer
 
 from xla_golden.cli import options, output
 from xla_golden.errors import UsageError
-from xla_golden.reports import json_report, junit, terminal, text
+from xla_golden.reports import html, json_report, junit, markdown, terminal, text
 from xla_golden.values.result import Result
 from xla_golden.workflows import suite
 from xla_golden.workflows.shards import Shard, Split
@@ -32,6 +32,8 @@ def record(
     prune: Annotated[bool, typer.Option("--prune", help="Remove goldens without a case.")] = False,
     json_file: options.Json = None,
     junit_file: options.Junit = None,
+    html_file: options.Html = None,
+    markdown_file: options.Markdown = None,
     traceback: options.Traceback = False,
 ) -> None:
     """Write or refresh goldens and HLO snapshots, then report what a check would."""
@@ -39,12 +41,12 @@ def record(
     selection = options.selection_of(cases, tag)
     part = None if shard is None else Shard.parse(shard)
     request = suite.Request(selection, tuple(platform or ()), tuple(config or ()), jobs, part)
-    output.clear(json_file, junit_file)
+    output.clear(json_file, junit_file, html_file, markdown_file)
     with output.progress_bar() as progress:
         run = suite.record(settings, request, progress, prune)
     output.show(terminal.render(run.results, traceback))
     output.show(text.file_summary(run.results))
-    finish(run.results, json_file, junit_file, run.split)
+    finish(run.results, json_file, junit_file, run.split, html_file, markdown_file)
 
 
 def check(
@@ -60,6 +62,8 @@ def check(
     ] = None,
     json_file: options.Json = None,
     junit_file: options.Junit = None,
+    html_file: options.Html = None,
+    markdown_file: options.Markdown = None,
     traceback: options.Traceback = False,
 ) -> None:
     """Recompile, and compare outputs and HLO with the goldens. Changes no golden."""
@@ -67,11 +71,11 @@ def check(
     selection = options.selection_of(cases, tag)
     part = None if shard is None else Shard.parse(shard)
     request = suite.Request(selection, tuple(platform or ()), tuple(config or ()), jobs, part)
-    output.clear(json_file, junit_file)
+    output.clear(json_file, junit_file, html_file, markdown_file)
     with output.progress_bar() as progress:
         run = suite.check(settings, request, progress)
     output.show(terminal.render(run.results, traceback))
-    finish(run.results, json_file, junit_file, run.split)
+    finish(run.results, json_file, junit_file, run.split, html_file, markdown_file)
 
 
 def finish(
@@ -79,11 +83,17 @@ def finish(
     json_file: Path | None,
     junit_file: Path | None,
     split: Split | None = None,
+    html_file: Path | None = None,
+    markdown_file: Path | None = None,
 ) -> None:
     if json_file:
         output.write(json_file, json_report.render(results, split))
     if junit_file:
         output.write(junit_file, junit.render(results))
+    if html_file:
+        output.write(html_file, html.render(results))
+    if markdown_file:
+        output.write(markdown_file, markdown.render(results))
     if split and not results:  # more shards than cases
         output.show(f"Shard {split.index}/{split.count} had nothing to check.")
         raise typer.Exit(0)
