@@ -7,6 +7,7 @@ from xla_golden.version import __version__
 
 if TYPE_CHECKING:
     from xla_golden.errors import XlaGoldenError
+    from xla_golden.hlo_files import from_hlo
     from xla_golden.inputs import integers, normal, uniform
     from xla_golden.values.case import case
     from xla_golden.values.declarations import Known, Tolerance, Weak
@@ -21,13 +22,14 @@ __all__ = [
     "XlaGoldenError",
     "__version__",
     "case",
+    "from_hlo",
     "integers",
     "normal",
     "uniform",
 ]
 
 # Loaded on first use: pytest imports this package in every project where it is installed.
-_HOMES = ("errors", "inputs", "values.case", "values.declarations", "values.program")
+_HOMES = ("errors", "hlo_files", "inputs", "values.case", "values.declarations", "values.program")
 
 
 def __getattr__(name: str) -> Any:

@@ -36,6 +36,18 @@ def in_force(config: Sequence[str] = ()) -> list[str]:
     return [*config, *split(given)]
 
 
+def overridden(given: Sequence[str], overrides: Sequence[str]) -> list[str]:
+    """An override replaces a flag of the same name, but adds to the disabled passes."""
+    merged = list(given)
+    for override in overrides:
+        name = override.partition("=")[0]
+        earlier = [flag for flag in merged if flag.partition("=")[0] == name]
+        if name == "--xla_disable_hlo_passes":
+            override = ",".join([override, *(flag.partition("=")[2] for flag in earlier)])
+        merged = [*(flag for flag in merged if flag not in earlier), override]
+    return merged
+
+
 def split(flags: str) -> list[str]:
     """XLA also takes the name of a file of flags, which then counts as one flag."""
     return re.findall(r"""(?:[^\s"']|"[^"]*"|'[^']*')+""", flags)

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
-from xla_golden.backends.base import Optimized, Target, gpu_precision, slug
+from xla_golden.backends.base import Executable, Optimized, Target, gpu_precision, slug
 from xla_golden.backends.dumps import Dumps
+from xla_golden.backends.interpreter import toolbox
 from xla_golden.errors import CompileError, UsageError
 from xla_golden.lowering import lower, messages
+from xla_golden.lowering.imported import ImportedTrace
 from xla_golden.lowering.trace import CPU, Trace, require_tensorflow_backend
 from xla_golden.rewrites import canonical, proto
 from xla_golden.values import versions
@@ -64,11 +66,28 @@ class TensorFlowBackend:
         if self.dumps:
             self.dumps.clear()
 
-    def compile(self, lowered: Lowered, trace: Trace | None = None) -> "_Executable":
+    def compile(self, lowered: Lowered, trace: Trace | None = None) -> Executable:
         """TensorFlow compiles in the first call, so the work is left to `run`."""
-        if trace is None:
-            raise TypeError("TensorFlow compiles a trace, and cannot take a stored module")
+        if trace is None or isinstance(trace, ImportedTrace):
+            return _BareExecutable(lowered, "Host" if self.device == CPU else "CUDA", self.dumps)
         return _Executable(lowered, trace, self.dumps)
+
+
+@dataclass(frozen=True)
+class _BareExecutable:
+    """A module with no TensorFlow function around it. Only C++ can hand that to the compiler."""
+
+    lowered: Lowered
+    platform: str
+    dumps: Dumps | None
+
+    def run(self, arrays: Arrays) -> Arrays:
+        arguments = [arrays[name] for name in self.lowered.parameters]
+        results = toolbox.compile_and_run(self.lowered.module, arguments, self.platform)
+        return dict(zip(self.lowered.results, results, strict=True))
+
+    def optimized(self) -> Optimized | None:
+        return self.dumps.take() if self.dumps else None
 
 
 class _Executable:

@@ -7,7 +7,15 @@ from typing import Annotated
 
 import typer
 
-from xla_golden.cli import auditing, inspecting, platforms, reporting, reviewing, running
+from xla_golden.cli import (
+    auditing,
+    explaining,
+    inspecting,
+    platforms,
+    reporting,
+    reviewing,
+    running,
+)
 from xla_golden.errors import XlaGoldenError
 from xla_golden.reports.text import printable
 from xla_golden.version import __version__
@@ -21,6 +29,7 @@ app = typer.Typer(
 app.command("record")(running.record)
 app.command("check")(running.check)
 app.command("diff")(reviewing.diff)
+app.command("explain")(explaining.explain)
 app.command("audit")(auditing.audit)
 app.command("matrix")(platforms.matrix)
 app.command("report")(reporting.report)

@@ -28,7 +28,9 @@ def list_cases(
 ) -> None:
     """List the cases that `check` would take with these options, with their tags."""
     settings = options.settings_with(timeout=timeout)
-    traced = any(registry.platform_named(name).traces for name in platform or settings.platforms)
+    traced = any(
+        registry.platform_named(name, settings).traces for name in platform or settings.platforms
+    )
     with Runner(settings) as runner:
         listings = runner.cases(traced)
     if not listings:

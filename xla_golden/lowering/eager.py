@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from xla_golden.lowering import messages, private
+from xla_golden.lowering.imported import ImportedTrace
 from xla_golden.lowering.trace import Trace
 from xla_golden.values.lowered import Arrays
 
@@ -33,26 +34,36 @@ class EagerRun:
 
 
 def run_eagerly(trace: Trace, updated: Sequence[str]) -> EagerRun:
+    if isinstance(trace, ImportedTrace):
+        return EagerRun(unavailable="the program is a bare HLO module")
     graph = trace.function.graph.as_graph_def()
     if ops := sorted({node.op for node in _nodes(graph) if node.op.startswith("Xla")}):
         return EagerRun(unavailable=f"{ops[0]} exists only under XLA")
     compiled = _compiled_functions(graph)
-    watch = private.executed_ops() if compiled else contextlib.nullcontext(set[str]())
-    before = tf.config.functions_run_eagerly()
-    tf.config.run_functions_eagerly(True)
+    executed: set[str] = set()
+    watch = private.watching_ops(lambda name, *_: executed.add(name))
     try:
-        with watch as executed:
+        with without_graphs(), watch if compiled else contextlib.nullcontext():
             outputs = trace.run_python(updated)
     except Exception as error:
         message = trace.rename(messages.summary(error, limit=300))
         if isinstance(error, tf.errors.UnimplementedError) or _NOT_OFFERED.search(str(error)):
             return EagerRun(unavailable=f"it has no kernel for part of it ({type(error).__name__})")
         return EagerRun(raised=f"{type(error).__name__}: {message}")
-    finally:
-        tf.config.run_functions_eagerly(before)
     if executed & compiled:
         return EagerRun(unavailable="it calls a saved or concrete function with jit_compile=True")
     return EagerRun(outputs)
+
+
+@contextlib.contextmanager
+def without_graphs() -> Iterator[None]:
+    """Nested `tf.function`s run as Python, which also switches their `jit_compile` off."""
+    before = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(True)
+    try:
+        yield
+    finally:
+        tf.config.run_functions_eagerly(before)
 
 
 def dropped_asserts(trace: Trace) -> list[str]:

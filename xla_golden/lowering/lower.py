@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from xla_golden.errors import CaseError, CompileError
 from xla_golden.lowering import messages, private
+from xla_golden.lowering.imported import ImportedTrace
 from xla_golden.lowering.trace import Trace
 from xla_golden.rewrites import canonical, proto
 from xla_golden.values.lowered import HloText, Lowered
@@ -18,6 +19,9 @@ _MARKER_SHAPE = [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 3]
 
 def lower(trace: Trace) -> tuple[Lowered, dict[str, str]]:
     """The module, and the digests of its constants under the names that its text will use."""
+    if isinstance(trace, ImportedTrace):
+        _refuse_stateful_random_ops(proto.load(trace.lowered.module))
+        return trace.lowered, {}
     module = proto.load(stage(trace, "hlo_serialized"))
     _refuse_stateful_random_ops(module)
     constants = canonical.constant_digests(module)
@@ -41,6 +45,8 @@ def lower(trace: Trace) -> tuple[Lowered, dict[str, str]]:
 
 def lowered_text(trace: Trace, constants: dict[str, str]) -> HloText:
     """Lowers a second time: TensorFlow cannot print a proto."""
+    if isinstance(trace, ImportedTrace):
+        return HloText(trace.text)
     return HloText(stage(trace, "hlo").decode(errors="replace"), constants)
 
 

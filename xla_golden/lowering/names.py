@@ -19,6 +19,10 @@ def output_name(path: tuple[Any, ...]) -> str:
     return ".".join(map(str, path if keyed else ("output", *path)))
 
 
+def numbered_outputs(count: int) -> tuple[str, ...]:
+    return ("output",) if count == 1 else tuple(output_name((i,)) for i in range(count))
+
+
 def distinct(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
     """The names, with `#2`, `#3` added to any that is repeated or taken."""
     used, result = set(taken), []

@@ -1,14 +1,14 @@
 """Every use of a private TensorFlow or Keras interface, apart from the HLO protos."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
 import tensorflow as tf
 from keras.src.backend.common import global_state
 from tensorflow.python.eager import context
-from tensorflow.python.framework import op_callbacks
+from tensorflow.python.framework import op_callbacks, op_def_registry
 from tensorflow.python.util import nest
 
 
@@ -41,19 +41,53 @@ def creation_order(tensor: Any) -> int:
     return int(tensor._id)
 
 
-@contextlib.contextmanager
-def executed_ops() -> Iterator[set[str]]:
-    """Collects the names of the ops and graph functions that run eagerly meanwhile."""
-    names: set[str] = set()
+def call_stablehlo(text: str, arguments: Sequence[Any], types: Any, shapes: Any) -> list[Any]:
+    from tensorflow.compiler.tf2xla.python import xla
 
-    def note(op_type: str | bytes, *_: Any, **__: Any) -> None:
-        names.add(tf.compat.as_str(op_type))
+    # Version 4 is the last that takes text and not only bytecode.
+    return list(xla.call_module(list(arguments), version=4, module=text, Tout=types, Sout=shapes))
+
+
+@contextlib.contextmanager
+def watching_ops(see: Callable[[str, Any, dict[str, Any], Any], None]) -> Iterator[None]:
+    """Calls `see(name, inputs, attributes, outputs)` after each eager op or graph function."""
+
+    def note(name: str | bytes, inputs: Any, attributes: Any, outputs: Any, **_: Any) -> None:
+        flat = list(attributes or ())
+        see(tf.compat.as_str(name), inputs, dict(zip(flat[::2], flat[1::2], strict=True)), outputs)
 
     op_callbacks.add_op_callback(note)
     try:
-        yield names
+        yield
     finally:
         op_callbacks.remove_op_callback(note)
+
+
+def op_inputs(op_type: str, attributes: Mapping[str, Any]) -> Iterator[tuple[str, int | None]]:
+    """Each argument's name, and its length if it is a list."""
+    for argument in op_def_registry.get(op_type).input_arg:
+        if argument.type_list_attr:
+            yield argument.name, len(attributes[argument.type_list_attr])
+        else:
+            yield argument.name, attributes[argument.number_attr] if argument.number_attr else None
+
+
+def called_graphs(op: Any) -> Iterator[Any]:
+    """The graphs of the functions that an op calls, such as a loop's body."""
+    for value in op.node_def.attr.values():
+        for called in (value.func, *value.list.func):
+            graph = op.graph
+            while graph is not None and called.name and not graph._is_function(called.name):
+                graph = getattr(graph, "outer_graph", None)
+            if called.name and graph is not None:
+                yield graph._get_function(called.name).graph
+
+
+def keras_scope() -> str:
+    """The path of the layer that is being called."""
+    return "/".join(
+        each.name for each in global_state.get_global_attribute("name_scope_stack") or ()
+    )
 
 
 def keras_name_counters() -> Mapping[str, int]:

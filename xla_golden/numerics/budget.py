@@ -61,7 +61,10 @@ def deviation(got: Array, expected: Array) -> Array:
 def full_budget(noise: Spread, precise: Array | None) -> Array:
     """The budget at full precision, from the nudged runs and the high-precision one."""
     expected = noise.expected
-    own_error = np.zeros(expected.shape) if precise is None else deviation(precise, expected)
+    own_error = np.zeros(expected.shape)
+    if precise is not None:
+        with np.errstate(all="ignore"):
+            own_error = deviation(precise.astype(expected.dtype), expected)
     if not dtypes.is_inexact(expected.dtype):
         return np.asarray(np.maximum(noise.largest, own_error))
     if noise.runs < _FEW_RUNS:

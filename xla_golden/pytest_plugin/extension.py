@@ -24,6 +24,7 @@ from xla_golden.store.folder import GOLDEN, REFUSAL, Folder
 from xla_golden.values.program import Program
 
 _AS_RECORDED = "xla_snapshot"
+_LINES_THAT_PYTEST_SHOWS = 4
 _LONGEST_NAME = 200
 _ACTIVE = pytest.StashKey[bool]()
 
@@ -128,6 +129,8 @@ class XlaSnapshotExtension(base.AbstractSyrupyExtension):
 class XlaSnapshotAssertion(SnapshotAssertion):
     def get_assert_diff(self, **options: Any) -> list[str]:
         failure = getattr(self.extension, "failure", ())
+        if len(failure) > _LINES_THAT_PYTEST_SHOWS:
+            self.test_location.item.add_report_section("call", "xla-golden", "\n".join(failure))
         return list(failure) or super().get_assert_diff(**options)
 
 

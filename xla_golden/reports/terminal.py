@@ -20,7 +20,7 @@ def render(results: Sequence[Result], tracebacks: bool = False) -> Text:
     for result in sorted(results, key=lambda result: result.status == "fail"):
         report.append(f"{result.status:8} ", _STATUS_STYLES.get(result.status, "dim"))
         report.append(text.printable(text.title(result)))
-        if result.reason and not result.findings:
+        if result.reason and not any(each.message == result.reason for each in result.findings):
             report.append(text.printable(f": {result.reason}"))
         report.append("\n")
         for finding, block in text.finding_blocks(result, tracebacks):

@@ -62,8 +62,9 @@ def possible_faults(module: proto.Module, seed: int) -> list[Fault]:
             by_kind.setdefault(kind, []).append(Fault(kind, each.opcode + origin, target, plant))
     generator = random.Random(seed)
     groups = [by_kind[kind] for kind in sorted(by_kind)]
-    for group in (*groups, groups):
-        group.sort(key=lambda _: generator.random())  # shuffle() differs between Pythons
+    # By random keys, since shuffle() may differ between Pythons.
+    groups = [sorted(group, key=lambda _: generator.random()) for group in groups]
+    groups.sort(key=lambda _: generator.random())
     return [fault for turn in itertools.zip_longest(*groups) for fault in turn if fault]
 
 
@@ -125,9 +126,7 @@ def _lower_precision(editor: Editor, each: Instruction) -> Instruction:
 
 def _nudge_constant(editor: Editor, each: Instruction) -> Instruction:
     def filled(number: float) -> Instruction:
-        shape = {"element_type": proto.element_type("F32"), "layout": {}}
-        scalar = editor.add("constant", shape, [], literal={"shape": shape, "f32s": [number]})
-        converted = editor.convert(scalar, each.shape.element_type)
+        converted = editor.convert(editor.constant(number), each.shape.element_type)
         return editor.add("broadcast", each.shape, [converted])
 
     value = editor.copy(each)

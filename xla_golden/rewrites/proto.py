@@ -1,9 +1,13 @@
 """Reading, editing and writing HloModuleProto, whose Python classes are private to TensorFlow."""
 
+import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import ArrayLike
 from tensorflow.compiler.xla import xla_data_pb2
 from tensorflow.compiler.xla.service import hlo_pb2
 
@@ -45,6 +49,14 @@ def load_dump(serialized: bytes) -> Any:
     return hlo_pb2.HloProto.FromString(serialized)
 
 
+def load_either(serialized: bytes) -> Module:
+    """From an HloProto or an HloModuleProto."""
+    with contextlib.suppress(DecodeError):
+        if (module := load_dump(serialized).hlo_module).computations:
+            return module
+    return load(serialized)
+
+
 def dump(module: Module) -> bytes:
     return bytes(module.SerializeToString(deterministic=True))
 
@@ -57,6 +69,26 @@ def result_shapes(module: Module) -> list[Shape]:
     """A single result comes bare, not in a tuple."""
     result = module.host_program_shape.result
     return list(result.tuple_shapes) if type_name(result) == "TUPLE" else [result]
+
+
+def parameters(computation: Computation) -> list[Instruction]:
+    found = (each for each in computation.instructions if each.opcode == "parameter")
+    return sorted(found, key=lambda each: each.parameter_number)
+
+
+def resigned(module: Module) -> Module:
+    """Makes the module's signature that of its entry's instructions, with nothing donated."""
+    computation = entry(module)
+    root = next(each for each in computation.instructions if each.id == computation.root_id)
+    shapes = [each.shape for each in parameters(computation)]
+    signature = xla_data_pb2.ProgramShapeProto(
+        parameters=shapes, result=root.shape, parameter_names=[f"p{i}" for i in range(len(shapes))]
+    )
+    module.host_program_shape.CopyFrom(signature)
+    computation.program_shape.CopyFrom(signature)
+    module.ClearField("input_output_alias")
+    module.ClearField("buffer_donor")
+    return module
 
 
 def instructions(module: Module) -> Iterator[Instruction]:
@@ -92,6 +124,7 @@ def renumber(module: Module) -> None:
     module.entry_computation_id = computation_ids[module.entry_computation_id]
     module.entry_computation_name = entry(module).name
     module.name, module.id = "main", 0
+    module.ClearField("schedule")  # it holds the old ids
     names = module.host_program_shape.parameter_names
     names[:] = [f"p{number}" for number in range(len(names))]
 
@@ -107,13 +140,34 @@ class Editor:
 
     def operands(self, instruction: Instruction) -> list[Instruction]:
         """What now stands for each operand of an original instruction."""
-        return [self._replacements[operand] for operand in instruction.operand_ids]
+        return list(map(self.replacement, instruction.operand_ids))
+
+    def replacement(self, original_id: int) -> Instruction:
+        return self._replacements[original_id]
+
+    def constant(self, values: ArrayLike) -> Instruction:
+        """A float32 constant."""
+        array = np.asarray(values, np.float32)
+        shape = {
+            "element_type": element_type("F32"),
+            "dimensions": array.shape,
+            "is_dynamic_dimension": [False] * array.ndim,
+            "layout": {"minor_to_major": list(reversed(range(array.ndim)))},
+        }
+        literal = {"shape": shape, "f32s": array.reshape(-1).tolist()}
+        return self.add("constant", shape, [], literal=literal)
 
     def add(
         self, opcode: str, shape: Shape, operands: Sequence[Instruction], **fields: Any
     ) -> Instruction:
         made = hlo_pb2.HloInstructionProto(opcode=opcode, shape=shape, **fields)
         return self._append(made, operands)
+
+    def tuple(self, elements: Sequence[Instruction]) -> Instruction:
+        shapes = [each.shape for each in elements]
+        return self.add(
+            "tuple", {"element_type": element_type("TUPLE"), "tuple_shapes": shapes}, elements
+        )
 
     def copy(
         self, instruction: Instruction, operands: Sequence[Instruction] | None = None
@@ -137,24 +191,27 @@ class Editor:
         self._built.append(made)
         return made
 
-    def _rebuild(self, visit: "Visit") -> None:
+    def _rebuild(self, visit: "Visit", new_root: "NewRoot | None") -> None:
         for instruction in self.original.instructions:
             self._replacements[instruction.id] = visit(self, instruction) or self.copy(instruction)
-        self.original.root_id = self._replacements[self.original.root_id].id
+        root = new_root(self) if new_root else self._replacements[self.original.root_id]
+        self.original.root_id = root.id
         del self.original.instructions[:]
         self.original.instructions.extend(self._built)
 
 
 #: Returns what replaces an instruction, or None to keep it.
 Visit = Callable[[Editor, Instruction], Instruction | None]
+NewRoot = Callable[[Editor], Instruction]
 
 
-def rewritten(module: Module, visit: Visit) -> Module:
-    """A copy of the module with `visit` applied to every instruction."""
+def rewritten(module: Module, visit: Visit, new_root: NewRoot | None = None) -> Module:
+    """A copy of the module with `visit` applied to every instruction, and maybe other results."""
     result = hlo_pb2.HloModuleProto()
     result.CopyFrom(module)
     ids = itertools.count(1)
     for computation in result.computations:
-        Editor(computation, ids)._rebuild(visit)
+        is_entry = computation.id == result.entry_computation_id
+        Editor(computation, ids)._rebuild(visit, new_root if is_entry else None)
     renumber(result)
-    return result
+    return resigned(result) if new_root else result

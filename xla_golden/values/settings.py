@@ -18,6 +18,8 @@ class Config:
     name: str = "default"
     #: As in XLA_FLAGS.
     flags: tuple[str, ...] = ()
+    #: Flags that win even over the user's own XLA_FLAGS, for experiments.
+    overrides: tuple[str, ...] = ()
 
 
 BUILT_IN_CONFIGS = {

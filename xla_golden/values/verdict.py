@@ -48,6 +48,8 @@ def judge(
     declared = [known for known in declarations.known if _applies(known, where)]
     judged = [_excused(finding, declared) for finding in found]
     judged += [fixed for known in declared for fixed in _fixed(known, found, where)]
+    # Errors first, and wrong numbers before changed HLO.
+    judged.sort(key=lambda finding: (finding.severity != "error", finding.kind in HLO_KINDS))
     return _status(judged, where), tuple(judged)
 
 

@@ -54,7 +54,7 @@ def checked(
 ) -> Result:
     """Has `run` do the check, and judges its events. `recorded` came just before."""
     started = time.monotonic()
-    notes = [event for event in (recorded.events if recorded else ()) if isinstance(event, Note)]
+    notes = [event for event in (recorded.events if recorded else ()) if _is_aside(event)]
     if given := flags.user_flags():
         notes.append(Note(f"XLA_FLAGS={given}"))
     if task.update and target.name and flags.affecting_code(given):
@@ -70,6 +70,12 @@ def checked(
     if recorded and not failure:
         result = _after_record(result, _findings_in(recorded.events))
     return replace(result, files=_commit(task, events), seconds=time.monotonic() - started)
+
+
+def _is_aside(event: Any) -> bool:
+    """What a record saw that no check would see again: notes, and deaths that did not recur."""
+    died = isinstance(event, Finding) and event.kind in ("crash", "timeout")
+    return isinstance(event, Note) or (died and event.severity == "warning")
 
 
 def _result_of(task: Task, platform: str, target: Target, events: Sequence[Any]) -> Result:
@@ -115,7 +121,7 @@ def _record_failure(events: Sequence[Any]) -> Finding | None:
     """What stopped a record job before it had a golden, if anything did."""
     if any(isinstance(event, Write | Keep) and event.name == LOWERED for event in events):
         return None
-    return _findings_in(events)[-1]
+    return [each for each in _findings_in(events) if each.severity == "error"][-1]
 
 
 def _refusal_events(task: Task, failure: Finding) -> list[Write | Note]:

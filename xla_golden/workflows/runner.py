@@ -1,6 +1,7 @@
 """Records and checks single cases, in workers. The commands and pytest both go through this."""
 
 import contextlib
+import copy
 import shlex
 import threading
 from collections.abc import Sequence
@@ -53,6 +54,12 @@ class Runner:
     def close(self) -> None:
         with self._lock:
             self._stack.close()
+
+    def under(self, settings: Settings) -> "Runner":
+        """A runner with other settings and the same processes."""
+        other = copy.copy(self)
+        other.settings = settings
+        return other
 
     def pool(self, platform: Platform = registry.CPU) -> Pool:
         """Platforms that import the same share a server."""
@@ -166,7 +173,7 @@ class Runner:
 
 
 def _environment(config: Config) -> dict[str, str]:
-    return {"XLA_FLAGS": " ".join(flags.in_force(config.flags))}
+    return {"XLA_FLAGS": " ".join(flags.overridden(flags.in_force(config.flags), config.overrides))}
 
 
 def _refuse_unknown_names(listing: Listing, settings: Settings) -> Listing:

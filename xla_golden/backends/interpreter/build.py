@@ -1,4 +1,4 @@
-"""Builds the interpreter's C++ binding on first use, once per TensorFlow build."""
+"""Builds a C++ binding on first use, once per TensorFlow build."""
 
 import fcntl
 import hashlib
@@ -12,7 +12,9 @@ import tensorflow as tf
 
 from xla_golden.errors import UsageError
 
-_SOURCES = [Path(__file__).with_name(name) for name in ("evaluator.cc", "nudge.h")]
+#: A generous time limit for a build.
+BUILD_SECONDS = 900.0
+_HERE = Path(__file__).parent
 _VENDORED_HEADERS = (
     "highwayhash",
     "farmhash_archive/src",
@@ -21,7 +23,7 @@ _VENDORED_HEADERS = (
 )
 
 
-def library_path() -> Path:
+def library_path(name: str = "evaluator") -> Path:
     """Where the binding for this TensorFlow build is cached; it may not exist yet."""
     root = os.environ.get("XLA_GOLDEN_CACHE") or (
         Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "xla-golden"
@@ -29,13 +31,14 @@ def library_path() -> Path:
     # The size tells apart the tensorflow and tensorflow-cpu wheels of one version.
     size = (Path(tf.sysconfig.get_lib()) / "libtensorflow_cc.so.2").stat().st_size
     identity = f"{tf.version.GIT_VERSION} {size} {os.uname().machine}".encode()
-    key = hashlib.sha256(identity + b"".join(source.read_bytes() for source in _SOURCES))
-    return Path(root) / f"evaluator-{tf.__version__}-{key.hexdigest()[:16]}.so"
+    sources = [_HERE / f"{name}.cc", *sorted(_HERE.glob("*.h"))]
+    key = hashlib.sha256(identity + b"".join(source.read_bytes() for source in sources))
+    return Path(root) / f"{name}-{tf.__version__}-{key.hexdigest()[:16]}.so"
 
 
-def ensure_built() -> Path:
+def ensure_built(name: str = "evaluator") -> Path:
     """The cached binding. Of several processes that miss it at once, one builds and all wait."""
-    library = library_path()
+    library = library_path(name)
     if library.exists():
         return library
     compiler = _compiler()
@@ -44,7 +47,7 @@ def ensure_built() -> Path:
         with library.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not library.exists():
-                _compile(compiler, library)
+                _compile(compiler, _HERE / f"{name}.cc", library)
     except OSError as error:
         raise UsageError(
             f"Cannot build the interpreter in {library.parent}: {error}. "
@@ -65,7 +68,7 @@ def _compiler() -> list[str]:
     )
 
 
-def _compile(compiler: list[str], library: Path) -> None:
+def _compile(compiler: list[str], source: Path, library: Path) -> None:
     partial = library.with_suffix(f".{os.getpid()}.partial")
     external = Path(tf.sysconfig.get_include()) / "external"
     command = [
@@ -73,7 +76,7 @@ def _compile(compiler: list[str], library: Path) -> None:
         *("-O2", "-DNDEBUG", "-shared", "-fPIC", "-w", "-ffp-contract=off"),
         *tf.sysconfig.get_compile_flags(),
         *(f"-I{external / folder}" for folder in _VENDORED_HEADERS),
-        str(_SOURCES[0]),
+        str(source),
         *("-o", str(partial)),
         # No run path: both libraries are already loaded, wherever TensorFlow is installed.
         *tf.sysconfig.get_link_flags(),

@@ -1,5 +1,4 @@
 // A C interface to the HloEvaluator in the installed TensorFlow wheel, for ctypes.
-// Every entry point returns a Reply, which the caller reads and then frees.
 
 #include <atomic>
 #include <cstring>
@@ -8,6 +7,7 @@
 #include <vector>
 
 #include "nudge.h"
+#include "reply.h"
 #include "xla/hlo/evaluator/hlo_evaluator.h"
 #include "xla/hlo/transforms/expanders/cholesky_expander.h"
 #include "xla/hlo/transforms/expanders/dot_decomposer.h"
@@ -19,30 +19,11 @@
 #include "xla/service/batchnorm_expander.h"
 #include "xla/service/dynamic_padder.h"
 #include "xla/service/hlo_cost_analysis.h"
-#include "xla/service/hlo_verifier.h"
 #include "xla/service/topk_rewriter.h"
 #include "xla/service/triangular_solve_expander.h"
 
 namespace xla_golden {
 namespace {
-
-using namespace xla;
-
-struct Reply {
-  std::string error;
-  std::string bytes;
-  std::vector<Literal> arrays;
-  std::vector<double> numbers;
-};
-
-// A literal over the caller's row-major buffer. The evaluator takes no BorrowingLiteral.
-class Borrowed : public Literal {
- public:
-  Borrowed(const Shape& shape, char* data) : Literal(shape, /*allocate_arrays=*/false) {
-    mutable_root_piece().set_buffer(data);
-  }
-  ~Borrowed() override { mutable_root_piece().set_buffer(nullptr); }
-};
 
 // What all the nested evaluators of one run share.
 struct Run {
@@ -115,29 +96,6 @@ class Evaluator : public HloEvaluator {
   Run* run_;
 };
 
-using Module = std::unique_ptr<HloModule>;
-
-absl::StatusOr<Module> Load(const char* bytes, int64_t size) {
-  HloModuleProto proto;
-  if (!proto.ParseFromArray(bytes, size)) return absl::InvalidArgumentError("not an HLO module");
-  auto config = HloModule::CreateModuleConfigFromProto(proto, DebugOptions());
-  if (!config.ok()) return config.status();
-  return HloModule::CreateFromProto(proto, *config);
-}
-
-template <typename... Passes>
-absl::Status RunPasses(HloModule* module, Passes&&... passes) {
-  for (HloPassInterface* pass : {static_cast<HloPassInterface*>(&passes)...}) {
-    absl::Status status = pass->Run(module, {}).status();
-    if (!status.ok()) return status;
-  }
-  return absl::OkStatus();
-}
-
-HloVerifier Verifier() {
-  return HloVerifier(/*layout_sensitive=*/false, /*allow_mixed_precision=*/true);
-}
-
 // Without these passes the evaluator refuses some ops, and silently ignores dynamic sizes.
 absl::Status Prepare(HloModule* module, Reply& reply) {
   absl::Status status = RunPasses(
@@ -158,27 +116,11 @@ absl::Status Evaluate(HloModule* module, char** buffers, Run& run, Reply& reply)
       run.loop_conditions.insert(hlo->while_condition()->root_instruction());
     }
   }
-  std::vector<std::unique_ptr<Borrowed>> borrowed;
-  std::vector<const Literal*> arguments;
-  for (const HloInstruction* parameter : module->entry_computation()->parameter_instructions()) {
-    Shape shape = LayoutUtil::GetWithDefaultLayout(parameter->shape());
-    borrowed.push_back(std::make_unique<Borrowed>(shape, buffers[arguments.size()]));
-    arguments.push_back(borrowed.back().get());
-  }
-  auto result = Evaluator(&run).Evaluate(*module->entry_computation(), arguments);
+  Arguments arguments(*module, buffers);
+  auto result = Evaluator(&run).Evaluate(*module->entry_computation(), arguments.literals);
   if (!result.ok()) return result.status();
-  if (result->shape().IsTuple()) {
-    reply.arrays = result->DecomposeTuple();
-  } else {
-    reply.arrays.push_back(std::move(*result));
-  }
-  for (Literal& array : reply.arrays) {
-    if (!array.shape().IsArray()) return absl::UnimplementedError("a result is not an array");
-    if (array.shape().is_dynamic()) array = array.ToStatic();
-    if (!IsRowMajor(array)) array = RowMajor(array);
-  }
   reply.numbers = {static_cast<double>(run.work)};
-  return absl::OkStatus();
+  return SetResults(std::move(*result), reply);
 }
 
 absl::Status Cost(HloModule* module, Reply& reply) {
@@ -186,15 +128,6 @@ absl::Status Cost(HloModule* module, Reply& reply) {
   absl::Status status = module->entry_computation()->Accept(&analysis);
   reply.numbers = {analysis.flop_count(), analysis.bytes_accessed()};
   return status;
-}
-
-template <typename Action>
-Reply* Answer(const char* bytes, int64_t size, Action action) {
-  auto* reply = new Reply;
-  absl::StatusOr<Module> module = Load(bytes, size);
-  absl::Status status = module.ok() ? action(module->get(), *reply) : module.status();
-  if (!status.ok()) reply->error = status.message().empty() ? "failed" : status.message();
-  return reply;
 }
 
 }  // namespace
@@ -213,27 +146,6 @@ void* xg_evaluate(const char* bytes, int64_t size, char** buffers, int64_t work_
     return Evaluate(module, buffers, run, reply);
   });
 }
-
-const char* xg_error(void* reply) { return static_cast<Reply*>(reply)->error.c_str(); }
-
-double xg_number(void* reply, int64_t i) { return static_cast<Reply*>(reply)->numbers[i]; }
-
-const char* xg_bytes(void* reply, int64_t* size) {
-  *size = static_cast<Reply*>(reply)->bytes.size();
-  return static_cast<Reply*>(reply)->bytes.data();
-}
-
-// Fills `shape` with the element type, the rank and the dimensions; null after the last array.
-const void* xg_array(void* reply, int64_t i, int64_t* shape) {
-  auto& arrays = static_cast<Reply*>(reply)->arrays;
-  if (i >= static_cast<int64_t>(arrays.size())) return nullptr;
-  *shape++ = arrays[i].shape().element_type();
-  *shape++ = arrays[i].shape().dimensions().size();
-  for (int64_t size : arrays[i].shape().dimensions()) *shape++ = size;
-  return arrays[i].size_bytes() ? arrays[i].untyped_data() : reply;
-}
-
-void xg_free(void* reply) { delete static_cast<Reply*>(reply); }
 
 }  // extern "C"
 #pragma GCC visibility pop

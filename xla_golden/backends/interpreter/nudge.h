@@ -9,8 +9,8 @@
 #include <limits>
 #include <vector>
 
+#include "reply.h"
 #include "xla/hlo/ir/hlo_instruction.h"
-#include "xla/layout_util.h"
 #include "xla/literal.h"
 #include "xla/primitive_util.h"
 
@@ -35,15 +35,6 @@ struct Noise {
     return (bits & 1) != mirror ? size : -size;
   }
 };
-
-inline bool IsRowMajor(const xla::Literal& array) {
-  return xla::LayoutUtil::IsMonotonicWithDim0Major(array.shape().layout());
-}
-
-inline xla::Literal RowMajor(const xla::Literal& array) {
-  if (IsRowMajor(array)) return array.Clone();
-  return array.Relayout(xla::LayoutUtil::GetDefaultLayoutForShape(array.shape()));
-}
 
 // Calls `use(pointer, count, parts)` on a float array's reals; a complex number has two parts.
 template <typename Use>

@@ -15,7 +15,7 @@ from xla_golden.values.audit import FIXED_TOLERANCES, Trial
 from xla_golden.values.declarations import Tolerance
 from xla_golden.values.golden import Golden, Precision
 from xla_golden.values.lowered import Arrays
-from xla_golden.workflows.jobs import reference
+from xla_golden.workflows.jobs import budgets, reference
 from xla_golden.workflows.pool.protocol import Stage
 
 #: Float64's rounding, as a share of a budget that was measured in float32 or narrower.
@@ -58,7 +58,7 @@ class _Bench:
         )
         self._program = Interpreter().compile(golden.lowered)
         self.outputs, work = self._program.measure(self._arrays)
-        self.limit = reference.work_limit(work)
+        self.limit = budgets.work_limit(work)
 
     def mismatches(self, got: Arrays) -> bool:
         golden = self._golden

@@ -2,6 +2,7 @@
 
 from xla_golden.backends.base import Backend
 from xla_golden.backends.interpreter.backend import Interpreter
+from xla_golden.backends.interpreter.build import BUILD_SECONDS
 from xla_golden.backends.tensorflow import COMPILER
 from xla_golden.errors import MissingGoldenError, UsageError
 from xla_golden.lowering import lower
@@ -89,7 +90,7 @@ def _try_again(
     yield Stage("compiling and running")
     backend.compile(lowered, trace).run(trace.data.arrays)
     yield Examined("compile-error")
-    yield Stage("loading the interpreter", reference.BUILD_SECONDS)
+    yield Stage("loading the interpreter", BUILD_SECONDS)
     try:
         interpreter = Interpreter()
     except UsageError:

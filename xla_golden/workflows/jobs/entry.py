@@ -36,7 +36,7 @@ def check(task: Task, platform: Platform, settings: Settings, listing: Listing) 
         return reported(task, replay.check_stored(task, backend))
     from xla_golden.workflows.jobs.check import check_traced
 
-    return reported(task, check_traced(task, backend, _source(settings, listing)))
+    return reported(task, check_traced(task, backend, source_of(settings, listing)))
 
 
 def record(
@@ -47,7 +47,7 @@ def record(
     from xla_golden.workflows.jobs.record import record_golden
 
     eager = Verdict((Finding("lowering", eager_death),)) if eager_death else None
-    return reported(task, record_golden(task, _source(settings, listing), staging, eager))
+    return reported(task, record_golden(task, source_of(settings, listing), staging, eager))
 
 
 def reported(task: Task, events: Events) -> Events:
@@ -63,7 +63,7 @@ def reported(task: Task, events: Events) -> Events:
         yield Finding(error.kind, str(error), detail=cases.user_traceback(cause) if cause else "")
 
 
-def _source(settings: Settings, listing: Listing) -> "Source":
+def source_of(settings: Settings, listing: Listing) -> "Source":
     from xla_golden.workflows.jobs.tracing import Source
 
     return Source(functools.partial(cases.build, settings, listing), settings.root)

@@ -2,14 +2,18 @@
 
 import contextlib
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from xla_golden import hlo
+from xla_golden.backends.interpreter import toolbox
+from xla_golden.backends.interpreter.build import BUILD_SECONDS
 from xla_golden.backends.tensorflow import COMPILER
 from xla_golden.errors import CaseError, XlaGoldenError
-from xla_golden.lowering import lower
+from xla_golden.lowering import imported, lower
 from xla_golden.lowering.trace import Trace
+from xla_golden.rewrites import proto
+from xla_golden.values.hlo_file import HloFile
 from xla_golden.values.lowered import Lowered
 from xla_golden.values.program import Program
 from xla_golden.workflows.jobs import cases, snapshots
@@ -31,7 +35,17 @@ def traced(source: Source, case_id: str, device: str) -> Generator[Stage, None, 
         program = source.build()
     yield Stage("tracing")
     with _users_code("tracing the program", source.root):
-        return Trace(program, case_id, device)
+        if not isinstance(file := program.fn, HloFile):
+            return Trace(program, case_id, device)
+        if file.form == "stablehlo":
+            return Trace(replace(program, fn=imported.stablehlo_function(file)), case_id, device)
+    yield Stage("loading the HLO tools", BUILD_SECONDS)
+    toolbox.library()
+    yield Stage("reading the HLO file")
+    with _users_code(f"reading {file.name}", source.root):
+        text = file.form == "hlo"
+        module = toolbox.parse(file.content.decode()) if text else proto.load_either(file.content)
+        return imported.ImportedTrace(program, case_id, device, module, toolbox.text_of)
 
 
 def lowered_snapshot(trace: Trace, lowered: Lowered, constants: dict[str, str]) -> hlo.Snapshot:

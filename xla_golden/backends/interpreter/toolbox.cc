@@ -1,0 +1,104 @@
+// The rest of TensorFlow's XLA that Python lacks: HLO text, and compiling a bare module.
+// Only `explain` and cases made from HLO files need it, so it is built apart from the evaluator.
+
+#include "reply.h"
+#include "xla/client/client_library.h"
+#include "xla/client/local_client.h"
+#include "xla/hlo/parser/hlo_parser.h"
+#include "xla/hlo/transforms/simplifiers/hlo_dce.h"
+#include "xla/hlo/transforms/simplifiers/tuple_simplifier.h"
+#include "xla/service/call_inliner.h"
+#include "xla/service/platform_util.h"
+
+namespace xla_golden {
+namespace {
+
+absl::Status Print(HloModule* module, Reply& reply) {
+  reply.bytes = module->ToString(HloPrintOptions().set_print_large_constants(true));
+  return absl::OkStatus();
+}
+
+// Inlines calls and drops what is unused. It changes no arithmetic, and leaves loops alone.
+absl::Status Flatten(HloModule* module, Reply& reply) {
+  absl::Status status = RunPasses(module, Verifier(), CallInliner(), TupleSimplifier(), HloDCE());
+  if (status.ok()) reply.bytes = module->ToProto().SerializeAsString();
+  return status;
+}
+
+// Through the client that TensorFlow's own compiled functions use.
+absl::Status CompileAndRun(HloModule* module, const char* name, char** buffers, Reply& reply) {
+  auto platform = PlatformUtil::GetPlatform(name);
+  if (!platform.ok()) return platform.status();
+  auto client = ClientLibrary::GetOrCreateLocalClient(*platform);
+  if (!client.ok()) return client.status();
+
+  Arguments arguments(*module, buffers);
+  std::vector<const Shape*> layouts;
+  for (const Literal* argument : arguments.literals) layouts.push_back(&argument->shape());
+  ExecutableBuildOptions options;
+  options.set_device_ordinal(0);
+  options.set_result_layout(LayoutUtil::GetWithDefaultLayout(module->result_shape()));
+  auto executables = (*client)->Compile(XlaComputation(module->ToProto()), layouts, options);
+  if (!executables.ok()) return executables.status();
+
+  std::vector<ScopedShapedBuffer> on_device;
+  for (const Literal* argument : arguments.literals) {
+    auto buffer = (*client)->LiteralToShapedBuffer(*argument, 0);
+    if (!buffer.ok()) return buffer.status();
+    on_device.push_back(std::move(*buffer));
+  }
+  std::vector<const ShapedBuffer*> pointers;
+  for (const ScopedShapedBuffer& buffer : on_device) pointers.push_back(&buffer);
+  ExecutableRunOptions run;
+  run.set_allocator((*client)->backend().memory_allocator());
+  run.set_intra_op_thread_pool((*client)->backend().eigen_intra_op_thread_pool_device());
+  auto result = (*executables)[0]->Run(pointers, run);
+  if (!result.ok()) return result.status();
+
+  auto stream = (*client)->mutable_backend()->BorrowStream(0);
+  if (!stream.ok()) return stream.status();
+  Shape sized = result->on_device_shape();
+  if (sized.is_dynamic()) {
+    TransferManager* transfers = (*client)->backend().transfer_manager();
+    absl::Status read = transfers->ReadDynamicShapes(stream->get(), &*result, &sized);
+    if (!read.ok()) return read;
+  }
+  // Each array's elements are packed at the start of its buffer, whatever its bounds.
+  ShapedBuffer packed(sized, 0);
+  for (auto& [index, buffer] : packed.buffers()) buffer = result->buffer(index);
+  auto literal = (*client)->ShapedBufferToLiteral(packed);
+  if (!literal.ok()) return literal.status();
+  return SetResults(std::move(*literal), reply);
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+void* xg_parse(const char* text, int64_t size) {
+  auto* reply = new Reply;
+  auto module = ParseAndReturnUnverifiedModule(absl::string_view(text, size));
+  absl::Status status = module.ok() ? RunPasses(module->get(), Verifier()) : module.status();
+  if (status.ok()) {
+    reply->bytes = (*module)->ToProto().SerializeAsString();
+  } else {
+    reply->error = status.ToString();
+  }
+  return reply;
+}
+
+void* xg_print(const char* bytes, int64_t size) { return Answer(bytes, size, Print); }
+
+void* xg_flatten(const char* bytes, int64_t size) { return Answer(bytes, size, Flatten); }
+
+void* xg_compile_and_run(const char* bytes, int64_t size, char** buffers, const char* platform) {
+  return Answer(bytes, size, [&](HloModule* module, Reply& reply) {
+    return CompileAndRun(module, platform, buffers, reply);
+  });
+}
+
+}  // extern "C"
+#pragma GCC visibility pop
+
+}  // namespace xla_golden

@@ -1,0 +1,71 @@
+"""`explain`, and the entry point of the scripts that it writes."""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from xla_golden.cli import options, output
+from xla_golden.errors import UsageError
+from xla_golden.reports import explanation, terminal
+from xla_golden.values.settings import Settings
+from xla_golden.workflows import suite
+from xla_golden.workflows.explain import command
+from xla_golden.workflows.explain.lab import Limits
+from xla_golden.workflows.runner import Runner
+
+
+def explain(
+    cases: options.Cases = None,
+    tag: options.Tags = None,
+    platform: options.Platforms = None,
+    config: options.Configs = None,
+    jobs: options.Jobs = None,
+    timeout: options.Timeout = None,
+    time_limit: Annotated[
+        float, typer.Option(min=0, help="Seconds for a case, after which the reduction stops.")
+    ] = Limits.seconds,
+    max_compiles: Annotated[
+        int, typer.Option(min=0, help="Compiles for a case, after which the reduction stops.")
+    ] = Limits.compiles,
+    folder: Annotated[Path, typer.Option("--output", help="The folder for reproducers.")] = Path(
+        "xla-explain"
+    ),
+    json_file: options.Json = None,
+) -> None:
+    """Find where a failing case goes wrong: the stage, the pass, the layer and a reproducer."""
+    settings = options.settings_with(timeout=timeout)
+    selection = options.selection_of(cases, tag)
+    request = suite.Request(selection, tuple(platform or ()), tuple(config or ()), jobs)
+    limits = Limits(time_limit, max_compiles)
+    output.clear(json_file)
+    with output.progress_bar() as progress:
+        explained = command.explain(settings, request, limits, folder.absolute(), progress)
+    results = [each.result for each in explained]
+    output.show(terminal.render(results))
+    for each in explained:
+        output.show(f"\n{explanation.render(each)}")
+    if json_file:
+        output.write(json_file, explanation.render_json(explained))
+    raise typer.Exit(130 if explained[-1].interrupted else suite.exit_status(results))
+
+
+def show_fault(script: Path, platform: str) -> None:
+    """Holds the case in `script` against the interpreter, and exits as a check would."""
+    folder = script.resolve().parent
+    try:
+        with (
+            tempfile.TemporaryDirectory() as goldens,
+            Runner(Settings(folder, folder, Path(goldens), (platform,), hlo="off")) as runner,
+        ):
+            (setup,) = suite.setups_for(runner, suite.Request())
+            runner.require_interpreter()
+            listing = next(each for each in runner.cases() if each.file == script.name)
+            result = runner.check(listing, setup, recorded=runner.record(listing))
+    except UsageError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    output.show(terminal.render([result]))
+    sys.exit(suite.exit_status([result]))

@@ -1,0 +1,131 @@
+"""Follows one failing case from its findings to an explanation."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from xla_golden.backends import flags
+from xla_golden.values.explanation import Explanation, Sample, Symptom
+from xla_golden.values.finding import Finding
+from xla_golden.workflows.explain import blame, reproducer
+from xla_golden.workflows.explain.lab import Lab, same_failure
+from xla_golden.workflows.explain.reduction import Reduction
+
+COMPILER_FAULTS = ("outputs", "crash", "timeout", "compile-error")
+#: The narrower first. Fast math is tried only where it is on.
+_WAYS_ROUND = (
+    "--xla_cpu_enable_fast_min_max=false",
+    "--xla_allow_excess_precision=false",
+    "--xla_disable_hlo_passes=algsimp",
+    "--xla_disable_hlo_passes=fusion",
+    "--xla_backend_optimization_level=0",
+)
+
+
+def compiler_fault(lab: Lab, finding: Finding, folder: Path) -> tuple[Explanation, bool]:
+    """The explanation, and whether Ctrl-C cut the search for a reproducer short."""
+    sample = lab.ask("samples:whole_program", lab.runner.settings, lab.listing)
+    if sample is None:
+        return _refused_while_lowering(lab, finding), False
+    symptom = lab.attempt(sample)
+    if symptom is None or symptom.kind != finding.kind:
+        cause = "The module compiles and runs rightly on its own, so the fault is in the runtime."
+        caveat = "a fault that comes and goes would look the same"
+        return Explanation(
+            "codegen", cause, workaround=_way_round(lab, None), caveats=(caveat,)
+        ), False
+    found = blame.blame(lab, sample, symptom)
+    found = replace(found, workaround=_way_round(lab, found.pass_name))
+    reduction, interrupted = Reduction(lab, sample, symptom), False
+    try:
+        reduction.run()
+    except KeyboardInterrupt:
+        interrupted = True
+    best = reduction.best
+    found = replace(
+        found,
+        source=_source(lab, reduction.place),
+        sizes=(sample.size, best.size),
+        caveats=(*found.caveats, *_doubts(lab, found, reduction, interrupted)),
+    )
+    return _with_reproducer(lab, found, best, reduction.symptom, folder), interrupted
+
+
+def lowering_fault(lab: Lab, folder: Path) -> Explanation:
+    cause = "Eager TensorFlow and XLA's interpreter disagree before any compiler pass has run."
+    lab.say("Lowering each op alone")
+    op = lab.listing.file and lab.ask("places:faulty_op", lab.runner.settings, lab.listing)
+    if not op:
+        caveat = (
+            "no single op disagrees: look at what eager runs in Python, such as loops, "
+            "conditionals, TensorArrays and code that asks whether it is eager"
+            if lab.listing.file
+            else "finding the op needs the case's file"
+        )
+        return Explanation("lowering", cause, caveats=(caveat,))
+    source = _described(f"{op.layer}/{op.type}" if op.layer else op.type, op.line)
+    if op.sample is None:
+        cause = f"Eager TensorFlow raises in {op.type}, and the lowered program has no such check."
+        return Explanation("lowering", cause, source=source)
+    found = Explanation("lowering", f"{cause} {op.type} does so on its own.", source=source)
+    symptom = Symptom("lowering", f"Eager {op.difference}")
+    return _with_reproducer(lab, found, op.sample, symptom, folder, op.call)
+
+
+def _refused_while_lowering(lab: Lab, finding: Finding) -> Explanation:
+    named = re.search(r": (\w+) \(No registered '\w+' OpKernel.*?\)([\w/]+)?", finding.message)
+    source = _source(lab, ("", named[1], named[2] or named[1])) if named else None
+    return Explanation("lowering", "TensorFlow cannot lower the program to HLO.", source=source)
+
+
+def _way_round(lab: Lab, guilty: str | None) -> str | None:
+    """The first flag under which the case's own check finds no fault of the compiler's."""
+    first = [f"--xla_disable_hlo_passes={guilty}"] if guilty else []
+    if any(flag.startswith("--xla_cpu_enable_fast_math") for flag in lab.flags()):
+        first.append("--xla_cpu_enable_fast_math=false")
+    for flag in dict.fromkeys([*first, *_WAYS_ROUND]):
+        lab.say(f"Trying {flag}")
+        errors = {each.kind for each in lab.check([flag]).findings if each.severity == "error"}
+        if errors <= {"lowering"}:
+            return flag
+    return None
+
+
+def _doubts(lab: Lab, found: Explanation, reduction: Reduction, interrupted: bool) -> Iterator[str]:
+    if interrupted or lab.exhausted:
+        why = "was interrupted" if interrupted else "reached --time-limit or --max-compiles"
+        yield f"the reduction {why}, so the reproducer is the smallest one so far"
+    if found.workaround and not interrupted:
+        still = lab.attempt(reduction.best, [found.workaround])
+        if same_failure(still, reduction.symptom):
+            yield "the way round does not mend the reproducer, which may show a second fault"
+
+
+def _source(lab: Lab, place: tuple[str, str, str] | None) -> str | None:
+    if place is None:
+        return None
+    opcode, op_type, op_name = place
+    line = ""
+    if lab.listing.file and op_name:
+        lab.say("Finding the source line")
+        line = lab.ask("places:line_of", lab.runner.settings, lab.listing, op_name, op_type) or ""
+    kinds = ", ".join(filter(None, (op_type and f"op {op_type}", opcode and f"HLO {opcode}")))
+    return _described(f"{op_name} ({kinds})" if op_name else kinds, line)
+
+
+def _described(what: str, line: str) -> str:
+    return f"{what} at {line}" if line else what
+
+
+def _with_reproducer(
+    lab: Lab, found: Explanation, sample: Sample, symptom: Symptom, folder: Path, call: str = ""
+) -> Explanation:
+    if (text := lab.ask("samples:text_of", sample)) is None:
+        return replace(found, caveats=(*found.caveats, "XLA could not print the module"))
+    setup, given = lab.setup, flags.affecting_code(" ".join(lab.flags()))
+    evidence = reproducer.Evidence(
+        sample, text, symptom, setup.platform.name, setup.target.compiler, given, call
+    )
+    reproducer.write(folder, evidence, found)
+    return replace(found, reproducer=str(folder / reproducer.HLO_FILE))

@@ -1,0 +1,79 @@
+"""Finds the op and the user's line behind a fault."""
+
+import contextlib
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from xla_golden.backends.interpreter.backend import Interpreter
+from xla_golden.errors import CaseError
+from xla_golden.lowering import eager_ops, lower, sources
+from xla_golden.lowering.eager_ops import EagerOp
+from xla_golden.lowering.trace import CPU, Trace
+from xla_golden.numerics import budget, compare
+from xla_golden.values.case import Listing
+from xla_golden.values.explanation import Sample
+from xla_golden.values.lowered import Arrays
+from xla_golden.values.program import Program
+from xla_golden.values.settings import Settings
+from xla_golden.workflows.jobs import entry, samples, tracing
+from xla_golden.workflows.pool.protocol import Stage
+
+
+@dataclass(frozen=True)
+class FaultyOp:
+    type: str
+    layer: str
+    line: str
+    #: How eager differs from the interpreter on this op alone; empty if eager raised in it.
+    difference: str = ""
+    sample: Sample | None = None
+    #: The expression that calls the op on `inputs`.
+    call: str = ""
+
+
+def line_of(
+    settings: Settings, listing: Listing, op_name: str, op_type: str
+) -> Iterator[Stage | str]:
+    with contextlib.suppress(CaseError):
+        trace = yield from tracing.traced(entry.source_of(settings, listing), listing.id, CPU)
+        yield sources.line_of(trace, op_name, op_type, settings.root)
+
+
+def faulty_op(settings: Settings, listing: Listing) -> Iterator[Stage | FaultyOp]:
+    """The first op of the eager run that gives another answer when it is lowered alone."""
+    trace = yield from tracing.traced(entry.source_of(settings, listing), listing.id, CPU)
+    yield Stage("running eager TensorFlow, op by op")
+    ops, raised = eager_ops.eager_ops(trace, list(lower.lower(trace)[0].aliases), settings.root)
+    if raised:
+        yield FaultyOp(raised.type, "", raised.line)
+        return
+    for op in ops:
+        yield Stage(f"lowering {op.type} alone")
+        with contextlib.suppress(CaseError, TypeError, ValueError):  # not every op stands alone
+            if found := (yield from _examined(op)):
+                yield found
+                return
+
+
+def _examined(op: EagerOp) -> Generator[Stage, None, FaultyOp | None]:
+    trace = Trace(Program(op.function(), op.inputs), "op")
+    sample = Sample(lower.lower(trace)[0], trace.data.arrays)
+    eager = dict(zip(sample.lowered.results, op.outputs, strict=True))
+    expected = Interpreter().compile(sample.lowered).run(sample.arrays)
+    # Budgets take fifteen runs, so they are measured only for an op that needs them.
+    if not _difference(eager, expected, {n: np.zeros(v.shape) for n, v in expected.items()}):
+        return None
+    sample = yield from samples.measured(sample)
+    assert sample.budgets is not None
+    if difference := _difference(eager, expected, sample.budgets.limits["full"]):
+        return FaultyOp(
+            op.type, op.layer, op.line, difference, samples.described(sample), op.code()
+        )
+    return None
+
+
+def _difference(eager: Arrays, expected: Arrays, budgets: Arrays) -> str:
+    limits = {name: budget.eager_limit(values, budgets[name]) for name, values in expected.items()}
+    return next((found.message for found in compare.mismatches(eager, expected, limits)), "")
