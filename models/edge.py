@@ -14,6 +14,7 @@ def not_a_number():
         return {
             "is_nan": tf.math.is_nan(x),
             "is_finite": tf.math.is_finite(x),
+            "difference": x - x,
             "cleaned": tf.where(tf.math.is_nan(x), 0.0, x * 3.0),
         }
 

@@ -1,4 +1,6 @@
 import copy
+import os
+from pathlib import Path
 
 import pytest
 from harness import Project
@@ -7,6 +9,8 @@ from xla_golden.workflows import runner
 from xla_golden.workflows.pool.client import Pool
 
 pytest_plugins = ["pytester"]
+# pytester moves HOME, and each of its runs would build the interpreter's binding again.
+os.environ.setdefault("XLA_GOLDEN_CACHE", str(Path.home() / ".cache" / "xla-golden"))
 
 
 @pytest.fixture(scope="session")

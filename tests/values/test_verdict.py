@@ -66,7 +66,7 @@ def test_a_known_fault_covers_only_its_outputs_and_its_message():
     other = replace(WRONG, output="b")
     assert verdict([WRONG, other], Known("outputs", "why", outputs="a")) == (
         "fail",
-        [("outputs", "known"), ("outputs", "error")],
+        [("outputs", "error"), ("outputs", "known")],
     )
     assert verdict([WRONG], Known("outputs", "why", match="3 of"))[0] == "xfail"
     assert verdict([WRONG], Known("outputs", "why", match="1 of"))[0] == "fail"
@@ -76,7 +76,7 @@ def test_each_named_output_must_still_fail():
     _, judged = judge(
         [WRONG], Declarations.of(known=Known("outputs", "why", outputs=["a", "b"])), RAN
     )
-    assert [(f.kind, f.output) for f in judged] == [("outputs", "a"), ("fixed", "b")]
+    assert [(f.kind, f.output) for f in judged] == [("fixed", "b"), ("outputs", "a")]
 
 
 def test_a_fault_is_not_fixed_if_the_check_never_reached_it():

@@ -1,0 +1,69 @@
+"""`xla_snapshot`, in a real pytest."""
+
+import pytest
+from harness import CPU_HLO, IMPORTS
+
+TESTS = """
+import pytest
+
+def test_text(snapshot):
+    assert "plain" == snapshot
+
+@pytest.mark.parametrize("name", ["a/b"])
+def test_model(xla_snapshot, name):
+    model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2, "tanh")])
+    assert xg.Program(model, [xg.normal((2, 3))]) == xla_snapshot
+
+def test_nan(xla_snapshot):
+    assert xg.Program(lambda x: x - x, [np.array([1, np.nan], "float32")]) == xla_snapshot
+"""
+MODEL, NAN = "test_m/test_model[a%2Fb].xla", "test_m/test_nan.xla"
+
+
+@pytest.fixture
+def files(pytester):
+    root = pytester.path / "__snapshots__"
+    return lambda: {
+        str(p.relative_to(root)): p.read_bytes() for p in root.rglob("*.*") if p.is_file()
+    }
+
+
+@pytest.mark.parametrize("workers", [[], ["-n", "2"]], ids=["alone", "xdist"])
+def test_updates_and_unused_snapshots(pytester, files, workers):
+    def run(*options):
+        return pytester.runpytest_subprocess(*workers, *options)
+
+    pytester.makepyfile(test_m=IMPORTS + TESTS)
+    run("--snapshot-update").stdout.fnmatch_lines(["3 snapshots generated*", "*3 passed*"])
+    assert {f"{MODEL}/golden.h5", f"{NAN}/lowered.hlo", f"{NAN}/{CPU_HLO}"} < set(files())
+    other_target = pytester.path / "__snapshots__" / MODEL / "some-gpu.hlo"
+    other_target.write_bytes(files()[f"{MODEL}/{CPU_HLO}"])
+
+    pytester.makepyfile(test_m=IMPORTS + TESTS.replace("tanh", "relu").split("def test_nan")[0])
+    before = files()
+    checked = run()
+    checked.stdout.fnmatch_lines(["*output 'output' differs*"])
+    checked.stdout.fnmatch_lines(["*1 snapshot failed*1 snapshot unused*"])
+    assert files() == before
+
+    updated = run("--snapshot-update")
+    updated.stdout.fnmatch_lines(["*1 snapshot updated*1 unused snapshot deleted*", "*2 passed*"])
+    assert {name for name in before if files().get(name) == before[name]} == {
+        "test_m.ambr",
+        f"{MODEL}/some-gpu.hlo",
+    }
+    assert not (pytester.path / "__snapshots__" / NAN).exists()
+
+
+def test_an_update_blesses_no_miscompile_and_a_broken_test_loses_no_golden(
+    pytester, files, monkeypatch
+):
+    pytester.makepyfile(test_m=IMPORTS + TESTS)
+    pytester.runpytest_subprocess("--snapshot-update").assert_outcomes(passed=3)
+    before = files()
+    pytester.makepyfile(test_m=IMPORTS + TESTS.replace("    model =", "    model = 1 / 0 +"))
+    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_enable_fast_math=true")
+    updated = pytester.runpytest_subprocess("--snapshot-update")
+    updated.assert_outcomes(passed=1, failed=2)
+    updated.stdout.fnmatch_lines(["*got 0.0, expected nan*"])
+    assert files() == before
