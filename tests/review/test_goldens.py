@@ -1,5 +1,6 @@
 """What `diff` sees inside the files."""
 
+import re
 import shutil
 from dataclasses import replace
 
@@ -162,3 +163,14 @@ def test_an_upgrade_of_200_cases_is_grouped_and_the_odd_one_comes_first(empty):
         "200 cases  Only the compiler" in x and "2.21.0 → tensorflow 2.22" in x for x in lines
     )
     assert len(lines) < 80
+
+
+def test_of_many_outputs_the_worst_are_shown_and_the_hlo_still_is(empty):
+    empty.record(stored=golden({f"w{n}": VALUES for n in range(40)}))
+    empty.commit()
+    empty.record(stored=golden({f"w{n}": VALUES + n for n in range(40)}, ops=("sine",)))
+    text = empty.text()
+    assert re.findall(r"output `(\w+)`", text) == ["w39", "w38", "w37", "w36", "w35"]
+    assert "39 of 40 moved" in text
+    assert "and 34 more" in text
+    assert "the tanh became a sine" in text

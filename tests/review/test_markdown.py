@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from review.histories import AWKWARD, VALUES, golden
-from review.samples import awkward, failed, hlo_finding, upgrade
+from review.samples import awkward, failed, hlo_finding, output_finding, upgrade
 
 from xla_golden.reports import markdown
 from xla_golden.values.finding import Finding
@@ -66,6 +66,17 @@ def test_like_cases_share_a_row():
     text = markdown.render(upgrade())
     assert text.count("<details>") == 5
     assert text.index("zoo/case_7 ") < text.index("and 99 like it")
+
+
+def test_cases_that_each_change_in_their_own_way_still_make_a_short_table():
+    results = [failed(f"zoo/{n}", hlo_finding("tanh", f"op{n}")) for n in range(200)]
+    results[150] = failed("zoo/150", *results[150].findings, output_finding())
+    head = markdown.render(results).partition("<details>")[0]
+    assert re.findall(r"`(zoo/\d+) \[cpu]`([^|]*)", head) == [
+        ("zoo/150", " "),
+        ("zoo/0", " and 198 like it "),
+    ]
+    assert "Outputs are outside their budget in 1." in head
 
 
 @pytest.mark.parametrize(("cases", "length"), [(1, 200_000), (12, 9000), (700, 300), (3000, 1)])

@@ -35,7 +35,7 @@ def test_a_diff_stands_side_by_side_with_the_changed_words_marked(browser):
     browser.open(html.render([failed("a", hlo_finding("sine"))]))
     assert browser.texts(".removed .opcode.word") == ["tanh"]
     assert browser.texts("tr:has(.removed) .added .opcode.word") == ["sine"]
-    assert browser.texts(".number.added") == ["5"]
+    assert browser.texts(".number.added") == ["6"]
     assert browser.texts(".added .comment") == ["  // model/dense/Op"]
     assert browser.texts(".figures .moved") == ["FLOPs100 → 125+25.0%"]
 
@@ -70,6 +70,7 @@ def test_names_stay_text(browser):
 def test_500_cases_are_filtered_and_only_opened_ones_are_drawn(browser):
     browser.open(html.render(upgrade()))
     assert len(browser.texts(SHOWN)) == 500
+    assert browser.texts(SHOWN)[0] == "zoo/case_7 cpu"
     assert not browser.texts(".section")
     browser.click(".chip[data-status=pass]")
     assert browser.texts("#count") == ["100 of 500"]

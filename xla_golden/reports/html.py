@@ -16,7 +16,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from xla_golden import hlo
-from xla_golden.reports import document
+from xla_golden.reports import entries
 from xla_golden.reports.document import Document, Entry, Section
 from xla_golden.values.evidence import FIRST_LEVEL_OVER, LEVEL_ENDS, ErrorPicture, HloChange
 from xla_golden.values.result import Result
@@ -28,11 +28,11 @@ _SCRIPTS = ("elements.js", "diff.js", "errors.js", "page.js")
 
 
 def render(results: Sequence[Result]) -> str:
-    return _render(document.of_results(results))
+    return _render(entries.of_results(results))
 
 
 def render_review(review: Review) -> str:
-    return _render(document.of_review(review))
+    return _render(entries.of_review(review))
 
 
 def _render(page: Document) -> str:

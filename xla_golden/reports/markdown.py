@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from xla_golden import hlo
-from xla_golden.reports import document, review_text
+from xla_golden.reports import entries, review_text
 from xla_golden.reports.document import Document, Entry, Section
 from xla_golden.reports.text import printable
 from xla_golden.values.evidence import HloChange
@@ -19,7 +19,7 @@ from xla_golden.values.review import Review
 #: GitHub's limit in characters. It is kept in UTF-8 bytes, which no way of counting exceeds.
 LIMIT = 65_536
 # The most that each part may take. The details get what is left.
-_TABLE, _GROUPS, _NOTES, _ONE_CASE, _ALIKE = 24_000, 8_000, 4_000, 14_000, 4_000
+_TABLE, _GROUPS, _NOTES, _ONE_CASE, _ALIKE = 24_000, 1_600, 4_000, 14_000, 4_000
 _LAST_WORDS = 200
 _MARKS = {"bad": "🔴", "warn": "🟡", "note": "🔵", "good": "🟢", "quiet": "⚪"}
 _TOKEN = re.compile(r"(\(?)`([^`]+)`([),.:;]*)(?!\S)|\S+")
@@ -29,11 +29,11 @@ _HARMLESS = re.compile(
 
 
 def render(results: Sequence[Result]) -> str:
-    return _render(document.of_results(results))
+    return _render(entries.of_results(results))
 
 
 def render_review(review: Review) -> str:
-    return _render(document.of_review(review))
+    return _render(entries.of_review(review))
 
 
 def _render(page: Document) -> str:
@@ -86,11 +86,18 @@ def _details(cluster: Sequence[Entry], room: int) -> str:
     title += f" and {len(others)} like it" if others else ""
     diffs = sum(isinstance(each.evidence, HloChange) for each in first.sections)
     share = room // (2 * max(diffs, 1))
-    blocks = [f"{block}\n" for each in first.sections for block in _blocks(each, share)]
+    sections, left_out = first.first_sections()
+    blocks = [f"{block}\n" for each in sections for block in _blocks(each, share)]
+    blocks += [f"And {left_out} more of these kinds.\n"] if left_out else []
     lines = _fitted(blocks, len(blocks), room, "{} more parts did not fit.\n")
     if others:
-        named = (f"- {_code(each.title)} {_prose(each.numbers)}".rstrip() for each in others)
-        lines += ["**The same kinds of change in:**\n"]
+        named = (
+            " · ".join(
+                filter(None, [f"- {_code(each.title)}", _prose(each.numbers), _prose(each.gist)])
+            )
+            for each in others
+        )
+        lines += ["**Like changes in:**\n"]
         lines += [*_fitted(named, len(others), min(room, _ALIKE), "- and {} more"), ""]
     return "\n".join([f"<details><summary>{title}</summary>\n", *lines, "</details>\n"])
 

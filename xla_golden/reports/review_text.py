@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from xla_golden import hlo
-from xla_golden.reports import document
+from xla_golden.reports import entries
 from xla_golden.reports.document import Entry, Section
 from xla_golden.reports.text import printable
 from xla_golden.values.evidence import HloChange
@@ -18,14 +18,12 @@ _DIFF_CHARACTERS = 2500
 #: Line diffs are left to git where more cases than this would show one.
 _WITH_DIFFS = 5
 _GROUPS = 25
-#: With more differences of a kind than this, the rest get one line each.
-_IN_FULL = 3
 
 _Line = tuple[str, str]
 
 
 def render_review(review: Review) -> Text:
-    page = document.of_review(review)
+    page = entries.of_review(review)
     clusters = page.clusters()
     lines = [(page.title, "bold")]
     for cluster in clusters:
@@ -51,16 +49,18 @@ def _cluster(cluster: Sequence[Entry], diffs: bool) -> Iterator[_Line]:
     first, *others = cluster
     numbers = f"  (outputs: {first.numbers})" if first.numbers else ""
     yield f"{first.status:8} {first.name}{numbers}", _STYLES[first.tone]
-    for position, section in enumerate(first.sections):
-        earlier = sum(each.groups == section.groups for each in first.sections[:position])
+    sections, left_out = first.first_sections()
+    for section in sections:
         yield f"    {section.headline}", "red" if section.tone == "bad" else ""
-        if earlier < _IN_FULL:
-            yield from ((f"      {line}", style) for line, style in _body(section, diffs))
+        yield from ((f"      {line}", style) for line, style in _body(section, diffs))
+    if left_out:
+        yield f"    and {left_out} more of these kinds; --format html has them all", "dim"
     if not others:
         return
-    yield f"  The same kinds of change in {len(others)} more:", "bold"
-    if len({each.numbers for each in cluster}) > 1:
-        yield from ((f"    {each.name}  (outputs: {each.numbers})", "") for each in others)
+    yield f"  Like changes in {len(others)} more:", "bold"
+    if len({(each.numbers, each.gist) for each in cluster}) > 1:
+        for each in others:
+            yield f"    {each.name}  (outputs: {each.numbers or 'none'})  {each.gist}", ""
     else:
         names = ", ".join(each.name for each in others)
         for line in textwrap.wrap(names, 96, break_long_words=False, break_on_hyphens=False):

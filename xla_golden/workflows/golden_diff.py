@@ -33,18 +33,20 @@ def declaration_differences(old: Declarations, new: Declarations) -> Iterator[Di
     if old.tags != new.tags:
         before, after = (", ".join(each.tags) or "none" for each in (old, new))
         yield Difference("declarations", f"tags: {before} → {after}", "tags changed")
-    had: tuple[Known | Tolerance | Weak, ...]
-    has: tuple[Known | Tolerance | Weak, ...]
-    had, has = ((*each.known, *each.tolerances, *each.weak) for each in (old, new))
+    had, has = _declared(old), _declared(new)
     for verb, these, those in (("declared", has, had), ("no longer declared", had, has)):
         for each in these:
             if each not in those:
                 name = f"xg.{type(each).__name__}"
                 message = f"{verb}: {each.reason}\n{name}({_arguments(each)})"
-                yield Difference("declarations", message, f"{name} {verb}", these is has)
+                yield Difference("declarations", message, f"{name} {verb}", verb == "declared")
     if old.tolerances != new.tolerances and set(old.tolerances) == set(new.tolerances):
         message = "the tolerances are in another order, and the first that fits an output holds"
         yield Difference("declarations", message, "tolerances reordered", True)
+
+
+def _declared(each: Declarations) -> list[Known | Tolerance | Weak]:
+    return [*each.known, *each.tolerances, *each.weak]
 
 
 def _arguments(declaration: object) -> str:
@@ -149,7 +151,7 @@ def _budgets(old: Golden, new: Golden) -> Iterator[Difference]:
             yield Difference("budgets", message, "signs of zeros no longer compared", True)
     if others:
         more = f" and {len(others) - _LISTED} more" if len(others) > _LISTED else ""
-        message = f"budgets shrank or hardly moved; medians: {', '.join(others[:_LISTED])}{more}"
+        message = f"budgets shrank or hardly moved (median): {', '.join(others[:_LISTED])}{more}"
         yield Difference("budgets", message, "budgets shrank or hardly moved")
 
 
