@@ -34,12 +34,17 @@ def _lines(golden: Golden) -> Iterator[str]:
         for name, array in arrays.items():
             made = " generated" if name in golden.data.recipes else ""
             yield f"{role} {name}: {dtypes.describe(array)} #{digest(array)}{made}"
+    yield f"module: #{digest(np.frombuffer(golden.lowered.module, np.uint8))}"
     for name, values in golden.outputs.items():
         yield f"output {name}: {dtypes.describe(values)} #{digest(values)}"
         shown = dtypes.widened(values) if values.dtype.kind == "V" else values
         yield textwrap.indent(np.array2string(shown, threshold=64, max_line_width=96), "  ")
         limits = (f"{p} {_budget(golden.budgets.limits[p][name], values)}" for p in PRECISIONS)
         yield f"  median budget: {', '.join(limits)}"
+        # A median would hide one widened element from `git diff`.
+        every = np.stack([golden.budgets.limits[p][name] for p in PRECISIONS])
+        signed = ", signed zeros" if name in golden.budgets.signed_zeros else ""
+        yield f"  budget digest: #{digest(every)}{signed}"
 
 
 def _budget(limit: Array, values: Array) -> str:
