@@ -174,3 +174,10 @@ def test_of_many_outputs_the_worst_are_shown_and_the_hlo_still_is(empty):
     assert "39 of 40 moved" in text
     assert "and 34 more" in text
     assert "the tanh became a sine" in text
+
+
+def test_a_new_output_is_not_said_to_have_moved(history):
+    history.record(stored=golden({"y": VALUES, "z": VALUES}, ops=("sine",)))
+    assert (
+        history.text().splitlines()[-1].startswith("Outputs came, went or changed type in 1 case.")
+    )

@@ -72,6 +72,7 @@ def _numbers_verdict(cases: Sequence[CaseReview]) -> str:
         for words, number in (
             ("Outputs moved beyond their budget", count("outputs")),
             ("Outputs moved within their budget", count("outputs", False) - count("outputs")),
+            ("Outputs came, went or changed type", count("signature")),
             ("Budgets grew", count("budgets")),
             ("Files could not be compared", sum(map(_uncompared, cases))),
             ("There is no reference", sum(case.numbers == "no reference" for case in cases)),

@@ -6,7 +6,16 @@ from typing import Literal
 from xla_golden.values.evidence import Evidence
 
 Topic = Literal[
-    "damaged", "case", "reference", "outputs", "budgets", "data", "declarations", "hlo", "files"
+    "damaged",
+    "case",
+    "reference",
+    "outputs",
+    "signature",
+    "budgets",
+    "data",
+    "declarations",
+    "hlo",
+    "files",
 ]
 CaseChange = Literal["changed", "added", "removed", "outdated"]
 

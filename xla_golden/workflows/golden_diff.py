@@ -82,7 +82,9 @@ def _outputs(old: Golden, new: Golden) -> tuple[list[Difference], str]:
     }
     shares |= {name: beyond[name].times_over for name in shares if name in beyond}
     found = [
-        Difference("outputs", _reshaped(name, old, new), "outputs came, went or changed type", True)
+        Difference(
+            "signature", _reshaped(name, old, new), "outputs came, went or changed type", True
+        )
         for name in beyond
         if name not in shares
     ]
