@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from xla_golden.errors import XlaGoldenError
     from xla_golden.hlo_files import from_hlo
     from xla_golden.inputs import integers, normal, uniform
+    from xla_golden.lowering.loaders import from_model, load_model
     from xla_golden.values.case import case
     from xla_golden.values.declarations import Known, Tolerance, Weak
     from xla_golden.values.program import GeneratedWeights, Program
@@ -23,13 +24,23 @@ __all__ = [
     "__version__",
     "case",
     "from_hlo",
+    "from_model",
     "integers",
+    "load_model",
     "normal",
     "uniform",
 ]
 
 # Loaded on first use: pytest imports this package in every project where it is installed.
-_HOMES = ("errors", "hlo_files", "inputs", "values.case", "values.declarations", "values.program")
+_HOMES = (
+    "errors",
+    "hlo_files",
+    "inputs",
+    "values.case",
+    "values.declarations",
+    "values.program",
+    "lowering.loaders",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -2,13 +2,12 @@
 
 import os
 import re
-import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from xla_golden.errors import CaseError
 from xla_golden.values.hlo_file import HloFile
+from xla_golden.values.paths import beside_caller
 from xla_golden.values.program import Program
 
 _ELIDED = re.compile(rb"constant\(\{\.\.\.\}\)|__elided__")
@@ -20,8 +19,7 @@ def from_hlo(path: str | os.PathLike[str], inputs: Sequence[Any] = ()) -> Progra
     `inputs` has one array or generated input for each parameter. A relative path is looked for
     beside the calling file, and then in the current folder.
     """
-    beside = Path(sys._getframe(1).f_code.co_filename).parent / path
-    file = beside if beside.is_file() else Path(path)
+    file = beside_caller(path)
     try:
         content = file.read_bytes().removeprefix(b"\xef\xbb\xbf")
     except OSError as error:

@@ -4,6 +4,7 @@ import functools
 import importlib.metadata
 import pkgutil
 import re
+import traceback
 from dataclasses import replace
 
 from xla_golden.backends.base import Backend, Platform
@@ -91,8 +92,12 @@ def start(platform: Platform) -> Backend:
     try:
         backend: Backend = pkgutil.resolve_name(platform.backend)(*platform.arguments)
     except ImportError as error:
+        advice = platform.install
+        frames = traceback.extract_tb(error.__traceback__)
+        if error.name != "tensorflow" and any("keras/src/backend/" in f.filename for f in frames):
+            advice = "Keras is set to another backend. Set KERAS_BACKEND=tensorflow."
         raise UsageError(
-            f"Platform '{platform.name}' is not available: {error}. {platform.install}"
+            f"Platform '{platform.name}' is not available: {error}. {advice}"
         ) from error
     return backend
 

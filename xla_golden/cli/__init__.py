@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from xla_golden.cli import (
+    adopting,
     auditing,
     explaining,
     inspecting,
@@ -26,6 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command("init")(adopting.init)
 app.command("record")(running.record)
 app.command("check")(running.check)
 app.command("diff")(reviewing.diff)

@@ -9,6 +9,7 @@ import tensorflow as tf
 from keras.src.backend.common import global_state
 from tensorflow.python.eager import context
 from tensorflow.python.framework import op_callbacks, op_def_registry
+from tensorflow.python.ops import handle_data_util
 from tensorflow.python.util import nest
 
 
@@ -52,7 +53,9 @@ def call_stablehlo(text: str, arguments: Sequence[Any], types: Any, shapes: Any)
 def watching_ops(see: Callable[[str, Any, dict[str, Any], Any], None]) -> Iterator[None]:
     """Calls `see(name, inputs, attributes, outputs)` after each eager op or graph function."""
 
-    def note(name: str | bytes, inputs: Any, attributes: Any, outputs: Any, **_: Any) -> None:
+    def note(
+        name: str | bytes, inputs: Any, attributes: Any, outputs: Any, *_: Any, **__: Any
+    ) -> None:
         flat = list(attributes or ())
         see(tf.compat.as_str(name), inputs, dict(zip(flat[::2], flat[1::2], strict=True)), outputs)
 
@@ -81,6 +84,15 @@ def called_graphs(op: Any) -> Iterator[Any]:
                 graph = getattr(graph, "outer_graph", None)
             if called.name and graph is not None:
                 yield graph._get_function(called.name).graph
+
+
+def leading_size(table: Any) -> int | None:
+    """Of a tensor, or of the variable behind a resource handle."""
+    shape = table.shape
+    if table.dtype == tf.resource:
+        described = handle_data_util.get_resource_handle_data(table).shape_and_type
+        shape = tf.TensorShape(described[0].shape if described else None)
+    return shape[0] if shape.rank else None
 
 
 def keras_scope() -> str:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from xla_golden.numerics import compare, dtypes
-from xla_golden.values.golden import Data
+from xla_golden.numerics.generate import digest
+from xla_golden.values.golden import Data, Pin
 from xla_golden.values.lowered import Array, Arrays
 
 # The same seed gives orthogonal kernels that differ by about this between machines and versions.
@@ -13,17 +14,14 @@ _INITIALIZER_ROUNDING = 2e-6
 def differences(fresh: Data, stored: Data) -> list[str]:
     """One phrase for each array that is new, gone or changed by more than rounding."""
     found = []
-    groups = ("input", fresh.inputs, stored.inputs), ("weight", fresh.weights, stored.weights)
-    for role, new, old in groups:
+    for role, new, old in (
+        ("input", fresh.inputs, stored.inputs),
+        ("weight", {**fresh.weights, **fresh.pins}, {**stored.weights, **stored.pins}),
+    ):
         found += [f"{role} '{name}' is gone" for name in old if name not in new]
-        for name, array in new.items():
-            if name not in old:
-                found.append(f"{role} '{name}' is new")
-            elif not _fits(array, old[name]):
-                was = dtypes.describe(old[name])
-                found.append(f"{role} '{name}' is {dtypes.describe(array)}, recorded as {was}")
-            elif count := _changed_elements(array, old[name]):
-                found.append(f"{role} '{name}' differs in {count} of {array.size} elements")
+        for name, value in new.items():
+            if change := _change(value, old[name]) if name in old else "is new":
+                found.append(f"{role} '{name}' {change}")
     return found
 
 
@@ -34,6 +32,16 @@ def overlay(fresh: Data, stored: Data) -> Arrays:
         name: old[name] if name in old and _fits(array, old[name]) else array
         for name, array in fresh.arrays.items()
     }
+
+
+def _change(new: Array | Pin, old: Array | Pin) -> str:
+    if isinstance(new, Pin) or isinstance(old, Pin):
+        a, b = ((e.digest if isinstance(e, Pin) else digest(e), e.shape) for e in (new, old))
+        return "" if a == b else "is not the one that was pinned in the model's file"
+    if not _fits(new, old):
+        return f"is {dtypes.describe(new)}, recorded as {dtypes.describe(old)}"
+    count = _changed_elements(new, old)
+    return f"differs in {count} of {new.size} elements" if count else ""
 
 
 def _fits(a: Array, b: Array) -> bool:

@@ -57,4 +57,4 @@ def _rows(found: Explanation) -> Iterator[tuple[str, str]]:
         )
     for caveat in found.caveats:
         yield "Note:", caveat
-    yield "Cost:", f"{found.compiles} compiles"
+    yield "Cost:", f"{found.compiles} compile{'s' * (found.compiles != 1)}"

@@ -30,6 +30,8 @@ def _lines(golden: Golden) -> Iterator[str]:
     yield from _declared(golden.declarations)
     for finding in golden.findings:
         yield f"finding: {finding.kind} ({finding.severity}): {finding.message}"
+    for name, pin in golden.data.pins.items():
+        yield f"weight {name}: {pin.dtype}{list(pin.shape)} #{pin.digest} in {pin.file}"
     for role, arrays in (("input", golden.data.inputs), ("weight", golden.data.weights)):
         for name, array in arrays.items():
             made = " generated" if name in golden.data.recipes else ""

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import math
+import operator
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -18,7 +19,7 @@ from xla_golden.store import checksum, datasets
 from xla_golden.store.datasets import dataset_names, read_array, read_text, write_array, write_text
 from xla_golden.values.declarations import Declarations
 from xla_golden.values.finding import Finding
-from xla_golden.values.golden import PRECISIONS, Budgets, Data, Golden, Precision
+from xla_golden.values.golden import PRECISIONS, Budgets, Data, Golden, Pin, Precision
 from xla_golden.values.lowered import Array, Arrays, Lowered
 from xla_golden.values.recipe import Recipe
 
@@ -49,7 +50,8 @@ def write_golden(path: Path, golden: Golden) -> None:
         write_text(file.create_group("hlo"), "lowered", golden.hlo)
         write_array(file, "module", np.frombuffer(golden.lowered.module, np.uint8))
         _write_group(file, "inputs", data.inputs, set(generated))
-        _write_group(file, "weights", data.weights, set(generated))
+        held = {name: array for name, array in data.weights.items() if name not in data.pins}
+        _write_group(file, "weights", held, set(generated))
         _write_group(file, "outputs", golden.outputs, set())
         finer: Arrays = {}
         for precision in PRECISIONS:
@@ -66,13 +68,14 @@ def read_golden(path: Path) -> Golden:
         recipes = {row["name"]: _recipe(row) for row in rows}
         made = _regenerate(recipes, {row["name"]: row["digest"] for row in rows})
         inputs, weights = (_read_group(file, manifest, g, made) for g in ("inputs", "weights"))
-        data = Data(inputs, weights, recipes)
+        pins = {name: _pin(fields) for name, fields in manifest.get("pins", {}).items()}
+        data = Data(inputs, weights, recipes, pins)
         outputs = _read_group(file, manifest, "outputs", {})
         module = read_array(file, "module").tobytes()
         lowered = Lowered(
             module, tuple(manifest["parameters"]), tuple(outputs), manifest["aliases"]
         )
-        if not outputs or not set(lowered.parameters) <= set(data.arrays):
+        if not outputs or not set(lowered.parameters) <= {*data.arrays, *pins}:
             raise ValueError("it lacks outputs, or data for a parameter")
         return Golden(
             data,
@@ -100,7 +103,8 @@ def stored_fields(finding: Finding) -> dict[str, Any]:
 def _manifest(golden: Golden) -> dict[str, Any]:
     return {
         "inputs": list(golden.data.inputs),
-        "weights": list(golden.data.weights),
+        "weights": [name for name in golden.data.weights if name not in golden.data.pins],
+        "pins": {name: asdict(pin) for name, pin in golden.data.pins.items()},
         "outputs": list(golden.outputs),
         "parameters": golden.lowered.parameters,
         "aliases": dict(golden.lowered.aliases),
@@ -144,6 +148,13 @@ def _read_budgets(file: h5py.File, manifest: Any, outputs: Arrays) -> Budgets:
 def _recipe(row: Any) -> Recipe:
     shape, parameters = tuple(row["shape"]), tuple(row["parameters"])
     return Recipe(row["distribution"], shape, row["dtype"], parameters, row["seed"])
+
+
+def _pin(fields: Any) -> Pin:
+    pin = Pin(**{**fields, "shape": tuple(map(operator.index, fields["shape"]))})
+    if not dtypes.is_numeric(dtypes.resolve(pin.dtype)) or min(pin.offset, *pin.shape, 0) < 0:
+        raise ValueError(f"its pin into {pin.file} is malformed")
+    return pin
 
 
 def _regenerate(recipes: dict[str, Recipe], digests: dict[str, str]) -> Arrays:

@@ -78,6 +78,8 @@ def case(
         if not callable(function):
             raise TypeError("@xg.case takes keyword arguments only, such as tags=[...]")
         name = function.__name__
+        if not re.fullmatch(r"\w[\w.+-]*", name):  # it becomes a folder's name
+            raise ValueError(f"a case cannot be called {name!r}; give the function a plain name")
         if labelled is None:
             cases = [Case(name, function, declarations(""))]
         else:

@@ -15,6 +15,18 @@ PRECISIONS: tuple[Precision, ...] = ("full", "tf32", "bfloat16")
 
 
 @dataclass(frozen=True)
+class Pin:
+    """Where a weight's bytes are in a model's own file."""
+
+    #: The file's name, without its folder.
+    file: str
+    offset: int
+    shape: tuple[int, ...]
+    dtype: str
+    digest: str
+
+
+@dataclass(frozen=True)
 class Data:
     """A program's inputs and weights, by name. No name is in both."""
 
@@ -22,6 +34,8 @@ class Data:
     weights: Arrays
     #: How the generated ones among them are made.
     recipes: Mapping[str, Recipe] = field(default_factory=dict)
+    #: Weights that a golden does not hold. They are absent from `weights` until they are read.
+    pins: Mapping[str, Pin] = field(default_factory=dict)
 
     @property
     def arrays(self) -> Arrays:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 
@@ -15,6 +16,13 @@ class GeneratedWeights:
     gain: float = 1.3
 
 
+@dataclass(frozen=True)
+class WeightsInFile:
+    """Leaves a model's weights in its own file or folder; a golden pins them by digest."""
+
+    path: Path
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Program:
     """`fn(*inputs)`, where `fn` is a Keras model or layer, a `tf.Module` or any function.
@@ -25,7 +33,7 @@ class Program:
     fn: Callable[..., Any]
     inputs: Sequence[Any] = ()
     _: KW_ONLY
-    weights: Literal["stored", "generated"] | GeneratedWeights = "stored"
+    weights: Literal["stored", "generated"] | GeneratedWeights | WeightsInFile = "stored"
 
     def __post_init__(self) -> None:
         if not callable(self.fn):
@@ -36,7 +44,9 @@ class Program:
             )
         if self.weights == "generated":
             object.__setattr__(self, "weights", GeneratedWeights())
-        elif self.weights != "stored" and not isinstance(self.weights, GeneratedWeights):
+        elif self.weights != "stored" and not isinstance(
+            self.weights, GeneratedWeights | WeightsInFile
+        ):
             raise ValueError(f"weights= must be 'stored' or 'generated', got {self.weights!r}")
 
     def __repr__(self) -> str:

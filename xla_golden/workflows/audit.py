@@ -50,7 +50,8 @@ def _audit_case(
     tried: list[Trial | None] = []
     for _ in range(_MOST_DEATHS):
         wanted = faults - sum(trial is not None for trial in tried)
-        arguments = folder, precision, seed_of(listing.id, str(seed)), len(tried), wanted
+        own_seed = seed_of(listing.id, str(seed))
+        arguments = folder, runner.settings.root, precision, own_seed, len(tried), wanted
         outcome = runner.pool().run_once(Job(_JOB, arguments, {"XLA_FLAGS": ""}))
         if errors := [event for event in outcome.events if isinstance(event, str)]:
             return CaseAudit(listing.id, error=errors[0])

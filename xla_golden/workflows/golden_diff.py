@@ -188,7 +188,9 @@ def _data(old: Golden, new: Golden) -> Iterator[Difference]:
         yield Difference("data", message, "inputs or weights changed")
     else:
         after = new.data.arrays
-        if not all(_identical(array, after[name]) for name, array in old.data.arrays.items()):
+        if not all(
+            _identical(array, after.get(name, array)) for name, array in old.data.arrays.items()
+        ):
             message = "the inputs or weights differ by rounding"
             yield Difference("data", message, message.removeprefix("the "))
 

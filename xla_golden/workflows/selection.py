@@ -1,8 +1,10 @@
 """Finds a project's cases, and picks the ones that a command was asked for."""
 
 import fnmatch
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from xla_golden.errors import BadGoldenError, UsageError, suggestion
 from xla_golden.store.folder import Folder, case_ids
@@ -69,8 +71,20 @@ def require_models(settings: Settings) -> None:
         )
 
 
+def _files_under(top: Path) -> Iterator[Path]:
+    """Through symbolic links too, but not round in a circle."""
+    for folder, folders, files in os.walk(top, followlinks=True):
+        above = {each.resolve() for each in (Path(folder), *Path(folder).parents)}
+        folders[:] = [name for name in folders if Path(folder, name).resolve() not in above]
+        yield from (Path(folder, name) for name in files)
+
+
 def case_files(settings: Settings) -> list[str]:
-    files = (path.relative_to(settings.models) for path in settings.models.rglob("*.py"))
+    files = (
+        path.relative_to(settings.models)
+        for path in _files_under(settings.models)
+        if path.suffix == ".py"
+    )
     return sorted(
         file.as_posix()
         for file in files
@@ -92,7 +106,7 @@ def listed_in_models(settings: Settings, pool: Pool) -> list[Listing]:
             listings.append(
                 Listing(id_prefix(file), Declarations(), file, death.message, death.detail)
             )
-    return _refuse_twins(listings)
+    return _refuse_twins(listings) if _ignores_case(settings.models) else listings
 
 
 def listed_in_goldens(settings: Settings) -> list[Listing]:
@@ -113,8 +127,13 @@ def unused_goldens(settings: Settings, listings: Sequence[Listing]) -> list[str]
     return [i for i in case_ids(settings.goldens) if i not in claimed and not i.startswith(unknown)]
 
 
+def _ignores_case(folder: Path) -> bool:
+    other = folder.with_name(folder.name.swapcase())
+    return other != folder and other.exists() and other.samefile(folder)
+
+
 def _refuse_twins(listings: list[Listing]) -> list[Listing]:
-    """Ids that differ only in case would share a folder on macOS and Windows."""
+    """On a file system that ignores case, two such ids would share one golden."""
     first: dict[str, Listing] = {}
     checked = []
     for each in listings:

@@ -83,7 +83,7 @@ def _way_round(lab: Lab, guilty: str | None) -> str | None:
     """The first flag under which the case's own check finds no fault of the compiler's."""
     first = [f"--xla_disable_hlo_passes={guilty}"] if guilty else []
     if any(flag.startswith("--xla_cpu_enable_fast_math") for flag in lab.flags()):
-        first.append("--xla_cpu_enable_fast_math=false")
+        first.insert(0, "--xla_cpu_enable_fast_math=false")
     for flag in dict.fromkeys([*first, *_WAYS_ROUND]):
         lab.say(f"Trying {flag}")
         errors = {each.kind for each in lab.check([flag]).findings if each.severity == "error"}

@@ -3,13 +3,15 @@
 import functools
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from xla_golden.backends.interpreter.backend import Interpreted, Interpreter
-from xla_golden.errors import BadGoldenError, NoReferenceError, WorkLimitError
+from xla_golden.errors import BadGoldenError, NoReferenceError, UnsupportedError, WorkLimitError
 from xla_golden.numerics import compare
 from xla_golden.rewrites import faults, proto, widen
+from xla_golden.store import pins
 from xla_golden.store.folder import Folder
 from xla_golden.values.audit import FIXED_TOLERANCES, Trial
 from xla_golden.values.declarations import Tolerance
@@ -23,7 +25,7 @@ _FLOAT64_SHARE = 2.0**-29
 
 
 def plant_faults(
-    folder: Folder, precision: Precision, seed: int, first: int, wanted: int
+    folder: Folder, root: Path, precision: Precision, seed: int, first: int, wanted: int
 ) -> Iterator[Stage | Trial | str | None]:
     """From fault number `first` on: a trial, or None if that fault gives no runnable module.
 
@@ -32,9 +34,10 @@ def plant_faults(
     try:
         golden = folder.golden()
         assert golden is not None
+        golden = pins.with_pinned_weights(golden, root)
         yield reference.first_stage(golden.lowered)
         bench = _Bench(golden, precision)
-    except (BadGoldenError, NoReferenceError) as error:
+    except (BadGoldenError, NoReferenceError, UnsupportedError) as error:
         yield str(error)
         return
     if bench.mismatches(bench.outputs):

@@ -33,7 +33,7 @@ def probe(platform: Platform) -> Iterator[Stage | Target]:
 def check(task: Task, platform: Platform, settings: Settings, listing: Listing) -> Events:
     backend = registry.start(platform)
     if not platform.traces:
-        return reported(task, replay.check_stored(task, backend))
+        return reported(task, replay.check_stored(task, backend, settings.root))
     from xla_golden.workflows.jobs.check import check_traced
 
     return reported(task, check_traced(task, backend, source_of(settings, listing)))

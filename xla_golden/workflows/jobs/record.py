@@ -7,14 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from xla_golden.backends.tensorflow import COMPILER
-from xla_golden.errors import BadGoldenError
+from xla_golden.errors import BadGoldenError, UsageError
 from xla_golden.lowering import lower
 from xla_golden.lowering.trace import CPU, KERAS_VERSION, Trace
 from xla_golden.numerics import compare, data
+from xla_golden.store import pins
 from xla_golden.store.folder import GOLDEN, LOWERED, REFUSAL
 from xla_golden.store.golden_file import stored_fields, write_golden
 from xla_golden.values.golden import PRECISIONS, Data, Golden
 from xla_golden.values.lowered import Array
+from xla_golden.values.program import WeightsInFile
 from xla_golden.workflows.events import EAGER_STAGE, Events, Keep, Task, Write
 from xla_golden.workflows.jobs import lowering_faults, reference, snapshots, tracing
 from xla_golden.workflows.jobs.tracing import Source
@@ -53,6 +55,9 @@ def _record(
             for group in (used.inputs, used.weights)
         )
         used = Data(inputs, weights, used.recipes)
+    if isinstance(place := trace.program.weights, WeightsInFile):
+        yield Stage("finding the weights in the model's file")
+        used = replace(used, pins=pins.pins_in(place.path, used.weights))
     trace.load(used.arrays)
     yield Stage("lowering")
     lowered, constants = lower.lower(trace)
@@ -76,14 +81,20 @@ def _record(
     )
     if old and same_data and _same_results(old, new):
         # A new tag or declaration must not bring this machine's rounding in with it.
-        same = old.declarations == new.declarations
+        same = old.declarations == new.declarations and old.data.pins == used.pins
         new = replace(old, data=used, declarations=new.declarations)
     else:
         same = False
     if same:
         yield Keep(GOLDEN)
     else:
-        write_golden(staging / GOLDEN, new)
+        try:
+            write_golden(staging / GOLDEN, new)
+        except (OSError, RuntimeError) as error:  # HDF5 raises either
+            raise UsageError(
+                f"Cannot write a golden in the temporary folder: {error}. No golden was changed "
+                "by it. Free some space there, or set TMPDIR."
+            ) from error
         yield Write(GOLDEN, staging / GOLDEN)
     yield snapshots.refreshed(task, LOWERED, snapshot)
     yield Write(REFUSAL, None)

@@ -1,13 +1,16 @@
 """Checks a golden's stored module on a platform that does not trace. Needs no TensorFlow."""
 
+from pathlib import Path
+
 from xla_golden.backends.base import Backend, Observed
 from xla_golden.errors import MissingGoldenError
+from xla_golden.store import pins
 from xla_golden.workflows.events import Events, Note, Skip, Task
 from xla_golden.workflows.jobs import compiled, snapshots
 from xla_golden.workflows.pool.protocol import Stage
 
 
-def check_stored(task: Task, backend: Backend) -> Events:
+def check_stored(task: Task, backend: Backend, root: Path) -> Events:
     yield Stage("reading the golden")
     if refusal := task.folder.refusal():
         finding = refusal.finding
@@ -16,6 +19,10 @@ def check_stored(task: Task, backend: Backend) -> Events:
     golden = task.folder.golden()
     if golden is None:
         raise MissingGoldenError("there is no golden")
+    if golden.data.pins and backend.target.runs:
+        golden = pins.with_pinned_weights(golden, root)
+        files = ", ".join(sorted({pin.file for pin in golden.data.pins.values()}))
+        yield Note(f"its weights were read from the model's own file, {files}")
     yield Note("the model was not traced: this replays the golden's stored module")
     yield from compiled.stored_findings(golden, "lowering")
     yield from compiled.stored_findings(golden, "weak-golden")

@@ -13,6 +13,7 @@ from xla_golden.lowering.trace import CPU
 from xla_golden.numerics import compare, dtypes
 from xla_golden.numerics.generate import generate
 from xla_golden.rewrites import proto, surgery
+from xla_golden.store import pins
 from xla_golden.store.folder import Folder
 from xla_golden.values.case import Listing
 from xla_golden.values.explanation import Cut, Sample
@@ -38,6 +39,7 @@ def whole_program(settings: Settings, listing: Listing) -> Iterator[Stage | Samp
     """From the golden if there is one; else traced. Nothing, if it does not lower."""
     folder = Folder(settings.goldens / listing.id)
     if folder.refusal() is None and (golden := folder.golden()):
+        golden = pins.with_pinned_weights(golden, settings.root)
         limits = {
             precision: compare.limits_for(
                 golden.outputs, golden.budgets, precision, listing.declarations
