@@ -75,8 +75,12 @@ def nudge(
         backend_config=f"{rule.value} {round(100 * gain)} {max(terms, 1)}".encode(),
         custom_call_api_version=1,
     )
-    made.shape.layout.minor_to_major[:] = reversed(range(len(made.shape.dimensions)))
-    return made
+    row_major = list(reversed(range(len(made.shape.dimensions))))
+    made.shape.layout.minor_to_major[:] = row_major
+    if list(value.shape.layout.minor_to_major) == row_major:
+        return made
+    # The evaluator's bitcast-convert takes its operand's bytes to be in the result's layout.
+    return editor.add("copy", value.shape, [made])
 
 
 def control_flow_computations(module: proto.Module) -> set[int]:
