@@ -5,7 +5,7 @@ import keras
 import xla_golden as xg
 
 
-@xg.case(tags=["smoke"], params=["float32", "mixed_bfloat16"])
+@xg.case(tags=["smoke", "accelerator"], params=["float32", "mixed_bfloat16"])
 def mlp(policy):
     """Dots with bias adds and activations: the fusions that every model relies on."""
     model = keras.Sequential(

@@ -1,0 +1,27 @@
+"""The groups of dtypes that op families are repeated over."""
+
+import numpy as np
+
+import xla_golden as xg
+
+WIDE = ["float32", "float64"]
+FLOATS = ["float16", "bfloat16", *WIDE]
+COMPLEX = ["complex64", "complex128"]
+INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+
+
+def any_values(shape, dtype):
+    """Generated data of any dtype, small enough that sums of a few stay in range."""
+    if dtype == "bool":
+        return xg.integers(shape, 0, 2, dtype)
+    if dtype in INTEGERS:
+        return xg.integers(shape, 0 if dtype.startswith("u") else -9, 10, dtype)
+    return xg.normal(shape, dtype)
+
+
+def i32(values):
+    return np.array(values, np.int32)
+
+
+def f32(values):
+    return np.array(values, np.float32)

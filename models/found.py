@@ -1,0 +1,68 @@
+"""Faults that this zoo turned up, each in the smallest program that shows it."""
+
+import ml_dtypes
+import numpy as np
+import tensorflow as tf
+from tensorflow.compiler.tf2xla.ops import gen_xla_ops
+
+import xla_golden as xg
+
+
+def _fault(kind, reason, link=None, **limits):
+    return xg.case(tags=["known"], known=xg.Known(kind, reason, link, **limits))
+
+
+@_fault(
+    "outputs",
+    "a bfloat16 dot with a transposed result sums in bfloat16, so 1,000 ones add up to 256",
+    platforms="cpu",
+)
+def bfloat16_dot_saturates():
+    """With the result's axes the other way round, the sum is kept in float32 and is right."""
+    inputs = [xg.uniform(shape, 0.9, 1.1, "bfloat16") for shape in ((3, 1000), (1000, 4))]
+    return xg.Program(lambda a, b: tf.einsum("ij,jk->ki", a, b), inputs)
+
+
+@_fault("outputs", "TensorFlow gives each int4 a byte, and XLA reads two in one", platforms="cpu")
+def int4_input():
+    """A replay packs them as XLA expects, and is right."""
+    weights = np.array([7, -8, 3, -1, 0, 5], ml_dtypes.int4)
+    return xg.Program(lambda w: tf.cast(w, tf.int32) * 3, [weights])
+
+
+@_fault("no-reference", "the interpreter has no complex expm1", match="exponential-minus-one")
+def complex_expm1():
+    """The CPU compiles it, and nothing can vouch for the result."""
+    return xg.Program(tf.math.expm1, [xg.normal(3, "complex64")])
+
+
+@_fault("no-reference", "the interpreter has no complex128 FFT", match="must be .*complex64")
+def complex128_fft():
+    """The CPU compiles this too."""
+    return xg.Program(tf.signal.fft, [xg.normal(4, "complex128")])
+
+
+@_fault("compile-error", "a conditional takes only a boolean, not a number", match="boolean")
+def integer_condition():
+    """`if n % 2:` works in eager TensorFlow and in a graph."""
+
+    def run(x, n):
+        return x * x if n % 2 else -x
+
+    return xg.Program(run, [xg.normal(3), np.int32(5)])
+
+
+@_fault("crash", "asking for the replica's id kills the process", platforms="cpu")
+def replica_id():
+    """On one device it is zero, as the interpreter and a replay agree."""
+    return xg.Program(lambda n: n - gen_xla_ops.xla_replica_id(), [np.array([4, 9], np.int32)])
+
+
+@_fault("no-reference", "the interpreter has no collectives", match="all-reduce")
+def all_reduce():
+    """A sum over a group of one device."""
+
+    def run(x):
+        return gen_xla_ops.xla_all_reduce(x, [[0]], "Add", "CrossReplica")
+
+    return xg.Program(run, [xg.normal(3)])

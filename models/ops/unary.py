@@ -1,0 +1,109 @@
+"""Elementwise functions of one argument."""
+
+import tensorflow as tf
+from _dtypes import COMPLEX, FLOATS, WIDE
+from tensorflow import raw_ops as raw
+
+import xla_golden as xg
+
+
+def _each(names, x):
+    return {name: getattr(raw, name)(x=x) for name in names.split()}
+
+
+@xg.case(tags=["ops"], params=[*FLOATS, *COMPLEX])
+def exponentials(dtype):
+    """The functions that each backend approximates in its own way."""
+    near_zero = "" if dtype in COMPLEX else "Expm1 Log1p"  # see found/complex_expm1
+
+    def run(x, positive):
+        return {
+            **_each("Exp Sigmoid Tanh Square Neg", x),
+            **_each("Log Sqrt Rsqrt Reciprocal Inv", positive),
+            **_each(near_zero, x / 2),
+        }
+
+    return xg.Program(run, [xg.uniform(19, -1.2, 1.2, dtype), xg.uniform(19, 1.5, 9, dtype)])
+
+
+@xg.case(tags=["ops"], params=[*FLOATS, "complex64"])
+def trigonometry(dtype):
+    """Circular and hyperbolic functions, most of which expand into longer formulas."""
+
+    def run(x, unit, large):
+        return {
+            **_each("Sin Cos Sinh Cosh Asinh", x),
+            **_each("Tan Asin Acos Atan Atanh", unit),
+            **_each("Acosh", large),
+        }
+
+    ranges = [(-3, 3), (-0.9, 0.9), (1.2, 9)]
+    return xg.Program(run, [xg.uniform(19, low, high, dtype) for low, high in ranges])
+
+
+@xg.case(tags=["ops"], params=FLOATS)
+def rounding(dtype):
+    """Quarters, so that ties occur, and must go to the even neighbour."""
+
+    def run(quarters):
+        return _each("Ceil Floor Rint Round Sign Abs", quarters / 4)
+
+    return xg.Program(run, [xg.integers(37, -14, 15, dtype)])
+
+
+@xg.case(tags=["ops"], params=FLOATS)
+def activations(dtype):
+    """The activations that are ops of their own, on both sides of each kink."""
+
+    def run(x):
+        names = "Relu Relu6 Elu Selu Softplus Softsign LeakyRelu".split()
+        return {name: getattr(raw, name)(features=x) for name in names}
+
+    return xg.Program(run, [xg.uniform(37, -4, 8, dtype)])
+
+
+@xg.case(tags=["ops"], params=["bfloat16", *WIDE])
+def derivatives(dtype):
+    """The fused derivative ops that gradients are built from."""
+
+    def run(x, y, dy):
+        by_result = "ReciprocalGrad RsqrtGrad SigmoidGrad SqrtGrad TanhGrad".split()
+        by_input = "ReluGrad Relu6Grad LeakyReluGrad SoftplusGrad SoftsignGrad".split()
+        return {
+            **{name: getattr(raw, name)(y=y, dy=dy) for name in by_result},
+            **{name: getattr(raw, name)(gradients=dy, features=x) for name in by_input},
+            "EluGrad": raw.EluGrad(gradients=dy, outputs=y - 0.5),
+            "SeluGrad": raw.SeluGrad(gradients=dy, outputs=y - 0.5),
+        }
+
+    inputs = [xg.uniform(19, -3, 8, dtype), xg.uniform(19, 0.1, 0.8, dtype), xg.normal(19, dtype)]
+    return xg.Program(run, inputs)
+
+
+@xg.case(tags=["ops"], params=WIDE)
+def error_functions(dtype):
+    """Piecewise polynomials, with inputs in every piece."""
+
+    def run(x, p):
+        return {**_each("Erf Erfc", x), **_each("Erfinv Ndtri", p)}
+
+    return xg.Program(run, [xg.uniform(61, -3, 3, dtype), xg.uniform(61, 0.001, 0.999, dtype)])
+
+
+@xg.case(tags=["ops"], params=COMPLEX)
+def complex_parts(dtype):
+    """Into and out of complex numbers."""
+    real = tf.as_dtype(dtype).real_dtype
+
+    def run(z):
+        parts = {n: getattr(raw, n)(input=z, Tout=real) for n in ("Real", "Imag", "Angle")}
+        return {
+            **parts,
+            "ComplexAbs": tf.abs(z),
+            "Complex": tf.complex(parts["Imag"], parts["Real"]),
+            "Conj": tf.math.conj(z),
+            "ConjugateTranspose": raw.ConjugateTranspose(x=z, perm=[1, 0]),
+            "Sign": tf.sign(z),
+        }
+
+    return xg.Program(run, [xg.normal((3, 5), dtype)])
