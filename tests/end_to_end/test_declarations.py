@@ -18,6 +18,9 @@ def test_a_known_fault_is_strict_and_narrow(project):
     assert (run.code, run.statuses) == (0, {"m/peak": "xfail"})
     mended = project.run("check", XLA_FLAGS="--xla_cpu_enable_fast_min_max=false")
     assert (mended.code, mended.kinds()) == (1, {"fixed"})
+    project.edit("reduce_max(x)", "reduce_max(x)[None]")
+    assert "outputs" in project.run("check", "--hlo", "off").kinds()
+    project.edit("[None]", "")
     project.edit("outputs='max'", "outputs='twice'")
     assert project.run("check").kinds() == {"outputs", "fixed"}
     project.edit("outputs='twice'", "outputs='twise'")
@@ -49,6 +52,9 @@ def test_a_stored_lowering_fault_is_judged_afresh_once_the_program_changes(proje
     assert project.run("check", "--hlo", "off").kinds() == {"lowering"}
     project.edit("i + 0 * i", "tf.minimum(i, 2)")
     assert project.run("check", "--hlo", "off").statuses == {"m/clamped": "pass"}
+    assert project.run("record").code == 0
+    project.edit("tf.minimum(i, 2)", "i")  # the same outputs, and a new fault
+    assert project.run("check", "--hlo", "off").kinds() == {"lowering"}
 
 
 @pytest.mark.parametrize(
@@ -80,6 +86,9 @@ def test_a_tolerance_replaces_the_budget_of_its_outputs_only(project):
     project.edit("1.5", "1.5001")
     project.edit("case()", "case(tolerance=xg.Tolerance(rtol=1e-3, outputs='a', reason='why'))")
     assert [f["output"] for f in project.run("check", "--hlo", "off").findings()] == ["b"]
+    project.edit("rtol=1e-3", "atol=99")
+    (weak,) = project.run("check", "--hlo", "off").findings(severity="warning")
+    assert (weak["kind"], weak["output"]) == ("weak-golden", "a")
 
 
 def test_a_weak_golden_warns_unless_the_case_means_it(project):

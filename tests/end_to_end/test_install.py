@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 from harness import REPO
 
+import xla_golden as xg
+
 UV = str(Path(sys.executable).with_name("uv"))
 
 
@@ -18,19 +20,53 @@ def output_of(*command, **options):
     return done.stdout + done.stderr
 
 
-def test_a_wheel_outside_the_checkout_records_and_checks_without_a_compiler(recorded, tmp_path):
-    """The new environment sees our dependencies through a path, and so not the checkout."""
+def installed(source, tmp_path):
+    """A new environment that sees our dependencies through a path, and so not the checkout."""
     venv = tmp_path / "an environment"
-    output_of(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=REPO)
     output_of(sys.executable, "-m", "venv", "--without-pip", venv)
-    output_of(UV, "pip", "install", "--offline", "--no-deps", "-p", venv, *tmp_path.glob("*.whl"))
     (site,) = venv.glob("lib/*/site-packages")
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    where = output_of(
-        venv / "bin/python", "-c", "import xla_golden as x; print(x)", cwd=recorded.root
+    if source == "git":
+        package = f"xla-golden @ git+{REPO.as_uri()}"
+    else:
+        output_of(
+            sys.executable, "-m", "hatchling", "build", "-t", source, "-d", tmp_path, cwd=REPO
+        )
+        (package,) = tmp_path.glob("xla_golden-*")
+    output_of(
+        UV,
+        "pip",
+        "install",
+        "--no-index",
+        "--no-deps",
+        "--no-build-isolation",
+        "--no-cache",
+        "-p",
+        venv,
+        package,
     )
+    where = output_of(venv / "bin/python", "-c", "import xla_golden as x; print(x)", cwd=tmp_path)
     assert str(site) in where
+    return venv, site / "xla_golden"
 
+
+@pytest.mark.parametrize("source", ["sdist", "git"])
+def test_other_sources_install_every_file(source, tmp_path):
+    venv, package = installed(source, tmp_path)
+    tracked = output_of("git", "ls-tree", "-r", "--name-only", "HEAD", cwd=REPO / "xla_golden")
+    assert {"py.typed", "backends/interpreter/evaluator.cc"} < set(tracked.split())
+    assert [name for name in tracked.split() if not (package / name).exists()] == []
+    assert output_of(venv / "bin/xla-golden", "--version").split() == ["xla-golden", xg.__version__]
+    completing = {
+        "_XLA_GOLDEN_COMPLETE": "complete_bash",
+        "COMP_WORDS": "xla-golden rec",
+        "COMP_CWORD": "1",
+    }
+    assert output_of(venv / "bin/xla-golden", env=completing).split() == ["record"]
+
+
+def test_a_wheel_outside_the_checkout_records_and_checks_without_a_compiler(recorded, tmp_path):
+    venv, _ = installed("wheel", tmp_path)
     recorded.edit('"tanh"', '"relu"')
     command = venv / "bin/xla-golden"
     assert "3 changed" in output_of(command, "record", cwd=recorded.root)

@@ -103,6 +103,15 @@ def test_nested_functions_and_control_flow():
     assert agreed(Answers(fn, f32(8, 2), 1.5)) == {"output": [1, 0.25], "count": 3}
 
 
+def test_a_variable_that_is_used_only_by_its_handle():
+    total = tf.Variable([1.0], name="total")
+
+    def add(x):
+        tf.raw_ops.AssignAddVariableOp(resource=total.handle, value=x)
+
+    assert agreed(Answers(add, f32(2))) == {"total": [3]}
+
+
 def test_the_module_is_the_one_that_the_users_own_call_gets():
     fn = tf.function(lambda x, shape: tf.tanh(tf.reshape(x, shape)), jit_compile=True)
     x, shape = tf.ones(4), tf.constant([2, 2])

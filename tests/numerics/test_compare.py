@@ -62,7 +62,8 @@ def test_shapes_dtypes_and_names_are_exact():
 @pytest.mark.parametrize(
     ("stored", "fresh", "stale"),
     [
-        ([0.5, -0.4, 1e-9], [0.5, -0.4, 2e-7], False),
+        ([0.5, -0.4, 1e-9], [0.5000001, -0.4000001, 2e-7], False),
+        ([0.5, -0.4, 1e-6], [0.5, -0.4, 1e-7], True),
         ([0.5, -0.4, 0.1], [0.5, -0.4, 0.10001], True),
         ([1e30, 1.0, 2.0], [1e30, 1.5, 2.0], True),
         ([1.0, NAN], [1.0, 0.0], True),

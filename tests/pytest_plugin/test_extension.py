@@ -67,3 +67,18 @@ def test_an_update_blesses_no_miscompile_and_a_broken_test_loses_no_golden(
     updated.assert_outcomes(passed=1, failed=2)
     updated.stdout.fnmatch_lines(["*got 0.0, expected nan*"])
     assert files() == before
+
+
+def test_a_marker_declares_a_known_fault(pytester):
+    tests = """
+import pytest
+
+@pytest.mark.xla_golden(known=xg.Known("outputs", "drops NaN"), weak="NaN is right")
+@pytest.mark.parametrize("second", [np.nan, 2])
+def test_max(xla_snapshot, second):
+    assert xg.Program(tf.reduce_max, [np.float32([1, second, 6, 2])]) == xla_snapshot
+"""
+    pytester.makepyfile(test_m=IMPORTS + tests)
+    run = pytester.runpytest_subprocess("--snapshot-update")
+    run.assert_outcomes(xfailed=1, failed=1)
+    run.stdout.fnmatch_lines(["*fixed: the known 'outputs' fault no longer occurs*"])

@@ -35,7 +35,12 @@ def golden():
         Budgets({"full": full, "tf32": full, "bfloat16": coarse}, ("a/b",), "how"),
         (Finding("lowering", "they differ", output="é"),),
         Declarations.of("tag", xg.Known("lowering", "why", outputs="é"), weak="meant"),
-        {"compiler": "tensorflow 2.22.0", "keras": "3", "eager": "compared"},
+        {
+            "architecture": "x86_64",
+            "compiler": "tensorflow 2.22.0",
+            "keras": "3",
+            "eager": "compared",
+        },
     )
 
 

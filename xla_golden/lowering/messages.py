@@ -15,6 +15,8 @@ _NOISE = (
     (r"a?_+inference_\w+?_\d+_*(?:\.\d+)?", "the function"),
     (r"\{\{node ([^}]*)\}\}", r"\1"),
     (r"(?<![\w.])/(?!job:|device:)(?:[^\s/:\"']+/)+([^\s/:\"']+)", r"\1"),
+    (r"(compatible with node \S+\))\S+", r"\1"),
+    (r"when trying to compile graph the function on", "on"),
     (r"0x[0-9a-f]{6,}", "0x..."),
     (r"\s+", " "),
 )

@@ -7,6 +7,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 from keras.src.backend.common import global_state
+from tensorflow.python.autograph.core import ag_ctx, converter
+from tensorflow.python.autograph.impl import api as autograph
 from tensorflow.python.eager import context
 from tensorflow.python.framework import op_callbacks, op_def_registry
 from tensorflow.python.ops import handle_data_util
@@ -32,6 +34,22 @@ def compiler_ir(
 def call(function: Any, arguments: Sequence[Any], captures: Sequence[Any]) -> Any:
     """Calls a concrete function, with its captures replaced."""
     return function._call_flat(list(arguments), list(captures))
+
+
+def with_autograph(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """`fn` as a `tf.function` would call it, without the cost of converting a wrapper too."""
+    options = converter.ConversionOptions(recursive=True, optional_features=None)
+
+    def converted(*arguments: Any) -> Any:
+        try:
+            with ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED, options):
+                return autograph.converted_call(fn, arguments, None, options=options)
+        except Exception as error:
+            if hasattr(error, "ag_error_metadata"):  # it knows the user's own lines
+                raise error.ag_error_metadata.to_exception(error) from None
+            raise
+
+    return converted
 
 
 def leaves_with_paths(structure: Any) -> list[tuple[tuple[Any, ...], Any]]:

@@ -1,5 +1,6 @@
 """A program traced for XLA, with a name for everything that goes in and comes out."""
 
+import gc
 import random
 from collections.abc import Sequence
 from dataclasses import replace
@@ -132,18 +133,26 @@ class Trace:
         return leaf if isinstance(leaf, tf.Tensor) else tf.constant(dtypes.plain(leaf))
 
     def _concrete_function(self) -> Any:
-        fn, nested = self.program.fn, tf.autograph.experimental.do_not_convert(_unbound(self))
+        fn = private.with_autograph(self.program.fn)
 
         def program(*tensors: Any) -> Any:
-            return fn(*nested(tensors))
+            return fn(*self._nested(tensors))
 
         try:
-            return tf.function(program, jit_compile=True).get_concrete_function(*self.arguments)
+            function = tf.function(program, jit_compile=True, autograph=False)
+            return function.get_concrete_function(*self.arguments)
         except tf.errors.OpError as error:
             raise CompileError(f"TensorFlow cannot trace it: {messages.summary(error)}") from error
 
     def _name_captures(self, layers: set[str]) -> None:
         by_handle = {id(variable.handle): variable for variable in self.function.variables}
+        if any(c.dtype == tf.resource and id(c) not in by_handle for c in self.captures):
+            # A raw op that takes `variable.handle` leaves no note of the variable.
+            living = (each for each in gc.get_objects() if issubclass(type(each), tf.Variable))
+            captured = set(map(id, self.captures))
+            by_handle |= {
+                key: v for v in living if (key := id(getattr(v, "handle", None))) in captured
+            }
         paths = {key: variable.name.rsplit(":", 1)[0] for key, variable in by_handle.items()}
         self.rename = names.counter_remover(
             [*paths.values(), *layers], private.keras_name_counters()
@@ -179,11 +188,6 @@ class Trace:
                 raise CaseError(f"variable '{name}' is not numeric, and a golden cannot hold it")
         inputs = dict(zip(self.input_names, map(_array, self.arguments), strict=True))
         return Data(inputs, dict(sorted(captured.items())), self._recipes)
-
-
-def _unbound(trace: Trace) -> Any:
-    """A plain function, as AutoGraph cannot mark a bound method."""
-    return lambda tensors: trace._nested(tensors)
 
 
 def _is_data(leaf: Any) -> bool:

@@ -61,4 +61,7 @@ def _changed_elements(fresh: Array, stored: Array) -> int:
     new, old = dtypes.widened(fresh), dtypes.widened(stored)
     # Rounding does not change the sign of a zero.
     zero_edited = ((new == 0) & (old == 0)) & (np.signbit(new.real) != np.signbit(old.real))
-    return int(np.count_nonzero((gap > allowed) | zero_edited))
+    # Rounding touches most elements a little; an edit moves a few tiny ones a long way.
+    far = (gap > 0.01 * size) & (size > 0)
+    edited = far & (2 * np.count_nonzero(far) > np.count_nonzero(gap))
+    return int(np.count_nonzero((gap > allowed) | zero_edited | edited))

@@ -37,7 +37,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "xla_golden: a case of xla-golden's models folder")
+    config.addinivalue_line(
+        "markers", "xla_golden(known, weak, tolerance): a case, or declarations for xla_snapshot"
+    )
     asked = config.getoption("xla_platform") or config.getoption("xla_config")
     if asked or any(map(_has_settings, (config.rootpath, config.invocation_params.dir))):
         from xla_golden.pytest_plugin.cases import register

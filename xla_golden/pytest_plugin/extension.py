@@ -21,6 +21,7 @@ from xla_golden.errors import UsageError
 from xla_golden.pytest_plugin import SNAPSHOT_SUFFIX, outcomes
 from xla_golden.reports import text
 from xla_golden.store.folder import GOLDEN, REFUSAL, Folder
+from xla_golden.values.declarations import Declarations
 from xla_golden.values.program import Program
 
 _AS_RECORDED = "xla_snapshot"
@@ -38,6 +39,8 @@ class XlaSnapshotExtension(base.AbstractSyrupyExtension):
     config: ClassVar[pytest.Config | None] = None
     #: The lines that explain the last failure.
     failure: Sequence[str] = ()
+    #: The test that is running.
+    test: ClassVar[pytest.Item | None] = None
 
     @classmethod
     def get_snapshot_name(cls, *, test_location: PyTestLocation, index: SnapshotIndex = 0) -> str:
@@ -100,12 +103,13 @@ class XlaSnapshotExtension(base.AbstractSyrupyExtension):
             and not _is_recorded(self._folder)
         )
         try:
-            result = verify(
-                data, self._name, self._folder, outcomes.settings_of(self.config), update
-            )
+            settings, declared = outcomes.settings_of(self.config), _declarations(self.test)
+            result = verify(data, self._name, self._folder, settings, update, declarations=declared)
         except UsageError as error:
             self.failure = str(error).splitlines()
             raise
+        if result.status == "xfail" and self.test:
+            self.test.add_marker(pytest.mark.xfail(reason=outcomes.known_reason(result)))
         if result.status != "pass":
             # An exception is the one answer that --snapshot-update does not turn into a pass.
             self.failure = text.explanation(result).splitlines()
@@ -135,6 +139,7 @@ class XlaSnapshotAssertion(SnapshotAssertion):
 
 
 def assertion_for(test: pytest.Item) -> SnapshotAssertion:
+    XlaSnapshotExtension.test = test
     return XlaSnapshotAssertion(
         session=test.config._syrupy,  # type: ignore[attr-defined]
         extension_class=XlaSnapshotExtension,
@@ -159,6 +164,11 @@ def activate(config: pytest.Config, beside_goldens: Sequence[pytest.Item]) -> No
         config.add_cleanup(patches.undo)
     for test in beside_goldens:
         assertion_for(test)  # makes syrupy look for unused goldens in this test's folder
+
+
+def _declarations(test: pytest.Item | None) -> Declarations:
+    marker = test and test.get_closest_marker("xla_golden")
+    return Declarations.of(**marker.kwargs) if marker else Declarations()
 
 
 def _quoted(name: str) -> str:

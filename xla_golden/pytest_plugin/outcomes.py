@@ -32,13 +32,17 @@ def warn_of(result: Result) -> None:
             warnings.warn(XlaGoldenWarning(f"{text.title(result)}: {block}"), stacklevel=1)
 
 
+def known_reason(result: Result) -> str:
+    return next(finding.remedy for finding in result.findings if finding.severity == "known")
+
+
 def conclude(result: Result) -> None:
     """Only a result whose outputs were compared lets its test pass."""
     warn_of(result)
     if result.status == "fail":
         pytest.fail(text.explanation(result), pytrace=False)
     if result.status == "xfail":
-        pytest.xfail(next(f.remedy for f in result.findings if f.severity == "known"))
+        pytest.xfail(known_reason(result))
     if result.status == "compiled":
         pytest.skip("compiled, not run: the HLO matches its snapshot")
     if result.status == "skip":

@@ -85,7 +85,7 @@ def read_golden(path: Path) -> Golden:
             _read_budgets(file, manifest, outputs),
             tuple(Finding(**fields) for fields in manifest["findings"]),
             Declarations.from_json(manifest["declarations"]),
-            manifest["provenance"],
+            {"architecture": "", **manifest["provenance"]},
         )
 
 

@@ -10,6 +10,8 @@ from xla_golden.errors import suggestion
 from xla_golden.values import versions as version_ranges
 from xla_golden.values.finding import DECLARABLE_KINDS
 
+_ARCHITECTURES = ("x86_64", "aarch64")
+
 #: One name, or several.
 Names = str | Sequence[str]
 
@@ -62,6 +64,10 @@ class Known:
             raise ValueError("only a crash or a timeout may have strict=False")
         if self.outputs and self.kind not in ("outputs", "lowering"):
             raise ValueError(f"a '{self.kind}' concerns the whole case: leave out outputs=")
+        for name in set(self.architectures) - set(_ARCHITECTURES):
+            raise ValueError(
+                f"there is no architecture '{name}'. {suggestion(name, _ARCHITECTURES)}"
+            )
         for versions in self.versions:
             version_ranges.contains(versions, "any 0")
         try:

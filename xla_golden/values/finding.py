@@ -29,3 +29,5 @@ class Finding:
     detail: str = ""
     #: What the HTML and Markdown reports draw. Never stored in a golden.
     evidence: Evidence | None = field(default=None, repr=False)
+    #: False if it is the project's own doing, which no `Known` may cover.
+    declarable: bool = True

@@ -30,6 +30,8 @@ class Circumstances:
     examined: frozenset[str] = frozenset()
     #: The compiler behind a kind of finding, where it is not the platform's own.
     compiler_of: Mapping[str, str] = field(default_factory=dict)
+    #: Likewise, for a finding that was stored on another machine.
+    architecture_of: Mapping[str, str] = field(default_factory=dict)
     skipped: bool = False
 
 
@@ -70,7 +72,7 @@ def _applies(known: Known, where: Circumstances) -> bool:
     limits = (
         (known.platforms, where.platform),
         (known.configs, where.config),
-        (known.architectures, where.architecture),
+        (known.architectures, where.architecture_of.get(known.kind, where.architecture)),
     )
     compiler = where.compiler_of.get(known.kind, where.compiler)
     return all(not names or name in names for names, name in limits) and (
@@ -82,6 +84,7 @@ def _covers(known: Known, finding: Finding) -> bool:
     return (
         known.kind == finding.kind
         and finding.severity == "error"
+        and finding.declarable
         and (not known.outputs or finding.output in known.outputs)
         and re.search(known.match or "", finding.message) is not None
     )

@@ -3,9 +3,12 @@
 `packaging` would do, but replay must work on machines that lack it.
 """
 
+import difflib
 import operator
 import re
 
+#: Backends from other packages may have others.
+_COMPILERS = ("tensorflow", "jaxlib", "libtpu")
 _RANGE = re.compile(r"\s*([A-Za-z][\w-]*)?\s*(.*)")
 _CLAUSE = re.compile(r"\s*(==|!=|<=|>=|<|>)?\s*(\d+(?:\.\d+)*)(?:\.\*)?\s*")
 _OPERATORS = {
@@ -27,6 +30,8 @@ def contains(versions: str, compiler: str) -> bool:
     name, _, version = compiler.partition(" ")
     parts = [*map(int, re.findall(r"\d+", version)[:3]), 0, 0, 0]
     wanted, rest = _RANGE.findall(versions)[0]
+    if wanted not in _COMPILERS and (near := difflib.get_close_matches(wanted.lower(), _COMPILERS)):
+        raise ValueError(f"'{versions}' names no known compiler. Did you mean '{near[0]}'?")
     verdicts = [wanted in ("", name)]
     for text in rest.split(",") if rest or not wanted else []:
         if not (clause := _CLAUSE.fullmatch(text)):

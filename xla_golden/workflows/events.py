@@ -22,6 +22,8 @@ class Task:
     declarations: Declarations
     #: The command that records this case, for remedies.
     record_command: str
+    #: What to say where the compiler is at fault.
+    explain_advice: str = ""
     config: str = "default"
     hlo: HloMode = "strict"
     snapshot_required: bool = False
@@ -40,6 +42,7 @@ class Examined:
     kind: str
     #: The compiler that they speak of, if not the platform's.
     compiler: str | None = None
+    architecture: str | None = None
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,7 @@ def _result_of(task: Task, platform: str, target: Target, events: Sequence[Any])
         snapshot_matched=SnapshotMatched() in events,
         examined=frozenset(event.kind for event in examined),
         compiler_of={event.kind: event.compiler for event in examined if event.compiler},
+        architecture_of={e.kind: e.architecture for e in examined if e.architecture},
         skipped=bool(skips),
     )
     status, findings = judge(_findings_in(events), task.declarations, where)

@@ -161,9 +161,11 @@ class Runner:
             command += ["--platform", setup.platform.name]
         if config.name != "default":
             command += ["--config", config.name]
+        explain = ["xla-golden", "explain", *command[2:]]
         return replace(
             task,
             record_command=shlex.join(command),
+            explain_advice=f" To find where, run: {shlex.join(explain)}",
             config=config.name,
             snapshot_required=self.settings.requires(target, listing.declarations.tags),
             keeps_snapshot=config.name in self.settings.snapshot_configs,

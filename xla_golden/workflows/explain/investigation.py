@@ -74,7 +74,9 @@ def lowering_fault(lab: Lab, folder: Path) -> Explanation:
 
 
 def _refused_while_lowering(lab: Lab, finding: Finding) -> Explanation:
-    named = re.search(r": (\w+) \(No registered '\w+' OpKernel.*?\)([\w/]+)?", finding.message)
+    named = re.search(
+        r": (\w+) \(No registered '\w+' OpKernel.*?(?:with node ([^\s)]+))?\)", finding.message
+    )
     source = _source(lab, ("", named[1], named[2] or named[1])) if named else None
     return Explanation("lowering", "TensorFlow cannot lower the program to HLO.", source=source)
 

@@ -1,13 +1,15 @@
 """Checks a freshly built and traced model against its golden."""
 
+import os
+
 from xla_golden.backends.base import Backend
 from xla_golden.backends.interpreter.backend import Interpreter
 from xla_golden.backends.interpreter.build import BUILD_SECONDS
 from xla_golden.backends.tensorflow import COMPILER
-from xla_golden.errors import MissingGoldenError, UsageError
+from xla_golden.errors import CompileError, MissingGoldenError, NoReferenceError, UsageError
 from xla_golden.lowering import lower
 from xla_golden.lowering.trace import Trace
-from xla_golden.numerics import data
+from xla_golden.numerics import compare, data
 from xla_golden.values.finding import Finding
 from xla_golden.values.golden import Golden, Refusal
 from xla_golden.values.lowered import Arrays, Lowered
@@ -28,6 +30,12 @@ def check_traced(task: Task, backend: Backend, source: Source) -> Events:
     trace = yield from tracing.traced(source, task.case, backend.device)
     try:
         yield from _check(task, backend, trace, golden, refusal)
+    except (CompileError, NoReferenceError) as error:
+        # Versions word a refusal differently, so this cannot be an error.
+        if refusal and refusal.finding.kind == error.kind and refusal.finding.message != str(error):
+            message = f"it was refused in other words when recorded: {refusal.finding.message}"
+            yield Finding(error.kind, message, "warning", remedy="Limit an xg.Known with match=.")
+        raise
     finally:
         trace.restore()
 
@@ -56,18 +64,27 @@ def _check(
         yield Note(f"replay uses older tags or declarations until you run: {task.record_command}")
     yield from snapshots.check_lowered(task, golden.hlo, fresh)
     yield from compiled.stored_findings(golden, "weak-golden")
-    as_recorded = unchanged and golden.provenance["compiler"] == COMPILER
+    recorded_with = golden.provenance["compiler"], golden.provenance["architecture"]
+    same_eager = recorded_with in ((COMPILER, os.uname().machine), (COMPILER, ""))
     disputed = any(finding.kind == "lowering" for finding in golden.findings) or any(
         known.kind == "lowering" for known in task.declarations.known
     )
-    afresh = disputed and not as_recorded
+    afresh = disputed and not (unchanged and same_eager)
     if not afresh:
         yield from compiled.stored_findings(golden, "lowering")
     program = fresh.body if fresh else golden.hlo
     outputs = yield from compiled.check_compiled(
         task, backend, golden, lowered, program, arrays, trace
     )
-    if afresh:
+    # A changed program that gives the old outputs would otherwise pass on the old eager run.
+    limits = golden.budgets.limits["full"]
+    unseen = (
+        not unchanged
+        and same_eager
+        and outputs
+        and not any(compare.mismatches(outputs, golden.outputs, limits))
+    )
+    if afresh or (unseen and not changes):
         yield from _lowering_afresh(task, trace, lowered, golden, outputs)
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-import shlex
 from collections.abc import Generator
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING
 from xla_golden import hlo
 from xla_golden.backends.base import Backend, Optimized
 from xla_golden.errors import XlaGoldenError, suggestion
-from xla_golden.numerics import compare, movement
+from xla_golden.numerics import compare, movement, weakness
 from xla_golden.values.finding import Finding
 from xla_golden.values.golden import Golden
 from xla_golden.values.lowered import Arrays, Lowered
@@ -25,7 +24,7 @@ _STORED_REMEDIES = {
     "lowering": "Eager TensorFlow and XLA compute different things. Change the program, or "
     'declare it with xg.Known("lowering", ...).',
     "weak-golden": "Choose livelier inputs or weights, or say that it is meant: "
-    '@xg.case(weak="why").',
+    'weak="why", in @xg.case or @pytest.mark.xla_golden.',
 }
 
 
@@ -70,7 +69,7 @@ def stored_findings(golden: Golden, kind: str) -> Events:
         if finding.kind == kind:
             yield with_remedy(finding)
     if kind == "lowering" and golden.provenance["eager"] == "compared":
-        yield Examined("lowering", golden.provenance["compiler"])
+        yield Examined("lowering", golden.provenance["compiler"], golden.provenance["architecture"])
     elif kind == "lowering":
         yield Note(f"eager TensorFlow was {golden.provenance['eager']}")
 
@@ -96,7 +95,7 @@ def _output_findings(
         f"The program changed. If that is intended, run: {task.record_command}"
         if program_changed
         else "The program is the recorded one, so recording again will not help: the compiler "
-        f"is at fault. To see the golden, run: xla-golden show {shlex.quote(task.case)}"
+        f"is at fault.{task.explain_advice}"
     )
     if math.isfinite(share := compare.budget_used(outputs, golden.outputs, limits)):
         yield BudgetUsed(share)
@@ -107,7 +106,30 @@ def _output_findings(
             expected = golden.outputs[name]
             picture = movement.picture(outputs[name], expected, limits[name], name in signed)
         message = f"output '{name}' {found.message}"
-        yield Finding("outputs", message, output=name, remedy=remedy, evidence=picture)
+        # A known wrong value must not hide an output that the program itself has reshaped.
+        own_doing = program_changed and not found.message.startswith("differs")
+        yield Finding(
+            "outputs",
+            message,
+            output=name,
+            remedy=remedy,
+            evidence=picture,
+            declarable=not own_doing,
+        )
+    yield from _loosened(golden, limits)
+
+
+def _loosened(golden: Golden, limits: Arrays) -> Events:
+    """The outputs that are weak only under the case's tolerance or the platform's precision."""
+    stored = {finding.output for finding in golden.findings if finding.kind == "weak-golden"}
+    measured = golden.budgets.limits["full"]
+    looser = {
+        name: values
+        for name, values in golden.outputs.items()
+        if name not in stored and limits[name] is not measured[name]
+    }
+    for finding in weakness.weak_outputs(looser, limits, set()):
+        yield with_remedy(replace(finding, message=f"{finding.message.partition(':')[0]} here"))
 
 
 def _costs(optimized: Optimized) -> dict[str, int]:

@@ -9,7 +9,7 @@ from xla_golden.backends import registry
 from xla_golden.backends.base import Platform, Target
 from xla_golden.errors import CaseError, MissingGoldenError, UnsupportedError
 from xla_golden.values.case import Listing
-from xla_golden.values.finding import Finding
+from xla_golden.values.finding import DECLARABLE_KINDS, Finding
 from xla_golden.values.settings import Settings
 from xla_golden.workflows.events import Events, Skip, Task
 from xla_golden.workflows.jobs import cases, replay
@@ -60,7 +60,10 @@ def reported(task: Task, events: Events) -> Events:
         yield Finding(error.kind, str(error), remedy=f"Run: {task.record_command}")
     except CaseError as error:
         cause = error.__cause__ if error.kind == "bad-case" else None
-        yield Finding(error.kind, str(error), detail=cases.user_traceback(cause) if cause else "")
+        detail = cases.user_traceback(cause) if cause else ""
+        declare = f'Change the program, or declare it with xg.Known("{error.kind}", ...).'
+        remedy = declare + task.explain_advice if error.kind in DECLARABLE_KINDS else ""
+        yield Finding(error.kind, str(error), remedy=remedy, detail=detail)
 
 
 def source_of(settings: Settings, listing: Listing) -> "Source":

@@ -1,6 +1,7 @@
 """Makes a case's golden. No compiled result is ever in reach of this module."""
 
 import contextlib
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -77,7 +78,12 @@ def _record(
         measured.budgets,
         (*eager.findings, *measured.weak),
         task.declarations,
-        {"compiler": COMPILER, "keras": KERAS_VERSION, "eager": eager.eager},
+        {
+            "architecture": os.uname().machine,
+            "compiler": COMPILER,
+            "keras": KERAS_VERSION,
+            "eager": eager.eager,
+        },
     )
     if old and same_data and _same_results(old, new):
         # A new tag or declaration must not bring this machine's rounding in with it.

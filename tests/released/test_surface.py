@@ -1,0 +1,61 @@
+"""What programs and scripts may rely on. Add to these tables; never take from them."""
+
+import inspect
+
+import pytest
+import typer
+
+import xla_golden as xg
+from xla_golden.cli import app
+
+#: Arguments that may be given by position, in order; then, after *, the others.
+PYTHON = {
+    "case": "builder * tags params known tolerance weak",
+    "Program": "fn inputs * weights",
+    "GeneratedWeights": "gain *",
+    "Known": "kind reason link * outputs match platforms configs architectures versions strict",
+    "Tolerance": "* reason rtol atol outputs",
+    "Weak": "reason * outputs",
+    "normal": "shape dtype * mean stddev seed",
+    "uniform": "shape low high dtype * seed",
+    "integers": "shape low high dtype * seed",
+    "from_hlo": "path inputs *",
+    "from_model": "path inputs * weights custom_objects safe_mode signature",
+    "load_model": "path * custom_objects safe_mode signature",
+}
+ON_CASES = "--tag --platform --config --jobs --timeout --json"
+RUNNING = f"{ON_CASES} --junit --html --markdown --shard --traceback"
+COMMANDS = {
+    "init": "--name --shape --inputs --signature --import --unsafe --weights --workflow",
+    "record": f"{RUNNING} --prune",
+    "check": f"{RUNNING} --hlo",
+    "diff": "--format --output",
+    "explain": f"{ON_CASES} --time-limit --max-compiles --output",
+    "audit": f"{ON_CASES} --faults --seed --min-caught --verbose",
+    "matrix": f"{ON_CASES} --tensorflow",
+    "report": "--format --output",
+    "list": ON_CASES,
+    "show": "--hlo",
+    "doctor": "",
+}
+
+
+def test_every_public_name_is_in_the_table():
+    assert set(xg.__all__) == {*PYTHON, "XlaGoldenError", "__version__"}
+
+
+@pytest.mark.parametrize("name", PYTHON)
+def test_python(name):
+    positional, named = (part.split() for part in PYTHON[name].split("*"))
+    parameters = inspect.signature(getattr(xg, name)).parameters
+    by_position = [key for key, each in parameters.items() if each.kind != each.KEYWORD_ONLY]
+    assert by_position[: len(positional)] == positional
+    assert set(named) <= set(parameters)
+    newer = [each for key, each in parameters.items() if key not in {*positional, *named}]
+    assert all(each.default is not each.empty for each in newer)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_commands(name):
+    command = typer.main.get_command(app).commands[name]
+    assert set(COMMANDS[name].split()) <= {flag for each in command.params for flag in each.opts}
