@@ -76,6 +76,23 @@ def test_a_refused_program_can_be_declared_and_is_tried_again(project, refused):
     assert project.run("check").kinds() == {"missing-golden", "fixed"}
 
 
+def test_an_assert_that_comes_or_goes_is_seen_though_the_hlo_stays(project):
+    checked = "tf.debugging.check_numerics(x, 'x')"
+    project.cases(
+        f"""
+        @xg.case
+        def nan():
+            return xg.Program(lambda x: {checked} * 2, [np.float32([1, np.nan])])
+    """
+    )
+    assert project.run("record").kinds() == {"lowering"}
+    project.edit(checked, "(x)")
+    assert project.run("check").result()["findings"] == []
+    project.run("record")
+    project.edit("(x)", checked)
+    assert project.run("check").kinds() == {"lowering"}
+
+
 def test_a_tolerance_replaces_the_budget_of_its_outputs_only(project):
     project.cases("""
         @xg.case()

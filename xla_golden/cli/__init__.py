@@ -67,3 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except XlaGoldenError as error:
         print(printable(f"Error: {error}".rstrip()), file=sys.stderr)
         sys.exit(2)
+    except SystemExit as stop:
+        if stop.code == 130:
+            print("Interrupted. Each file is whole: either as it was, or new.", file=sys.stderr)
+        raise

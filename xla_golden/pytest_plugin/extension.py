@@ -27,6 +27,7 @@ from xla_golden.values.program import Program
 _AS_RECORDED = "xla_snapshot"
 _LINES_THAT_PYTEST_SHOWS = 4
 _LONGEST_NAME = 200
+_SEEN = pytest.StashKey[set[Path]]()
 _ACTIVE = pytest.StashKey[bool]()
 
 
@@ -102,6 +103,10 @@ class XlaSnapshotExtension(base.AbstractSyrupyExtension):
             self.config.getoption("update_new_snapshots_only", False)
             and not _is_recorded(self._folder)
         )
+        # A second assertion under one name is held against the first, and cannot replace it.
+        seen = self.config.stash.setdefault(_SEEN, set())
+        update = update and self._folder not in seen
+        seen.add(self._folder)
         try:
             settings, declared = outcomes.settings_of(self.config), _declarations(self.test)
             result = verify(data, self._name, self._folder, settings, update, declarations=declared)

@@ -24,11 +24,11 @@ _DIFFERENCES_SHOWN = 5
 def check_traced(task: Task, backend: Backend, source: Source) -> Events:
     yield Stage("reading the golden")
     refusal, golden = task.folder.refusal(), task.folder.golden()
-    if golden is None and refusal is None:
-        raise MissingGoldenError("there is no golden")
     assert backend.device is not None
     trace = yield from tracing.traced(source, task.case, backend.device)
     try:
+        if golden is None and refusal is None:  # only now: a broken case could not be recorded
+            raise MissingGoldenError("there is no golden")
         yield from _check(task, backend, trace, golden, refusal)
     except (CompileError, NoReferenceError) as error:
         # Versions word a refusal differently, so this cannot be an error.
@@ -69,7 +69,14 @@ def _check(
     disputed = any(finding.kind == "lowering" for finding in golden.findings) or any(
         known.kind == "lowering" for known in task.declarations.known
     )
-    afresh = disputed and not (unchanged and same_eager)
+    # XLA drops asserts, so adding or removing one changes what eager does and not the HLO.
+    recorded_asserts = [
+        f
+        for f in golden.findings
+        if f.kind == "lowering" and f.severity == "warning" and not f.output
+    ]
+    other_asserts = recorded_asserts != lowering_faults.assert_warnings(trace)
+    afresh = (disputed and not (unchanged and same_eager)) or (other_asserts and same_eager)
     if not afresh:
         yield from compiled.stored_findings(golden, "lowering")
     program = fresh.body if fresh else golden.hlo
@@ -85,7 +92,7 @@ def _check(
         and not any(compare.mismatches(outputs, golden.outputs, limits))
     )
     if afresh or (unseen and not changes):
-        yield from _lowering_afresh(task, trace, lowered, golden, outputs)
+        yield from _lowering_afresh(task, trace, lowered, golden, None if unchanged else outputs)
 
 
 def _lowering_afresh(

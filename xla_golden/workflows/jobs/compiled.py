@@ -6,6 +6,8 @@ from collections.abc import Generator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from xla_golden import hlo
 from xla_golden.backends.base import Backend, Optimized
 from xla_golden.errors import XlaGoldenError, suggestion
@@ -117,6 +119,11 @@ def _output_findings(
             declarable=not own_doing,
         )
     yield from _loosened(golden, limits)
+    for name, limit in limits.items():
+        if free := np.count_nonzero(np.isinf(limit)):
+            yield Note(
+                f"{free} of {limit.size} elements of '{name}' were not compared: rounding decides"
+            )
 
 
 def _loosened(golden: Golden, limits: Arrays) -> Events:

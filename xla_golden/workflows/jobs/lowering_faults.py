@@ -31,10 +31,7 @@ def examine(
     declarations: Declarations,
 ) -> Verdict:
     """An output is at fault if eager disagrees with every one of `answers`."""
-    findings = []
-    if asserts := eager.dropped_asserts(trace):
-        message = f"XLA drops the program's {' and '.join(asserts)}: compiled, it checks nothing"
-        findings.append(Finding("lowering", message, "warning"))
+    findings = assert_warnings(trace)
     run = eager.run_eagerly(trace, list(lowered.aliases))
     if run.unavailable:
         return Verdict(tuple(findings), f"not available: {run.unavailable}")
@@ -49,6 +46,13 @@ def examine(
         if all(name in other for other in others):
             findings.append(_finding(found, is_random.get(name, False)))
     return Verdict(tuple(findings))
+
+
+def assert_warnings(trace: Trace) -> list[Finding]:
+    if not (asserts := eager.dropped_asserts(trace)):
+        return []
+    message = f"XLA drops the program's {' and '.join(asserts)}: compiled, it checks nothing"
+    return [Finding("lowering", message, "warning")]
 
 
 def _disagreements(
