@@ -12,6 +12,9 @@ from xla_golden.hlo.module import Computation, Instruction, Module
 from xla_golden.hlo.parser import parse
 from xla_golden.hlo.snapshot import Snapshot
 
+#: The label of a root that has no name in the form, because it is the only result.
+LONE_RESULT = "result"
+
 
 @dataclass(eq=False, slots=True)
 class Op:
@@ -114,7 +117,7 @@ class _Builder:
         self._roots[computation.name] = values[computation.root]
         if is_entry:
             root = computation.instructions[computation.root]
-            self._result("result", root.shape, values[computation.root])
+            self._result(LONE_RESULT, root.shape, values[computation.root])
 
     def _result(self, label: str, shape: str, value: _Value) -> None:
         self._graph.results[label] = self._add(Op("result", shape, label=label), [value])

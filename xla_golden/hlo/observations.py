@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from xla_golden.hlo import wording
-from xla_golden.hlo.graph import Op
+from xla_golden.hlo.graph import LONE_RESULT, Op
 from xla_golden.hlo.interface import ALIASED, DONATED
 from xla_golden.hlo.matching import Matching
 from xla_golden.hlo.normalize import DIGEST
@@ -45,7 +45,10 @@ def _interface(matching: Matching) -> _Found:
         for op in before.values():
             if op not in partner:
                 yield _named("interface", op, f"is gone from the {noun}s", f"{noun}s removed")
-            elif op.label != (label := partner[op].label or ""):
+            elif op.label != (label := partner[op].label or "") and LONE_RESULT not in (
+                op.label,
+                label,
+            ):
                 predicate = f"is now called `{clipped(label, 120)}`"
                 yield _named("interface", op, predicate, f"{noun}s renamed")
         kept = [partner[op] for op in before.values() if op in partner]
