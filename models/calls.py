@@ -32,9 +32,8 @@ def nested_and_repeated():
 def closures():
     """A baked array, a small and a large captured tensor, and a variable that a callee updates."""
     baked = np.arange(5, dtype="float32") / 8
-    small, large = (
-        tf.constant(np.random.uniform(-1, 1, (n, 5)).astype("float32")) for n in (1, 40)
-    )
+    table = np.arange(200, dtype="float32").reshape(40, 5) % 7 / 3 - 0.9
+    small, large = tf.constant(table[:1]), tf.constant(table)
     total = _variable("total")
 
     @tf.function

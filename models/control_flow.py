@@ -37,8 +37,10 @@ def nested_loops():
     def run(x, n):
         total = tf.zeros_like(x[0])
         for i in tf.range(n):
-            for j in tf.range(i + 1):
+            j = 0
+            while j <= i:
                 total = total * 0.5 + x[j] if (i + j) % 3 > 0 else total - x[i] * x[j]
+                j += 1
             if i * i > 2 * n:
                 break
         return total

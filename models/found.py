@@ -14,8 +14,9 @@ def _fault(kind, reason, link=None, **limits):
 
 @_fault(
     "outputs",
-    "a bfloat16 dot with a transposed result sums in bfloat16, so 1,000 ones add up to 256",
+    "a bfloat16 dot with a transposed result sums in bfloat16: 1,000 ones add up to 256",
     platforms="cpu",
+    versions=">=2.22",
 )
 def bfloat16_dot_saturates():
     """With the result's axes the other way round, the sum is kept in float32 and is right."""
@@ -54,7 +55,7 @@ def integer_condition():
 
 @_fault("crash", "asking for the replica's id kills the process", platforms="cpu")
 def replica_id():
-    """On one device it is zero, as the interpreter and a replay agree."""
+    """On one device it should be zero. The interpreter cannot evaluate it either."""
     return xg.Program(lambda n: n - gen_xla_ops.xla_replica_id(), [np.array([4, 9], np.int32)])
 
 
@@ -66,3 +67,21 @@ def all_reduce():
         return gen_xla_ops.xla_all_reduce(x, [[0]], "Add", "CrossReplica")
 
     return xg.Program(run, [xg.normal(3)])
+
+
+@_fault(
+    "compile-error",
+    "a range cannot end at an outer loop's counter",
+    match="compile-time constant",
+    versions="<2.20",
+)
+def triangular_loop():
+    """The same loop compiles if it is written with `while`."""
+
+    def run(x, n):
+        for i in tf.range(n):
+            for _ in tf.range(i + 1):
+                x = x * 3 + i
+        return x
+
+    return xg.Program(run, [np.array([1, -2], np.int32), np.int32(3)])

@@ -79,7 +79,16 @@ def categories():
     return _side_by_side(table, xg.integers((3, 7), 0, 6))
 
 
-@xg.case(tags=["layers", "vision"])
+@xg.case(
+    tags=["layers", "vision"],
+    known=xg.Known(
+        "outputs",
+        "bilinear resizing gives wrong pixels",
+        "https://github.com/tensorflow/tensorflow/issues/118344",
+        outputs="Resizing",
+        versions="tensorflow<2.20",
+    ),
+)
 def image_preprocessing():
     """Layers that ship inside models to prepare their images."""
     table = [

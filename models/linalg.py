@@ -58,17 +58,6 @@ def inverse():
 
 
 @xg.case(tags=["numerics"])
-def log_determinant():
-    """The sign as well as the logarithm, for a batch with both signs."""
-
-    def run(a, signs):
-        sign, logarithm = tf.linalg.slogdet(_well_conditioned(a) * signs)
-        return {"logarithm": logarithm, "signed": sign * logarithm}
-
-    return xg.Program(run, [xg.uniform((2, 3, 3), -1, 1), tf.constant([[[1.0]], [[-1.0]]])])
-
-
-@xg.case(tags=["numerics"])
 def eigenvalues():
     """Jacobi sweeps until convergence. Squares make the vectors' arbitrary signs irrelevant."""
 

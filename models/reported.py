@@ -14,6 +14,7 @@ TENSORFLOW = "https://github.com/tensorflow/tensorflow/issues/"
 XLA = "https://github.com/openxla/xla/issues/"
 CPUS = ("cpu", "pjrt-cpu", "aot-cpu")
 OLD = "tensorflow<2.20"
+OLD_JAXLIB = "jaxlib<0.11"
 
 
 def _fault(kind, reason, link, **limits):
@@ -119,14 +120,22 @@ def bitcast_dynamic():
 
 
 @_fault(
-    "outputs", "abs of a square is dropped, though int8 wraps", f"{TENSORFLOW}117142", versions=OLD
+    "outputs",
+    "abs of a square is dropped, though int8 wraps",
+    f"{TENSORFLOW}117142",
+    versions=[OLD, OLD_JAXLIB],
 )
 def int8_square_abs():
     """12 * 12 is -112."""
     return xg.Program(lambda x: tf.abs(x * x), [np.array([12, -5, -13], np.int8)])
 
 
-@_fault("outputs", "log(exp(x)) becomes x, which hides an overflow", f"{XLA}42732", versions=OLD)
+@_fault(
+    "outputs",
+    "log(exp(x)) becomes x, which hides an overflow",
+    f"{XLA}42732",
+    versions=[OLD, OLD_JAXLIB],
+)
 def log_of_exp():
     """The right answer for 100 is infinity."""
     return xg.Program(lambda x: tf.math.log(tf.exp(x)), [f32([100, 1.5, -3])])
@@ -177,6 +186,7 @@ def times_negative_zero():
     "lowering",
     "erf of a float64 infinity is NaN in eager TensorFlow",
     f"{TENSORFLOW}108483",
+    versions=">=2.20",
 )
 def erf_of_infinity():
     """Here XLA is the one that is right."""
@@ -195,3 +205,15 @@ def where_mismatched_broadcast():
         return tf.math.logical_xor(indices > 0, products > 0)
 
     return xg.Program(run, [xg.uniform((4, 4, 4), 1, 2)])
+
+
+@_fault(
+    "outputs",
+    "float64 log1p is off by over 100 ulps near -0.41",
+    "https://github.com/jax-ml/jax/issues/39707",
+    platforms=CPUS,
+    versions=["tensorflow<2.22", OLD_JAXLIB],
+)
+def log1p_inaccurate():
+    """The error is largest just before the switch to log(1 + x), at 1 - sqrt(2)."""
+    return xg.Program(tf.math.log1p, [np.array([-0.414, -0.412, -0.41, -0.4])])

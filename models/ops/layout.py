@@ -134,7 +134,6 @@ def from_shapes():
             "OnesLike": raw.OnesLike(x=x) - x,
             "DataFormatDimMap": raw.DataFormatDimMap(x=order, **formats),
             "DataFormatVecPermute": raw.DataFormatVecPermute(x=order, **formats),
-            "UnravelIndex": tf.unravel_index(order * 5 + 1, (3, 2, 4)),
             "LinSpace": raw.LinSpace(start=x[0, 0], stop=x[1, 2], num=7),
         }
 

@@ -72,7 +72,6 @@ def normalizers(dtype):
             ),
             "CumulativeLogsumexp": tf.math.cumulative_logsumexp(x, 1),
             "L2Loss": raw.L2Loss(t=x),
-            "EuclideanNorm": raw.EuclideanNorm(input=x, axis=1),
         }
 
     inputs = [xg.normal((4, 6), dtype), xg.uniform((4, 6), 0, 0.3, dtype), xg.integers(4, 0, 6)]

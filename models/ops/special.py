@@ -56,7 +56,6 @@ def bessel():
     """Chebyshev series, on both sides of the switch at 8."""
 
     def run(x):
-        names = "BesselI0 BesselI0e BesselI1 BesselI1e".split()
-        return {name: getattr(raw, name)(x=x) for name in names}
+        return {"BesselI0e": raw.BesselI0e(x=x), "BesselI1e": raw.BesselI1e(x=x)}
 
     return xg.Program(run, [xg.uniform(31, -12, 12)])

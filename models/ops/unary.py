@@ -1,5 +1,10 @@
-"""Elementwise functions of one argument."""
+"""Elementwise functions of one argument.
 
+No argument of log1p, on which atanh and erfinv are built, lies between -0.42 and -0.29:
+reported/log1p_inaccurate holds the fault there, so that it cannot hide another in these.
+"""
+
+import numpy as np
 import tensorflow as tf
 from _dtypes import COMPLEX, FLOATS, WIDE
 from tensorflow import raw_ops as raw
@@ -20,7 +25,7 @@ def exponentials(dtype):
         return {
             **_each("Exp Sigmoid Tanh Square Neg", x),
             **_each("Log Sqrt Rsqrt Reciprocal Inv", positive),
-            **_each(near_zero, x / 2),
+            **_each(near_zero, positive / 4 - 0.6),
         }
 
     return xg.Program(run, [xg.uniform(19, -1.2, 1.2, dtype), xg.uniform(19, 1.5, 9, dtype)])
@@ -29,11 +34,13 @@ def exponentials(dtype):
 @xg.case(tags=["ops"], params=[*FLOATS, "complex64"])
 def trigonometry(dtype):
     """Circular and hyperbolic functions, most of which expand into longer formulas."""
+    real = dtype not in COMPLEX
 
     def run(x, unit, large):
         return {
             **_each("Sin Cos Sinh Cosh Asinh", x),
-            **_each("Tan Asin Acos Atan Atanh", unit),
+            **_each("Tan Asin Acos Atan", unit),
+            **_each("Atanh", tf.concat([unit / 4, 0.45 + x * x / 18], 0) if real else unit),
             **_each("Acosh", large),
         }
 
@@ -87,7 +94,8 @@ def error_functions(dtype):
     def run(x, p):
         return {**_each("Erf Erfc", x), **_each("Erfinv Ndtri", p)}
 
-    return xg.Program(run, [xg.uniform(61, -3, 3, dtype), xg.uniform(61, 0.001, 0.999, dtype)])
+    p = np.array([1e-9, 1e-4, 0.02, 0.11, 0.3, 0.47, 0.52, 0.68, 0.74, 0.87, 0.96, 0.9995], dtype)
+    return xg.Program(run, [xg.uniform(61, -3, 3, dtype), p])
 
 
 @xg.case(tags=["ops"], params=COMPLEX)

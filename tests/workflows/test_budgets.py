@@ -279,3 +279,11 @@ def test_a_weak_output_is_named_and_a_lively_one_is_not(fn, cause):
     (weak,) = Answers(lambda x: {"weak": fn(x), "tiny": x * 1e-20}, ROWS).reference.weak
     assert (weak.kind, weak.severity, weak.output) == ("weak-golden", "warning", "weak")
     assert cause in weak.message
+
+
+def test_a_bitcast_after_a_transpose_reads_each_elements_own_bits():
+    """A transposed value has another layout, which a nudge must keep for the bitcast."""
+    x = np.arange(1, 13, dtype=np.float32).reshape(3, 4) / 7
+    answers = Answers(lambda x: cut(tf.transpose(x) * 1.1, 22), x)
+    assert answers.alarms() == []
+    assert (answers.budget() < 1e-5 * answers.expected["output"]).all()

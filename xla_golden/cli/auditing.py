@@ -1,5 +1,6 @@
 """`audit`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -7,7 +8,10 @@ import typer
 from xla_golden.cli import options, output
 from xla_golden.errors import UsageError
 from xla_golden.reports import audit as audit_report
+from xla_golden.reports import coverage as coverage_report
+from xla_golden.values.settings import Settings
 from xla_golden.workflows import audit as auditing
+from xla_golden.workflows import coverage as covering
 from xla_golden.workflows import suite
 
 
@@ -23,14 +27,27 @@ def audit(
     min_caught: Annotated[
         float, typer.Option(min=0, max=100, help="Exit with 1 below this percentage.")
     ] = 0,
-    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="List every fault.")] = False,
+    coverage: Annotated[
+        bool,
+        typer.Option("--coverage", help="Plant nothing; count the ops and layers exercised."),
+    ] = False,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="List every fault, or all that is exercised.")
+    ] = False,
     json_file: options.Json = None,
 ) -> None:
     """Plant small faults in the stored modules, and count those that the goldens catch."""
     settings = options.settings_with(timeout=timeout)
     selection = options.selection_of(cases, tag)
     request = suite.Request(selection, tuple(platform or ()), tuple(config or ()), jobs)
+    if coverage and (min_caught or platform or config):
+        raise UsageError(
+            "--coverage plants no fault and runs on no platform. "
+            "Leave out --min-caught, --platform and --config."
+        )
     output.clear(json_file)
+    if coverage:
+        raise typer.Exit(_coverage(settings, request, verbose, json_file))
     with output.progress_bar() as progress:
         audits = auditing.audit(settings, request, faults, seed, progress)
     output.show(audit_report.render(audits, verbose))
@@ -40,3 +57,16 @@ def audit(
         raise UsageError("Every case was skipped, so nothing was audited.")
     failed = any(each.error for each in audits) or audit_report.total(audits).percent < min_caught
     raise typer.Exit(int(failed))
+
+
+def _coverage(
+    settings: Settings, request: suite.Request, verbose: bool, json_file: Path | None
+) -> int:
+    with output.progress_bar() as progress:
+        measured = covering.measure(settings, request, progress)
+    output.show(coverage_report.render(measured, verbose))
+    if json_file:
+        output.write(json_file, coverage_report.render_json(measured))
+    if all(each.skipped for each in measured.cases):
+        raise UsageError("Every case was skipped, so nothing was counted.")
+    return int(any(each.error for each in measured.cases))

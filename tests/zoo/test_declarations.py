@@ -1,0 +1,50 @@
+"""The zoo's own rules, as far as they can be read from its files."""
+
+import ast
+import runpy
+
+import pytest
+from harness import REPO
+
+from xla_golden.store.settings_file import load_settings
+from xla_golden.values.case import Listing
+from xla_golden.values.declarations import Declarations, Known
+from xla_golden.workflows import runner
+
+page = runpy.run_path(str(REPO / "tools" / "known_issues.py"))["page"]
+
+
+@pytest.fixture(scope="module")
+def listings(shared_pools):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(runner, "Pool", shared_pools)
+        with runner.Runner(load_settings(REPO)) as zoo:
+            return zoo.cases()
+
+
+def test_the_page_of_known_issues_is_current(listings):
+    stored = (REPO / "docs" / "known-issues.md").read_text(encoding="utf-8")
+    assert stored == page(listings), "Run: python tools/known_issues.py"
+
+
+def test_the_page_marks_only_the_compilers_that_a_declaration_covers():
+    known = Known("outputs", "a | b", "https://example.org/7", versions="tensorflow<2.21")
+    text = page([Listing("m/old", Declarations.of(known=known), "m.py")])
+    assert r"| a \| b ([7](https://example.org/7)) | ● | ● |  |  |  |" in text
+    assert "unreported" not in text
+
+
+def test_every_tag_is_in_the_manual(listings):
+    manual = (REPO / "docs" / "zoo.md").read_text(encoding="utf-8")
+    tags = {tag for each in listings for tag in each.declarations.tags}
+    assert {tag for tag in tags if f"`{tag}`" not in manual} == set()
+
+
+def test_every_case_says_why_it_exists():
+    silent = [
+        f"{path.name}: {node.name}"
+        for path in (REPO / "models").rglob("[!_]*.py")
+        for node in ast.parse(path.read_text(encoding="utf-8")).body
+        if isinstance(node, ast.FunctionDef) and node.decorator_list and not ast.get_docstring(node)
+    ]
+    assert silent == []

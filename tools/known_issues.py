@@ -1,0 +1,100 @@
+"""Writes docs/known-issues.md from the `xg.Known` declarations of the zoo."""
+
+import argparse
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from xla_golden.store.settings_file import load_settings
+from xla_golden.values import versions
+from xla_golden.values.case import Listing
+from xla_golden.values.declarations import Known
+from xla_golden.workflows.runner import Runner
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGE = ROOT / "docs" / "known-issues.md"
+#: The compilers that the declarations have been checked with, and the platform of each.
+COMPILERS = {
+    "2.19": ("tensorflow 2.19.1", "cpu"),
+    "2.20": ("tensorflow 2.20.0", "cpu"),
+    "2.21": ("tensorflow 2.21.0", "cpu"),
+    "2.22": ("tensorflow 2.22.0", "cpu"),
+    "PJRT": ("jaxlib 0.10.2", "pjrt-cpu"),
+}
+INTRODUCTION = """\
+# Known faults of XLA and TensorFlow
+
+`python tools/known_issues.py` writes this page from the zoo's
+[`xg.Known` declarations](cases.md#declarations). A case fails once its fault is gone, unless the
+fault is marked as one that comes and goes.
+
+A mark says that the fault occurs on x86-64: on `cpu` with that TensorFlow, or on `pjrt-cpu` with
+jaxlib 0.10.2. A replay skips a program with no reference and does not lower any, so only wrong
+outputs and crashes of recorded programs have a mark under PJRT.
+[Results](results.md#findings) explains the kinds.
+"""
+SECTIONS = {
+    "reported": "## Reported\n",
+    "unreported": "## Seemingly unreported\n\nNo public report of these has been found.\n",
+    "refused": "## Refused by design\n\nThese must end in a clean error.\n",
+}
+
+
+def page(listings: Iterable[Listing]) -> str:
+    rows: dict[str, list[str]] = {section: [] for section in SECTIONS}
+    for listing in sorted(listings, key=lambda each: each.id):
+        if listing.error:
+            raise SystemExit(listing.error)
+        for known in listing.declarations.known:
+            fault = "reported" if known.link else "unreported"
+            section = "refused" if "refused" in listing.declarations.tags else fault
+            rows[section].append(_row(_cells(listing, known)))
+    heads = ["Case", "Kind", "Fault", *COMPILERS, "Limited to"]
+    table = [_row(heads), "|---" * len(heads) + "|"]
+    parts = ["\n".join([SECTIONS[name], *table, *body, ""]) for name, body in rows.items() if body]
+    return "\n".join([INTRODUCTION, *parts])
+
+
+def _cells(listing: Listing, known: Known) -> list[str]:
+    number = (known.link or "").rstrip("/").rpartition("/")[2]
+    report = f" ([{number}]({known.link}))" if known.link else ""
+    marks = ["●" if _occurs(known, *each) else "" for each in COMPILERS.values()]
+    limits = [f"`{each}`" for each in (*known.platforms, *known.architectures, *known.versions)]
+    limits += ["some configs"] * bool(known.configs) + ["comes and goes"] * (not known.strict)
+    return [
+        f"[`{listing.id}`](../models/{listing.file})",
+        f"`{known.kind}`",
+        known.reason + report,
+        *marks,
+        ", ".join(limits),
+    ]
+
+
+def _occurs(known: Known, compiler: str, platform: str) -> bool:
+    if platform != "cpu" and known.kind not in ("outputs", "crash", "timeout"):
+        return False
+    return (
+        (not known.platforms or platform in known.platforms)
+        and (not known.architectures or "x86_64" in known.architectures)
+        and (not known.versions or any(versions.contains(v, compiler) for v in known.versions))
+    )
+
+
+def _row(cells: Sequence[str]) -> str:
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="write nothing; fail if outdated")
+    checking = parser.parse_args().check
+    with Runner(load_settings(ROOT)) as runner:
+        text = page(runner.cases())
+    if not checking:
+        PAGE.write_text(text, encoding="utf-8")
+    elif PAGE.read_text(encoding="utf-8") != text:
+        sys.exit("docs/known-issues.md is outdated. Run: python tools/known_issues.py")
+
+
+if __name__ == "__main__":
+    main()
