@@ -106,7 +106,9 @@ class Project:
 
     def _with_json(self, arguments):
         (self.root / "result.json").unlink(missing_ok=True)
-        reports = arguments[0] in ("record", "check", "audit", "explain") and "--json" not in arguments
+        reports = (
+            arguments[0] in ("record", "check", "audit", "explain") and "--json" not in arguments
+        )
         json_option = ["--json", str(self.root / "result.json")] if reports else []
         return [*map(str, arguments), *json_option]
 

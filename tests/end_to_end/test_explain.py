@@ -91,12 +91,12 @@ def test_a_stored_module_is_explained_on_a_platform_that_replays(project):
     assert found["sizes"][1] <= 30
 
 
-def test_a_fault_of_a_config_inside_a_loop(project):
+def test_a_fault_of_a_config_in_a_later_step_of_a_loop(project):
     project.cases("""
         @xg.case
         def looped():
             step = lambda total, x: tf.tanh(total) * 3 + (x - x)
-            return xg.Program(lambda xs: tf.foldl(step, xs), [np.float32([[1, 2], [3, np.inf]])])
+            return xg.Program(lambda xs: tf.foldl(step, xs), [np.float32([[1], [2], [3], [np.inf]])])
     """)
     found = explained(project, "--config", "fast-math")
     assert found["workaround"] == "--xla_cpu_enable_fast_math=false"
@@ -108,6 +108,11 @@ def test_a_lowering_fault_names_its_op(project):
     index = "tf.argmax(tf.where(tf.range(8) == 7, np.nan, x), -1)"
     body = f"return tf.cast({index}, 'float32')[..., None] * x"
     project.cases(HIDDEN.format(body, 2))
+    # A cast that also disagrees, and comes first, but that no output shows.
+    project.edit(
+        "keras.Model(start, x)",
+        "lambda v, m=keras.Model(start, x): [tf.cast(v * np.inf, 'int32'), m(v)][1]",
+    )
     found = explained(project)
     assert (found["stage"], found["pass"]) == ("lowering", None)
     assert found["source"] == "functional/culprit/ArgMax at models/m.py:8"

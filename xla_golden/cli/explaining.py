@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -44,7 +45,9 @@ def explain(
     with output.progress_bar() as progress:
         explained = command.explain(settings, request, limits, folder.absolute(), progress)
     results = [each.result for each in explained]
-    output.show(terminal.render(results))
+    # The explanation takes the place of each finding's advice.
+    bare = [replace(r, findings=tuple(replace(f, remedy="") for f in r.findings)) for r in results]
+    output.show(terminal.render(bare))
     for each in explained:
         output.show(f"\n{explanation.render(each)}")
     if json_file:

@@ -63,29 +63,38 @@ class Raised:
 
 
 def eager_ops(
-    trace: Trace, updated: Sequence[str], root: Path
+    trace: Trace, outputs: Sequence[str], root: Path
 ) -> tuple[list[EagerOp], Raised | None]:
-    ops: list[EagerOp] = []
+    """In the order of running, the ops that these outputs depend on; none if the run raises."""
+    steps: list[tuple[list[Any], list[Any], EagerOp | None]] = []
 
-    def note(op_type: str, inputs: Any, attributes: dict[str, Any], outputs: Any) -> None:
-        values = [*inputs, *outputs]
-        if op_type.startswith(_UNTELLING) or not hasattr(tf.raw_ops, op_type) or not outputs:
-            return
-        if all(
-            isinstance(v, tf.Tensor) and v.dtype not in (tf.resource, tf.variant, tf.string)
-            for v in values
-        ):
-            arrays = [dtypes.plain(value.numpy()) for value in values]
-            layer = trace.rename(private.keras_scope())
+    def note(op_type: str, inputs: Any, attributes: dict[str, Any], results: Any) -> None:
+        read, made = list(inputs), list(results or ())
+        # An op without results is there to write to a variable.
+        written = made or [each for each in read if getattr(each, "dtype", None) == tf.resource]
+        op = None
+        telling = hasattr(tf.raw_ops, op_type) and not op_type.startswith(_UNTELLING)
+        if telling and made and all(map(_is_numbers, [*read, *made])):
+            given, got = ([dtypes.plain(each.numpy()) for each in side] for side in (read, made))
             line = sources.users_line(traceback.extract_stack(), root)
-            count = len(inputs)
-            ops.append(EagerOp(op_type, attributes, arrays[:count], arrays[count:], layer, line))
+            op = EagerOp(op_type, attributes, given, got, trace.rename(private.keras_scope()), line)
+        steps.append((read, written, op))
 
     try:
         with eager.without_graphs(), private.watching_ops(note):
-            trace.run_python(updated)
+            returned = trace.python_tensors()
     except Exception as error:
         named = str(error).partition("[Op:")[2].partition("]")[0]
         line = sources.users_line(traceback.extract_tb(error.__traceback__), root)
-        return ops, Raised(named or type(error).__name__, line)
-    return ops, None
+        return [], Raised(named or type(error).__name__, line)
+    returned |= {name: variable.handle for name, variable in trace.variables.items()}
+    needed, ops = {id(returned[name]) for name in outputs if name in returned}, []
+    for read, written, op in reversed(steps):
+        if not needed.isdisjoint(map(id, written)):
+            needed.update(map(id, read))
+            ops += [op] if op else []
+    return ops[::-1], None
+
+
+def _is_numbers(value: Any) -> bool:
+    return isinstance(value, tf.Tensor) and value.dtype not in (tf.resource, tf.variant, tf.string)

@@ -87,17 +87,19 @@ class Trace:
         """Compiles and runs. The `updated` variables are outputs too."""
         self._prepare(updated)
         with tf.device(self.device):
-            return self._outputs(
-                private.call(self.function, self.arguments, self.captures), updated
-            )
+            returned = private.call(self.function, self.arguments, self.captures)
+        return self._outputs(self._by_name(returned), updated)
 
     def run_python(self, updated: Sequence[str]) -> dict[str, Array]:
+        return self._outputs(self.python_tensors(), updated)
+
+    def python_tensors(self) -> dict[str, Any]:
         """Calls the program's own Python function, from the state that tracing started in."""
-        self._prepare(updated)
+        self._prepare(list(self.variables))  # Python may write to one that the graph does not
         random.setstate(self._random_state[0])
         np.random.set_state(self._random_state[1])
         with tf.device(self.device):
-            return self._outputs(self.program.fn(*self._nested(self.arguments)), updated)
+            return self._by_name(self.program.fn(*self._nested(self.arguments)))
 
     def _prepare(self, updated: Sequence[str]) -> None:
         self._assign(self._loaded)
@@ -110,11 +112,15 @@ class Trace:
                 variable.assign(_constant(arrays[name], variable.dtype))
                 self._current[name] = arrays[name]
 
-    def _outputs(self, returned: Any, updated: Sequence[str]) -> dict[str, Array]:
+    def _by_name(self, returned: Any) -> dict[str, Any]:
         values = [leaf for _, leaf in private.leaves_with_paths(returned) if leaf is not None]
-        named = names.distinct(_named_leaves(returned), self.variables)
-        outputs = dict(zip(named, map(_array, values), strict=True))
-        return outputs | {name: _array(self.variables[name]) for name in updated}
+        return dict(
+            zip(names.distinct(_named_leaves(returned), self.variables), values, strict=True)
+        )
+
+    def _outputs(self, returned: dict[str, Any], updated: Sequence[str]) -> dict[str, Array]:
+        values = returned | {name: self.variables[name] for name in updated}
+        return {name: _array(value) for name, value in values.items()}
 
     def _nested(self, tensors: Sequence[Any]) -> Any:
         leaves = list(self._leaves)

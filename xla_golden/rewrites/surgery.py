@@ -101,15 +101,18 @@ def with_bypass(module: proto.Module, number: int, operand: int) -> proto.Module
     )
 
 
-def with_one_step(module: proto.Module, number: int, branch: int) -> proto.Module:
-    """A loop becomes one run of its body, and a conditional one of its branches."""
+def opened(module: proto.Module, number: int, choice: int) -> proto.Module:
+    """A loop becomes `choice` runs of its body, and a conditional the branch of that number."""
 
     def visit(editor: Editor, each: Instruction) -> Instruction | None:
         if each.id != number:
             return None
-        operand = editor.operands(each)[0 if each.opcode == "while" else 1 + branch]
-        called = [each.called_computation_ids[branch]]
-        return editor.add("call", each.shape, [operand], called_computation_ids=called)
+        branch, runs = (0, choice) if each.opcode == "while" else (choice, 1)
+        value = editor.operands(each)[0 if each.opcode == "while" else 1 + branch]
+        for _ in range(runs):
+            called = [each.called_computation_ids[branch]]
+            value = editor.add("call", each.shape, [value], called_computation_ids=called)
+        return value
 
     return proto.rewritten(module, visit)
 
@@ -125,9 +128,9 @@ def small_cuts(module: proto.Module) -> Iterator[tuple[str, int, int]]:
             yield "parameter", each.id, 0
     for computation in reversed([c for c in module.computations if c.id in steps]):
         for each in reversed(computation.instructions):
-            branches = {"while": 1, "conditional": len(each.called_computation_ids)}
-            for branch in range(branches.get(each.opcode, 0)):
-                yield "one step", each.id, branch
+            choices = {"while": (1, 4, 32), "conditional": range(len(each.called_computation_ids))}
+            for choice in choices.get(each.opcode, ()):
+                yield "open", each.id, choice
             for index, operand in enumerate(each.operand_ids):
                 a, b = by_id[operand].shape, each.shape
                 if is_static_array(b) and (a.element_type, a.dimensions) == (

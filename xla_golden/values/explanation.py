@@ -61,7 +61,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Cut:
-    kind: Literal["flatten", "head", "result", "tail", "parameter", "bypass", "one step"]
+    kind: Literal["flatten", "head", "result", "tail", "parameter", "bypass", "open"]
     #: A count or an instruction's id, by kind.
     at: int = 0
     choice: int = 0
@@ -75,3 +75,17 @@ class Symptom:
     message: str
     #: For `outputs`, each wrong output's own message.
     outputs: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class FaultyOp:
+    """An op on which eager TensorFlow and the interpreter disagree."""
+
+    type: str
+    layer: str
+    line: str
+    #: How eager differs from the interpreter on this op alone; empty if eager raised in it.
+    difference: str = ""
+    sample: Sample | None = None
+    #: The expression that calls the op on `inputs`.
+    call: str = ""

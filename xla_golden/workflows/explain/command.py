@@ -93,7 +93,8 @@ def _investigate(
         return Explanation("model", "The case's builder does not finish."), False
     if fault:
         return investigation.compiler_fault(lab, fault, folder)
-    return investigation.lowering_fault(lab, folder), False
+    disputed = [f.output for f in fresh.findings if f.kind == "lowering" and f.severity == "error"]
+    return investigation.lowering_fault(lab, list(filter(None, disputed)), folder), False
 
 
 def _without_a_fault(result: Result) -> Explanation | None:

@@ -52,11 +52,13 @@ def compiler_fault(lab: Lab, finding: Finding, folder: Path) -> tuple[Explanatio
     return _with_reproducer(lab, found, best, reduction.symptom, folder), interrupted
 
 
-def lowering_fault(lab: Lab, folder: Path) -> Explanation:
+def lowering_fault(lab: Lab, disputed: list[str], folder: Path) -> Explanation:
     cause = "Eager TensorFlow and XLA's interpreter disagree before any compiler pass has run."
     lab.say("Lowering each op alone")
-    op = lab.listing.file and lab.ask("places:faulty_op", lab.runner.settings, lab.listing)
-    if not op:
+    ops = lab.listing.file and lab.ask(
+        "places:faulty_ops", lab.runner.settings, lab.listing, disputed
+    )
+    if not ops:
         caveat = (
             "no single op disagrees: look at what eager runs in Python, such as loops, "
             "conditionals, TensorArrays and code that asks whether it is eager"
@@ -64,11 +66,15 @@ def lowering_fault(lab: Lab, folder: Path) -> Explanation:
             else "finding the op needs the case's file"
         )
         return Explanation("lowering", cause, caveats=(caveat,))
-    source = _described(f"{op.layer}/{op.type}" if op.layer else op.type, op.line)
+    op = ops[0]
+    source, *others = (_described("/".join(filter(None, (o.layer, o.type))), o.line) for o in ops)
+    caveats = tuple(f"{other} also disagrees on its own, and may be the cause" for other in others)
     if op.sample is None:
         cause = f"Eager TensorFlow raises in {op.type}, and the lowered program has no such check."
         return Explanation("lowering", cause, source=source)
-    found = Explanation("lowering", f"{cause} {op.type} does so on its own.", source=source)
+    found = Explanation(
+        "lowering", f"{cause} {op.type} does so on its own.", source=source, caveats=caveats
+    )
     symptom = Symptom("lowering", f"Eager {op.difference}")
     return _with_reproducer(lab, found, op.sample, symptom, folder, op.call)
 

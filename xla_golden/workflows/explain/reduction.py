@@ -11,21 +11,23 @@ class Reduction:
 
     def __init__(self, lab: Lab, sample: Sample, symptom: Symptom) -> None:
         self.best, self.symptom = sample, symptom
+        #: Where the search stands. Opening a loop can make it larger than `best` for a while.
+        self._current, self._symptom = sample, symptom
         #: The opcode, op type and op name of the first instruction that goes wrong.
         self.place: tuple[str, str, str] | None = None
         self._lab = lab
         self._tried: set[bytes] = set()
 
     def run(self) -> None:
-        if not self._try(self.best, Cut("flatten")):
+        if not self._try(self._current, Cut("flatten")):
             return
         self._narrow()
         position = 0
-        while position < len(self.best.cuts) and not self._lab.exhausted:
-            cut = self.best.cuts[position]
-            if not self._try(self.best, cut):
+        while position < len(self._current.cuts) and not self._lab.exhausted:
+            cut = self._current.cuts[position]
+            if not self._try(self._current, cut):
                 position += 1
-            elif cut.kind == "one step":  # the fault is inside: look for it there
+            elif cut.kind == "open":  # the fault is inside: look for it there
                 self._narrow()
                 position = 0
 
@@ -34,17 +36,17 @@ class Reduction:
 
         Every step is compiled and run, so a fault that exposing a value hides is never lost.
         """
-        whole = self.best
+        whole = self._current
         count = self._bisect(len(whole.entry), 0, lambda n: self._try(whole, Cut("head", n)))
         if not self._lab.exhausted:
             computed = [each for each in whole.entry[:count] if each[2] and "XLA_" not in each[2]]
             self.place = computed[-1] if computed else whole.entry[count - 1]
-        head = self.best
-        wrong = [i for i, name in enumerate(head.lowered.results) if name in self.symptom.outputs]
+        head = self._current
+        wrong = [i for i, name in enumerate(head.lowered.results) if name in self._symptom.outputs]
         for index in reversed(wrong or range(len(head.lowered.results))):
             if len(head.lowered.results) == 1 or self._try(head, Cut("result", index)):
                 break
-        single = self.best
+        single = self._current
         self._bisect(0, len(single.entry), lambda n: self._try(single, Cut("tail", n)))
 
     def _bisect(self, failing: int, passing: int, fails: Callable[[int], bool]) -> int:
@@ -60,14 +62,16 @@ class Reduction:
         if self._lab.exhausted:
             return False
         self._lab.say(f"Reducing: {self.best.size} instructions")
-        smaller = self._lab.ask("samples:cut_down", sample, cut, self.symptom.kind == "outputs")
+        smaller = self._lab.ask("samples:cut_down", sample, cut, self._symptom.kind == "outputs")
         if smaller is None or smaller.lowered.module in self._tried:
             return False
-        if smaller.lowered.module == self.best.lowered.module:
+        if smaller.lowered.module == self._current.lowered.module:
             return True
-        if not same_failure(symptom := self._lab.attempt(smaller), self.symptom):
+        if not same_failure(symptom := self._lab.attempt(smaller), self._symptom):
             self._tried.add(smaller.lowered.module)
             return False
         assert symptom is not None
-        self.best, self.symptom = smaller, symptom
+        self._current, self._symptom = smaller, symptom
+        if smaller.size <= self.best.size:
+            self.best, self.symptom = smaller, symptom
         return True

@@ -1,8 +1,7 @@
 """Finds the op and the user's line behind a fault."""
 
 import contextlib
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator, Sequence
 
 import numpy as np
 
@@ -13,24 +12,14 @@ from xla_golden.lowering.eager_ops import EagerOp
 from xla_golden.lowering.trace import CPU, Trace
 from xla_golden.numerics import budget, compare
 from xla_golden.values.case import Listing
-from xla_golden.values.explanation import Sample
+from xla_golden.values.explanation import FaultyOp, Sample
 from xla_golden.values.lowered import Arrays
 from xla_golden.values.program import Program
 from xla_golden.values.settings import Settings
 from xla_golden.workflows.jobs import entry, samples, tracing
 from xla_golden.workflows.pool.protocol import Stage
 
-
-@dataclass(frozen=True)
-class FaultyOp:
-    type: str
-    layer: str
-    line: str
-    #: How eager differs from the interpreter on this op alone; empty if eager raised in it.
-    difference: str = ""
-    sample: Sample | None = None
-    #: The expression that calls the op on `inputs`.
-    call: str = ""
+_MOST_SUSPECTS = 4
 
 
 def line_of(
@@ -41,20 +30,20 @@ def line_of(
         yield sources.line_of(trace, op_name, op_type, settings.root)
 
 
-def faulty_op(settings: Settings, listing: Listing) -> Iterator[Stage | FaultyOp]:
-    """The first op of the eager run that gives another answer when it is lowered alone."""
+def faulty_ops(
+    settings: Settings, listing: Listing, disputed: Sequence[str]
+) -> Iterator[Stage | list[FaultyOp]]:
+    """The ops behind the disputed outputs that give another answer when they are lowered alone."""
     trace = yield from tracing.traced(entry.source_of(settings, listing), listing.id, CPU)
     yield Stage("running eager TensorFlow, op by op")
-    ops, raised = eager_ops.eager_ops(trace, list(lower.lower(trace)[0].aliases), settings.root)
-    if raised:
-        yield FaultyOp(raised.type, "", raised.line)
-        return
+    ops, raised = eager_ops.eager_ops(trace, disputed, settings.root)
+    found = [FaultyOp(raised.type, "", raised.line)] if raised else []
     for op in ops:
-        yield Stage(f"lowering {op.type} alone")
-        with contextlib.suppress(CaseError, TypeError, ValueError):  # not every op stands alone
-            if found := (yield from _examined(op)):
-                yield found
-                return
+        if len(found) < _MOST_SUSPECTS:
+            yield Stage(f"lowering {op.type} alone")
+            with contextlib.suppress(CaseError, TypeError, ValueError):  # not every op stands alone
+                found += filter(None, [(yield from _examined(op))])
+    yield found
 
 
 def _examined(op: EagerOp) -> Generator[Stage, None, FaultyOp | None]:

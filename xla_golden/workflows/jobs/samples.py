@@ -64,7 +64,7 @@ def cut_down(sample: Sample, cut: Cut, judged: bool) -> Iterator[Stage | Sample]
         module, arguments = _cut(sample, cut)
         module = toolbox.flatten(module)
         arguments = [arguments[i] for i in surgery.without_unused_parameters(module)]
-        if cut.kind in ("parameter", "bypass", "one step") and surgery.size(module) >= sample.size:
+        if cut.kind in ("parameter", "bypass") and surgery.size(module) >= sample.size:
             return
         smaller = _named(module, arguments)
         if smaller.lowered.results:
@@ -120,8 +120,8 @@ def _cut(sample: Sample, cut: Cut) -> tuple[proto.Module, list[Array]]:
             module = surgery.with_parameters(module, ids)
         case "bypass":
             module = surgery.with_bypass(module, cut.at, cut.choice)
-        case "one step":
-            module = surgery.with_one_step(module, cut.at, cut.choice)
+        case "open":
+            module = surgery.opened(module, cut.at, cut.choice)
     return module, arguments
 
 
