@@ -1,6 +1,6 @@
 # Needs Python 3.11 or later, and a C++ compiler to record or test.
 PYTHON ?= python3
-EXTRAS ?= dev,pjrt,offline
+EXTRAS ?= dev,pjrt,offline,peers
 BIN := .venv/bin
 
 .PHONY: check check-offline test lint .venv

@@ -71,6 +71,36 @@ def test_a_pass_is_named_with_its_layer_and_a_reproducer_that_is_a_case(project)
     assert project.run("check", "kept", "--hlo", "off", XLA_FLAGS=found["workaround"]).code == 0
 
 
+TWO_FAULTS = """
+    @xg.case({})
+    def two():
+        def run(x):
+            peak = tf.reduce_max(tf.where(tf.range(8) == 1, np.nan, x), -1)
+            steps = tf.while_loop(lambda k: k < 1, lambda k: [k + 7], [0])[0]
+            return {{"a_peak": peak, "b_loop": x + tf.cast(steps, "float32")}}
+
+        return xg.Program(run, [xg.normal((3, 8))])
+"""
+
+
+def test_of_two_faults_one_is_explained_throughout(project):
+    project.cases(TWO_FAULTS.format(""))
+    found = explained(project)
+    assert (found["stage"], found["pass"]) == ("codegen", None)
+    assert found["workaround"] == "--xla_cpu_enable_fast_min_max=false"
+    assert "op Max" in found["source"]
+    assert "while" not in Path(found["reproducer"]).read_text()
+    assert any("'b_loop'" in caveat for caveat in found["caveats"])
+
+
+def test_a_new_fault_is_explained_before_a_declared_one(project):
+    project.cases(TWO_FAULTS.format('known=xg.Known("outputs", "loses NaN", outputs="a_peak")'))
+    assert project.run("record").code == 1
+    found = explained(project)
+    assert (found["pass"], found["confirmed"]) == ("simplify-while-loops", True)
+    assert "maximum" not in Path(found["reproducer"]).read_text()
+
+
 def test_code_generation_is_blamed_with_the_flag_that_mends_it(project):
     project.cases(HIDDEN.format(LOST_NAN, 7))
     found = explained(project)
@@ -96,7 +126,8 @@ def test_a_fault_of_a_config_in_a_later_step_of_a_loop(project):
         @xg.case
         def looped():
             step = lambda total, x: tf.tanh(total) * 3 + (x - x)
-            return xg.Program(lambda xs: tf.foldl(step, xs), [np.float32([[1], [2], [3], [np.inf]])])
+            xs = np.float32([[1], [2], [3], [np.inf]])
+            return xg.Program(lambda xs: tf.foldl(step, xs), [xs])
     """)
     found = explained(project, "--config", "fast-math")
     assert found["workaround"] == "--xla_cpu_enable_fast_math=false"

@@ -84,13 +84,13 @@ def test_an_unknown_size_is_asked_for_and_inputs_can_come_from_a_file(project):
 
 
 def test_custom_layers_and_safe_mode(project):
-    project.write("my_layers.py", LAYERS)
-    exec(LAYERS, layers := {"__name__": "my_layers"})
+    project.write("model.py", LAYERS)  # the name of the case's own function
+    exec(LAYERS, layers := {"__name__": "model"})
     model = small_model((4,), layers["Halve"](), keras.layers.Lambda(lambda x: x * 3))
     model.save(project.root / "net.keras")
     assert "--import MODULE" in project.run("init", "net.keras").text
-    assert "--unsafe" in project.run("init", "net.keras", "--import", "my_layers").text
-    assert project.run("init", "net.keras", "--import", "my_layers", "--unsafe").code == 0
+    assert "--unsafe" in project.run("init", "net.keras", "--import", "model").text
+    assert project.run("init", "net.keras", "--import", "model", "--unsafe").code == 0
     assert project.run("record").statuses == {"net/model": "pass"}
 
 
@@ -127,3 +127,6 @@ def test_an_npz_is_matched_by_name_and_must_fit(tmp_path):
     np.savez(tmp_path / "batch.npz", ids=ids + 0.5, extra=extra)
     with pytest.raises(xg.XlaGoldenError, match=r"float64\[1,5\] for the input 'ids'"):
         xg.from_model(tmp_path / "text.keras", tmp_path / "batch.npz")
+    (tmp_path / "cut.npz").write_bytes((tmp_path / "batch.npz").read_bytes()[:300])
+    with pytest.raises(xg.XlaGoldenError, match=r"cut\.npz cannot be read"):
+        xg.from_model(tmp_path / "text.keras", tmp_path / "cut.npz")

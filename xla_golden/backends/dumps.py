@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from xla_golden.backends import flags
 from xla_golden.backends.base import Optimized
@@ -40,12 +41,17 @@ class Dumps:
         dumped = proto.load_dump(texts[-1].with_suffix(".hlo.pb").read_bytes())
         text = texts[-1].read_text(errors="replace")
         self.clear()
-        temporary = sum(
-            allocation.size
-            for allocation in dumped.buffer_assignment.buffer_allocations
-            if not allocation.is_entry_computation_parameter
-            and not (allocation.maybe_live_out or allocation.is_constant)
-            and not allocation.is_thread_local
-        )
         hlo = HloText(text, canonical.constant_digests(dumped.hlo_module))
-        return Optimized(hlo, {"temp_bytes": temporary}, proto.dump(dumped.hlo_module))
+        costs = {"temp_bytes": temporary_bytes(dumped)}
+        return Optimized(hlo, costs, proto.dump(dumped.hlo_module))
+
+
+def temporary_bytes(compiled: Any) -> int:
+    """From the buffer assignment in an HloProto."""
+    return sum(
+        allocation.size
+        for allocation in compiled.buffer_assignment.buffer_allocations
+        if not allocation.is_entry_computation_parameter
+        and not (allocation.maybe_live_out or allocation.is_constant)
+        and not allocation.is_thread_local
+    )

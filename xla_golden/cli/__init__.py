@@ -10,6 +10,7 @@ import typer
 from xla_golden.cli import (
     adopting,
     auditing,
+    benchmarking,
     explaining,
     inspecting,
     platforms,
@@ -33,6 +34,7 @@ app.command("check")(running.check)
 app.command("diff")(reviewing.diff)
 app.command("explain")(explaining.explain)
 app.command("audit")(auditing.audit)
+app.command("bench")(benchmarking.bench)
 app.command("matrix")(platforms.matrix)
 app.command("report")(reporting.report)
 app.command("doctor")(platforms.doctor)

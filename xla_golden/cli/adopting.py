@@ -42,16 +42,18 @@ def init(
     """Set a project up, with an example case or the case for MODEL. Overwrites nothing."""
     if model is None and (name or shape or inputs or signature or imports or unsafe or weights):
         raise UsageError("Those options describe a model. Name its file: xla-golden init MODEL")
-    request = model and ModelRequest(
-        model.absolute(),
-        name,
-        dict(map(_sizes, shape or ())),
-        inputs and inputs.absolute(),
-        signature,
-        tuple(imports or ()),
-        unsafe,
-        weights and weights.value,
-    )
+    request = None
+    if model:
+        request = ModelRequest(
+            model.absolute(),
+            name,
+            dict(map(_sizes, shape or ())),
+            inputs and inputs.absolute(),
+            signature,
+            tuple(imports or ()),
+            unsafe,
+            weights and weights.value,
+        )
     with output.progress_bar() as progress:
         progress("Looking into the model" if model else "Writing", 0, 0)
         done = project.initialize(options.settings_with(), request, workflow)

@@ -47,6 +47,13 @@ def clear(*paths: Path | None) -> None:
             path.unlink()
 
 
+def read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check its path.") from error
+
+
 def write(path: Path, content: str) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from xla_golden.cli import output, running
+from xla_golden.cli import benchmarking, output, running
 from xla_golden.errors import UsageError, suggestion
-from xla_golden.reports import html, json_report, junit, markdown, table
+from xla_golden.reports import bench, bench_page, html, json_report, junit, markdown, table
+from xla_golden.values.bench import Bench
 from xla_golden.values.result import Result
 from xla_golden.workflows import shards
 
@@ -19,6 +20,12 @@ FORMATS: dict[str, Callable[[Sequence[Result]], str]] = {
     "junit": junit.render,
     "markdown": markdown.render,
     "html": html.render,
+}
+_BENCH_FORMATS: dict[str, Callable[[Bench], str]] = {
+    "text": lambda measured: bench.render(measured) + "\n",
+    "json": json_report.render_bench,
+    "markdown": bench.render_markdown,
+    "html": bench_page.render,
 }
 
 
@@ -35,18 +42,24 @@ def report(
     if destination and destination.resolve() in [file.resolve() for file in files]:
         raise UsageError(f"{destination} is one of the result files. Choose another --output.")
     output.clear(destination)
-    results = shards.merged([_read(file) for file in files])
+    contents = [(output.read(file), str(file)) for file in files]
+    if any(json_report.is_bench(content) for content, _ in contents):
+        if len(files) > 1 or format_name not in _BENCH_FORMATS:
+            raise UsageError(
+                f"A benchmark's file is reported alone, as one of: {', '.join(_BENCH_FORMATS)}."
+            )
+        measured = json_report.parse_bench(*contents[0])
+        _deliver(_BENCH_FORMATS[format_name](measured), destination)
+        benchmarking.finish(measured)
+    results = shards.merged([json_report.parse(*each) for each in contents])
     if not results:
         raise UsageError("The files hold no result, so nothing was checked.")
-    if destination:
-        output.write(destination, FORMATS[format_name](results))
-    else:
-        sys.stdout.write(FORMATS[format_name](results))
+    _deliver(FORMATS[format_name](results), destination)
     running.finish(results, None, None)
 
 
-def _read(file: Path) -> shards.Run:
-    try:
-        return json_report.parse(file.read_bytes(), str(file))
-    except OSError as error:
-        raise UsageError(f"Cannot read {file}: {error.strerror}. Check its path.") from error
+def _deliver(text: str, destination: Path | None) -> None:
+    if destination:
+        output.write(destination, text)
+    else:
+        sys.stdout.write(text)

@@ -1,16 +1,19 @@
 """`record` and `check`."""
 
 import enum
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from xla_golden.cli import options, output
-from xla_golden.errors import UsageError
+from xla_golden.errors import UsageError, suggestion
 from xla_golden.reports import html, json_report, junit, markdown, terminal, text
 from xla_golden.values.result import Result
+from xla_golden.values.settings import COSTS
 from xla_golden.workflows import suite
 from xla_golden.workflows.shards import Shard, Split
 
@@ -60,6 +63,13 @@ def check(
     hlo: Annotated[
         HloMode | None, typer.Option(help="Whether an HLO change fails, warns or is ignored.")
     ] = None,
+    max_growth: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COST=PERCENT",
+            help=f"Fail if a cost grows by more, whatever --hlo is: {', '.join(COSTS)}.",
+        ),
+    ] = None,
     json_file: options.Json = None,
     junit_file: options.Junit = None,
     html_file: options.Html = None,
@@ -68,6 +78,8 @@ def check(
 ) -> None:
     """Recompile, and compare outputs and HLO with the goldens. Changes no golden."""
     settings = options.settings_with(timeout=timeout, hlo=hlo and hlo.value)
+    limits = dict(map(_growth_limit, max_growth or ()))
+    settings = replace(settings, max_growth={**settings.max_growth, **limits})
     selection = options.selection_of(cases, tag)
     part = None if shard is None else Shard.parse(shard)
     request = suite.Request(selection, tuple(platform or ()), tuple(config or ()), jobs, part)
@@ -76,6 +88,15 @@ def check(
         run = suite.check(settings, request, progress)
     output.show(terminal.render(run.results, traceback))
     finish(run.results, json_file, junit_file, run.split, html_file, markdown_file)
+
+
+def _growth_limit(given: str) -> tuple[str, float]:
+    found = re.fullmatch(r"(.*)=(\d+\.?\d*)%?", given)
+    if not found:
+        raise UsageError(f"--max-growth takes COST=PERCENT, such as flops=5, not '{given}'.")
+    if found[1] not in COSTS:
+        raise UsageError(f"There is no cost '{found[1]}'. {suggestion(found[1], COSTS)}")
+    return found[1], float(found[2])
 
 
 def finish(

@@ -1,6 +1,6 @@
 """HLO text: the parser, the review form and the structural diff. Pure Python, and no I/O."""
 
-from xla_golden.hlo.comparison import Comparison, Figure, compare
+from xla_golden.hlo.comparison import Comparison, Figure, compare, figures
 from xla_golden.hlo.form import Review, review_form
 from xla_golden.hlo.module import Computation, HloSyntaxError, Instruction, Module
 from xla_golden.hlo.parser import parse
@@ -22,6 +22,7 @@ __all__ = [
     "Snapshot",
     "bounded_diff",
     "compare",
+    "figures",
     "parse",
     "review_form",
     "shortened",

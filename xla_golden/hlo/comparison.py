@@ -1,5 +1,6 @@
 """The structural diff: what happened between two snapshots, what it cost, and why."""
 
+import contextlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -67,9 +68,27 @@ def compare(old: Snapshot, new: Snapshot) -> Comparison:
     elif before and after:
         sentence = "the text differs where no op does; see the diff"
         found = list(observe(Matching(before, after))) or [Observation("other", sentence, sentence)]
-    figures = [Figure(*row) for row in zip(_COUNTS, _counts(before), _counts(after), strict=True)]
-    figures += [Figure(name, _cost(old, key), _cost(new, key)) for key, name in _COSTS.items()]
-    return Comparison(wording.changes(found), tuple(figures), _cause(old, new))
+    counted = _figures(old, new, before, after).values()
+    return Comparison(wording.changes(found), tuple(counted), _cause(old, new))
+
+
+def figures(old: Snapshot, new: Snapshot) -> dict[str, Figure]:
+    """Those of `compare`, by their names in the settings, without matching the two graphs."""
+    graphs: list[Graph | None] = [None, None]
+    for side, snapshot in enumerate((old, new) if old.body != new.body else ()):
+        with contextlib.suppress(HloSyntaxError):
+            graphs[side] = graph(snapshot)
+    return _figures(old, new, *graphs)
+
+
+def _figures(
+    old: Snapshot, new: Snapshot, before: Graph | None, after: Graph | None
+) -> dict[str, Figure]:
+    rows = zip(_COUNTS, _counts(before), _counts(after), strict=True)
+    return {row[0]: Figure(*row) for row in rows} | {
+        key.replace("_", "-"): Figure(name, _cost(old, key), _cost(new, key))
+        for key, name in _COSTS.items()
+    }
 
 
 def _counts(side: Graph | None) -> tuple[int | None, ...]:

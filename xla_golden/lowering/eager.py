@@ -39,7 +39,7 @@ def run_eagerly(trace: Trace, updated: Sequence[str]) -> EagerRun:
     graph = trace.function.graph.as_graph_def()
     if ops := sorted({node.op for node in _nodes(graph) if node.op.startswith("Xla")}):
         return EagerRun(unavailable=f"{ops[0]} exists only under XLA")
-    compiled = _compiled_functions(graph)
+    compiled = compiled_functions(graph)
     executed: set[str] = set()
     watch = private.watching_ops(lambda name, *_: executed.add(name))
     try:
@@ -78,7 +78,7 @@ def _nodes(graph: Any) -> Iterator[Any]:
         yield from function.node_def
 
 
-def _compiled_functions(graph: Any) -> set[str]:
+def compiled_functions(graph: Any) -> set[str]:
     """The nested functions that are compiled with XLA, or call one that is."""
     callees = {
         function.signature.name: {

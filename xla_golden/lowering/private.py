@@ -10,6 +10,7 @@ from keras.src.backend.common import global_state
 from tensorflow.python.autograph.core import ag_ctx, converter
 from tensorflow.python.autograph.impl import api as autograph
 from tensorflow.python.eager import context
+from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
 from tensorflow.python.framework import op_callbacks, op_def_registry
 from tensorflow.python.ops import handle_data_util
 from tensorflow.python.util import nest
@@ -40,16 +41,27 @@ def with_autograph(fn: Callable[..., Any]) -> Callable[..., Any]:
     """`fn` as a `tf.function` would call it, without the cost of converting a wrapper too."""
     options = converter.ConversionOptions(recursive=True, optional_features=None)
 
-    def converted(*arguments: Any) -> Any:
+    def converted(*arguments: Any, **named: Any) -> Any:
         try:
             with ag_ctx.ControlStatusCtx(ag_ctx.Status.ENABLED, options):
-                return autograph.converted_call(fn, arguments, None, options=options)
+                return autograph.converted_call(fn, arguments, named or None, options=options)
         except Exception as error:
             if hasattr(error, "ag_error_metadata"):  # it knows the user's own lines
                 raise error.ag_error_metadata.to_exception(error) from None
             raise
 
     return converted
+
+
+@contextlib.contextmanager
+def inlining() -> Iterator[None]:
+    """A `tf.function` becomes part of its caller's graph, and so loses its `jit_compile`."""
+    original = Function.__call__
+    Function.__call__ = lambda self, *a, **k: with_autograph(self.python_function)(*a, **k)
+    try:
+        yield
+    finally:
+        Function.__call__ = original
 
 
 def leaves_with_paths(structure: Any) -> list[tuple[tuple[Any, ...], Any]]:

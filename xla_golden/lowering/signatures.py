@@ -1,5 +1,8 @@
 """Inputs that fit a model's signature: generated, or read from a file."""
 
+import tokenize
+import zipfile
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -61,7 +64,14 @@ def inputs_from_file(specs: list[Any] | None, file: Path) -> list[Any]:
     try:
         loaded = np.load(file, allow_pickle=False)
         arrays = {"arr_0": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except (OSError, ValueError, EOFError) as error:
+    except (
+        OSError,
+        ValueError,
+        EOFError,
+        zipfile.BadZipFile,
+        zlib.error,
+        tokenize.TokenError,
+    ) as error:
         raise CaseError(
             f"{file.name} cannot be read as a .npy or .npz file of numbers: {error}"
         ) from error

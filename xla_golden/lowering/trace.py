@@ -2,6 +2,7 @@
 
 import gc
 import random
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -57,7 +58,9 @@ class Trace:
                 self._tensor(name, self._leaves[i])
                 for name, i in zip(self.input_names, self._positions, strict=True)
             ]
+            started = time.perf_counter()
             self.function = self._concrete_function()
+            self.seconds = time.perf_counter() - started
         self.captures = list(self.function.captured_inputs)
         self._name_captures(layers)
         returned = _named_leaves(self.function.structured_outputs)
@@ -85,23 +88,36 @@ class Trace:
 
     def run_compiled(self, updated: Sequence[str]) -> dict[str, Array]:
         """Compiles and runs. The `updated` variables are outputs too."""
-        self._prepare(updated)
+        self.prepare(updated)
         with tf.device(self.device):
             returned = private.call(self.function, self.arguments, self.captures)
-        return self._outputs(self._by_name(returned), updated)
+        return self.outputs_of(returned, updated)
 
     def run_python(self, updated: Sequence[str]) -> dict[str, Array]:
         return self._outputs(self.python_tensors(), updated)
 
     def python_tensors(self) -> dict[str, Any]:
         """Calls the program's own Python function, from the state that tracing started in."""
-        self._prepare(list(self.variables))  # Python may write to one that the graph does not
+        self.prepare(list(self.variables))  # Python may write to one that the graph does not
+        self._rewind_generators()
+        with tf.device(self.device):
+            return self._by_name(self.program.fn(*self.nested(self.arguments)))
+
+    def applied(self, tensors: Sequence[Any]) -> dict[str, Any]:
+        """Builds the program again, in the graph that is being traced."""
+        self._rewind_generators()
+        return self._by_name(private.with_autograph(self.program.fn)(*self.nested(tensors)))
+
+    def outputs_of(self, returned: Any, updated: Sequence[str]) -> dict[str, Array]:
+        """`returned` has the outputs in their order, however it is nested."""
+        return self._outputs(dict(zip(self.output_names, _leaves(returned), strict=True)), updated)
+
+    def _rewind_generators(self) -> None:
         random.setstate(self._random_state[0])
         np.random.set_state(self._random_state[1])
-        with tf.device(self.device):
-            return self._by_name(self.program.fn(*self._nested(self.arguments)))
 
-    def _prepare(self, updated: Sequence[str]) -> None:
+    def prepare(self, updated: Sequence[str]) -> None:
+        """Puts the loaded weights in place for a run, which may change the `updated` ones."""
         self._assign(self._loaded)
         for name in updated:
             del self._current[name]
@@ -113,16 +129,14 @@ class Trace:
                 self._current[name] = arrays[name]
 
     def _by_name(self, returned: Any) -> dict[str, Any]:
-        values = [leaf for _, leaf in private.leaves_with_paths(returned) if leaf is not None]
-        return dict(
-            zip(names.distinct(_named_leaves(returned), self.variables), values, strict=True)
-        )
+        found = names.distinct(_named_leaves(returned), self.variables)
+        return dict(zip(found, _leaves(returned), strict=True))
 
     def _outputs(self, returned: dict[str, Any], updated: Sequence[str]) -> dict[str, Array]:
         values = returned | {name: self.variables[name] for name in updated}
         return {name: _array(value) for name, value in values.items()}
 
-    def _nested(self, tensors: Sequence[Any]) -> Any:
+    def nested(self, tensors: Sequence[Any]) -> Any:
         leaves = list(self._leaves)
         for position, tensor in zip(self._positions, tensors, strict=True):
             leaves[position] = tensor
@@ -142,7 +156,7 @@ class Trace:
         fn = private.with_autograph(self.program.fn)
 
         def program(*tensors: Any) -> Any:
-            return fn(*self._nested(tensors))
+            return fn(*self.nested(tensors))
 
         try:
             function = tf.function(program, jit_compile=True, autograph=False)
@@ -201,6 +215,10 @@ def _is_data(leaf: Any) -> bool:
     if isinstance(leaf, tf.Tensor):
         return bool(leaf.dtype != tf.resource)
     return isinstance(leaf, Recipe | np.ndarray | np.generic)
+
+
+def _leaves(structure: Any) -> list[Any]:
+    return [leaf for _, leaf in private.leaves_with_paths(structure) if leaf is not None]
 
 
 def _named_leaves(structure: Any) -> list[str]:

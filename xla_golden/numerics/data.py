@@ -1,5 +1,7 @@
 """Decides whether freshly built inputs and weights are still the recorded ones."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from xla_golden.numerics import compare, dtypes
@@ -14,10 +16,11 @@ _INITIALIZER_ROUNDING = 2e-6
 def differences(fresh: Data, stored: Data) -> list[str]:
     """One phrase for each array that is new, gone or changed by more than rounding."""
     found = []
-    for role, new, old in (
+    groups: list[tuple[str, Mapping[str, Array | Pin], Mapping[str, Array | Pin]]] = [
         ("input", fresh.inputs, stored.inputs),
         ("weight", {**fresh.weights, **fresh.pins}, {**stored.weights, **stored.pins}),
-    ):
+    ]
+    for role, new, old in groups:
         found += [f"{role} '{name}' is gone" for name in old if name not in new]
         for name, value in new.items():
             if change := _change(value, old[name]) if name in old else "is new":

@@ -4,19 +4,12 @@ The list of cases is HTML. Each case's details lie beside it as JSON and are dra
 opened, which keeps hundreds of cases quick.
 """
 
-import base64
-import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import asdict
-from importlib import resources
 from typing import Any
 
-import jinja2
-from markupsafe import Markup, escape
-
 from xla_golden import hlo
-from xla_golden.reports import entries
+from xla_golden.reports import entries, template
 from xla_golden.reports.document import Document, Entry, Section
 from xla_golden.values.evidence import FIRST_LEVEL_OVER, LEVEL_ENDS, ErrorPicture, HloChange
 from xla_golden.values.result import Result
@@ -36,24 +29,18 @@ def render_review(review: Review) -> str:
 
 
 def _render(page: Document) -> str:
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters["prose"] = _prose
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
     groups = page.groups()
     numbers = {group.text: number for number, group in enumerate(groups)}
     sections = [section for entry in page.entries for section in entry.sections]
     share = _DIFF_CHARACTERS // max(sum(isinstance(s.evidence, HloChange) for s in sections), 1)
-    return environment.from_string(_asset("page.html.j2")).render(
+    return template.render(
+        "page.html.j2",
+        ("page.css",),
+        _SCRIPTS,
         page=page,
         groups=groups,
         rows=[_row(entry, numbers, share) for entry in page.entries],
         settings={"sides": page.sides, "ends": LEVEL_ENDS, "firstOver": FIRST_LEVEL_OVER},
-        style=Markup(style),
-        script=Markup(script),
-        policy=f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}",
     )
 
 
@@ -78,16 +65,3 @@ def _section(section: Section, diff_characters: int) -> dict[str, Any]:
     elif evidence:
         fields["hlo"] = {**asdict(evidence), "diff": hlo.shortened(evidence.diff, diff_characters)}
     return fields
-
-
-def _prose(text: str) -> Markup:
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
-
-
-def _asset(name: str) -> str:
-    return (resources.files(__package__) / "page" / name).read_text("utf-8")
-
-
-def _source(content: str) -> str:
-    """Lets the browser run exactly this, and so nothing that a model's name could bring in."""
-    return f"'sha256-{base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()}'"

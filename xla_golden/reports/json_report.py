@@ -1,8 +1,10 @@
-"""Results as JSON, and back; docs/results.md has the schema."""
+"""Results and benchmarks as JSON, and back; docs/results.md has the schema."""
 
+import contextlib
 import dataclasses
 import functools
 import json
+import math
 import types
 import typing
 from collections.abc import Mapping, Sequence
@@ -10,6 +12,7 @@ from dataclasses import asdict
 from typing import Any
 
 from xla_golden.errors import UsageError
+from xla_golden.values.bench import Bench
 from xla_golden.values.result import Result
 from xla_golden.workflows.shards import Run, Split
 
@@ -25,11 +28,7 @@ def render(results: Sequence[Result], split: Split | None = None) -> str:
 def parse(content: str | bytes, source: str) -> Run:
     """The inverse of `render`. Fields that this version does not know are left out."""
     try:
-        stored = json.loads(content)
-        if not isinstance(stored, dict) or not {"schema", "results"} <= stored.keys():
-            raise ValueError("it has no 'schema' and 'results'")
-        if stored["schema"] != SCHEMA:
-            raise ValueError(f"its schema is {stored['schema']!r:.20}, and only {SCHEMA} is known")
+        stored = _document(content)
         split = _read(Split | None, stored.get("shard"), "shard")
         if split and not 1 <= split.index <= split.count:
             raise ValueError(f"there is no shard {split.index}/{split.count}")
@@ -38,6 +37,41 @@ def parse(content: str | bytes, source: str) -> Run:
         raise UsageError(
             f"{source} is not a result file: {error}. Give one that `check --json` wrote."
         ) from error
+
+
+def render_bench(bench: Bench) -> str:
+    return json.dumps({"schema": SCHEMA, **asdict(bench)}, indent=2) + "\n"
+
+
+def is_bench(content: bytes) -> bool:
+    with contextlib.suppress(ValueError, RecursionError):
+        return "threads" in _document(content)
+    return False
+
+
+def parse_bench(content: bytes, source: str) -> Bench:
+    try:
+        bench: Bench = _read(Bench, _document(content), "the file")
+        for each in bench.results:
+            for timing in (t for t in each.timings if t.rounds):
+                times = *timing.rounds, *each.yardstick
+                paired = len(timing.rounds) == len(each.yardstick) and timing.steady
+                if not paired or not all(0 < time < math.inf for time in times):
+                    raise ValueError(f"the rounds of {each.case} on {timing.label} are damaged")
+        return bench
+    except (ValueError, RecursionError) as error:
+        raise UsageError(
+            f"{source} is not a benchmark's file: {error}. Give one that `bench --json` wrote."
+        ) from error
+
+
+def _document(content: str | bytes) -> dict[str, Any]:
+    stored = json.loads(content)
+    if not isinstance(stored, dict) or not {"schema", "results"} <= stored.keys():
+        raise ValueError("it has no 'schema' and 'results'")
+    if stored["schema"] != SCHEMA:
+        raise ValueError(f"its schema is {stored['schema']!r:.20}, and only {SCHEMA} is known")
+    return stored
 
 
 def _read(kind: Any, value: Any, place: str) -> Any:

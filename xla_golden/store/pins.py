@@ -70,7 +70,7 @@ def _find(content: mmap.mmap, wanted: memoryview) -> int:
 
 
 def _files_named(name: str, root: Path) -> Iterator[Path]:
-    for top in filter(None, (os.environ.get("XLA_GOLDEN_WEIGHTS"), root)):
+    for top in filter(None, (os.environ.get("XLA_GOLDEN_WEIGHTS"), str(root))):
         for folder, folders, files in os.walk(top):
             folders[:] = [each for each in folders if each[0] != "." and each != "site-packages"]
             if name in files and Path(folder, name).is_file():

@@ -1,5 +1,6 @@
 """Reads `[tool.xla-golden]` from the nearest `pyproject.toml` that has it."""
 
+import math
 import re
 import shlex
 import tomllib
@@ -10,6 +11,7 @@ from typing import Any, get_args
 from xla_golden.errors import UsageError, suggestion
 from xla_golden.values.settings import (
     BUILT_IN_CONFIGS,
+    COSTS,
     NAME,
     Config,
     OfflineDevice,
@@ -64,6 +66,10 @@ def _parsed(root: Path, table: Any) -> dict[str, Any]:
         given["configs"] = _configs(file, given["configs"])
     if "offline" in given:
         given["offline"] = {name: _device(file, name, t) for name, t in given["offline"].items()}
+    if "max_growth" in given:
+        readers = dict.fromkeys(COSTS, _percentage)
+        limits = _read(file, "tool.xla-golden.max-growth", given["max_growth"], readers)
+        given["max_growth"] = {key.replace("_", "-"): limit for key, limit in limits.items()}
     known = {**BUILT_IN_CONFIGS, **given.get("configs", {})}
     for name in given.get("snapshot_configs", ()):
         if name not in known:
@@ -128,6 +134,12 @@ def _texts(value: Any) -> tuple[str, ...]:
 def _positive(value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not value > 0:
         raise ValueError("a number above zero")
+    return float(value)
+
+
+def _percentage(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
+        raise ValueError("a number of percent, such as 5")
     return float(value)
 
 
@@ -220,4 +232,5 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "configs": _named_tables,
     "snapshot-configs": lambda value: () if value == [] else _texts(value),
     "offline": _named_tables,
+    "max-growth": lambda table: table,
 }

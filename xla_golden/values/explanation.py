@@ -57,6 +57,8 @@ class Sample:
     entry: tuple[tuple[str, str, str], ...] = field(default=(), repr=False)
     #: The single cuts that fit it.
     cuts: tuple["Cut", ...] = field(default=(), repr=False)
+    #: The one output that is judged, where others may be wrong for another reason.
+    focus: str | None = None
 
 
 @dataclass(frozen=True)

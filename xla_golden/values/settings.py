@@ -9,6 +9,8 @@ from xla_golden.values.verdict import HloMode
 
 #: Of a config or platform. It becomes part of a file's name, where dots separate the parts.
 NAME = r"[A-Za-z0-9][A-Za-z0-9_-]*"
+#: What is counted of an optimized program.
+COSTS = ("instructions", "fusions", "copies", "flops", "bytes-accessed", "temp-bytes")
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,8 @@ class Settings:
     snapshot_configs: tuple[str, ...] = ("default",)
     #: Each is the platform "offline-" and its name.
     offline: Mapping[str, OfflineDevice] = field(default_factory=dict)
+    #: The percentage by which each of `COSTS` may exceed its snapshot's.
+    max_growth: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def all_configs(self) -> Mapping[str, Config]:

@@ -1,7 +1,7 @@
 """What a job is given, and what it yields besides stages and findings."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 from xla_golden.store.folder import Content, Folder
 from xla_golden.values.declarations import Declarations
@@ -33,6 +33,7 @@ class Task:
     update: bool = False
     #: The flags in force that affect code, from the config and from the user.
     flags: tuple[str, ...] = ()
+    max_growth: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ def verify(
         hlo=settings.hlo,
         snapshot_required=settings.requires(backend.target.name or "", declarations.tags),
         update=update,
+        max_growth=settings.max_growth,
         flags=tuple(flags.affecting_code(flags.user_flags())),
     )
     source, recorded = Source(lambda: program, settings.root), None

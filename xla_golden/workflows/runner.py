@@ -18,8 +18,9 @@ from xla_golden.values.result import Result
 from xla_golden.values.settings import Config, Settings
 from xla_golden.workflows import results, selection
 from xla_golden.workflows.events import EAGER_STAGE, Task
-from xla_golden.workflows.pool.client import Outcome, Pool
+from xla_golden.workflows.pool.client import Pool
 from xla_golden.workflows.pool.protocol import Job
+from xla_golden.workflows.pool.worker import Outcome
 from xla_golden.workflows.results import Recorded
 
 _ENTRY = "xla_golden.workflows.jobs.entry"
@@ -78,7 +79,7 @@ class Runner:
             return self._pools[key]
 
     def set_up(self, platform: Platform, config: Config) -> Setup:
-        environment = _environment(config)
+        environment = environment_for(config)
         with self._turn(platform):
             outcome = self.pool(platform).run_once(Job(f"{_ENTRY}:probe", (platform,), environment))
         if outcome.death:
@@ -135,7 +136,7 @@ class Runner:
                 kind = "bad-case" if listing.file else "bad-golden"
                 return [Finding(kind, listing.error, detail=listing.traceback)]
             arguments = (task, setup.platform, self.settings, listing)
-            job = Job(f"{_ENTRY}:check", arguments, _environment(setup.config))
+            job = Job(f"{_ENTRY}:check", arguments, environment_for(setup.config))
             with self._turn(setup.platform):
                 return _events(self.pool(setup.platform).run(job))
 
@@ -170,11 +171,12 @@ class Runner:
             snapshot_required=self.settings.requires(target, listing.declarations.tags),
             keeps_snapshot=config.name in self.settings.snapshot_configs,
             update=update,
-            flags=tuple(flags.affecting_code(_environment(config)["XLA_FLAGS"])),
+            max_growth=self.settings.max_growth,
+            flags=tuple(flags.affecting_code(environment_for(config)["XLA_FLAGS"])),
         )
 
 
-def _environment(config: Config) -> dict[str, str]:
+def environment_for(config: Config) -> dict[str, str]:
     return {"XLA_FLAGS": " ".join(flags.overridden(flags.in_force(config.flags), config.overrides))}
 
 

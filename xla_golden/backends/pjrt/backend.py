@@ -84,7 +84,9 @@ class PjrtBackend:
             private.compile_for(self.pjrt_device, ir.Module.parse(_SELF_TEST))
 
     def compile(self, lowered: Lowered, trace: object = None) -> "Compiled":
-        routed = route.routed(lowered)
+        return self.compile_routed(route.routed(lowered))
+
+    def compile_routed(self, routed: route.Routed) -> "Compiled":
         try:
             executable = private.compile_for(self.pjrt_device, routed.module)
         except jax.errors.JaxRuntimeError as error:
@@ -110,7 +112,7 @@ class Compiled:
 
     def optimized(self) -> Optimized:
         text = private.text(self.executable)
-        return Optimized(HloText(text, self._constants() if "{...}" in text else {}), self._costs())
+        return Optimized(HloText(text, self._constants() if "{...}" in text else {}), self.costs())
 
     def _constants(self) -> dict[str, str]:
         """From text, since a replay machine has no protobuf."""
@@ -119,7 +121,7 @@ class Compiled:
             for name, values in _CONSTANT.findall(private.text(self.executable, True))
         }
 
-    def _costs(self) -> dict[str, int]:
+    def costs(self) -> dict[str, int]:
         costs = {}
         with contextlib.suppress(jax.errors.JaxRuntimeError):  # not every plugin has both
             costs["temp_bytes"] = int(

@@ -28,16 +28,22 @@ class Signature:
 
 
 def run(executable: Any, device: Any, signature: Signature, arrays: Arrays) -> Observed:
-    buffers = {name: _on_device(arrays[name], device) for name in signature.parameters}
+    buffers = {name: on_device(arrays[name], device) for name in signature.parameters}
     addresses = {name: buffers[name].unsafe_buffer_pointer() for name in signature.aliases.values()}
     returned = jax.block_until_ready(private.execute(executable, list(buffers.values())))
-    count = len(signature.results)
-    results = dict(zip(signature.results, returned[:count], strict=True))
-    faults = [
+    results = dict(zip(signature.results, returned, strict=False))
+    faults = (
         *_not_donated(signature, buffers, addresses, results),
         *_touched(signature, buffers, arrays),
-    ]
-    outputs = {name: np.array(result) for name, result in results.items()}
+    )
+    outputs = fetched(signature, returned)
+    return Observed(outputs, faults + outputs.faults)
+
+
+def fetched(signature: Signature, returned: list[Any]) -> Observed:
+    """The results on the host, each cut to its true size."""
+    count, faults = len(signature.results), []
+    outputs = dict(zip(signature.results, map(np.array, returned[:count]), strict=True))
     for (name, axis), size in zip(signature.sized, returned[count:], strict=True):
         length, bound = int(np.asarray(size)), outputs[name].shape[axis]
         if not 0 <= length <= bound:
@@ -47,7 +53,7 @@ def run(executable: Any, device: Any, signature: Signature, arrays: Arrays) -> O
     return Observed(outputs, tuple(faults))
 
 
-def _on_device(array: Array, device: Any) -> Any:
+def on_device(array: Array, device: Any) -> Any:
     """The CPU client borrows an aligned array, and never donates what it has borrowed."""
     size, alignment = array.nbytes, 16
     memory = np.empty(size + alignment + 1, np.uint8)

@@ -64,7 +64,9 @@ def _explain_case(lab: Lab, folder: Path) -> Explained:
         replays = own and not lab.setup.platform.traces and not stored.has(REFUSAL)
         afresh = listing.file is not None and not listing.error and not replays
         goldens = scratch if afresh else runner.settings.goldens
-        lab.runner = runner.under(replace(runner.settings, goldens=goldens, hlo="off"))
+        lab.runner = runner.under(
+            replace(runner.settings, goldens=goldens, hlo="off", max_growth={})
+        )
         lab.listing = replace(listing, declarations=replace(listing.declarations, known=()))
         lab.say("Asking the interpreter")
         fresh = lab.check(recorded=lab.runner.record(lab.listing) if afresh else None)
@@ -77,7 +79,15 @@ def _explain_case(lab: Lab, folder: Path) -> Explained:
 def _investigate(
     lab: Lab, result: Result, fresh: Result, folder: Path
 ) -> tuple[Explanation | None, bool]:
-    errors = {each.kind: each for each in reversed(fresh.findings) if each.severity == "error"}
+    # What is declared is explained only if nothing else fails.
+    declared = {(f.kind, f.output) for f in result.findings if f.severity == "known"}
+    found = [
+        each
+        for each in fresh.findings
+        if each.severity == "error"
+        and (result.status != "fail" or (each.kind, each.output) not in declared)
+    ]
+    errors = {each.kind: each for each in reversed(found)}
     fault = next((errors[kind] for kind in investigation.COMPILER_FAULTS if kind in errors), None)
     if fault is None and "lowering" not in errors:
         return _without_a_fault(result), False
@@ -92,8 +102,8 @@ def _investigate(
     if fault and "building the model" in fault.message:
         return Explanation("model", "The case's builder does not finish."), False
     if fault:
-        return investigation.compiler_fault(lab, fault, folder)
-    disputed = [f.output for f in fresh.findings if f.kind == "lowering" and f.severity == "error"]
+        return investigation.compiler_fault(lab, fault, fresh, folder)
+    disputed = [each.output for each in found if each.kind == "lowering"]
     return investigation.lowering_fault(lab, list(filter(None, disputed)), folder), False
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from xla_golden.backends import flags
 from xla_golden.values.explanation import Explanation, Sample, Symptom
 from xla_golden.values.finding import Finding
+from xla_golden.values.result import Result
 from xla_golden.workflows.explain import blame, reproducer
 from xla_golden.workflows.explain.lab import Lab, same_failure
 from xla_golden.workflows.explain.reduction import Reduction
@@ -23,26 +24,31 @@ _WAYS_ROUND = (
 )
 
 
-def compiler_fault(lab: Lab, finding: Finding, folder: Path) -> tuple[Explanation, bool]:
-    """The explanation, and whether Ctrl-C cut the search for a reproducer short."""
+def compiler_fault(
+    lab: Lab, finding: Finding, checked: Result, folder: Path
+) -> tuple[Explanation, bool]:
+    """Of one of `checked`'s findings. Also says whether Ctrl-C cut the search short."""
     sample = lab.ask("samples:whole_program", lab.runner.settings, lab.listing)
     if sample is None:
         return _refused_while_lowering(lab, finding), False
+    if finding.output in sample.lowered.results:
+        sample = replace(sample, focus=finding.output)
+    others = _errors(checked) - {(finding.kind, finding.output)}
     symptom = lab.attempt(sample)
     if symptom is None or symptom.kind != finding.kind:
         cause = "The module compiles and runs rightly on its own, so the fault is in the runtime."
         caveat = "a fault that comes and goes would look the same"
-        return Explanation(
-            "codegen", cause, workaround=_way_round(lab, None), caveats=(caveat,)
-        ), False
+        return _with_way_round(lab, Explanation("codegen", cause, caveats=(caveat,)), others), False
     found = blame.blame(lab, sample, symptom)
-    found = replace(found, workaround=_way_round(lab, found.pass_name))
+    found = _with_way_round(lab, found, others)
     reduction, interrupted = Reduction(lab, sample, symptom), False
     try:
         reduction.run()
     except KeyboardInterrupt:
         interrupted = True
     best = reduction.best
+    if not interrupted:
+        found = _of_the_reproducer(lab, found, reduction)
     found = replace(
         found,
         source=_source(lab, reduction.place),
@@ -87,17 +93,37 @@ def _refused_while_lowering(lab: Lab, finding: Finding) -> Explanation:
     return Explanation("lowering", "TensorFlow cannot lower the program to HLO.", source=source)
 
 
-def _way_round(lab: Lab, guilty: str | None) -> str | None:
-    """The first flag under which the case's own check finds no fault of the compiler's."""
-    first = [f"--xla_disable_hlo_passes={guilty}"] if guilty else []
+def _of_the_reproducer(lab: Lab, found: Explanation, reduction: Reduction) -> Explanation:
+    """With two faults on the way to one output, the reduction may have kept the other one."""
+    if found.confirmed is not False or lab.exhausted:
+        return found
+    own = blame.blame(lab, reduction.best, reduction.symptom)
+    if own.pass_name == found.pass_name:
+        caveat = "without the pass the reproducer is right, so the program has a second fault"
+        return replace(found, caveats=(*found.caveats, caveat)) if own.confirmed else found
+    caveat = f"the program has a second fault, in the pass {found.pass_name}"
+    return replace(own, caveats=(*own.caveats, caveat))
+
+
+def _errors(result: Result) -> set[tuple[str, str | None]]:
+    found = (each for each in result.findings if each.severity == "error")
+    return {(each.kind, each.output) for each in found if each.kind != "lowering"}
+
+
+def _with_way_round(
+    lab: Lab, found: Explanation, others: set[tuple[str, str | None]]
+) -> Explanation:
+    """The first flag under which the case's own check finds nothing, or only `others`."""
+    first = [f"--xla_disable_hlo_passes={found.pass_name}"] if found.pass_name else []
     if any(flag.startswith("--xla_cpu_enable_fast_math") for flag in lab.flags()):
         first.insert(0, "--xla_cpu_enable_fast_math=false")
     for flag in dict.fromkeys([*first, *_WAYS_ROUND]):
         lab.say(f"Trying {flag}")
-        errors = {each.kind for each in lab.check([flag]).findings if each.severity == "error"}
-        if errors <= {"lowering"}:
-            return flag
-    return None
+        if (left := _errors(lab.check([flag]))) <= others:
+            named = ", ".join(sorted(f"'{output or kind}'" for kind, output in left)[:5])
+            caveat = f"another fault remains under the way round, in {named}"
+            return replace(found, workaround=flag, caveats=(*found.caveats, *[caveat] * bool(left)))
+    return found
 
 
 def _doubts(lab: Lab, found: Explanation, reduction: Reduction, interrupted: bool) -> Iterator[str]:

@@ -19,7 +19,11 @@ class Reduction:
         self._tried: set[bytes] = set()
 
     def run(self) -> None:
-        if not self._try(self._current, Cut("flatten")):
+        whole = self._current
+        results = whole.lowered.results
+        # The other outputs go first, and with them any fault that is theirs alone.
+        alone = whole.focus and self._try(whole, Cut("result", results.index(whole.focus)))
+        if not alone and not self._try(whole, Cut("flatten")):
             return
         self._narrow()
         position = 0

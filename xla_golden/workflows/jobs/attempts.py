@@ -36,4 +36,5 @@ def wrong_outputs(got: Arrays, sample: Sample, precision: Precision) -> dict[str
     if sample.expected is None or sample.budgets is None:
         return {}
     limits, signed = sample.budgets.limits[precision], sample.budgets.signed_zeros
-    return {m.output: m.message for m in compare.mismatches(got, sample.expected, limits, signed)}
+    found = compare.mismatches(got, sample.expected, limits, signed)
+    return {each.output: each.message for each in found if sample.focus in (None, each.output)}

@@ -1,6 +1,5 @@
 """Compiles and runs a program on a backend, and holds the result against the golden."""
 
-import contextlib
 import math
 from collections.abc import Generator
 from dataclasses import replace
@@ -9,14 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from xla_golden import hlo
-from xla_golden.backends.base import Backend, Optimized
-from xla_golden.errors import XlaGoldenError, suggestion
+from xla_golden.backends.base import Backend
+from xla_golden.errors import suggestion
 from xla_golden.numerics import compare, movement, weakness
 from xla_golden.values.finding import Finding
 from xla_golden.values.golden import Golden
 from xla_golden.values.lowered import Arrays, Lowered
 from xla_golden.workflows.events import BudgetUsed, Event, Events, Examined, Note, Task
-from xla_golden.workflows.jobs import snapshots
+from xla_golden.workflows.jobs import costs, snapshots
 from xla_golden.workflows.pool.protocol import Stage
 
 if TYPE_CHECKING:
@@ -50,7 +49,7 @@ def check_compiled(
         yield from _output_findings(task, backend, golden, outputs, program != golden.hlo)
         yield Examined("outputs")
     yield Examined("compile-error")
-    if task.hlo == "off" and not task.update:
+    if task.hlo == "off" and not task.update and not task.max_growth:
         return outputs
     yield from snapshots.check_other_targets(task, target, golden.hlo)
     if target.name is None or not task.keeps_snapshot:
@@ -62,7 +61,8 @@ def check_compiled(
         if task.flags:
             notes["flags"] = " ".join(task.flags)
         fresh = hlo.Snapshot(form.text, notes, form.origins)
-        yield from snapshots.check_optimized(task, target, fresh, lambda: _costs(optimized))
+        yield from costs.prepare(task, optimized)
+        yield from snapshots.check_optimized(task, target, fresh, lambda: costs.of(optimized))
     return outputs
 
 
@@ -137,15 +137,3 @@ def _loosened(golden: Golden, limits: Arrays) -> Events:
     }
     for finding in weakness.weak_outputs(looser, limits, set()):
         yield with_remedy(replace(finding, message=f"{finding.message.partition(':')[0]} here"))
-
-
-def _costs(optimized: Optimized) -> dict[str, int]:
-    costs = dict(optimized.costs)
-    if optimized.module is not None:
-        # Only with the interpreter's binding at hand: a check must not need a C++ compiler.
-        from xla_golden.backends.interpreter import binding, build
-
-        if build.library_path().exists():
-            with contextlib.suppress(XlaGoldenError):
-                costs = binding.cost(optimized.module) | costs
-    return costs

@@ -36,12 +36,13 @@ def inspect(settings: Settings, request: ModelRequest) -> Iterator[Stage | Model
             code = _code(signatures.generated_inputs(model, specs, request.shapes))
     except CaseError as error:
         raise UsageError(f"{request.path}: {error}") from error
-    yield ModelFacts(code, {name: f"{home}.{name}" for name, (home, _) in owned.items()})
+    aliases = request.aliases
+    yield ModelFacts(code, {name: f"{aliases[home]}.{name}" for name, (home, _) in owned.items()})
 
 
 def _owned(modules: tuple[str, ...]) -> dict[str, tuple[str, Any]]:
     """The classes and functions that the modules themselves define, with their module."""
-    found = {}
+    found: dict[str, tuple[str, Any]] = {}
     for name in modules:
         try:
             module = importlib.import_module(name)

@@ -1,5 +1,6 @@
 """Compares HLO with its snapshots, and refreshes them."""
 
+import functools
 import hashlib
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +13,7 @@ from xla_golden.values.evidence import HloChange
 from xla_golden.values.finding import Finding
 from xla_golden.values.lowered import HloText, Lowered
 from xla_golden.workflows.events import Events, Keep, SnapshotMatched, Task, Write
+from xla_golden.workflows.jobs import costs
 
 # The bounds of a finding's evidence.
 _CHANGES_KEPT, _SENTENCE = 20, 600
@@ -30,13 +32,14 @@ def review(text: HloText, lowered: Lowered, rename: Callable[[str], str] = str) 
 
 
 def refreshed(task: Task, name: str, fresh: hlo.Snapshot) -> Write | Keep:
-    """Leaves a snapshot alone if only its compiler's version or its costs would change."""
+    """Leaves a snapshot alone if only its compiler's version, or costs within limits, changed."""
     try:
         stored = task.folder.snapshot(name)
     except BadGoldenError:
         stored = None
     rendered = fresh.render()
-    if stored and _substance(stored) == _substance(hlo.Snapshot.parse(rendered)):
+    same = stored and _substance(stored) == _substance(hlo.Snapshot.parse(rendered))
+    if stored and same and (name == LOWERED or not costs.gated(task, name, stored, fresh)):
         return Keep(name)
     return Write(name, rendered)
 
@@ -64,14 +67,15 @@ def check_lowered(task: Task, recorded: str, fresh: hlo.Snapshot | None) -> Even
 
 
 def check_optimized(
-    task: Task, target: Target, fresh: hlo.Snapshot, costs: Callable[[], dict[str, int]]
+    task: Task, target: Target, fresh: hlo.Snapshot, count: Callable[[], dict[str, int]]
 ) -> Events:
-    """Compares with the target's snapshot, or writes it. `costs` is called only if they show."""
+    """Compares with the target's snapshot, or writes it. `count` is called only if costs matter."""
     assert target.name is not None
     name = snapshot_name(target.name, task.config)
 
+    @functools.cache
     def with_costs() -> hlo.Snapshot:
-        return replace(fresh, notes={**fresh.notes, **{k: str(v) for k, v in costs().items()}})
+        return replace(fresh, notes={**fresh.notes, **{k: str(v) for k, v in count().items()}})
 
     if task.update:
         yield refreshed(task, name, with_costs())
@@ -82,6 +86,10 @@ def check_optimized(
     except BadGoldenError as error:
         yield Finding(error.kind, str(error))
         return
+    if task.max_growth:
+        yield from (
+            costs.gated(task, name, stored, with_costs()) if stored else costs.ungated(task, name)
+        )
     if stored is None:
         yield Finding(
             "missing-hlo",

@@ -1,51 +1,28 @@
-"""Starts a server, hands it jobs from any number of threads, and watches their workers."""
+"""Starts a server, and hands it jobs from any number of threads."""
 
 import contextlib
 import os
-import re
 import shutil
-import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from multiprocessing import Pipe
-from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 from xla_golden.errors import UsageError
-from xla_golden.values.finding import Finding
 from xla_golden.workflows.pool import memory
-from xla_golden.workflows.pool.protocol import Finished, Job, Stage
+from xla_golden.workflows.pool.protocol import Job
+from xla_golden.workflows.pool.worker import Outcome, Worker, tail
 
-_WATCH_SECONDS = 0.05
-_LOG_LINES = 12
-_LOG_NOISE = re.compile(
-    r"absl::InitializeLog|^I\d{4} |^\S+ \S+: I |cuInit|cuda_status|Source Location Trace|^\s*$"
-)
 # By its path, since the package may be neither installed nor in the current folder.
 _BOOTSTRAP = (
     f"import sys; sys.path.insert(0, {str(Path(__file__).parents[3])!r}); import xla_golden; "
     "del sys.path[0]; from xla_golden.workflows.pool.server import main; main()"
 )
-
-
-@dataclass(frozen=True)
-class Outcome:
-    events: tuple[Any, ...]
-    #: The last stage that the job began.
-    stage: str
-    #: A `crash` or `timeout`: an error if the job did not finish, a warning if a second try did.
-    death: Finding | None = None
-
-    @property
-    def died(self) -> bool:
-        return self.death is not None and self.death.severity == "error"
 
 
 class Pool:
@@ -112,6 +89,12 @@ class Pool:
         return replace(second, death=replace(first.death, severity="warning", message=message))
 
     def run_once(self, job: Job) -> Outcome:
+        with self.started(job) as worker:
+            return worker.advance()
+
+    @contextlib.contextmanager
+    def started(self, job: Job) -> Iterator[Worker]:
+        """For a job that pauses. Leaving the block ends its worker."""
         (channel, far_channel), (leash, far_leash) = Pipe(), Pipe()
         with channel, leash, self.scratch() as scratch:
             try:
@@ -121,73 +104,12 @@ class Pool:
                     )
                 pid = leash.recv()
                 channel.send((str(scratch), job))
-                outcome = self._watch(pid, channel, leash)
+                yield Worker(
+                    pid, channel, leash, scratch / "log", self._timeout, self._memory_limit
+                )
             except (EOFError, OSError) as error:
-                log = "" if self._closed else _tail(self._scratch / "log")
+                log = "" if self._closed else tail(self._scratch / "log")
                 raise UsageError(
                     "The process that starts workers has ended. Check that the compiler's "
                     f"packages can be imported.\n{log}"
                 ) from error
-            if outcome.death and not outcome.death.detail:
-                return replace(outcome, death=replace(outcome.death, detail=_tail(scratch / "log")))
-            return outcome
-
-    def _watch(self, pid: int, channel: Connection, leash: Connection) -> Outcome:
-        events: list[Any] = []
-        stage, started = Stage("starting"), time.monotonic()
-
-        def death(kind: str, cause: str, remedy: str = "", detail: str = "") -> Outcome:
-            message = f"the worker {cause} while {stage.name}"
-            finding = Finding(kind, message, remedy=remedy, detail=detail)
-            return Outcome(tuple(events), stage.name, finding)
-
-        while True:
-            if channel.poll(_WATCH_SECONDS):
-                try:
-                    event = channel.recv()
-                except (EOFError, OSError):
-                    return death("crash", _cause(leash.recv()))
-                if isinstance(event, Stage):
-                    stage, started = event, time.monotonic()
-                elif not isinstance(event, Finished):
-                    events.append(event)
-                elif event.refusal:
-                    raise UsageError(event.refusal)
-                elif event.traceback:
-                    cause = f"raised {event.traceback.splitlines()[-1][:200]}"
-                    return death("crash", cause, "Report this to xla-golden.", event.traceback)
-                else:
-                    return Outcome(tuple(events), stage.name)
-            elif time.monotonic() - started > self._timeout + stage.extra_seconds:
-                return death(
-                    "timeout",
-                    "hung",
-                    f"If it is only slow, raise --timeout from {self._timeout:g}.",
-                )
-            elif memory.resident_bytes(pid) > self._memory_limit:
-                limit = f"{self._memory_limit / 1e9:.1f} GB"
-                return death("crash", "ran out of memory", f"The setting memory-limit is {limit}.")
-
-
-def _cause(exit_code: int) -> str:
-    if exit_code >= 0:
-        return f"exited with status {exit_code}"
-    if exit_code == -signal.SIGKILL:
-        return "was killed (SIGKILL), perhaps for lack of memory,"
-    name = next((each.name for each in signal.Signals if each == -exit_code), -exit_code)
-    return f"died of {name}"
-
-
-def _tail(log: Path) -> str:
-    try:
-        with log.open("rb") as file:
-            file.seek(max(0, log.stat().st_size - 20_000))
-            lines = file.read().decode(errors="replace").splitlines()
-    except OSError:
-        return ""
-    telling = [line[:400] for line in lines if not _LOG_NOISE.search(line)]
-    # After a failed CHECK, the cause is above a long native stack trace.
-    fatal = next(
-        (i for i, line in enumerate(telling) if re.match(r"F\d{4} |\S+ \S+: F ", line)), None
-    )
-    return "\n".join(telling[-_LOG_LINES:] if fatal is None else telling[fatal:][:_LOG_LINES])

@@ -24,6 +24,11 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Pause:
+    """Yielded to wait for the client, which meanwhile has the whole process stopped."""
+
+
+@dataclass(frozen=True)
 class Finished:
     """A worker's last message. Without it, the worker died."""
 

@@ -22,7 +22,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from xla_golden.errors import UsageError
-from xla_golden.workflows.pool.protocol import Finished
+from xla_golden.workflows.pool.protocol import Finished, Pause
 
 _PR_SET_PDEATHSIG = 1
 
@@ -39,7 +39,8 @@ def serve(control: socket.socket, preload: list[str]) -> None:
     notify.setblocking(False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(notify.fileno())
-    # Each worker has a leash: the client gets the pid and exit code on it, and closes it to kill.
+    # Each worker has a leash. On it the client gets the pid and exit code, and sends signals, which
+    # only the parent can deliver without a risk that the id is another's. Closing it kills.
     leashes: dict[int, Connection] = {}
     try:
         while True:
@@ -47,8 +48,7 @@ def serve(control: socket.socket, preload: list[str]) -> None:
             ready = wait([control, child_died, *held])
             for pid, leash in leashes.items():
                 if leash in ready:
-                    _kill(pid)
-                    leash.close()
+                    _obey(pid, leash)
             if child_died in ready:
                 child_died.recv(4096)
                 _reap(leashes)
@@ -74,6 +74,14 @@ def serve(control: socket.socket, preload: list[str]) -> None:
             _kill(pid)
         for pid in leashes:
             os.waitpid(pid, 0)
+
+
+def _obey(pid: int, leash: Connection) -> None:
+    try:
+        os.kill(pid, leash.recv())
+    except (EOFError, OSError):
+        _kill(pid)
+        leash.close()
 
 
 def _kill(pid: int) -> None:
@@ -114,6 +122,8 @@ def _run(channel: Connection) -> Finished:
     try:
         for event in pkgutil.resolve_name(job.function)(*job.arguments):
             channel.send(event)
+            if isinstance(event, Pause):
+                channel.recv()
     except UsageError as error:
         return Finished(refusal=str(error))
     except BaseException:

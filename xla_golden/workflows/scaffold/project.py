@@ -103,7 +103,7 @@ def _model_case(settings: Settings, model: ModelRequest) -> tuple[Path, str]:
             Job("xla_golden.workflows.jobs.models:inspect", (settings, model))
         )
     if outcome.death:
-        raise UsageError(f"{model.path}: {outcome.death.message}.\n{outcome.death.detail}")
+        raise UsageError(f"{model.path}: {outcome.death.message}. Check that Keras loads it.")
     place = model.path.absolute()
     name = _identifier(
         model.name or (place.parent if place.name == "saved_model.pb" else place).stem
@@ -112,7 +112,10 @@ def _model_case(settings: Settings, model: ModelRequest) -> tuple[Path, str]:
     arguments = "".join(
         f"        {each},\n" for each in _arguments(settings, model, outcome.events[0])
     )
-    imports = "".join(f"import {module}\n" for module in sorted({*model.imports}))
+    imports = "".join(
+        f"import {module}{'' if alias == module else f' as {alias}'}\n"
+        for module, alias in sorted(model.aliases.items())
+    )
     text = _CASE.format(imports=imports, arguments=arguments)
     if path.exists() and path.read_bytes() != text.encode():
         raise UsageError(f"{path} exists, and is left alone. Choose another name with --name.")

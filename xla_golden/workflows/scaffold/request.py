@@ -19,6 +19,16 @@ class ModelRequest:
     #: "stored", "generated" or "file"; by default, by the file's size.
     weights: str | None = None
 
+    @property
+    def aliases(self) -> dict[str, str]:
+        """What the case file calls each module, since it has a `model` and an `xg` of its own."""
+        return {
+            name: f"{name.replace('.', '_')}_module"
+            if name.partition(".")[0] in ("model", "xg")
+            else name
+            for name in self.imports
+        }
+
 
 @dataclass(frozen=True)
 class ModelFacts:

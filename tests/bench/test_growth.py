@@ -1,0 +1,68 @@
+"""The gate on counted costs."""
+
+import re
+
+import pytest
+from harness import CPU_HLO
+
+CASE = """
+    @xg.case
+    def product():
+        def run(x, w):
+            return (x @ w)[:2]
+
+        return xg.Program(run, [xg.normal((2, 8)), xg.normal((8, 8))])
+"""
+#: The same outputs, from more arithmetic and a temporary buffer.
+WASTEFUL = "(tf.concat([x] * 8, 0) @ w)[:2]"
+
+
+@pytest.fixture(scope="module")
+def recorded(new_project):
+    project = new_project()
+    project.cases(CASE)
+    assert project.run("record").code == 0
+    return project
+
+
+@pytest.mark.parametrize("mode", ["warn", "off"])
+def test_growth_fails_whatever_an_hlo_change_counts_as(recorded, project, mode):
+    project.copy_of(recorded)
+    limits = ["--max-growth", "flops=5", "--max-growth", "temp-bytes=10%", "--max-growth=fusions=0"]
+    assert project.run("check", "--hlo", mode, *limits).code == 0
+    project.edit("(x @ w)[:2]", WASTEFUL)
+    run = project.run("check", "--hlo", mode, *limits)
+    assert run.kinds() == {"cost"}
+    assert re.search(r"(?s)FLOPs 256 → .*temporary memory 0 → .*fusions 1 → ", run.message("cost"))
+    assert project.run("check", "--hlo", mode, "--max-growth", "flops=5000").code == 0
+
+
+def test_record_accepts_a_cost_that_grew_under_the_same_hlo(recorded, project):
+    project.copy_of(recorded).edit("flops=256", "flops=200", f"goldens/m/product/{CPU_HLO}")
+    project.write("pyproject.toml", "[tool.xla-golden]\nmax-growth = { flops = 20 }")
+    assert "+28.0%" in project.run("check").message("cost")
+    assert project.run("record").result()["files"][CPU_HLO] == "changed"
+    assert project.run("check").code == 0
+
+
+def test_a_limit_that_cannot_be_checked_is_not_passed(recorded, project):
+    project.copy_of(recorded).edit("flops=256 ", "", f"goldens/m/product/{CPU_HLO}")
+    project.edit("(x @ w)[:2]", WASTEFUL)
+    run = project.run("check", "--hlo", "warn", "--max-growth", "flops=5")
+    assert "cannot be checked" in run.findings()[0]["message"]
+
+
+@pytest.mark.parametrize(
+    ("option", "setting", "message"),
+    [
+        ("flop=5", "", "Did you mean 'flops'"),
+        ("flops", "", "COST=PERCENT"),
+        ("flops=5", "max-growth = { temp_bytes = 5 }", "Did you mean 'temp-bytes'"),
+        ("flops=5", "max-growth = { flops = '5%' }", "a number of percent"),
+        ("flops=5", "max-growth = 5", "must be a table"),
+    ],
+)
+def test_a_bad_limit(project, option, setting, message):
+    project.write("pyproject.toml", f"[tool.xla-golden]\n{setting}")
+    run = project.run("check", "--max-growth", option)
+    assert (run.code, message in run.text) == (2, True), run.text

@@ -1,0 +1,161 @@
+"""Measures the check's own speed and memory. docs/benchmarks.md has the figures."""
+
+import argparse
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+from sampler import Profile
+
+from xla_golden.store.settings_file import load_settings
+from xla_golden.workflows import runner, suite
+from xla_golden.workflows.pool.client import Pool
+from xla_golden.workflows.pool.protocol import Job
+from xla_golden.workflows.pool.worker import Outcome
+from xla_golden.workflows.selection import Selection
+from xla_golden.workflows.shards import Run
+
+HERE = Path(__file__).resolve().parent
+ORDINARY = """\
+import ordinary
+import xla_golden as xg
+
+@xg.case(params=ordinary.NAMES)
+def model(name):
+    model, shape = ordinary.build(name)
+    return xg.Program(model, [xg.normal(shape, seed=0)], weights="generated")
+"""
+LARGE = """\
+import keras
+import xla_golden as xg
+
+@xg.case(params=["stored", "generated"])
+def model(weights):
+    layers = [keras.layers.Dense(4096, "tanh") for _ in range(15)]
+    model = keras.Sequential([keras.Input((4096,)), *layers])
+    return xg.Program(model, [xg.normal((1, 4096))], weights=weights)
+"""
+LARGE_BYTES = 15 * 4097 * 4096 * 4
+
+
+def side_by_side(project: Path, runs: int = 3) -> None:
+    """The check beside the suite that a user would write, in turns."""
+    _recorded(project)
+    (project / "expected").mkdir(exist_ok=True)
+    by_hand = [sys.executable, str(HERE / "by_hand.py"), "expected"]
+    ratios = []
+    for _ in range(runs):
+        theirs, ours = _seconds(project, by_hand), _seconds(project, _command("check"))
+        ratios.append(theirs / ours)
+        print(f"by hand {theirs:.1f} s, check {ours:.1f} s: {ratios[-1]:.2f} times as fast")
+    print(f"median: {statistics.median(ratios):.2f} times as fast")
+
+
+def share(project: Path) -> None:
+    """How much of a check's time is in xla-golden's own code, with the libraries that it calls."""
+    _recorded(project)
+    started = time.process_time()
+    seconds = sum((each.seconds for each in _profiled(project, suite.check)), Counter[str]())
+    seconds["the command's own process"] = time.process_time() - started  # type: ignore[assignment]
+    total = seconds.total()
+    print(f"own code: {1 - seconds.pop('') / total:.1%} of {total:.1f} s")
+    for place, spent in seconds.most_common(12):
+        print(f"  {spent / total:5.1%} {place}")
+
+
+def scale(project: Path) -> None:
+    """Time and the largest worker, at 40 and at 400 cases."""
+    _recorded(project)
+    for copies in (1, 10):
+        larger = project / f"times{copies}"
+        for number in range(copies):
+            shutil.copytree(project / "goldens/m", larger / f"goldens/m{number}")
+            _write(larger / f"models/m{number}.py", ORDINARY)
+        started = time.perf_counter()
+        profiles = _profiled(larger, suite.check)
+        seconds, peak = time.perf_counter() - started, max(each.peak for each in profiles)
+        print(f"{len(profiles)} cases: {seconds:.1f} s, largest worker {peak / 1e6:.0f} MB")
+        shutil.rmtree(larger)
+
+
+def large(project: Path) -> None:
+    """The memory for a model with 1 GB of weights, beyond a worker that has only imported."""
+    project /= "large"
+    _write(project / "models/m.py", LARGE)
+    for weights in ("stored", "generated"):
+        for command in (suite.record, suite.check):
+            started = time.perf_counter()
+            profiles = _profiled(project, command, f"m/model-{weights}")
+            times = max(each.growth for each in profiles) / LARGE_BYTES
+            seconds = time.perf_counter() - started
+            print(f"{command.__name__}, {weights}: {times:.2f} times the weights, {seconds:.0f} s")
+    shutil.rmtree(project)
+
+
+def _profiled(project: Path, command: Callable[..., Run], *cases: str) -> list[Profile]:
+    profiles: list[Profile] = []
+
+    class Sampling(Pool):
+        def run(self, job: Job) -> Outcome:
+            if not job.function.endswith((":check", ":record")):
+                return super().run(job)
+            arguments = (job.function, *job.arguments)
+            outcome = super().run(replace(job, function="sampler:sampled", arguments=arguments))
+            profiles.append(outcome.events[-1])
+            return replace(outcome, events=outcome.events[:-1])
+
+    with mock.patch.object(runner, "Pool", Sampling):
+        run = command(load_settings(project), suite.Request(Selection(cases)))
+    if wrong := [result for result in run.results if result.status != "pass"]:
+        sys.exit(f"A case did not pass: {wrong[0]}")
+    return profiles
+
+
+def _recorded(project: Path) -> None:
+    if not (project / "goldens/m").exists():
+        _write(project / "models/m.py", ORDINARY)
+        _seconds(project, _command("record"))
+
+
+def _write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def _command(name: str) -> list[str]:
+    return [sys.executable, "-m", "xla_golden", name]
+
+
+def _seconds(project: Path, command: list[str]) -> float:
+    started = time.perf_counter()
+    done = subprocess.run(command, cwd=project, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(done.stdout + done.stderr)
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    parts: dict[str, Callable[[Path], None]] = {
+        part.__name__: part for part in (side_by_side, share, scale, large)
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--project", type=Path, help="a folder that keeps the goldens for reuse")
+    given = parser.parse_args()
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(HERE), os.getenv("PYTHONPATH")]))
+    with tempfile.TemporaryDirectory() as temporary:
+        for name in given.parts:
+            parts[name]((given.project or Path(temporary)).resolve())
+
+
+if __name__ == "__main__":
+    main()

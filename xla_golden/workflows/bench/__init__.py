@@ -1,0 +1,1 @@
+"""`bench`: whether XLA helps a model, and whether it got slower."""

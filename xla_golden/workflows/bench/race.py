@@ -1,0 +1,103 @@
+"""Times one case on several runtimes, in interleaved rounds."""
+
+import contextlib
+import os
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from xla_golden.numerics import timing
+from xla_golden.values.bench import UNCOMPILED, CaseBench, Timing
+from xla_golden.values.case import Listing
+from xla_golden.values.finding import DECLARABLE_KINDS, Finding
+from xla_golden.values.verdict import Circumstances, judge
+from xla_golden.workflows.bench.lineup import Entrant
+from xla_golden.workflows.events import Skip
+from xla_golden.workflows.pool.protocol import Job
+from xla_golden.workflows.pool.worker import Outcome
+from xla_golden.workflows.runner import Runner, environment_for
+
+_JOBS = "xla_golden.workflows.jobs.timing"
+
+
+@dataclass(frozen=True)
+class Race:
+    runner: Runner
+    entrants: Sequence[Entrant]
+    threads: int
+    rounds: int
+    say: Callable[[str], None]
+
+    def run(self, listing: Listing) -> CaseBench:
+        """Only one worker runs at a time: the others are stopped, with all their threads."""
+        with contextlib.ExitStack() as stack:
+            pool = self.runner.pool(self.entrants[0].runtime.platform)
+            job = Job(f"{_JOBS}:time_yardstick", (self.threads, self.rounds))
+            workers = [stack.enter_context(pool.started(job))]
+            outcomes = [workers[0].advance()]
+            for entrant in self.entrants:
+                self.say(f"{listing.id}: compiling for {entrant.blank.label}")
+                arguments = entrant.runtime, self.runner.settings, listing, self.threads
+                environment = environment_for(entrant.setup.config)
+                job = Job(f"{_JOBS}:time_runtime", (*arguments, self.rounds), environment)
+                pool = self.runner.pool(entrant.runtime.platform)
+                workers.append(stack.enter_context(pool.started(job)))
+                outcomes.append(workers[-1].advance())
+                if error := _error_of_the_case(outcomes[-1]):
+                    return CaseBench(listing.id, error=error)
+            # The extra turn ends each job. A fixed order would give each the same neighbour.
+            order, shuffler = list(range(len(workers))), random.Random(0)
+            for number in range(self.rounds + 1):
+                self.say(f"{listing.id}: round {min(number + 1, self.rounds)} of {self.rounds}")
+                shuffler.shuffle(order)
+                for i in order:
+                    if outcomes[i].paused:
+                        outcomes[i] = workers[i].advance()
+        yardstick, *others = outcomes
+        if yardstick.death:
+            return CaseBench(listing.id, error=yardstick.death.message)
+        timings = [_timing(e, o, listing) for e, o in zip(self.entrants, others, strict=True)]
+        return CaseBench(listing.id, with_estimates(timings), yardstick.events[0].rounds)
+
+
+def with_estimates(timings: Sequence[Timing]) -> tuple[Timing, ...]:
+    base = next((t for t in timings if t.runtime.startswith(UNCOMPILED) and t.rounds), None)
+    return tuple(
+        replace(
+            each,
+            steady=timing.estimate(each.rounds),
+            speedup=timing.ratio(base.rounds, each.rounds) if base else None,
+        )
+        if each.rounds
+        else each
+        for each in timings
+    )
+
+
+def _findings(outcome: Outcome) -> list[Finding]:
+    return [each for each in (*outcome.events, outcome.death) if isinstance(each, Finding)]
+
+
+def _error_of_the_case(outcome: Outcome) -> str:
+    """What every other runtime would meet too."""
+    return next((f.message for f in _findings(outcome) if f.kind not in DECLARABLE_KINDS), "")
+
+
+def _timing(entrant: Entrant, outcome: Outcome, listing: Listing) -> Timing:
+    blank, setup = entrant.blank, entrant.setup
+    if findings := _findings(outcome):
+        machine = os.uname().machine
+        where = Circumstances(setup.platform.name, blank.config, machine, setup.target.compiler)
+        status, judged = judge(findings, listing.declarations, where)
+        known = " (a known fault)" if status == "xfail" and entrant.runtime.kind == "xla" else ""
+        return replace(
+            blank,
+            status="wrong" if judged[0].kind == "outputs" else "unable",
+            reason=judged[0].message.partition("\n")[0] + known,
+            fault=status == "fail" and entrant.runtime.kind == "xla",
+        )
+    (last,) = outcome.events
+    if isinstance(last, Skip):
+        return replace(blank, status="unable", reason=last.reason)
+    measured: Timing = replace(last, runtime=blank.runtime, config=blank.config)
+    return measured

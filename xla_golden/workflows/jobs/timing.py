@@ -1,0 +1,158 @@
+"""Times one runtime, a round whenever it is told to."""
+
+import gc
+import importlib
+import itertools
+import os
+import statistics
+import time
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+
+from xla_golden.backends import registry
+from xla_golden.errors import CaseError, CompileError, MissingGoldenError, UnsupportedError
+from xla_golden.numerics import budget, compare, data
+from xla_golden.runtimes import yardstick
+from xla_golden.runtimes.base import Loaded, Runtime, Subject
+from xla_golden.store import pins
+from xla_golden.store.folder import Folder
+from xla_golden.values.bench import Timing
+from xla_golden.values.case import Listing
+from xla_golden.values.finding import Finding
+from xla_golden.values.lowered import Arrays
+from xla_golden.values.settings import Settings
+from xla_golden.workflows.events import Skip
+from xla_golden.workflows.jobs.entry import source_of
+from xla_golden.workflows.pool import memory
+from xla_golden.workflows.pool.protocol import Pause, Stage
+
+_ROUND_SECONDS = 0.05
+_WARM_UP_ROUNDS = 3
+_REASON = 300
+
+
+def time_yardstick(threads: int, rounds: int) -> Iterator[Stage | Pause | Timing]:
+    _keep_to(threads)
+    yield Timing("", rounds=(yield from _rounds(yardstick.workload(threads), rounds)))
+
+
+def time_runtime(
+    runtime: Runtime, settings: Settings, listing: Listing, threads: int, rounds: int
+) -> Iterator[Stage | Pause | Timing | Finding | Skip]:
+    """Ends in a timing, in findings, or in why the runtime cannot take the program."""
+    _keep_to(threads)
+    try:
+        subject = yield from _subject(runtime, settings, listing, threads)
+        yield Stage(f"starting {runtime.name}")
+        load = importlib.import_module(runtime.module).load
+        before = memory.restart_peak()
+        yield Stage("compiling and running")
+        loaded, outputs = _first_call(runtime, load, subject)
+    except UnsupportedError as error:
+        yield Skip(str(error)[:_REASON])
+        return
+    except CaseError as error:
+        yield Finding(error.kind, str(error))
+        return
+    peak = memory.peak_bytes() - before
+    if wrong := _wrong(runtime, subject, listing, outputs):
+        yield from wrong
+        return
+    del outputs
+    memory.restart_peak()  # comparing takes memory too
+    times = yield from _rounds(loaded.call, rounds)
+    figures: dict[str, Any] = {"peak_bytes": max(peak, memory.peak_bytes() - before, 0)}
+    yield Stage("compiling again")
+    late = loaded.afterwards()
+    figures |= {**subject.seconds, **late}
+    if subject.trace and not runtime.name.startswith("eager"):
+        figures["trace"] = subject.trace.seconds
+    yield Timing("", version=loaded.version, rounds=times, **figures)
+
+
+def _keep_to(threads: int) -> None:
+    """Every runtime gets the same cores. PJRT has no other setting for its threads."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-threads:])
+    for name in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS"):
+        os.environ[name] = str(threads)
+
+
+def _subject(
+    runtime: Runtime, settings: Settings, listing: Listing, threads: int
+) -> Generator[Stage, None, Subject]:
+    yield Stage("reading the golden")
+    given = os.environ["XLA_FLAGS"]
+    backend = registry.start(runtime.platform)
+    os.environ["XLA_FLAGS"] = given  # a check's dumps would count as compile time
+    if (golden := Folder(settings.goldens / listing.id).golden()) is None:
+        raise MissingGoldenError("there is no golden")
+    if backend.device is None:
+        return Subject(pins.with_pinned_weights(golden, settings.root), backend, threads, None)
+    from xla_golden.workflows.jobs import tracing
+
+    trace = yield from tracing.traced(source_of(settings, listing), listing.id, backend.device)
+    if changes := data.differences(trace.data, golden.data):
+        raise CaseError(f"the golden is stale: {changes[0]}")
+    trace.load(data.overlay(trace.data, golden.data))
+    trace.prepare(list(trace.variables))
+    return Subject(golden, backend, threads, trace)
+
+
+def _first_call(
+    runtime: Runtime, load: Callable[[Subject], Loaded], subject: Subject
+) -> tuple[Loaded, Arrays]:
+    try:
+        loaded = load(subject)
+        with subject.timed("first_call"):
+            returned = loaded.call()
+        return loaded, loaded.outputs(returned)
+    except (UnsupportedError, CaseError):
+        raise
+    except Exception as error:  # each converter has exceptions of its own
+        cause = " ".join(str(error).split())
+        if subject.trace:
+            from xla_golden.lowering import messages
+
+            cause = messages.summary(error, _REASON)
+        refusal = CompileError if runtime.kind == "xla" else UnsupportedError
+        raise refusal(f"{type(error).__name__}: {cause}") from error
+
+
+def _wrong(runtime: Runtime, subject: Subject, listing: Listing, got: Arrays) -> list[Finding]:
+    golden, declared = subject.golden, listing.declarations
+    expected, precision = golden.outputs, subject.backend.target.precision
+    limits = compare.limits_for(expected, golden.budgets, precision, declared)
+    signed = tuple(o for o in golden.budgets.signed_zeros if not declared.tolerance_of(o))
+    if runtime.kind != "xla":
+        limits, signed = {n: budget.eager_limit(expected[n], limits[n]) for n in limits}, ()
+    return [
+        Finding("outputs", f"output '{found.output}' {found.message}", output=found.output)
+        for found in compare.mismatches(got, expected, limits, signed)
+    ]
+
+
+def _rounds(
+    call: Callable[[], Any], count: int
+) -> Generator[Stage | Pause, None, tuple[float, ...]]:
+    gc.collect()
+    gc.freeze()  # so that a collection is not a walk through all that the converter left
+    for _ in range(_WARM_UP_ROUNDS):
+        yield Stage("warming up")
+        _round(call)
+    times = []
+    for _ in range(count):
+        yield Pause()
+        yield Stage("being timed")
+        times.append(_round(call))
+    yield Pause()
+    return tuple(times)
+
+
+def _round(call: Callable[[], Any]) -> float:
+    """The median call. The first one finds the caches cold, and counts only if it is alone."""
+    marks = [time.perf_counter()]
+    while marks[-1] - marks[0] < _ROUND_SECONDS:
+        call()
+        marks.append(time.perf_counter())
+    spans = [end - start for start, end in itertools.pairwise(marks)]
+    return statistics.median(spans[1:] or spans)
