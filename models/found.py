@@ -73,7 +73,7 @@ def all_reduce():
     "compile-error",
     "a range cannot end at an outer loop's counter",
     match="compile-time constant",
-    versions="<2.20",
+    versions="tensorflow<2.20",
 )
 def triangular_loop():
     """The same loop compiles if it is written with `while`."""

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from xla_golden.store.folder import REFUSAL
 from xla_golden.store.settings_file import load_settings
 from xla_golden.values import versions
 from xla_golden.values.case import Listing
@@ -58,7 +59,11 @@ def page(listings: Iterable[Listing]) -> str:
 def _cells(listing: Listing, known: Known) -> list[str]:
     number = (known.link or "").rstrip("/").rpartition("/")[2]
     report = f" ([{number}]({known.link}))" if known.link else ""
-    marks = ["●" if _occurs(known, *each) else "" for each in COMPILERS.values()]
+    replayed = not (ROOT / "goldens" / listing.id / REFUSAL).exists()
+    marks = [
+        "●" if _occurs(known, compiler, platform) and (replayed or platform == "cpu") else ""
+        for compiler, platform in COMPILERS.values()
+    ]
     limits = [f"`{each}`" for each in (*known.platforms, *known.architectures, *known.versions)]
     limits += ["some configs"] * bool(known.configs) + ["comes and goes"] * (not known.strict)
     return [

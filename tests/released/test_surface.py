@@ -28,10 +28,11 @@ RUNNING = f"{ON_CASES} --junit --html --markdown --shard --traceback"
 COMMANDS = {
     "init": "--name --shape --inputs --signature --import --unsafe --weights --workflow",
     "record": f"{RUNNING} --prune",
-    "check": f"{RUNNING} --hlo",
+    "check": f"{RUNNING} --hlo --max-growth",
     "diff": "--format --output",
     "explain": f"{ON_CASES} --time-limit --max-compiles --output",
-    "audit": f"{ON_CASES} --faults --seed --min-caught --verbose",
+    "audit": f"{ON_CASES} --faults --seed --min-caught --coverage --verbose",
+    "bench": f"{ON_CASES} --runtime --threads --rounds --baseline --max-slowdown --html --markdown",
     "matrix": f"{ON_CASES} --tensorflow",
     "report": "--format --output",
     "list": ON_CASES,

@@ -131,6 +131,11 @@ def test_version_ranges(versions_, holds):
     assert versions.contains(versions_, "tensorflow 2.19.1") is holds
 
 
+def test_a_range_of_tensorflows_versions_does_not_excuse_jaxlib():
+    assert not versions.contains("<2.20", "jaxlib 0.10.2")
+    assert versions.contains("<0.11", "jaxlib 0.10.2")
+
+
 def test_a_malformed_range_is_refused():
     with pytest.raises(ValueError, match="not a version range"):
         Known("crash", "why", versions="~2.19")

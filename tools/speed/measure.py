@@ -67,13 +67,16 @@ def share(project: Path) -> None:
     seconds = sum((each.seconds for each in _profiled(project, suite.check)), Counter[str]())
     seconds["the command's own process"] = time.process_time() - started  # type: ignore[assignment]
     total = seconds.total()
-    print(f"own code: {1 - seconds.pop('') / total:.1%} of {total:.1f} s")
+    own = total - seconds.pop("")
+    weights = sum(spent for place, spent in seconds.items() if "generate.py" in place)
+    print(f"of {total:.1f} s: generating weights {weights / total:.1%}")
+    print(f"all other code of ours {(own - weights) / total:.1%}")
     for place, spent in seconds.most_common(12):
         print(f"  {spent / total:5.1%} {place}")
 
 
 def scale(project: Path) -> None:
-    """Time and the largest worker, at 40 and at 400 cases."""
+    """Time and the largest worker, for the 18 dense and convolutional models and ten copies."""
     _recorded(project)
     for copies in (1, 10):
         larger = project / f"times{copies}"
@@ -81,7 +84,7 @@ def scale(project: Path) -> None:
             shutil.copytree(project / "goldens/m", larger / f"goldens/m{number}")
             _write(larger / f"models/m{number}.py", ORDINARY)
         started = time.perf_counter()
-        profiles = _profiled(larger, suite.check)
+        profiles = _profiled(larger, suite.check, "*-mlp?", "*-cnn?")
         seconds, peak = time.perf_counter() - started, max(each.peak for each in profiles)
         print(f"{len(profiles)} cases: {seconds:.1f} s, largest worker {peak / 1e6:.0f} MB")
         shutil.rmtree(larger)

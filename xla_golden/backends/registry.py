@@ -20,6 +20,7 @@ _TENSORFLOW = {
     # The same on every machine, so that results are; more than one, so that loops are split.
     "TF_NUM_INTRAOP_THREADS": "2",
     "TF_NUM_INTEROP_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",  # idle, its threads spin on the other workers' cores
     "JAX_PLATFORMS": "cpu",
 }
 #: JAX's own choice would load libtpu, which asks the network for a TPU. A backend picks anew.
@@ -30,7 +31,7 @@ CPU = Platform(
     "cpu",
     "xla_golden.backends.tensorflow:cpu",
     traces=True,
-    preload=("xla_golden.backends.tensorflow",),
+    preload=("xla_golden.lowering.preload", "xla_golden.backends.tensorflow"),
     # With a card in sight, TensorFlow would put a builder's variables on it.
     environment={**_TENSORFLOW, "CUDA_VISIBLE_DEVICES": "-1"},
     install="Run: pip install 'tensorflow>=2.19,<2.23'",

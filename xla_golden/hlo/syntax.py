@@ -140,6 +140,8 @@ def quote(text: str) -> str:
 
 
 def unquote(text: str) -> str:
+    if "\\" not in text and text.count('"') == 2 and text[0] == text[-1] == '"':
+        return text[1:-1]
     try:
         return str(json.loads(text, strict=False))
     except ValueError:

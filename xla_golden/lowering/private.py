@@ -11,9 +11,14 @@ from tensorflow.python.autograph.core import ag_ctx, converter
 from tensorflow.python.autograph.impl import api as autograph
 from tensorflow.python.eager import context
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
-from tensorflow.python.framework import op_callbacks, op_def_registry
+from tensorflow.python.framework import kernels, op_callbacks, op_def_registry
 from tensorflow.python.ops import handle_data_util
 from tensorflow.python.util import nest
+
+
+def settle_kernel_registry() -> None:
+    """The first look-up copies the whole registry. It starts no thread, so a fork may follow."""
+    kernels.get_registered_kernels_for_op("Identity")
 
 
 def compiler_ir(

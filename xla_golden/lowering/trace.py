@@ -14,7 +14,7 @@ import tensorflow as tf
 from xla_golden.errors import CaseError, CompileError, UsageError
 from xla_golden.lowering import messages, names, private, weights
 from xla_golden.numerics import dtypes
-from xla_golden.numerics.generate import generate, seed_of
+from xla_golden.numerics.generate import generate, seed_of, shared
 from xla_golden.values.golden import Data
 from xla_golden.values.lowered import Array, Arrays
 from xla_golden.values.program import GeneratedWeights, Program
@@ -202,7 +202,7 @@ class Trace:
                 if recipe := weights.recipe_for(
                     name, captured[name], variable.trainable, gain, seed
                 ):
-                    self._recipes[name], captured[name] = recipe, generate(recipe)
+                    self._recipes[name], captured[name] = recipe, shared(recipe)
         for name, array in captured.items():
             if not dtypes.is_numeric(array.dtype):
                 raise CaseError(f"variable '{name}' is not numeric, and a golden cannot hold it")

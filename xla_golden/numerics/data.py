@@ -52,7 +52,7 @@ def _fits(a: Array, b: Array) -> bool:
 
 
 def _changed_elements(fresh: Array, stored: Array) -> int:
-    if np.array_equal(dtypes.raw_bytes(fresh), dtypes.raw_bytes(stored)):
+    if fresh is stored or np.array_equal(dtypes.raw_bytes(fresh), dtypes.raw_bytes(stored)):
         return 0
     gap = compare.distance(fresh, stored)
     if not dtypes.is_inexact(stored.dtype):

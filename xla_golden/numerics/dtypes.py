@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from xla_golden.values.lowered import Array
@@ -10,10 +9,17 @@ from xla_golden.values.lowered import Array
 DType = np.dtype[Any]
 
 
+def _ml_dtypes() -> Any:
+    """Imported on first use: it takes half a second, which a check's own process can spare."""
+    import ml_dtypes
+
+    return ml_dtypes
+
+
 def resolve(dtype: Any) -> DType:
     """The NumPy dtype for a name, a NumPy type or a TensorFlow dtype."""
     if isinstance(dtype, str):
-        dtype = getattr(ml_dtypes, dtype, dtype)
+        dtype = getattr(_ml_dtypes(), dtype, dtype)
     resolved: DType = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
     return resolved
 
@@ -23,22 +29,22 @@ def is_inexact(dtype: DType) -> bool:
 
 
 def is_numeric(dtype: DType) -> bool:
-    return dtype.kind in "biufc" or hasattr(ml_dtypes, dtype.name)
+    return dtype.kind in "biufc" or hasattr(_ml_dtypes(), dtype.name)
 
 
 def integer_range(dtype: DType) -> tuple[int, int]:
     if dtype.kind == "b":
         return 0, 1
-    info = ml_dtypes.iinfo(dtype)
+    info = _ml_dtypes().iinfo(dtype)
     return int(info.min), int(info.max)
 
 
 def epsilon(dtype: DType) -> float:
-    return float(ml_dtypes.finfo(dtype).eps)
+    return float(_ml_dtypes().finfo(dtype).eps)
 
 
 def smallest_normal(dtype: DType) -> float:
-    return float(ml_dtypes.finfo(dtype).smallest_normal)
+    return float(_ml_dtypes().finfo(dtype).smallest_normal)
 
 
 def widened(array: Array) -> Array:

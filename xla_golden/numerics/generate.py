@@ -6,6 +6,7 @@ change between versions, and `log` and `cos` differ between machines.
 
 import hashlib
 import math
+import weakref
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from xla_golden.numerics import dtypes
 from xla_golden.values.lowered import Array
 from xla_golden.values.recipe import Recipe
 
-_CHUNK = 1 << 16
+#: Small enough for its temporaries to stay in the cache.
+_CHUNK = 1 << 13
+#: A check meets each recipe twice, in the golden and in the case.
+_MADE: weakref.WeakValueDictionary[Recipe, Array] = weakref.WeakValueDictionary()
 
 
 def seed_of(*names: str) -> int:
@@ -23,6 +27,13 @@ def seed_of(*names: str) -> int:
 
 def digest(array: Array) -> str:
     return hashlib.sha256(dtypes.raw_bytes(array)).hexdigest()[:16]
+
+
+def shared(recipe: Recipe) -> Array:
+    """`generate`, for a caller that will not write to the array."""
+    if (array := _MADE.get(recipe)) is None:
+        array = _MADE[recipe] = generate(recipe)
+    return array
 
 
 def generate(recipe: Recipe) -> Array:
@@ -39,11 +50,14 @@ def generate(recipe: Recipe) -> Array:
 def _random_bits(seed: int, start: int, stop: int) -> Array:
     """Elements `start` to `stop` of the SplitMix64 stream."""
     origin = int.from_bytes(hashlib.sha256(str(seed).encode()).digest()[:8])
-    counter = np.arange(start + 1, stop + 1, dtype=np.uint64)
-    z = counter * np.uint64(0x9E3779B97F4A7C15) + np.uint64(origin)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.asarray(z ^ (z >> np.uint64(31)))
+    z = np.arange(start + 1, stop + 1, dtype=np.uint64)
+    z *= np.uint64(0x9E3779B97F4A7C15)
+    z += np.uint64(origin)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        z ^= z >> np.uint64(shift)
+        z *= np.uint64(factor)
+    z ^= z >> np.uint64(31)
+    return z
 
 
 def _shaped(bits: Array, recipe: Recipe, dtype: dtypes.DType) -> Array:
@@ -53,13 +67,13 @@ def _shaped(bits: Array, recipe: Recipe, dtype: dtypes.DType) -> Array:
         offsets = bits % np.uint64(span) if span < 1 << 64 else bits
         numbers = offsets + np.uint64(int(first) % (1 << 64))
         return (numbers.view(np.int64) if first < 0 else numbers).astype(dtype)
-    unit = (bits >> np.uint64(11)).astype(np.float64) / 2.0**53
+    unit = (bits >> np.uint64(11)).view(np.int64) * 2.0**-53  # signed integers convert faster
     if recipe.distribution == "uniform":
         values = first + (second - first) * unit
     else:
         # The sum of four uniform numbers: a bell curve that ends at 3.46 standard deviations.
         quarters = [(bits >> np.uint64(shift)) & np.uint64(0xFFFF) for shift in (0, 16, 32)]
-        total = (quarters[0] + quarters[1] + quarters[2]).astype(np.float64) / 2.0**16 + unit
+        total = (quarters[0] + quarters[1] + quarters[2]).view(np.int64) * 2.0**-16 + unit
         values = first + second * math.sqrt(3.0) * (total - 2.0)
     # Libraries disagree on whether float64 goes to a narrow type by way of float32.
     return values if dtype.name in ("float64", "complex128") else values.astype(np.float32)

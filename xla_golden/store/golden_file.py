@@ -14,7 +14,7 @@ import numpy as np
 
 from xla_golden.errors import BadGoldenError
 from xla_golden.numerics import dtypes
-from xla_golden.numerics.generate import digest, generate
+from xla_golden.numerics.generate import digest, shared
 from xla_golden.store import checksum, datasets
 from xla_golden.store.datasets import dataset_names, read_array, read_text, write_array, write_text
 from xla_golden.values.declarations import Declarations
@@ -161,7 +161,7 @@ def _regenerate(recipes: dict[str, Recipe], digests: dict[str, str]) -> Arrays:
     size = sum(abs(math.prod(r.shape)) * dtypes.resolve(r.dtype).itemsize for r in recipes.values())
     if size > datasets.MAX_BYTES:
         raise ValueError(f"its recipes ask for {size:,} bytes")
-    made = {name: generate(recipe) for name, recipe in recipes.items()}
+    made = {name: shared(recipe) for name, recipe in recipes.items()}
     for name, array in made.items():
         if digest(array) != digests[name]:
             raise ValueError(f"the recipe of '{name}' does not give the recorded bits")
@@ -174,15 +174,14 @@ def _opened(path: Path) -> Iterator[tuple[h5py.File, Any]]:
     try:
         with path.open("rb") as raw:
             _require_hdf5(path, raw.read(1024))
-        intact = checksum.is_intact(path)
-        if not intact and not _version(path) > FORMAT_VERSION:
+        if not checksum.is_intact(path) and not _version(path) > FORMAT_VERSION:
             raise ValueError("its checksum does not match: it was truncated, damaged or edited")
-        if (version := _version(path)) != FORMAT_VERSION:
-            raise BadGoldenError(
-                f"{path.name} has format version {version}, and this xla-golden reads version "
-                f"{FORMAT_VERSION}. Upgrade xla-golden."
-            )
         with h5py.File(path, "r", locking=False) as file:
+            if (version := int(file.attrs["format_version"])) != FORMAT_VERSION:
+                raise BadGoldenError(
+                    f"{path.name} has format version {version}, and this xla-golden reads version "
+                    f"{FORMAT_VERSION}. Upgrade xla-golden."
+                )
             yield file, json.loads(read_text(file, "manifest"))
     except BadGoldenError:
         raise

@@ -26,6 +26,7 @@ def contains(versions: str, compiler: str) -> bool:
     """Whether `compiler` ("tensorflow 2.22.0") is in the range.
 
     A bound is compared on as many parts as it has, so "==2.19" and "<=2.19" include 2.19.1.
+    A range that names no compiler and has a bound of 2.x is TensorFlow's, and not jaxlib's.
     """
     name, _, version = compiler.partition(" ")
     parts = [*map(int, re.findall(r"\d+", version)[:3]), 0, 0, 0]
@@ -40,5 +41,6 @@ def contains(versions: str, compiler: str) -> bool:
                 "'jaxlib<0.11'"
             )
         bound = [int(part) for part in clause[2].split(".")]
+        verdicts.append(bool(wanted) or name != "jaxlib" or bound[0] != 2)
         verdicts.append(_OPERATORS[clause[1]](parts[: len(bound)], bound))
     return all(verdicts)

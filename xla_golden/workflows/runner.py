@@ -24,7 +24,12 @@ from xla_golden.workflows.pool.worker import Outcome
 from xla_golden.workflows.results import Recorded
 
 _ENTRY = "xla_golden.workflows.jobs.entry"
-_TRACING_JOBS = ("xla_golden.workflows.jobs.check", "xla_golden.workflows.jobs.record")
+_TRACING_JOBS = (
+    "xla_golden.workflows.jobs.check",
+    "xla_golden.workflows.jobs.record",
+    "xla_golden.hlo_files",
+    "xla_golden.inputs",
+)
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ def serve(control: socket.socket, preload: list[str]) -> None:
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
     gc.freeze()
+    gc.set_threshold(50_000)  # nor does a worker, in its short life
     gc.enable()
     child_died, notify = socket.socketpair()
     notify.setblocking(False)

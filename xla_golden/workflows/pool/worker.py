@@ -14,7 +14,7 @@ from xla_golden.values.finding import Finding
 from xla_golden.workflows.pool import memory
 from xla_golden.workflows.pool.protocol import Finished, Pause, Stage
 
-_WATCH_SECONDS = 0.05
+_WATCH_SECONDS = 0.2
 _LOG_LINES = 12
 _LOG_NOISE = re.compile(
     r"absl::InitializeLog|^I\d{4} |^\S+ \S+: I |cuInit|cuda_status|Source Location Trace|^\s*$"
