@@ -42,3 +42,11 @@ def new_project(shared_pools, tmp_path_factory):
 @pytest.fixture
 def project(new_project):
     return new_project()
+
+
+@pytest.fixture
+def pytester(pytester, monkeypatch):
+    """Under xdist, syrupy would take a pytest that a test starts for a worker too."""
+    for name in [name for name in os.environ if name.startswith("PYTEST_XDIST_")]:
+        monkeypatch.delenv(name)
+    return pytester

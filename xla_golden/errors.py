@@ -40,6 +40,12 @@ class MissingGoldenError(CaseError):
     kind = "missing-golden"
 
 
+class StaleGoldenError(CaseError):
+    """The case's inputs or weights are no longer the recorded ones."""
+
+    kind = "stale-golden"
+
+
 class BadGoldenError(CaseError):
     """A stored file is unreadable, damaged or from a newer format."""
 

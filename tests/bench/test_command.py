@@ -35,8 +35,15 @@ CASES = """
 
     @xg.case
     def loop():
-        return xg.Program(lambda x: tf.while_loop(
-            lambda i, x: i < 100, lambda i, x: (i + 1, tf.cos(x)), (0, x))[1], [xg.normal(64)])
+        def run(x, count):
+            return tf.while_loop(lambda i, x: i < count, lambda i, x: (i + 1, tf.cos(x)), (0, x))[1]
+
+        return xg.Program(run, [xg.normal(64), np.int32(20)])
+
+    @xg.case
+    def dropout():
+        layer = keras.layers.Dropout(0.5, seed=1)
+        return xg.Program(lambda x: (layer(x, training=True), x + 1), [xg.normal(64)])
 """
 
 
@@ -97,24 +104,39 @@ def test_all_workers_but_one_are_stopped(recorded, monkeypatch):
 
     monkeypatch.setattr(Worker, "advance", spy)
     bench(recorded, "m/loop", "--runtime", "xla", "--runtime", "function")
-    assert running[-1] == ["T", "T"]
+    assert set(running[-1]) == {"T"}
 
 
 def test_a_heavier_model_fails_against_its_baseline(recorded, project):
     project.copy_of(recorded)
-    bench(project, "m/loop", "--runtime", "xla", to="base.json")
-    project.edit("i < 100", "i < 30000")  # it has converged, so the outputs stay
+    bench(project, "m/loop", "--runtime", "xla", "--runtime", "function", to="base.json")
+    project.edit("np.int32(20)", "np.int32(8000)")  # the same module, and `function` slows too
+    assert project.run("record", "m/loop").code == 0
     run, result, _ = bench(project, "--baseline", "base.json", code=1)
     assert [(c["label"], c["verdict"]) for c in result["changes"]] == [("xla", "slower")]
     assert "xla: SLOWER" in run.text
     again = project.run("report", "bench.json", "--format", "markdown")
     assert (again.code, "SLOWER" in again.text) == (1, True)
+    project.edit("def loop", "def loop2")
+    assert "no such case now" in bench(project, "--baseline", "base.json", code=1)[1]["error"]
+
+
+def test_other_random_numbers_are_not_called_wrong(recorded):
+    run, _, timings = bench(recorded, "m/dropout", "--runtime", "function")
+    assert timings["function", "default"]["status"] == "timed"
+    assert "draws its own random numbers" in run.text
+
+
+def test_a_builder_that_dies_is_the_cases_fault(recorded, project):
+    project.copy_of(recorded).edit("def loop():", "def loop():\n    __import__('os').abort()")
+    assert "SIGABRT" in bench(project, "m/loop", "--runtime", "function", code=1)[1]["error"]
 
 
 def test_a_case_without_a_current_golden_is_not_timed(recorded, project):
     project.copy_of(recorded).edit("xg.normal(64)", "xg.normal(64, stddev=2)")
     _, result, timings = bench(project, "m/loop", "--runtime", "xla", code=1)
     assert "stale" in result["error"]
+    assert result["error"].endswith("xla-golden record m/loop")
     assert not timings
 
 

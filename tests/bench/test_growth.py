@@ -37,6 +37,25 @@ def test_growth_fails_whatever_an_hlo_change_counts_as(recorded, project, mode):
     assert project.run("check", "--hlo", mode, "--max-growth", "flops=5000").code == 0
 
 
+def test_more_steps_of_a_loop_count_as_more_flops(project):
+    project.cases("""
+        @xg.case
+        def loop():
+            step = lambda i, x: (i + 1, tf.cos(x))
+            run = lambda x: tf.while_loop(lambda i, x: i < 200, step, (0, x))[1]
+            return xg.Program(run, [xg.normal(4)])
+    """)
+    project.run("record")
+    project.edit("i < 200", "i < 300")
+    run = project.run("check", "--hlo", "off", "--max-growth", "flops=5")
+    assert "steps of loops 200 → 300" in run.message("cost")
+
+
+def test_a_limit_on_a_config_without_snapshots_is_refused(recorded):
+    run = recorded.run("check", "--config", "O1", "--max-growth", "flops=5")
+    assert (run.code, "snapshot-configs" in run.text) == (2, True)
+
+
 def test_record_accepts_a_cost_that_grew_under_the_same_hlo(recorded, project):
     project.copy_of(recorded).edit("flops=256", "flops=200", f"goldens/m/product/{CPU_HLO}")
     project.write("pyproject.toml", "[tool.xla-golden]\nmax-growth = { flops = 20 }")

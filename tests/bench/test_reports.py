@@ -14,7 +14,7 @@ TIMINGS = (
     Timing("xla", "O1", rounds=(0.001,) * 6, compile=0.9996, temp_bytes=2_500_000),
     Timing("iree", status="unable", reason="no <b>Erfc</b>"),
 )
-CASE = CaseBench(NAME, with_estimates(TIMINGS), (0.001,) * 6)
+CASE = CaseBench(NAME, with_estimates(TIMINGS), ((0.001,) * 6,))
 RUN = Bench(2, (CASE,))
 
 
@@ -47,6 +47,6 @@ def test_json_gives_back_the_run():
 
 @pytest.mark.parametrize("yardstick", [(), (0.0,) * 6, (float("nan"),) * 6])
 def test_a_baseline_with_damaged_rounds_is_refused(yardstick):
-    damaged = Bench(2, (replace(CASE, yardstick=yardstick),))
+    damaged = Bench(2, (replace(CASE, yardsticks=(yardstick,)),))
     with pytest.raises(UsageError, match="are damaged"):
         json_report.parse_bench(json_report.render_bench(damaged).encode(), "f")

@@ -18,7 +18,7 @@ def test_the_interval_holds_the_true_median_at_least_95_times_in_100(count):
     assert 0.945 < sum(each.low <= 1 <= each.high for each in found) / 2000 < 0.99
 
 
-def run(draw, xla=1.0, function=1.0, program="p", noise=0.03):
+def run(draw, xla=1.0, function=1.0, program="p", noise=0.03, busy=1.0):
     """On a machine whose speed differs between runs and drifts within one."""
     speed = draw.uniform(1, 3)
     drift = [speed * draw.uniform(1, 1.5) for _ in range(20)]
@@ -27,7 +27,7 @@ def run(draw, xla=1.0, function=1.0, program="p", noise=0.03):
         return tuple(cost * each * draw.lognormvariate(0, noise) for each in drift)
 
     timings = Timing("function", program=program, rounds=rounds(function))
-    return CaseBench("m/c", (timings, Timing("xla", rounds=rounds(xla))), rounds(1))
+    return CaseBench("m/c", (timings, Timing("xla", rounds=rounds(xla))), (rounds(1), rounds(busy)))
 
 
 @pytest.mark.parametrize(
@@ -38,6 +38,8 @@ def run(draw, xla=1.0, function=1.0, program="p", noise=0.03):
         ({"xla": 0.7}, "faster", "function"),
         ({"xla": 1.3, "function": 1.3, "program": "heavier"}, "slower", "yardstick"),
         ({"function": 0.5, "program": "other"}, "same", "yardstick"),
+        ({"busy": 0.5, "program": "other"}, "unsure", "yardstick"),
+        ({"xla": 1.3, "busy": 2.0, "program": "other"}, "unsure", "yardstick"),
     ],
 )
 def test_verdicts_do_not_depend_on_the_machines_speed(now, verdict, reference):

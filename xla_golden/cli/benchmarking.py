@@ -76,10 +76,12 @@ def finish(measured: Bench, gated: bool = False) -> None:
         raise typer.Exit(1)
     if not any(timing.rounds for each in measured.results for timing in each.timings):
         raise UsageError("Nothing could be timed. The reasons are above.")
-    verdicts = {change.verdict for each in measured.results for change in each.changes}
-    if gated and not verdicts & {"same", "faster"}:
+    verdicts = {change.verdict for change in measured.changes}
+    suspect = any(change.suspect for change in measured.changes)
+    if suspect or (gated and not verdicts & {"same", "faster"}):
         raise UsageError(
-            "The machine is too noisy to judge. Try more --rounds, or --threads 1 in both runs."
+            "This run or the baseline is too noisy to rule a slow-down out. Measure both with "
+            "more --rounds, or with --threads 1."
             if "unsure" in verdicts
             else "No time of XLA's is in both this run and the baseline, so nothing was compared."
         )

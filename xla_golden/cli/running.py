@@ -79,6 +79,11 @@ def check(
     """Recompile, and compare outputs and HLO with the goldens. Changes no golden."""
     settings = options.settings_with(timeout=timeout, hlo=hlo and hlo.value)
     limits = dict(map(_growth_limit, max_growth or ()))
+    if limits and not set(config or ["default"]) & set(settings.snapshot_configs):
+        raise UsageError(
+            "--max-growth compares with a snapshot, and none of these configs keeps one. "
+            "List it in the setting snapshot-configs, and record."
+        )
     settings = replace(settings, max_growth={**settings.max_growth, **limits})
     selection = options.selection_of(cases, tag)
     part = None if shard is None else Shard.parse(shard)

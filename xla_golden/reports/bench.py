@@ -50,7 +50,7 @@ def render(bench: Bench) -> str:
 
 def render_markdown(bench: Bench) -> str:
     """Failed cases first, so that they are within GitHub's limit."""
-    mark = "🔴" if any(each.failed for each in bench.results) else "🟢"
+    mark = {"bad": "🔴", "warn": "🟡", "good": "🟢"}[tone(bench)]
     notes = " ".join(map(markup.prose, footnotes(bench)))
     head = f"### {mark} {TITLE}\n\n**{verdict(bench)}**\n\n{notes}\n\n"
     cases = sorted(bench.results, key=lambda each: not each.failed)
@@ -84,12 +84,19 @@ def cells(timing: Timing) -> tuple[str, ...]:
 
 def excuse(timing: Timing) -> str:
     what = "is wrong, so it gets no time" if timing.status == "wrong" else "cannot take it"
-    return f"{what}: {timing.reason}"
+    return f"{'FAILED: it ' * timing.fault}{what}: {timing.reason}"
+
+
+def tone(bench: Bench) -> str:
+    if any(each.failed for each in bench.results):
+        return "bad"
+    return "warn" if any(change.verdict == "unsure" for change in bench.changes) else "good"
 
 
 def remarks(each: CaseBench) -> Iterator[str]:
     if each.error or each.skipped:
         yield f"error: {each.error}" if each.error else f"skipped: {each.skipped}"
+    yield from (f"{t.label}: {t.reason}" for t in each.timings if t.rounds and t.reason)
     yield from map(_change, each.changes)
 
 
@@ -109,7 +116,7 @@ def verdict(bench: Bench) -> str:
     timed = sum(any(t.rounds for t in each.timings) for each in bench.results)
     failed = sum(each.failed for each in bench.results)
     text = f"{timed} of {len(bench.results)} cases timed" + f", {failed} failed" * bool(failed)
-    counts = Counter[str](change.verdict for each in bench.results for change in each.changes)
+    counts = Counter[str](change.verdict for change in bench.changes)
     against = [
         f"{counts[key]} {words.partition(':')[0].lower()}"
         for key, words in _VERDICTS.items()

@@ -14,7 +14,7 @@ def render(bench: Bench) -> str:
         (),
         title=table.TITLE,
         verdict=table.verdict(bench),
-        tone="bad" if any(each.failed for each in bench.results) else "good",
+        tone=table.tone(bench),
         notes=table.footnotes(bench),
         heads=table.HEADS,
         cases=[_case(each) for each in sorted(bench.results, key=lambda each: not each.failed)],
@@ -30,6 +30,7 @@ def _case(each: CaseBench) -> dict[str, Any]:
         {
             "cells": table.cells(timing),
             "tone": _tone(timing, each),
+            "cut": steady.median > end,
             **{
                 key: round(min(100 * getattr(steady, key) / end, 100), 2)
                 for key in ("low", "median", "high")

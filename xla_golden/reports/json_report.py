@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import json
 import math
 import types
@@ -52,10 +53,12 @@ def is_bench(content: bytes) -> bool:
 def parse_bench(content: bytes, source: str) -> Bench:
     try:
         bench: Bench = _read(Bench, _document(content), "the file")
+        if bench.threads < 1 or not bench.results:
+            raise ValueError("it has no threads or no cases")
         for each in bench.results:
             for timing in (t for t in each.timings if t.rounds):
-                times = *timing.rounds, *each.yardstick
-                paired = len(timing.rounds) == len(each.yardstick) and timing.steady
+                times = itertools.chain(timing.rounds, *each.yardsticks)
+                paired = {*map(len, each.yardsticks)} == {len(timing.rounds)} and timing.steady
                 if not paired or not all(0 < time < math.inf for time in times):
                     raise ValueError(f"the rounds of {each.case} on {timing.label} are damaged")
         return bench

@@ -12,5 +12,5 @@ def load(subject: Subject) -> Loaded:
         subject.backend.target.compiler,
         graphs.waiting(trace, lambda: private.call(function, trace.arguments, captures)),
         lambda returned: trace.outputs_of(returned, subject.updated),
-        lambda: {"program": graphs.program_digest(trace)},
+        lambda: {"program": graphs.program_digest(subject)},
     )

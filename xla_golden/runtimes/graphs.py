@@ -11,6 +11,7 @@ from xla_golden.errors import CaseError, UnsupportedError
 from xla_golden.lowering import eager, lower, private
 from xla_golden.lowering.imported import ImportedTrace
 from xla_golden.lowering.trace import CPU, Trace
+from xla_golden.numerics.generate import digest
 from xla_golden.runtimes.base import Subject
 
 
@@ -59,8 +60,11 @@ def waiting(trace: Trace, call: Callable[[], Any]) -> Callable[[], Any]:
     return waited
 
 
-def program_digest(trace: Trace) -> str:
+def program_digest(subject: Subject) -> str:
+    """With the data, which can decide how long a loop runs."""
     try:
-        return hashlib.sha256(lower.lower(trace)[0].module).hexdigest()[:16]
+        module = lower.lower(subject.traced)[0].module
     except CaseError:
         return ""
+    arrays = "".join(map(digest, subject.golden.data.arrays.values()))
+    return hashlib.sha256(module + arrays.encode()).hexdigest()[:16]

@@ -26,12 +26,12 @@ class Timing:
     runtime: str
     config: str = "default"
     status: Literal["timed", "wrong", "unable"] = "timed"
-    #: Why it has no time.
+    #: Why it has no time, or what was not compared.
     reason: str = ""
     #: Whether that is an undeclared fault of XLA's, and so fails the run.
     fault: bool = False
     version: str = ""
-    #: Of the uncompiled function: a digest of what it would lower to.
+    #: Of the uncompiled function: a digest of what it would lower to, and of its data.
     program: str = ""
     trace: float | None = None
     #: To HLO, or to a peer's own format.
@@ -61,6 +61,8 @@ class Change:
     factor: Estimate | None = None
     #: What both runs' times were divided by.
     reference: str = ""
+    #: Of `unsure`: whether the estimate itself is over the limit, so that the run cannot pass.
+    suspect: bool = False
 
     @property
     def failed(self) -> bool:
@@ -71,7 +73,8 @@ class Change:
 class CaseBench:
     case: str
     timings: tuple[Timing, ...] = ()
-    yardstick: tuple[float, ...] = ()
+    #: The rounds of the yardstick on one thread and, if there are more, on all.
+    yardsticks: tuple[tuple[float, ...], ...] = ()
     #: Why nothing was timed. An error fails the run.
     error: str = ""
     skipped: str = ""
@@ -93,3 +96,7 @@ class Bench:
     #: `processor`, `architecture`, `numpy` and `flags`.
     machine: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+
+    @property
+    def changes(self) -> list[Change]:
+        return [change for each in self.results for change in each.changes]

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from xla_golden.numerics import timing
 from xla_golden.values.bench import UNCOMPILED, YARDSTICK, CaseBench, Change, Estimate
 
+Rounds = Sequence[float]
+
 
 def changes(
     new: CaseBench, old: CaseBench, labels: Sequence[str], limit: float
@@ -14,31 +16,34 @@ def changes(
     for label in labels:
         now, before = new.timed(label), old.timed(label)
         if now and before:
-            name, new_reference, old_reference = _reference(new, old)
-            factor = timing.quotient(
-                timing.ratio(now.rounds, new_reference), timing.ratio(before.rounds, old_reference)
-            )
-            found.append(_judged(label, factor, name, limit))
+            name, references = _references(new, old)
+            factors = [
+                timing.quotient(timing.ratio(now.rounds, ours), timing.ratio(before.rounds, theirs))
+                for ours, theirs in references
+            ]
+            found.append(_judged(label, factors, name, limit))
         elif now or before:
             found.append(Change(label, "new" if now else "lost"))
     return tuple(found)
 
 
-def _reference(new: CaseBench, old: CaseBench) -> tuple[str, Sequence[float], Sequence[float]]:
+def _references(new: CaseBench, old: CaseBench) -> tuple[str, list[tuple[Rounds, Rounds]]]:
     """The uncompiled function feels the machine as the model does, but only while it is the same.
 
     A model that has become heavier slows that down too, and would go unnoticed.
     """
     now, before = new.timed(UNCOMPILED), old.timed(UNCOMPILED)
     if now and before and now.program == before.program != "" and now.version == before.version:
-        return UNCOMPILED, now.rounds, before.rounds
-    return YARDSTICK, new.yardstick, old.yardstick
+        return UNCOMPILED, [(now.rounds, before.rounds)]
+    return YARDSTICK, list(zip(new.yardsticks, old.yardsticks, strict=False))
 
 
-def _judged(label: str, factor: Estimate, reference: str, limit: float) -> Change:
-    if factor.median > 1 + limit and factor.low > 1:
-        return Change(label, "slower", factor, reference)
-    if factor.high > 1 + 2 * limit:
-        return Change(label, "unsure", factor, reference)
-    faster = factor.median < 1 / (1 + limit) and factor.high < 1
-    return Change(label, "faster" if faster else "same", factor, reference)
+def _judged(label: str, factors: Sequence[Estimate], reference: str, limit: float) -> Change:
+    """Load slows one thread and many differently, so a verdict must hold against each reference."""
+    least, *_, most = sorted([*factors, *factors], key=lambda factor: factor.median)
+    if least.median > 1 + limit and least.low > 1:
+        return Change(label, "slower", least, reference)
+    if most.median > 1 + limit or most.high > 1 + 2 * limit:
+        return Change(label, "unsure", least, reference, suspect=least.median > 1 + limit)
+    faster = most.median < 1 / (1 + limit) and most.high < 1
+    return Change(label, "faster" if faster else "same", most, reference)

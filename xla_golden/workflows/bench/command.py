@@ -22,6 +22,7 @@ from xla_golden.workflows.selection import Selection
 
 #: A process can be slow for life, by where its memory happens to lie.
 _MOST_RACES = 3
+_GONE = "it is in the baseline, and there is no such case now. Measure a new baseline."
 
 
 @dataclass(frozen=True)
@@ -49,17 +50,24 @@ def bench(
         listings = runner.cases(any(runtime.platform.traces for runtime, _ in wanted))
         if not listings:
             raise UsageError("There is no case to time. Write one, and run `xla-golden record`.")
-        selection = request.selection
-        if old and selection == Selection():
-            selection = Selection(tuple(each.case for each in old.results))
-        chosen, results = selection.apply(listings), list[CaseBench]()
+        chosen, results = request.selection.apply(listings), list[CaseBench]()
+        if old and request.selection == Selection():
+            ids = {each.case for each in old.results}
+            chosen = [each for each in listings if each.id in ids]
+            gone = sorted(ids - {each.id for each in chosen})
+            results += [CaseBench(case, error=_GONE) for case in gone]
+            if others := len(listings) - len(chosen):
+                notes.append(f"Cases that are not in the baseline, and were not timed: {others}.")
+        total = len(results) + len(chosen)
 
         def say(doing: str) -> None:
-            progress(doing, len(results), len(chosen))
+            progress(doing, len(results), total)
 
         race = Race(runner, entrants, threads, method.rounds, say)
         for listing in chosen:
             results.append(_case(race, listing, method))
+    if any(not runtime.platform.traces for runtime, _ in wanted):
+        notes.append("PJRT runs the golden's stored module, whatever the model is now.")
     machine = _machine()
     notes += _differences(old, machine) if old else ()
     return Bench(threads, tuple(results), machine, tuple(notes))
@@ -84,7 +92,10 @@ def _case(race: Race, listing: Listing, method: Method) -> CaseBench:
             break
         slower |= again
     else:  # a slow-down that did not repeat is no alarm
-        changes = (replace(c, verdict="unsure") if c in doubts else c for c in new.changes)
+        changes = (
+            replace(c, verdict="unsure", suspect=True) if c.verdict == "slower" else c
+            for c in new.changes
+        )
         new = replace(new, changes=tuple(changes))
     return new
 

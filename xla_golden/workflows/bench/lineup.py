@@ -33,8 +33,9 @@ def wanted(
 ) -> tuple[Wanted, list[str]]:
     """Each runtime with a config's name, and notes on those that were left out. Starts nothing."""
     asked = [*map(registry.named, names), *_on_platforms(settings, request.platforms)]
-    if baseline and not asked and not request.configs:
-        pairs = {(t.runtime, t.config): None for each in baseline.results for t in each.timings}
+    earlier = baseline.results if baseline else ()
+    pairs = dict.fromkeys((t.runtime, t.config) for each in earlier for t in each.timings)
+    if pairs and not asked and not request.configs:
         found = [(registry.named(name), config) for name, config in pairs]
         _require([runtime for runtime, _ in found])
         return found, []

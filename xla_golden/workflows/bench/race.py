@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -18,6 +19,7 @@ from xla_golden.workflows.pool.worker import Outcome
 from xla_golden.workflows.runner import Runner, environment_for
 
 _JOBS = "xla_golden.workflows.jobs.timing"
+_SHARED_STAGES = ("building the model", "tracing")
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,11 @@ class Race:
         """Only one worker runs at a time: the others are stopped, with all their threads."""
         with contextlib.ExitStack() as stack:
             pool = self.runner.pool(self.entrants[0].runtime.platform)
-            job = Job(f"{_JOBS}:time_yardstick", (self.threads, self.rounds))
-            workers = [stack.enter_context(pool.started(job))]
-            outcomes = [workers[0].advance()]
+            workers, outcomes, sticks = [], [], sorted({1, self.threads})
+            for used in sticks:
+                job = Job(f"{_JOBS}:time_yardstick", (used, self.threads, self.rounds))
+                workers.append(stack.enter_context(pool.started(job)))
+                outcomes.append(workers[-1].advance())
             for entrant in self.entrants:
                 self.say(f"{listing.id}: compiling for {entrant.blank.label}")
                 arguments = entrant.runtime, self.runner.settings, listing, self.threads
@@ -43,7 +47,7 @@ class Race:
                 pool = self.runner.pool(entrant.runtime.platform)
                 workers.append(stack.enter_context(pool.started(job)))
                 outcomes.append(workers[-1].advance())
-                if error := _error_of_the_case(outcomes[-1]):
+                if error := _error_of_the_case(outcomes[-1], listing):
                     return CaseBench(listing.id, error=error)
             # The extra turn ends each job. A fixed order would give each the same neighbour.
             order, shuffler = list(range(len(workers))), random.Random(0)
@@ -53,11 +57,12 @@ class Race:
                 for i in order:
                     if outcomes[i].paused:
                         outcomes[i] = workers[i].advance()
-        yardstick, *others = outcomes
-        if yardstick.death:
-            return CaseBench(listing.id, error=yardstick.death.message)
+        yardsticks, others = outcomes[: len(sticks)], outcomes[len(sticks) :]
+        if death := next((each.death for each in yardsticks if each.death), None):
+            return CaseBench(listing.id, error=f"for the yardstick, {death.message}")
         timings = [_timing(e, o, listing) for e, o in zip(self.entrants, others, strict=True)]
-        return CaseBench(listing.id, with_estimates(timings), yardstick.events[0].rounds)
+        rounds = tuple(each.events[0].rounds for each in yardsticks)
+        return CaseBench(listing.id, with_estimates(timings), rounds)
 
 
 def with_estimates(timings: Sequence[Timing]) -> tuple[Timing, ...]:
@@ -78,9 +83,22 @@ def _findings(outcome: Outcome) -> list[Finding]:
     return [each for each in (*outcome.events, outcome.death) if isinstance(each, Finding)]
 
 
-def _error_of_the_case(outcome: Outcome) -> str:
+def _error_of_the_case(outcome: Outcome, listing: Listing) -> str:
     """What every other runtime would meet too."""
-    return next((f.message for f in _findings(outcome) if f.kind not in DECLARABLE_KINDS), "")
+    for each in _findings(outcome):
+        if each.kind not in DECLARABLE_KINDS or outcome.stage in _SHARED_STAGES:
+            return _advised(each, listing)
+    return ""
+
+
+def _advised(finding: Finding, listing: Listing) -> str:
+    command = "record" if finding.kind.endswith("-golden") else "check"
+    remedy = finding.remedy or f"Run: {shlex.join(['xla-golden', command, listing.id])}"
+    return f"{_first_line(finding)}. {remedy}"
+
+
+def _first_line(finding: Finding) -> str:
+    return finding.message.partition("\n")[0].rstrip(".")
 
 
 def _timing(entrant: Entrant, outcome: Outcome, listing: Listing) -> Timing:
@@ -90,11 +108,12 @@ def _timing(entrant: Entrant, outcome: Outcome, listing: Listing) -> Timing:
         where = Circumstances(setup.platform.name, blank.config, machine, setup.target.compiler)
         status, judged = judge(findings, listing.declarations, where)
         known = " (a known fault)" if status == "xfail" and entrant.runtime.kind == "xla" else ""
+        fault = status == "fail" and entrant.runtime.kind == "xla"
         return replace(
             blank,
             status="wrong" if judged[0].kind == "outputs" else "unable",
-            reason=judged[0].message.partition("\n")[0] + known,
-            fault=status == "fail" and entrant.runtime.kind == "xla",
+            reason=_advised(judged[0], listing) if fault else _first_line(judged[0]) + known,
+            fault=fault,
         )
     (last,) = outcome.events
     if isinstance(last, Skip):

@@ -53,6 +53,8 @@ def check_compiled(
         return outputs
     yield from snapshots.check_other_targets(task, target, golden.hlo)
     if target.name is None or not task.keeps_snapshot:
+        if task.max_growth:
+            yield Note("the limits on growth were not checked: no snapshot is kept here")
         return outputs
     yield Stage("reading the optimized HLO")
     if optimized := executable.optimized():

@@ -1,6 +1,7 @@
 """A compiled program's counted costs, and the gate on their growth."""
 
 import contextlib
+import re
 from collections.abc import Generator
 
 from xla_golden import hlo
@@ -11,6 +12,7 @@ from xla_golden.workflows.events import Task
 from xla_golden.workflows.pool.protocol import Stage
 
 _ANALYSED = {"flops", "bytes-accessed"}
+_TRIP_COUNT = re.compile(r"known_trip_count\W+n\W+(\d{1,19})")
 
 
 def of(optimized: Optimized) -> dict[str, int]:
@@ -40,8 +42,12 @@ def gated(task: Task, name: str, old: hlo.Snapshot, new: hlo.Snapshot) -> list[F
     if not task.max_growth:
         return []
     figures, found = hlo.figures(old, new), []
-    for key, percent in task.max_growth.items():
-        _, before, after = figure = figures[key]
+    limits = [(figures[key], percent) for key, percent in task.max_growth.items()]
+    if analysed := [percent for key, percent in task.max_growth.items() if key in _ANALYSED]:
+        # XLA counts a loop's body once, however often it runs.
+        limits.append((hlo.Figure("steps of loops", _steps(old), _steps(new)), min(analysed)))
+    for figure, percent in limits:
+        _, before, after = figure
         if before is None or after is None:
             if old.body != new.body:
                 remedy = (
@@ -56,6 +62,10 @@ def gated(task: Task, name: str, old: hlo.Snapshot, new: hlo.Snapshot) -> list[F
             remedy = f"If the change is intended, run: {task.record_command}"
             found.append(Finding("cost", message, remedy=remedy))
     return found
+
+
+def _steps(snapshot: hlo.Snapshot) -> int:
+    return sum(map(int, _TRIP_COUNT.findall(snapshot.body)))
 
 
 def ungated(task: Task, name: str) -> list[Finding]:

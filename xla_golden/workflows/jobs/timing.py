@@ -4,13 +4,21 @@ import gc
 import importlib
 import itertools
 import os
+import re
 import statistics
+import textwrap
 import time
 from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 from xla_golden.backends import registry
-from xla_golden.errors import CaseError, CompileError, MissingGoldenError, UnsupportedError
+from xla_golden.errors import (
+    CaseError,
+    CompileError,
+    MissingGoldenError,
+    StaleGoldenError,
+    UnsupportedError,
+)
 from xla_golden.numerics import budget, compare, data
 from xla_golden.runtimes import yardstick
 from xla_golden.runtimes.base import Loaded, Runtime, Subject
@@ -29,11 +37,13 @@ from xla_golden.workflows.pool.protocol import Pause, Stage
 _ROUND_SECONDS = 0.05
 _WARM_UP_ROUNDS = 3
 _REASON = 300
+#: The call stack that MLIR puts before an error's cause.
+_LOCATIONS = re.compile(r"(?s)^.*?: error: |loc\(.*?\): ")
 
 
-def time_yardstick(threads: int, rounds: int) -> Iterator[Stage | Pause | Timing]:
+def time_yardstick(used: int, threads: int, rounds: int) -> Iterator[Stage | Pause | Timing]:
     _keep_to(threads)
-    yield Timing("", rounds=(yield from _rounds(yardstick.workload(threads), rounds)))
+    yield Timing("", rounds=(yield from _rounds(yardstick.workload(used), rounds)))
 
 
 def time_runtime(
@@ -49,19 +59,23 @@ def time_runtime(
         yield Stage("compiling and running")
         loaded, outputs = _first_call(runtime, load, subject)
     except UnsupportedError as error:
-        yield Skip(str(error)[:_REASON])
+        yield Skip(textwrap.shorten(str(error), _REASON, placeholder=" ..."))
         return
     except CaseError as error:
         yield Finding(error.kind, str(error))
         return
     peak = memory.peak_bytes() - before
-    if wrong := _wrong(runtime, subject, listing, outputs):
-        yield from wrong
+    wrong = _wrong(runtime, subject, listing, outputs)
+    drawn = _drawn(runtime, subject, wrong)
+    if len(drawn) < len(wrong):
+        yield from (each for each in wrong if each not in drawn)
         return
     del outputs
     memory.restart_peak()  # comparing takes memory too
     times = yield from _rounds(loaded.call, rounds)
     figures: dict[str, Any] = {"peak_bytes": max(peak, memory.peak_bytes() - before, 0)}
+    if drawn:
+        figures["reason"] = f"it draws its own random numbers, so {len(drawn)} outputs differ"
     yield Stage("compiling again")
     late = loaded.afterwards()
     figures |= {**subject.seconds, **late}
@@ -92,7 +106,7 @@ def _subject(
 
     trace = yield from tracing.traced(source_of(settings, listing), listing.id, backend.device)
     if changes := data.differences(trace.data, golden.data):
-        raise CaseError(f"the golden is stale: {changes[0]}")
+        raise StaleGoldenError(f"the golden is stale: {changes[0]}")
     trace.load(data.overlay(trace.data, golden.data))
     trace.prepare(list(trace.variables))
     return Subject(golden, backend, threads, trace)
@@ -113,7 +127,7 @@ def _first_call(
         if subject.trace:
             from xla_golden.lowering import messages
 
-            cause = messages.summary(error, _REASON)
+            cause = messages.summary(Exception(_LOCATIONS.sub("", str(error))), _REASON)
         refusal = CompileError if runtime.kind == "xla" else UnsupportedError
         raise refusal(f"{type(error).__name__}: {cause}") from error
 
@@ -129,6 +143,18 @@ def _wrong(runtime: Runtime, subject: Subject, listing: Listing, got: Arrays) ->
         Finding("outputs", f"output '{found.output}' {found.message}", output=found.output)
         for found in compare.mismatches(got, expected, limits, signed)
     ]
+
+
+def _drawn(runtime: Runtime, subject: Subject, wrong: list[Finding]) -> list[Finding]:
+    """The differences that come from random ops, which XLA implements in its own way."""
+    if runtime.kind == "xla" or not wrong:
+        return []
+    from xla_golden.rewrites import dataflow, proto
+
+    lowered = subject.golden.lowered
+    flags = dataflow.random_results(proto.load(lowered.module))
+    random = [f"output '{n}' differs" for n, f in zip(lowered.results, flags, strict=True) if f]
+    return [each for each in wrong if each.message.startswith(tuple(random))]
 
 
 def _rounds(
