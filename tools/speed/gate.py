@@ -1,4 +1,4 @@
-"""Counts the alarms of `bench --baseline` on unchanged code, and on a model with 30% more work."""
+"""Counts the alarms of `bench --baseline` on unchanged code, and on a model that is 30% slower."""
 
 import argparse
 import json
@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 ZOO = Path(__file__).resolve().parents[2] / "models"
+BASELINE = "--baseline=base.json"
 CASES = ["bench/networks/transformer", "bench/networks/lstm", "loop"]
 LOOP = """\
 import tensorflow as tf
@@ -30,7 +31,7 @@ def steps():
 def command(project: Path, *arguments: str) -> int:
     line = [sys.executable, "-m", "xla_golden", *arguments]
     done = subprocess.run(line, cwd=project, capture_output=True, text=True, check=False)
-    if done.returncode and "--baseline" not in arguments:
+    if done.returncode and BASELINE not in arguments:
         sys.exit(done.stdout + done.stderr)
     return done.returncode
 
@@ -44,12 +45,12 @@ def gate(project: Path, title: str, runs: int, *cases: str) -> None:
     exits, verdicts, factors = Counter[int](), Counter[str](), []
     for run in range(runs):
         file = project / f"{title}-{run}.json"
-        exits[command(project, "bench", *cases, "--baseline=base.json", f"--json={file}")] += 1
+        exits[command(project, "bench", *cases, BASELINE, f"--json={file}")] += 1
         for result in json.loads(file.read_text())["results"]:
             verdicts.update(change["verdict"] for change in result["changes"])
             factors += [change["factor"]["median"] for change in result["changes"]]
     print(f"{title}: exit statuses {dict(exits)}, verdicts {dict(verdicts)}")
-    print(f"  factors from {min(factors):.2f} to {max(factors):.2f}", flush=True)
+    print(f"  factors: {' '.join(f'{each:.2f}' for each in sorted(factors))}", flush=True)
 
 
 def main() -> None:
@@ -65,7 +66,7 @@ def main() -> None:
         runtimes = ["--runtime=function", "--runtime=xla"]
         command(project, "bench", *CASES, *runtimes, *options, "--json=base.json")
         gate(project, "unchanged", given.unchanged)
-        record(project, 130)
+        record(project, 138)  # a fifth of a call is overhead, so this takes 30% longer
         gate(project, "planted", given.planted, "loop")
 
 

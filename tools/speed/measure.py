@@ -34,6 +34,18 @@ def model(name):
     model, shape = ordinary.build(name)
     return xg.Program(model, [xg.normal(shape, seed=0)], weights="generated")
 """
+#: Nothing in it is seeded from the id, so a copy of its goldens fits a copy of it.
+COPYABLE = """\
+import keras
+import ordinary
+import xla_golden as xg
+
+@xg.case(params=ordinary.NAMES[:18])
+def model(name):
+    keras.utils.set_random_seed(0)
+    model, shape = ordinary.build(name)
+    return xg.Program(model, [xg.normal(shape, seed=0)])
+"""
 LARGE = """\
 import keras
 import xla_golden as xg
@@ -77,17 +89,18 @@ def share(project: Path) -> None:
 
 def scale(project: Path) -> None:
     """Time and the largest worker, for the 18 dense and convolutional models and ten copies."""
-    _recorded(project)
+    project /= "scale"
+    _write(project / "models/m0.py", COPYABLE)
+    _seconds(project, _command("record"))
     for copies in (1, 10):
-        larger = project / f"times{copies}"
-        for number in range(copies):
-            shutil.copytree(project / "goldens/m", larger / f"goldens/m{number}")
-            _write(larger / f"models/m{number}.py", ORDINARY)
+        for number in range(1, copies):
+            shutil.copytree(project / "goldens/m0", project / f"goldens/m{number}")
+            _write(project / f"models/m{number}.py", COPYABLE)
         started = time.perf_counter()
-        profiles = _profiled(larger, suite.check, "*-mlp?", "*-cnn?")
+        profiles = _profiled(project, suite.check)
         seconds, peak = time.perf_counter() - started, max(each.peak for each in profiles)
         print(f"{len(profiles)} cases: {seconds:.1f} s, largest worker {peak / 1e6:.0f} MB")
-        shutil.rmtree(larger)
+    shutil.rmtree(project)
 
 
 def large(project: Path) -> None:

@@ -1,5 +1,6 @@
 """Judges a case's times against those of an earlier run, in which the machine's speed differed."""
 
+import math
 from collections.abc import Sequence
 
 from xla_golden.numerics import timing
@@ -39,11 +40,12 @@ def _references(new: CaseBench, old: CaseBench) -> tuple[str, list[tuple[Rounds,
 
 
 def _judged(label: str, factors: Sequence[Estimate], reference: str, limit: float) -> Change:
-    """Load slows one thread and many differently, so a verdict must hold against each reference."""
+    """Load slows one thread and many differently, so a change must show against each reference."""
     least, *_, most = sorted([*factors, *factors], key=lambda factor: factor.median)
-    if least.median > 1 + limit and least.low > 1:
-        return Change(label, "slower", least, reference)
+    middle = Estimate(math.sqrt(least.median * most.median), least.low, most.high)
+    if middle.median > 1 + limit and min(least.low, most.low) > 1:
+        return Change(label, "slower", middle, reference)
     if most.median > 1 + limit or most.high > 1 + 2 * limit:
-        return Change(label, "unsure", least, reference, suspect=least.median > 1 + limit)
+        return Change(label, "unsure", middle, reference, suspect=least.median > 1 + limit)
     faster = most.median < 1 / (1 + limit) and most.high < 1
-    return Change(label, "faster" if faster else "same", most, reference)
+    return Change(label, "faster" if faster else "same", middle, reference)

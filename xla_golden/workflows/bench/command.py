@@ -30,7 +30,7 @@ class Method:
     #: Empty means those of the baseline, or else all that are installed.
     runtimes: tuple[str, ...] = ()
     threads: int | None = None
-    rounds: int = 20
+    rounds: int = 50
     baseline: Bench | None = None
     #: As a share.
     max_slowdown: float = 0.15

@@ -34,8 +34,8 @@ from xla_golden.workflows.jobs.entry import source_of
 from xla_golden.workflows.pool import memory
 from xla_golden.workflows.pool.protocol import Pause, Stage
 
-_ROUND_SECONDS = 0.05
-_WARM_UP_ROUNDS = 3
+_ROUND_SECONDS = 0.02
+_WARM_UP_ROUNDS = 5
 _REASON = 300
 #: The call stack that MLIR puts before an error's cause.
 _LOCATIONS = re.compile(r"(?s)^.*?: error: |loc\(.*?\): ")
