@@ -6,7 +6,7 @@ import tensorflow as tf
 import xla_golden as xg
 
 
-@xg.case(tags=["smoke"])
+@xg.case(tags=["calls", "smoke"])
 def collatz():
     """A conditional inside a loop of unknown length; all integers, so all exact."""
 
@@ -20,7 +20,7 @@ def collatz():
     return xg.Program(run, [np.int32(27)])
 
 
-@xg.case
+@xg.case(tags=["calls"])
 def scan():
     """A carried state, and a TensorArray that collects it."""
 

@@ -7,7 +7,7 @@ from _dtypes import f32, i32
 import xla_golden as xg
 
 
-@xg.case(tags=["smoke"])
+@xg.case(tags=["edge", "smoke"])
 def not_a_number():
     """What fast math breaks: NaN and infinity must stay visible."""
 

@@ -16,6 +16,7 @@ def _fault(kind, reason, link=None, **limits):
     "outputs",
     "a bfloat16 dot with a transposed result sums in bfloat16: 1,000 ones add up to 256",
     platforms="cpu",
+    configs="!no-algsimp",
     versions=">=2.22",
 )
 def bfloat16_dot_saturates():
@@ -53,7 +54,12 @@ def integer_condition():
     return xg.Program(run, [xg.normal(3), np.int32(5)])
 
 
-@_fault("crash", "asking for the replica's id kills the process", platforms="cpu")
+@_fault(
+    "crash",
+    "asking for the replica's id kills the process",
+    match="while (?!building|tracing)",
+    platforms="cpu",
+)
 def replica_id():
     """On one device it should be zero. The interpreter cannot evaluate it either."""
     return xg.Program(lambda n: n - gen_xla_ops.xla_replica_id(), [np.array([4, 9], np.int32)])
@@ -73,7 +79,7 @@ def all_reduce():
     "compile-error",
     "a range cannot end at an outer loop's counter",
     match="compile-time constant",
-    versions="tensorflow<2.20",
+    versions="tensorflow<2.22",
 )
 def triangular_loop():
     """The same loop compiles if it is written with `while`."""

@@ -86,7 +86,7 @@ def categories():
         "bilinear resizing gives wrong pixels",
         "https://github.com/tensorflow/tensorflow/issues/118344",
         outputs="Resizing",
-        versions="tensorflow<2.20",
+        versions="tensorflow<2.22",
     ),
 )
 def image_preprocessing():

@@ -22,7 +22,7 @@ def python_callback():
     return xg.Program(lambda x: tf.numpy_function(abs, [x], x.dtype), [xg.normal(3)])
 
 
-@_refused("a loop's variables must keep their shapes", "shape")
+@_refused("a loop's variables must keep their shapes", "loop body do not match")
 def growing_loop_state():
     """A tensor that doubles in length on each trip."""
 
@@ -37,7 +37,7 @@ def growing_loop_state():
     return xg.Program(run, [xg.normal(2), i32(2)])
 
 
-@_refused("both branches of a conditional must give one rank", "(?i)shape|rank")
+@_refused("both branches of a conditional must give one rank", "branch_shape")
 def mismatched_branches():
     """A vector or a matrix, as the data decides."""
 

@@ -13,8 +13,10 @@ import xla_golden as xg
 TENSORFLOW = "https://github.com/tensorflow/tensorflow/issues/"
 XLA = "https://github.com/openxla/xla/issues/"
 CPUS = ("cpu", "pjrt-cpu", "aot-cpu")
-OLD = "tensorflow<2.20"
+OLD = "tensorflow<2.22"
 OLD_JAXLIB = "jaxlib<0.11"
+#: A death before this would be the case's own.
+IN_XLA = "while (?!building|tracing)"
 
 
 def _fault(kind, reason, link, **limits):
@@ -41,7 +43,8 @@ def while_stride_skipped():
     "the CPU's fast maximum skips a NaN",
     f"{TENSORFLOW}119990",
     platforms="cpu",
-    configs=("default", "O0", "O1", "O2", "O3", "fast-math", "sse4", "avx2", "no-algsimp"),
+    configs="!strict-min-max",
+    match="in 1 of 2 elements",
 )
 def reduce_max_nan():
     """A row with a NaN beside a row without."""
@@ -54,6 +57,7 @@ def reduce_max_nan():
     "complex sine overflows in an intermediate exponential",
     f"{TENSORFLOW}116944",
     platforms=CPUS,
+    match="in 1 of 2 elements",
 )
 def complex_sin_overflow():
     """exp(89) is beyond float32, and half of it is not."""
@@ -77,13 +81,20 @@ def cast_nan_to_int():
     return xg.Program(lambda x: tf.cast(x, tf.int32), [f32([7.9, 1e10, np.nan])])
 
 
-@_fault("lowering", "an index past the end is clamped, where eager raises", f"{TENSORFLOW}115254")
+@_fault(
+    "lowering",
+    "an index past the end is clamped, where eager raises",
+    f"{TENSORFLOW}115254",
+    match="raises",
+)
 def gather_out_of_range():
     """The clamped answer is still compared with the compiled one."""
     return xg.Program(tf.gather, [xg.normal(5), i32([0, 5, 3])])
 
 
-@_fault("lowering", "check_numerics is dropped, so NaN passes", f"{TENSORFLOW}118075")
+@_fault(
+    "lowering", "check_numerics is dropped, so NaN passes", f"{TENSORFLOW}118075", match="raises"
+)
 def check_numerics_ignored():
     """Eager TensorFlow raises here."""
     return xg.Program(lambda x: tf.debugging.check_numerics(x, "x") * 2, [f32([0.3, np.nan])])
@@ -123,6 +134,7 @@ def bitcast_dynamic():
     "outputs",
     "abs of a square is dropped, though int8 wraps",
     f"{TENSORFLOW}117142",
+    configs="!no-algsimp",
     versions=[OLD, OLD_JAXLIB],
 )
 def int8_square_abs():
@@ -134,6 +146,7 @@ def int8_square_abs():
     "outputs",
     "log(exp(x)) becomes x, which hides an overflow",
     f"{XLA}42732",
+    configs="!no-algsimp",
     versions=[OLD, OLD_JAXLIB],
 )
 def log_of_exp():
@@ -148,7 +161,13 @@ def keras_bilinear_upsampling():
     return xg.Program(layer, [xg.normal((1, 16, 16, 1))])
 
 
-@_fault("crash", "a running sum of a rotated image kills the process", f"{XLA}44942", versions=OLD)
+@_fault(
+    "crash",
+    "a running sum of a rotated image kills the process",
+    f"{XLA}44942",
+    match=IN_XLA,
+    versions=OLD,
+)
 def rot90_cumsum():
     """The rotation leaves dynamic sizes behind for the reduce-window."""
 
@@ -158,7 +177,14 @@ def rot90_cumsum():
     return xg.Program(run, [xg.normal((8, 4, 3), "float64")])
 
 
-@_fault("crash", "where over a matrix made from unique aborts", f"{XLA}44941", versions=OLD)
+@_fault(
+    "crash",
+    "where over a matrix made from unique corrupts the heap",
+    f"{XLA}44941",
+    match=IN_XLA,
+    versions=OLD,
+    strict=False,
+)
 def unique_diag_where():
     """Two dynamic sizes, one derived from the other."""
 
@@ -170,7 +196,13 @@ def unique_diag_where():
     return xg.Program(run, [f32([5, 0, 7])])
 
 
-@_fault("compile-error", "the determinant has no kernel", f"{TENSORFLOW}125536", versions=OLD)
+@_fault(
+    "compile-error",
+    "the determinant has no kernel",
+    f"{TENSORFLOW}125536",
+    match="MatrixDeterminant",
+    versions=OLD,
+)
 def determinant():
     """Eager TensorFlow has always had one."""
     return xg.Program(tf.linalg.det, [f32([[2.1, -1, 0.3], [0.7, 3, 1], [1, 0.2, -1.9]])])
@@ -194,7 +226,11 @@ def erf_of_infinity():
 
 
 @_fault(
-    "crash", "dynamic sizes that do not broadcast corrupt the heap", f"{XLA}44937", strict=False
+    "crash",
+    "dynamic sizes that do not broadcast corrupt the heap",
+    f"{XLA}44937",
+    match=IN_XLA,
+    strict=False,
 )
 def where_mismatched_broadcast():
     """Shapes that turn out not to broadcast, which eager TensorFlow rejects."""
@@ -212,7 +248,7 @@ def where_mismatched_broadcast():
     "float64 log1p is off by over 100 ulps near -0.41",
     "https://github.com/jax-ml/jax/issues/39707",
     platforms=CPUS,
-    versions=["tensorflow<2.22", OLD_JAXLIB],
+    versions=[OLD, OLD_JAXLIB],
 )
 def log1p_inaccurate():
     """The error is largest just before the switch to log(1 + x), at 1 - sqrt(2)."""

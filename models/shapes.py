@@ -7,7 +7,7 @@ from _dtypes import i32
 import xla_golden as xg
 
 
-@xg.case(tags=["smoke"])
+@xg.case(tags=["edge", "smoke"])
 def dynamic():
     """Padding must stay out of the results, and out of reductions over them."""
 

@@ -10,6 +10,7 @@ from xla_golden.store.settings_file import load_settings
 from xla_golden.values import versions
 from xla_golden.values.case import Listing
 from xla_golden.values.declarations import Known
+from xla_golden.values.verdict import admits
 from xla_golden.workflows.runner import Runner
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -37,6 +38,7 @@ outputs and crashes of recorded programs have a mark under PJRT.
 SECTIONS = {
     "reported": "## Reported\n",
     "unreported": "## Seemingly unreported\n\nNo public report of these has been found.\n",
+    "missing": "## Missing features\n",
     "refused": "## Refused by design\n\nThese must end in a clean error.\n",
 }
 
@@ -47,7 +49,8 @@ def page(listings: Iterable[Listing]) -> str:
         if listing.error:
             raise SystemExit(listing.error)
         for known in listing.declarations.known:
-            fault = "reported" if known.link else "unreported"
+            fault = "missing" if known.kind in ("compile-error", "no-reference") else "unreported"
+            fault = "reported" if known.link else fault
             section = "refused" if "refused" in listing.declarations.tags else fault
             rows[section].append(_row(_cells(listing, known)))
     heads = ["Case", "Kind", "Fault", *COMPILERS, "Limited to"]
@@ -64,8 +67,11 @@ def _cells(listing: Listing, known: Known) -> list[str]:
         "●" if _occurs(known, compiler, platform) and (replayed or platform == "cpu") else ""
         for compiler, platform in COMPILERS.values()
     ]
-    limits = [f"`{each}`" for each in (*known.platforms, *known.architectures, *known.versions)]
-    limits += ["some configs"] * bool(known.configs) + ["comes and goes"] * (not known.strict)
+    named = (*known.platforms, *known.configs, *known.architectures, *known.versions)
+    limits = [
+        f"not `{each[1:]}`" if each[0] == "!" and each[1] != "=" else f"`{each}`" for each in named
+    ]
+    limits += ["comes and goes"] * (not known.strict)
     return [
         f"[`{listing.id}`](../models/{listing.file})",
         f"`{known.kind}`",
@@ -79,7 +85,7 @@ def _occurs(known: Known, compiler: str, platform: str) -> bool:
     if platform != "cpu" and known.kind not in ("outputs", "crash", "timeout"):
         return False
     return (
-        (not known.platforms or platform in known.platforms)
+        admits(known.platforms, platform)
         and (not known.architectures or "x86_64" in known.architectures)
         and (not known.versions or any(versions.contains(v, compiler) for v in known.versions))
     )

@@ -57,3 +57,15 @@ def test_a_golden_that_already_fails_is_not_counted_as_catching(recorded):
     write_golden(recorded.goldens / "m/net/golden.h5", wrong)
     run = recorded.run("audit")
     assert (run.code, run.result()["trials"]) == (1, [])
+
+
+def test_a_fault_that_a_declaration_would_excuse_is_no_catch(project):
+    project.cases("""
+        @xg.case(known=xg.Known("outputs", "loses NaN"))
+        def excused():
+            return xg.Program(lambda x: tf.reduce_max(x) + 1, [np.float32([1, np.nan, 6, 2])])
+    """)
+    project.run("record")
+    run = project.run("audit")
+    assert (run.code, run.result()["caught"]) == (2, 0)
+    assert "a known fault excuses" in run.text

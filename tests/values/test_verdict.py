@@ -51,6 +51,7 @@ def test_hlo_modes(mode, expected):
         ("configs", "default", "O0"),
         ("architectures", "x86_64", "aarch64"),
         ("versions", ">=2.21", "<2.20"),
+        ("configs", "!O0", "!default"),
         ("versions", "tensorflow==2.22", "jaxlib"),
     ],
 )

@@ -1,6 +1,7 @@
 """Gets the HLO of the executable that really ran, from XLA's dump of it."""
 
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -8,8 +9,11 @@ from typing import Any
 
 from xla_golden.backends import flags
 from xla_golden.backends.base import Optimized
+from xla_golden.errors import UsageError
 from xla_golden.rewrites import canonical, proto
 from xla_golden.values.lowered import HloText
+
+_ENDED = re.compile(r"^ENTRY .*^}", re.MULTILINE | re.DOTALL)
 
 
 class Dumps:
@@ -38,8 +42,16 @@ class Dumps:
         texts = sorted(self._folder.glob("*after_optimizations.txt"))
         if not texts:
             return None
-        dumped = proto.load_dump(texts[-1].with_suffix(".hlo.pb").read_bytes())
-        text = texts[-1].read_text(errors="replace")
+        try:
+            dumped = proto.load_dump(texts[-1].with_suffix(".hlo.pb").read_bytes())
+            text = texts[-1].read_text(errors="replace")
+        except (OSError, proto.DecodeError):
+            dumped, text = None, ""
+        if dumped is None or not dumped.hlo_module.computations or not _ENDED.search(text):
+            raise UsageError(
+                "XLA could not write its whole dump in the temporary folder. Free some space "
+                "there, or set TMPDIR."
+            )
         self.clear()
         hlo = HloText(text, canonical.constant_digests(dumped.hlo_module))
         costs = {"temp_bytes": temporary_bytes(dumped)}

@@ -1,6 +1,7 @@
 """Where the commands' output goes."""
 
 import contextlib
+import errno
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -59,4 +60,6 @@ def write(path: Path, content: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content, encoding="utf-8")
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT) and path.is_file() and not path.is_symlink():
+            path.unlink()  # half a report would be read as a whole one
         raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error

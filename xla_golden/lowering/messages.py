@@ -5,6 +5,7 @@ import re
 _TRAILER = re.compile(
     r"The op is created at|Stack trace for op definition|=== Source Location Trace|\n\s*\[\["
     r"|\n\s*tf2xla conversion failed|\n\s*File \"|One approach is to outside compile"
+    r"|(Suspected )?Python Code Location"
 )
 _NOISE = (
     (r"(?s)^.*?Detected at node.*?\n\n(?=\S)", ""),

@@ -31,6 +31,8 @@ def render(audits: Sequence[CaseAudit], verbose: bool = False) -> str:
         if audit.error or audit.skipped:
             why = f"error: {audit.error}" if audit.error else f"skipped: {audit.skipped}"
             lines.append(f"{audit.case:{width}}  {why}")
+        elif not audit.trials:
+            lines.append(f"{audit.case:{width}}  not audited: no kind of fault fits its program")
         else:
             lines.append(scored(audit.case, Score.of(audit.trials)))
         shown = (t for t in audit.trials if verbose or not (t.caught or t.set_aside))

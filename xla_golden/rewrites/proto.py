@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError as DecodeError
 from numpy.typing import ArrayLike
 from tensorflow.compiler.xla import xla_data_pb2
 from tensorflow.compiler.xla.service import hlo_pb2

@@ -1,7 +1,7 @@
 """The one function that turns findings, declarations and settings into a status."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -47,7 +47,7 @@ def judge(
         if not (finding.kind in HLO_KINDS and where.hlo == "off")
         and not (finding.kind == "weak-golden" and declarations.means_weak(finding.output))
     ]
-    declared = [known for known in declarations.known if _applies(known, where)]
+    declared = [known for known in declarations.known if applies(known, where)]
     judged = [_excused(finding, declared) for finding in found]
     judged += [fixed for known in declared for fixed in _fixed(known, found, where)]
     # Errors first, and wrong numbers before changed HLO.
@@ -68,16 +68,22 @@ def _status(findings: list[Finding], where: Circumstances) -> Status:
     return "compiled" if where.snapshot_matched else "skip"
 
 
-def _applies(known: Known, where: Circumstances) -> bool:
+def applies(known: Known, where: Circumstances) -> bool:
     limits = (
         (known.platforms, where.platform),
         (known.configs, where.config),
         (known.architectures, where.architecture_of.get(known.kind, where.architecture)),
     )
     compiler = where.compiler_of.get(known.kind, where.compiler)
-    return all(not names or name in names for names, name in limits) and (
+    return all(admits(names, name) for names, name in limits) and (
         not known.versions or any(versions.contains(each, compiler) for each in known.versions)
     )
+
+
+def admits(names: Sequence[str], name: str) -> bool:
+    """A name after a `!` is left out; with only such names, all others are in."""
+    wanted = [each for each in names if not each.startswith("!")]
+    return f"!{name}" not in names and (not wanted or name in wanted)
 
 
 def _covers(known: Known, finding: Finding) -> bool:
@@ -113,5 +119,5 @@ def _fixed(known: Known, found: list[Finding], where: Circumstances) -> Iterator
             "fixed",
             f"the known '{known.kind}' fault no longer occurs{place}: {known.reason}",
             output=output,
-            remedy="Remove the xg.Known, or limit it with platforms=, versions= or outputs=.",
+            remedy="Remove the xg.Known, or limit its platforms, configs, versions or outputs.",
         )

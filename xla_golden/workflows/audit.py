@@ -10,6 +10,7 @@ from xla_golden.values.case import Listing
 from xla_golden.values.golden import PRECISIONS, Precision
 from xla_golden.values.settings import Settings
 from xla_golden.workflows import suite
+from xla_golden.workflows.events import Skip
 from xla_golden.workflows.pool.protocol import Job
 from xla_golden.workflows.runner import Runner
 
@@ -55,6 +56,8 @@ def _audit_case(
         outcome = runner.pool().run_once(Job(_JOB, arguments, {"XLA_FLAGS": ""}))
         if errors := [event for event in outcome.events if isinstance(event, str)]:
             return CaseAudit(listing.id, error=errors[0])
+        if skips := [event for event in outcome.events if isinstance(event, Skip)]:
+            return CaseAudit(listing.id, skipped=skips[0].reason)
         tried += outcome.events
         if outcome.death is None:
             break

@@ -192,7 +192,8 @@ def _refuse_unknown_names(listing: Listing, settings: Settings) -> Listing:
             ("platform", known.platforms, registry.names(settings)),
             ("config", known.configs, settings.all_configs),
         ):
-            if (stray := next((name for name in named if name not in choices), None)) is not None:
+            plain = (name.removeprefix("!") for name in named)
+            if (stray := next((name for name in plain if name not in choices), None)) is not None:
                 error = f"its xg.Known names the {noun} '{stray}', and there is none. "
                 return replace(listing, error=listing.error or error + suggestion(stray, choices))
     return listing

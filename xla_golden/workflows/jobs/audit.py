@@ -17,6 +17,8 @@ from xla_golden.values.audit import FIXED_TOLERANCES, Trial
 from xla_golden.values.declarations import Tolerance
 from xla_golden.values.golden import Golden, Precision
 from xla_golden.values.lowered import Arrays
+from xla_golden.values.verdict import Circumstances, applies
+from xla_golden.workflows.events import Skip
 from xla_golden.workflows.jobs import budgets, reference
 from xla_golden.workflows.pool.protocol import Stage
 
@@ -26,7 +28,7 @@ _FLOAT64_SHARE = 2.0**-29
 
 def plant_faults(
     folder: Folder, root: Path, precision: Precision, seed: int, first: int, wanted: int
-) -> Iterator[Stage | Trial | str | None]:
+) -> Iterator[Stage | Trial | Skip | str | None]:
     """From fault number `first` on: a trial, or None if that fault gives no runnable module.
 
     A string says why the golden cannot be audited.
@@ -34,6 +36,9 @@ def plant_faults(
     try:
         golden = folder.golden()
         assert golden is not None
+        if _excused(golden) == set(golden.outputs):
+            yield Skip("a known fault excuses any value")
+            return
         golden = pins.with_pinned_weights(golden, root)
         yield reference.first_stage(golden.lowered)
         bench = _Bench(golden, precision)
@@ -53,6 +58,14 @@ def plant_faults(
             return
 
 
+def _excused(golden: Golden) -> set[str]:
+    """The outputs in which a check on `cpu` would take a wrong value for a declared fault."""
+    recorded = golden.provenance
+    where = Circumstances("cpu", "default", recorded["architecture"], recorded["compiler"])
+    declared = [k for k in golden.declarations.known if k.kind == "outputs" and applies(k, where)]
+    return {name for known in declared for name in known.outputs or golden.outputs}
+
+
 class _Bench:
     def __init__(self, golden: Golden, precision: Precision) -> None:
         self._golden, self._arrays = golden, golden.data.arrays
@@ -65,9 +78,8 @@ class _Bench:
 
     def mismatches(self, got: Arrays) -> bool:
         golden = self._golden
-        return any(
-            compare.mismatches(got, golden.outputs, self._limits, golden.budgets.signed_zeros)
-        )
+        found = compare.mismatches(got, golden.outputs, self._limits, golden.budgets.signed_zeros)
+        return bool({each.output for each in found} - _excused(golden))
 
     def trial(self, fault: faults.Fault, module: bytes) -> Trial | None:
         try:

@@ -97,8 +97,9 @@ def _record(
         try:
             write_golden(staging / GOLDEN, new)
         except (OSError, RuntimeError) as error:  # HDF5 raises either
+            cause = os.strerror(number) if (number := getattr(error, "errno", None)) else error
             raise UsageError(
-                f"Cannot write a golden in the temporary folder: {error}. No golden was changed "
+                f"Cannot write a golden in the temporary folder: {cause}. No golden was changed "
                 "by it. Free some space there, or set TMPDIR."
             ) from error
         yield Write(GOLDEN, staging / GOLDEN)
