@@ -23,6 +23,15 @@ def _fault(kind, reason, link, **limits):
     return xg.case(tags=["known"], known=xg.Known(kind, reason, link, **limits))
 
 
+def _corruption(reason, link, **limits):
+    """A damaged heap mostly ends in a signal, and about one time in forty in a deadlock."""
+    known = [
+        xg.Known(kind, reason, link, match=IN_XLA, strict=False, **limits)
+        for kind in ("crash", "timeout")
+    ]
+    return xg.case(tags=["known"], known=known)
+
+
 @_fault(
     "outputs",
     "a loop whose first stride passes its bound is removed, though it runs once",
@@ -177,14 +186,7 @@ def rot90_cumsum():
     return xg.Program(run, [xg.normal((8, 4, 3), "float64")])
 
 
-@_fault(
-    "crash",
-    "where over a matrix made from unique corrupts the heap",
-    f"{XLA}44941",
-    match=IN_XLA,
-    versions=OLD,
-    strict=False,
-)
+@_corruption("where over a matrix made from unique corrupts the heap", f"{XLA}44941", versions=OLD)
 def unique_diag_where():
     """Two dynamic sizes, one derived from the other."""
 
@@ -225,13 +227,7 @@ def erf_of_infinity():
     return xg.Program(tf.math.erf, [np.array([np.inf, 0.4, -np.inf, -1.1])])
 
 
-@_fault(
-    "crash",
-    "dynamic sizes that do not broadcast corrupt the heap",
-    f"{XLA}44937",
-    match=IN_XLA,
-    strict=False,
-)
+@_corruption("dynamic sizes that do not broadcast corrupt the heap", f"{XLA}44937")
 def where_mismatched_broadcast():
     """Shapes that turn out not to broadcast, which eager TensorFlow rejects."""
 
