@@ -8,6 +8,23 @@ WIDE = ["float32", "float64"]
 FLOATS = ["float16", "bfloat16", *WIDE]
 COMPLEX = ["complex64", "complex128"]
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+#: reported/float16_without_f16c is its smallest case. Any program with float16 meets it.
+NO_F16C = [
+    xg.Known(
+        kind,
+        "without F16C instructions, float16 conversions call functions that the JIT cannot find",
+        "https://github.com/openxla/xla/issues/6787",
+        match=match,
+        configs="sse4",
+        architectures="x86_64",
+        versions=versions,
+    )
+    for kind, match, versions in (
+        ("compile-error", "materialize symbols", ["tensorflow>=2.21", "jaxlib"]),
+        ("crash", "SIGABRT while compiling", "tensorflow<2.21"),
+    )
+]
+HALF = {"float16": NO_F16C}
 
 
 def any_values(shape, dtype):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import tensorflow as tf
-from _dtypes import f32, i32
+from _dtypes import HALF, NO_F16C, f32, i32
 
 import xla_golden as xg
 
@@ -56,7 +56,7 @@ def unordered():
     return xg.Program(run, [f32([np.nan, np.inf, -np.inf, 0.0, -0.0, 1.7, -0.3])])
 
 
-@xg.case(tags=["edge"], params=["float16", "float32"])
+@xg.case(tags=["edge"], params=["float16", "float32"], known=HALF)
 def signed_zeros(dtype):
     """Ops that must keep or flip a zero's sign, and ones that turn it into a large difference."""
 
@@ -73,7 +73,7 @@ def signed_zeros(dtype):
     return xg.Program(run, [_array([0.0, -0.0, -0.3, 0.7], dtype)])
 
 
-@xg.case(tags=["edge"])
+@xg.case(tags=["edge"], known=NO_F16C)
 def subnormals():
     """Arithmetic may flush them, but moving them must not; float16's are normal in float32."""
 

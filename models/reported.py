@@ -6,7 +6,7 @@ Those that are mended stay, declared for the versions that have them.
 import keras
 import numpy as np
 import tensorflow as tf
-from _dtypes import f32, i32
+from _dtypes import NO_F16C, f32, i32
 
 import xla_golden as xg
 
@@ -249,3 +249,9 @@ def where_mismatched_broadcast():
 def log1p_inaccurate():
     """The error is largest just before the switch to log(1 + x), at 1 - sqrt(2)."""
     return xg.Program(tf.math.log1p, [np.array([-0.414, -0.412, -0.41, -0.4])])
+
+
+@xg.case(tags=["known"], known=NO_F16C)
+def float16_without_f16c():
+    """One conversion, which needs a library call where the instruction set is capped."""
+    return xg.Program(lambda x: tf.cast(x, tf.float32), [xg.normal(3, "float16")])

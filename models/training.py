@@ -2,6 +2,7 @@
 
 import keras
 import tensorflow as tf
+from _dtypes import NO_F16C
 from _layers import warmed
 from keras import layers, optimizers
 
@@ -71,7 +72,7 @@ def dropout_step():
     return _step(_classifier(layers.Dropout(0.4)), optimizers.SGD(0.3))
 
 
-@xg.case(tags=["training"])
+@xg.case(tags=["training"], known=NO_F16C)
 def loss_scaling_step():
     """Float16 gradients, and an update inside a conditional on their being finite."""
     optimizer = optimizers.LossScaleOptimizer(optimizers.SGD(0.5), 256.0, dynamic_growth_steps=4)

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -31,8 +32,8 @@ INTRODUCTION = """\
 fault is marked as one that comes and goes.
 
 A mark says that the fault occurs on x86-64: on `cpu` with that TensorFlow, or on `pjrt-cpu` with
-jaxlib 0.10.2. A replay skips a program with no reference and does not lower any, so only wrong
-outputs and crashes of recorded programs have a mark under PJRT.
+jaxlib 0.10.2. A replay skips a program with no reference and does not lower any, so only the
+compiler's faults in recorded programs have a mark under PJRT.
 [Results](results.md#findings) explains the kinds.
 """
 SECTIONS = {
@@ -45,21 +46,25 @@ SECTIONS = {
 
 def page(listings: Iterable[Listing]) -> str:
     rows: dict[str, list[str]] = {section: [] for section in SECTIONS}
+    sharing: dict[Known, list[Listing]] = defaultdict(list)
     for listing in sorted(listings, key=lambda each: each.id):
         if listing.error:
             raise SystemExit(listing.error)
         for known in listing.declarations.known:
-            fault = "missing" if known.kind in ("compile-error", "no-reference") else "unreported"
-            fault = "reported" if known.link else fault
-            section = "refused" if "refused" in listing.declarations.tags else fault
-            rows[section].append(_row(_cells(listing, known)))
+            sharing[known].append(listing)
+    for known, them in sharing.items():
+        listing = max(them, key=lambda each: "known" in each.declarations.tags)
+        fault = "missing" if known.kind in ("compile-error", "no-reference") else "unreported"
+        fault = "reported" if known.link else fault
+        section = "refused" if "refused" in listing.declarations.tags else fault
+        rows[section].append(_row(_cells(listing, known, len(them) - 1)))
     heads = ["Case", "Kind", "Fault", *COMPILERS, "Limited to"]
     table = [_row(heads), "|---" * len(heads) + "|"]
     parts = ["\n".join([SECTIONS[name], *table, *body, ""]) for name, body in rows.items() if body]
     return "\n".join([INTRODUCTION, *parts])
 
 
-def _cells(listing: Listing, known: Known) -> list[str]:
+def _cells(listing: Listing, known: Known, others: int) -> list[str]:
     number = (known.link or "").rstrip("/").rpartition("/")[2]
     report = f" ([{number}]({known.link}))" if known.link else ""
     replayed = not (ROOT / "goldens" / listing.id / REFUSAL).exists()
@@ -73,7 +78,7 @@ def _cells(listing: Listing, known: Known) -> list[str]:
     ]
     limits += ["comes and goes"] * (not known.strict)
     return [
-        f"[`{listing.id}`](../models/{listing.file})",
+        f"[`{listing.id}`](../models/{listing.file})" + f" and {others} more" * bool(others),
         f"`{known.kind}`",
         known.reason + report,
         *marks,
@@ -82,7 +87,7 @@ def _cells(listing: Listing, known: Known) -> list[str]:
 
 
 def _occurs(known: Known, compiler: str, platform: str) -> bool:
-    if platform != "cpu" and known.kind not in ("outputs", "crash", "timeout"):
+    if platform != "cpu" and known.kind in ("lowering", "no-reference"):
         return False
     return (
         admits(known.platforms, platform)

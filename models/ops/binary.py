@@ -2,7 +2,7 @@
 
 import numpy as np
 import tensorflow as tf
-from _dtypes import FLOATS, INTEGERS, WIDE, any_values
+from _dtypes import FLOATS, HALF, INTEGERS, WIDE, any_values
 from tensorflow import raw_ops as raw
 
 import xla_golden as xg
@@ -12,7 +12,7 @@ def _each(names, x, y):
     return {name: getattr(raw, name)(x=x, y=y) for name in names.split()}
 
 
-@xg.case(tags=["ops"], params=[*FLOATS, "complex64"])
+@xg.case(tags=["ops"], params=[*FLOATS, "complex64"], known=HALF)
 def arithmetic(dtype):
     """A row against a column, so that both operands are broadcast."""
 

@@ -3,13 +3,17 @@
 import ml_dtypes
 import numpy as np
 import tensorflow as tf
-from _dtypes import COMPLEX, FLOATS, INTEGERS, f32
+from _dtypes import COMPLEX, FLOATS, INTEGERS, NO_F16C, f32
 from tensorflow import raw_ops as raw
 
 import xla_golden as xg
 
 
-@xg.case(tags=["ops"], params=["bfloat16", "float64", "int64", "uint8"])
+@xg.case(
+    tags=["ops"],
+    params=["bfloat16", "float64", "int64", "uint8"],
+    known=dict.fromkeys(["bfloat16", "int64", "uint8"], NO_F16C),
+)
 def to_every_type(dtype):
     """One source against every target, with values that all of them can hold."""
 

@@ -1,13 +1,13 @@
 """Dots and convolutions, in the layouts that a compiler treats differently."""
 
 import tensorflow as tf
-from _dtypes import FLOATS, any_values
+from _dtypes import FLOATS, HALF, any_values
 from tensorflow import raw_ops as raw
 
 import xla_golden as xg
 
 
-@xg.case(tags=["ops"], params=[*FLOATS, "complex64", "int32"])
+@xg.case(tags=["ops"], params=[*FLOATS, "complex64", "int32"], known=HALF)
 def matmuls(dtype):
     """Transposed, adjoint, batched and broadcast operands, and a vector."""
 
@@ -49,7 +49,7 @@ def small_products():
     return xg.Program(run, [xg.normal((4, 3)), xg.normal((4, 3))])
 
 
-@xg.case(tags=["ops"], params=FLOATS)
+@xg.case(tags=["ops"], params=FLOATS, known=HALF)
 def convolutions(dtype):
     """Strides, dilation, explicit padding and a depth multiplier."""
 

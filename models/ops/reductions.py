@@ -1,13 +1,13 @@
 """Reductions, running totals, segments and counts."""
 
 import tensorflow as tf
-from _dtypes import FLOATS, any_values, i32
+from _dtypes import FLOATS, HALF, any_values, i32
 from tensorflow import raw_ops as raw
 
 import xla_golden as xg
 
 
-@xg.case(tags=["ops"], params=[*FLOATS, "int32"])
+@xg.case(tags=["ops"], params=[*FLOATS, "int32"], known=HALF)
 def axes(dtype):
     """Inner, outer and separated axes, which take different code paths."""
 

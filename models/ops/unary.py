@@ -6,7 +6,7 @@ reported/log1p_inaccurate holds the fault there, so that it cannot hide another 
 
 import numpy as np
 import tensorflow as tf
-from _dtypes import COMPLEX, FLOATS, WIDE
+from _dtypes import COMPLEX, FLOATS, HALF, WIDE
 from tensorflow import raw_ops as raw
 
 import xla_golden as xg
@@ -16,7 +16,7 @@ def _each(names, x):
     return {name: getattr(raw, name)(x=x) for name in names.split()}
 
 
-@xg.case(tags=["ops"], params=[*FLOATS, *COMPLEX])
+@xg.case(tags=["ops"], params=[*FLOATS, *COMPLEX], known=HALF)
 def exponentials(dtype):
     """The functions that each backend approximates in its own way."""
     near_zero = "" if dtype in COMPLEX else "Expm1 Log1p"  # see found/complex_expm1
@@ -31,7 +31,7 @@ def exponentials(dtype):
     return xg.Program(run, [xg.uniform(19, -1.2, 1.2, dtype), xg.uniform(19, 1.5, 9, dtype)])
 
 
-@xg.case(tags=["ops"], params=[*FLOATS, "complex64"])
+@xg.case(tags=["ops"], params=[*FLOATS, "complex64"], known=HALF)
 def trigonometry(dtype):
     """Circular and hyperbolic functions, most of which expand into longer formulas."""
     real = dtype not in COMPLEX
@@ -48,7 +48,7 @@ def trigonometry(dtype):
     return xg.Program(run, [xg.uniform(19, low, high, dtype) for low, high in ranges])
 
 
-@xg.case(tags=["ops"], params=FLOATS)
+@xg.case(tags=["ops"], params=FLOATS, known=HALF)
 def rounding(dtype):
     """Quarters, so that ties occur, and must go to the even neighbour."""
 
@@ -58,7 +58,7 @@ def rounding(dtype):
     return xg.Program(run, [xg.integers(37, -14, 15, dtype)])
 
 
-@xg.case(tags=["ops"], params=FLOATS)
+@xg.case(tags=["ops"], params=FLOATS, known=HALF)
 def activations(dtype):
     """The activations that are ops of their own, on both sides of each kink."""
 
