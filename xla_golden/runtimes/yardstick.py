@@ -1,5 +1,6 @@
 """A workload that never changes, so that its time tells how fast the machine is just now."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,6 @@ _ELEMENTS, _PASSES = 1 << 16, 40
 
 def workload(threads: int) -> Callable[[], object]:
     """About a millisecond of vector arithmetic on each thread. NumPy releases the GIL for it."""
-    pool = ThreadPoolExecutor(threads)
     blocks = np.ones((threads, 2, _ELEMENTS), np.float32)
 
     def work(thread: int) -> None:
@@ -18,4 +18,11 @@ def workload(threads: int) -> Callable[[], object]:
         for _ in range(_PASSES):
             np.tanh(given, result)
 
-    return lambda: list(pool.map(work, range(threads)))
+    if threads == 1:
+        return lambda: work(0)
+    # Left to itself, the scheduler sometimes keeps two on one core, for a process's whole life.
+    pools = [
+        ThreadPoolExecutor(1, initializer=os.sched_setaffinity, initargs=(0, {core}))
+        for core in sorted(os.sched_getaffinity(0))[:threads]
+    ]
+    return lambda: [done.result() for done in [p.submit(work, i) for i, p in enumerate(pools)]]

@@ -61,7 +61,7 @@ class Change:
     factor: Estimate | None = None
     #: What both runs' times were divided by.
     reference: str = ""
-    #: Of `unsure`: whether the estimate itself is over the limit, so that the run cannot pass.
+    #: Of `unsure`: whether an estimate is itself over the limit, so that the run cannot pass.
     suspect: bool = False
 
     @property

@@ -46,6 +46,6 @@ def _judged(label: str, factors: Sequence[Estimate], reference: str, limit: floa
     if middle.median > 1 + limit and min(least.low, most.low) > 1:
         return Change(label, "slower", middle, reference)
     if most.median > 1 + limit or most.high > 1 + 2 * limit:
-        return Change(label, "unsure", middle, reference, suspect=least.median > 1 + limit)
+        return Change(label, "unsure", middle, reference, suspect=most.median > 1 + limit)
     faster = most.median < 1 / (1 + limit) and most.high < 1
     return Change(label, "faster" if faster else "same", middle, reference)
