@@ -43,7 +43,8 @@ def _judged(label: str, factors: Sequence[Estimate], reference: str, limit: floa
     """Load slows one thread and many differently, so a change must show against each reference."""
     least, *_, most = sorted([*factors, *factors], key=lambda factor: factor.median)
     middle = Estimate(math.sqrt(least.median * most.median), least.low, most.high)
-    if middle.median > 1 + limit and min(least.low, most.low) > 1:
+    shown = least.median > 1 + limit / 2 and min(least.low, most.low) > 1
+    if middle.median > 1 + limit and shown:
         return Change(label, "slower", middle, reference)
     if most.median > 1 + limit or most.high > 1 + 2 * limit:
         return Change(label, "unsure", middle, reference, suspect=most.median > 1 + limit)
