@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from harness import Project
 
-from xla_golden.workflows import runner
-from xla_golden.workflows.pool.client import Pool
+from xla_golden.engine import runner
+from xla_golden.workers.client import Pool
 
 pytest_plugins = ["pytester"]
 # pytester moves HOME, and each of its runs would build the interpreter's binding again.

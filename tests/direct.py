@@ -3,11 +3,12 @@
 import functools
 
 import xla_golden as xg
-from xla_golden.lowering import lower
-from xla_golden.lowering.trace import Trace, seed_globals
+from xla_golden.cases.declarations import Declarations
+from xla_golden.engine import lowering_faults
+from xla_golden.frontends.tensorflow import lower
+from xla_golden.frontends.tensorflow.trace import Trace, seed_globals
 from xla_golden.numerics import compare
-from xla_golden.values.declarations import Declarations
-from xla_golden.workflows.jobs import lowering_faults, reference
+from xla_golden.reference import measure as reference
 
 
 def finish(generator):

@@ -4,7 +4,7 @@ import re
 
 from harness import REPO
 
-from xla_golden.store.settings_file import load_settings
+from xla_golden.cases.settings_file import load_settings
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
 

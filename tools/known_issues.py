@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from xla_golden.cases import versions
+from xla_golden.cases.case import Listing
+from xla_golden.cases.declarations import Known
+from xla_golden.cases.settings_file import load_settings
+from xla_golden.engine.runner import Runner
 from xla_golden.store.folder import REFUSAL
-from xla_golden.store.settings_file import load_settings
-from xla_golden.values import versions
-from xla_golden.values.case import Listing
-from xla_golden.values.declarations import Known
-from xla_golden.values.verdict import admits
-from xla_golden.workflows.runner import Runner
+from xla_golden.verdict.judge import admits
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "known-issues.md"

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from xla_golden.version import __version__
 
 if TYPE_CHECKING:
+    from xla_golden.cases.case import case
+    from xla_golden.cases.declarations import Known, Tolerance, Weak
+    from xla_golden.cases.inputs import integers, normal, uniform
+    from xla_golden.cases.program import GeneratedWeights, Program
     from xla_golden.errors import XlaGoldenError
-    from xla_golden.hlo_files import from_hlo
-    from xla_golden.inputs import integers, normal, uniform
-    from xla_golden.lowering.loaders import from_model, load_model
-    from xla_golden.values.case import case
-    from xla_golden.values.declarations import Known, Tolerance, Weak
-    from xla_golden.values.program import GeneratedWeights, Program
+    from xla_golden.frontends.hlo_files.reading import from_hlo
+    from xla_golden.frontends.model_files.loaders import from_model, load_model
 
 __all__ = [
     "GeneratedWeights",
@@ -34,12 +34,12 @@ __all__ = [
 # Loaded on first use: pytest imports this package in every project where it is installed.
 _HOMES = (
     "errors",
-    "hlo_files",
-    "inputs",
-    "values.case",
-    "values.declarations",
-    "values.program",
-    "lowering.loaders",
+    "frontends.hlo_files.reading",
+    "cases.inputs",
+    "cases.case",
+    "cases.declarations",
+    "cases.program",
+    "frontends.model_files.loaders",
 )
 
 

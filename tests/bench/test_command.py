@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from xla_golden.runtimes import registry
-from xla_golden.workflows.pool.worker import Worker
+from xla_golden.commands.bench.runtimes import registry
+from xla_golden.workers.worker import Worker
 
 CASES = """
     @xg.case

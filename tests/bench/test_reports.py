@@ -3,10 +3,12 @@ from dataclasses import replace
 
 import pytest
 
+from xla_golden.commands.bench import page as bench_page
+from xla_golden.commands.bench import report as bench
+from xla_golden.commands.bench.measurements import Bench, CaseBench, Timing
+from xla_golden.commands.bench.race import with_estimates
 from xla_golden.errors import UsageError
-from xla_golden.reports import bench, bench_page, json_report, markup
-from xla_golden.values.bench import Bench, CaseBench, Timing
-from xla_golden.workflows.bench.race import with_estimates
+from xla_golden.reports import json_report, markup
 
 NAME = "m/<script>|@all\x1b[2J"
 TIMINGS = (

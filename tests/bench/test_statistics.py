@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from xla_golden.numerics import timing
-from xla_golden.values.bench import CaseBench, Timing
-from xla_golden.workflows.bench.baseline import changes
+from xla_golden.commands.bench import estimates as timing
+from xla_golden.commands.bench.baseline import changes
+from xla_golden.commands.bench.measurements import CaseBench, Timing
 
 
 @pytest.mark.parametrize("count", [6, 9, 20, 51])

@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from xla_golden.workflows.explain.reduction import Reduction
+from xla_golden.commands.explain.reduction import Reduction
 
 HIDDEN = """
 class Culprit(keras.layers.Layer):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from xla_golden.numerics import compare, data
-from xla_golden.values.golden import Data
+from xla_golden.numerics.data import Data
 
 NAN, INF = np.nan, np.inf
 

@@ -3,9 +3,9 @@ import re
 import pytest
 from harness import CPU_HLO
 
+from xla_golden.cases.settings import BUILT_IN_CONFIGS
+from xla_golden.cases.settings_file import load_settings
 from xla_golden.errors import UsageError
-from xla_golden.store.settings_file import load_settings
-from xla_golden.values.settings import BUILT_IN_CONFIGS
 
 PJRT = ("--platform", "pjrt-cpu")
 

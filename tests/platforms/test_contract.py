@@ -9,12 +9,12 @@ import pytest
 
 from xla_golden import hlo
 from xla_golden.backends import registry
+from xla_golden.cases.case import Listing
+from xla_golden.cases.declarations import Declarations
+from xla_golden.cases.settings_file import load_settings
 from xla_golden.errors import UsageError
 from xla_golden.numerics import compare
-from xla_golden.store.settings_file import load_settings
-from xla_golden.values.case import Listing
-from xla_golden.values.declarations import Declarations
-from xla_golden.workflows.pool.protocol import Job
+from xla_golden.workers.protocol import Job
 
 OUTSIDE = Path(__file__).with_name("outside")
 NEED_HARDWARE = ("gpu", "pjrt-gpu", "pjrt-tpu")

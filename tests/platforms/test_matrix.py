@@ -6,8 +6,8 @@ import zipfile
 import pytest
 from harness import CPU_HLO, REPO
 
+from xla_golden.commands.matrix import environments
 from xla_golden.errors import UsageError
-from xla_golden.workflows import environments
 
 INSTALLED = environments.installed_version("tensorflow")
 

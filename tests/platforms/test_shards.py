@@ -3,10 +3,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from xla_golden.engine.shards import Run, Shard, Split, merged
 from xla_golden.reports import json_report
-from xla_golden.values.finding import Finding
-from xla_golden.values.result import Result
-from xla_golden.workflows.shards import Run, Shard, Split, merged
+from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.result import Result
 
 PJRT = ("--platform", "pjrt-cpu", "--hlo", "off")
 PASSED = Result("a", "cpu", "default", "pass")

@@ -1,8 +1,8 @@
 from xml.etree import ElementTree
 
 from xla_golden.reports import junit, terminal
-from xla_golden.values.finding import Finding
-from xla_golden.values.result import Result
+from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.result import Result
 
 NAME = "[bold]<b>&\x1b[2J\x00"
 RESULTS = [

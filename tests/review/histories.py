@@ -7,13 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from xla_golden import hlo
+from xla_golden.cases.declarations import Declarations
+from xla_golden.commands.diff.run import review
+from xla_golden.engine.snapshots import program_digest
+from xla_golden.numerics.compare import PRECISIONS, Budgets
+from xla_golden.numerics.data import Data
+from xla_golden.protos.lowered import Lowered
 from xla_golden.reports.review_text import render_review
+from xla_golden.store.golden import Golden
 from xla_golden.store.golden_file import write_golden
-from xla_golden.values.declarations import Declarations
-from xla_golden.values.golden import PRECISIONS, Budgets, Data, Golden
-from xla_golden.values.lowered import Lowered
-from xla_golden.workflows.jobs.snapshots import program_digest
-from xla_golden.workflows.review import review
 
 VALUES = np.arange(1, 25, dtype="float32").reshape(4, 6)
 BUDGET = 2.0**-10

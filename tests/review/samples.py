@@ -4,11 +4,11 @@ import numpy as np
 from review.histories import AWKWARD, snapshot
 
 from xla_golden import hlo
-from xla_golden.numerics import movement
-from xla_golden.values.evidence import HloChange
-from xla_golden.values.finding import Finding
-from xla_golden.values.result import Result
-from xla_golden.workflows.jobs.snapshots import hlo_change
+from xla_golden.engine.snapshots import hlo_change
+from xla_golden.verdict import movement
+from xla_golden.verdict.evidence import HloChange
+from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.result import Result
 
 
 def hlo_finding(*ops, before=("tanh",), layer="model/dense"):

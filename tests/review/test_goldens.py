@@ -9,11 +9,13 @@ import pytest
 from review.histories import BUDGET, VALUES, budgets, golden, snapshot
 
 import xla_golden as xg
+from xla_golden.cases.declarations import Declarations
+from xla_golden.numerics.compare import Budgets
+from xla_golden.numerics.data import Data
+from xla_golden.protos.lowered import Lowered
 from xla_golden.store.folder import refusal_text
-from xla_golden.values.declarations import Declarations
-from xla_golden.values.finding import Finding
-from xla_golden.values.golden import Budgets, Data, Refusal
-from xla_golden.values.lowered import Lowered
+from xla_golden.store.golden import Refusal
+from xla_golden.verdict.finding import Finding
 
 
 def with_element(value, array=VALUES):

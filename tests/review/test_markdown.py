@@ -8,8 +8,8 @@ from review.histories import AWKWARD, VALUES, golden
 from review.samples import awkward, failed, hlo_finding, output_finding, upgrade
 
 from xla_golden.reports import markdown
-from xla_golden.values.finding import Finding
-from xla_golden.values.result import Result
+from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.result import Result
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 

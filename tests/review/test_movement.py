@@ -6,8 +6,8 @@ import pytest
 from review.samples import failed, hlo_finding, output_finding
 
 from xla_golden.errors import UsageError
-from xla_golden.numerics import movement
 from xla_golden.reports import json_report
+from xla_golden.verdict import movement
 
 
 def test_levels_part_where_the_check_does():

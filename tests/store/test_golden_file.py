@@ -6,15 +6,17 @@ import numpy as np
 import pytest
 
 import xla_golden as xg
+from xla_golden.cases.declarations import Declarations
 from xla_golden.errors import BadGoldenError
 from xla_golden.numerics import dtypes
+from xla_golden.numerics.compare import Budgets
+from xla_golden.numerics.data import Data
 from xla_golden.numerics.generate import generate
+from xla_golden.protos.lowered import Lowered
 from xla_golden.store import checksum
+from xla_golden.store.golden import Golden
 from xla_golden.store.golden_file import read_golden, write_golden
-from xla_golden.values.declarations import Declarations
-from xla_golden.values.finding import Finding
-from xla_golden.values.golden import Budgets, Data, Golden
-from xla_golden.values.lowered import Lowered
+from xla_golden.verdict.finding import Finding
 
 DTYPES = "bool int4 uint64 float8_e4m3fn float8_e5m2 bfloat16 float16 float64 complex64".split()
 

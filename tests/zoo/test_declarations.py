@@ -6,10 +6,10 @@ import runpy
 import pytest
 from harness import REPO
 
-from xla_golden.store.settings_file import load_settings
-from xla_golden.values.case import Listing
-from xla_golden.values.declarations import Declarations, Known
-from xla_golden.workflows import runner
+from xla_golden.cases.case import Listing
+from xla_golden.cases.declarations import Declarations, Known
+from xla_golden.cases.settings_file import load_settings
+from xla_golden.engine import runner
 
 page = runpy.run_path(str(REPO / "tools" / "known_issues.py"))["page"]
 

@@ -16,13 +16,13 @@ from unittest import mock
 
 from sampler import Profile
 
-from xla_golden.store.settings_file import load_settings
-from xla_golden.workflows import runner, suite
-from xla_golden.workflows.pool.client import Pool
-from xla_golden.workflows.pool.protocol import Job
-from xla_golden.workflows.pool.worker import Outcome
-from xla_golden.workflows.selection import Selection
-from xla_golden.workflows.shards import Run
+from xla_golden.cases.selection import Selection
+from xla_golden.cases.settings_file import load_settings
+from xla_golden.engine import runner, suite
+from xla_golden.engine.shards import Run
+from xla_golden.workers.client import Pool
+from xla_golden.workers.protocol import Job
+from xla_golden.workers.worker import Outcome
 
 HERE = Path(__file__).resolve().parent
 ORDINARY = """\

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
-from xla_golden.workflows.pool import memory
+from xla_golden.workers import memory
 
 _THEIRS = ("/tensorflow/", "/keras/", "/ordinary.py")
 

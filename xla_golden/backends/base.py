@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
-from xla_golden.values.finding import Finding
-from xla_golden.values.golden import Precision
-from xla_golden.values.lowered import Array, Arrays, HloText, Lowered
+from xla_golden.numerics.compare import Precision
+from xla_golden.numerics.dtypes import Array, Arrays
+from xla_golden.protos.lowered import HloText, Lowered
+from xla_golden.verdict.finding import Finding
 
 if TYPE_CHECKING:
-    from xla_golden.lowering.trace import Trace
+    from xla_golden.frontends.tensorflow.trace import Trace
 
 
 @dataclass(frozen=True)

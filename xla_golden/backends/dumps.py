@@ -10,8 +10,8 @@ from typing import Any
 from xla_golden.backends import flags
 from xla_golden.backends.base import Optimized
 from xla_golden.errors import UsageError
-from xla_golden.rewrites import canonical, proto
-from xla_golden.values.lowered import HloText
+from xla_golden.protos import canonical, proto
+from xla_golden.protos.lowered import HloText
 
 _ENDED = re.compile(r"^ENTRY .*^}", re.MULTILINE | re.DOTALL)
 

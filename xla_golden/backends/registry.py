@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from xla_golden.backends.base import Backend, Platform
 from xla_golden.backends.cards import CARDS
+from xla_golden.cases.settings import NAME, OfflineDevice, Settings
 from xla_golden.errors import UsageError, suggestion
-from xla_golden.values.settings import NAME, OfflineDevice, Settings
 
 #: Each entry is a `Platform` of the entry's own name.
 ENTRY_POINTS = "xla_golden.platforms"
@@ -31,7 +31,7 @@ CPU = Platform(
     "cpu",
     "xla_golden.backends.tensorflow:cpu",
     traces=True,
-    preload=("xla_golden.lowering.preload", "xla_golden.backends.tensorflow"),
+    preload=("xla_golden.frontends.tensorflow.preload", "xla_golden.backends.tensorflow"),
     # With a card in sight, TensorFlow would put a builder's variables on it.
     environment={**_TENSORFLOW, "CUDA_VISIBLE_DEVICES": "-1"},
     install="Run: pip install 'tensorflow>=2.19,<2.23'",
@@ -45,7 +45,7 @@ GPU = replace(
 INTERPRETER = replace(
     CPU,
     name="interpreter",
-    backend="xla_golden.backends.interpreter.backend:Interpreter",
+    backend="xla_golden.reference.interpreter:Interpreter",
     traces=False,
     takes_flags=False,
 )

@@ -7,14 +7,15 @@ import tensorflow as tf
 
 from xla_golden.backends.base import Executable, Optimized, Target, gpu_precision, slug
 from xla_golden.backends.dumps import Dumps
-from xla_golden.backends.interpreter import toolbox
+from xla_golden.cases import versions
 from xla_golden.errors import CompileError, UsageError
-from xla_golden.lowering import lower, messages
-from xla_golden.lowering.imported import ImportedTrace
-from xla_golden.lowering.trace import CPU, Trace, require_tensorflow_backend
-from xla_golden.rewrites import canonical, proto
-from xla_golden.values import versions
-from xla_golden.values.lowered import Arrays, HloText, Lowered
+from xla_golden.frontends.hlo_files.imported import ImportedTrace
+from xla_golden.frontends.tensorflow import lower
+from xla_golden.frontends.tensorflow.trace import CPU, Trace, require_tensorflow_backend
+from xla_golden.native import messages, toolbox
+from xla_golden.numerics.dtypes import Arrays
+from xla_golden.protos import canonical, proto
+from xla_golden.protos.lowered import HloText, Lowered
 
 COMPILER = f"tensorflow {tf.__version__}"
 

@@ -7,17 +7,15 @@ from typing import Annotated
 
 import typer
 
-from xla_golden.cli import (
-    adopting,
-    auditing,
-    benchmarking,
-    explaining,
-    inspecting,
-    platforms,
-    reporting,
-    reviewing,
-    running,
-)
+from xla_golden.cli import explaining
+from xla_golden.commands import check as running
+from xla_golden.commands import list as inspecting
+from xla_golden.commands import report as reporting
+from xla_golden.commands.audit import cli as auditing
+from xla_golden.commands.bench import cli as benchmarking
+from xla_golden.commands.diff import cli as reviewing
+from xla_golden.commands.init import cli as adopting
+from xla_golden.commands.matrix import cli as platforms
 from xla_golden.errors import XlaGoldenError
 from xla_golden.reports.text import printable
 from xla_golden.version import __version__

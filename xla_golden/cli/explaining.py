@@ -8,14 +8,16 @@ from typing import Annotated
 
 import typer
 
-from xla_golden.cli import options, output
+from xla_golden.cases.settings import Settings
+from xla_golden.commands import _options as options
+from xla_golden.commands import _output as output
+from xla_golden.commands.explain import report as explanation
+from xla_golden.commands.explain import run as command
+from xla_golden.commands.explain.experiments import Limits
+from xla_golden.engine import suite
+from xla_golden.engine.runner import Runner
 from xla_golden.errors import UsageError
-from xla_golden.reports import explanation, terminal
-from xla_golden.values.settings import Settings
-from xla_golden.workflows import suite
-from xla_golden.workflows.explain import command
-from xla_golden.workflows.explain.lab import Limits
-from xla_golden.workflows.runner import Runner
+from xla_golden.reports import terminal
 
 
 def explain(

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from xla_golden.numerics import compare, dtypes
-from xla_golden.values.golden import Precision
-from xla_golden.values.lowered import Array
+from xla_golden.numerics.compare import Precision
+from xla_golden.numerics.dtypes import Array
 
 #: Nudges are this many times the standard deviation of the rounding that they stand for.
 _AMPLIFICATION = 8.0

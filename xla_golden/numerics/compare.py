@@ -1,16 +1,32 @@
 """Compares outputs with their expected values, element by element."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
+from xla_golden.cases.declarations import Declarations, Tolerance
 from xla_golden.numerics import dtypes
-from xla_golden.values.declarations import Declarations, Tolerance
-from xla_golden.values.golden import Budgets, Precision
-from xla_golden.values.lowered import Array, Arrays
+from xla_golden.numerics.dtypes import Array, Arrays
 
 _WORST_SHOWN = 3
+#: What a platform does with the operands of float32 dots and convolutions.
+Precision = Literal["full", "tf32", "bfloat16"]
+PRECISIONS: tuple[Precision, ...] = ("full", "tf32", "bfloat16")
+
+
+@dataclass(frozen=True)
+class Budgets:
+    """How far rounding may move each element of each output."""
+
+    #: Per precision and output, the distance allowed from the expected value. An infinite
+    #: one marks an element that rounding turns into NaN or infinity, or back.
+    limits: Mapping[Precision, Arrays]
+    #: The outputs whose zeros have the same sign under any compiler.
+    signed_zeros: tuple[str, ...] = ()
+    #: The interpreter runs behind them, in words.
+    method: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,45 @@
 """Decides whether freshly built inputs and weights are still the recorded ones."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from xla_golden.numerics import compare, dtypes
+from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import digest
-from xla_golden.values.golden import Data, Pin
-from xla_golden.values.lowered import Array, Arrays
+from xla_golden.numerics.recipe import Recipe
 
 # The same seed gives orthogonal kernels that differ by about this between machines and versions.
 _INITIALIZER_ROUNDING = 2e-6
+
+
+@dataclass(frozen=True)
+class Pin:
+    """Where a weight's bytes are in a model's own file."""
+
+    #: The file's name, without its folder.
+    file: str
+    offset: int
+    shape: tuple[int, ...]
+    dtype: str
+    digest: str
+
+
+@dataclass(frozen=True)
+class Data:
+    """A program's inputs and weights, by name. No name is in both."""
+
+    inputs: Arrays
+    weights: Arrays
+    #: How the generated ones among them are made.
+    recipes: Mapping[str, Recipe] = field(default_factory=dict)
+    #: Weights that a golden does not hold. They are absent from `weights` until they are read.
+    pins: Mapping[str, Pin] = field(default_factory=dict)
+
+    @property
+    def arrays(self) -> Arrays:
+        return {**self.inputs, **self.weights}
 
 
 def differences(fresh: Data, stored: Data) -> list[str]:

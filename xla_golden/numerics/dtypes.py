@@ -1,11 +1,13 @@
 """NumPy's and ml_dtypes' element types, treated alike."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from xla_golden.values.lowered import Array
-
+Array = NDArray[Any]
+Arrays = Mapping[str, Array]
 DType = np.dtype[Any]
 
 

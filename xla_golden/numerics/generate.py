@@ -11,8 +11,8 @@ import weakref
 import numpy as np
 
 from xla_golden.numerics import dtypes
-from xla_golden.values.lowered import Array
-from xla_golden.values.recipe import Recipe
+from xla_golden.numerics.dtypes import Array
+from xla_golden.numerics.recipe import Recipe
 
 #: Small enough for its temporaries to stay in the cache.
 _CHUNK = 1 << 13

@@ -79,7 +79,7 @@ def xla_snapshot(request: pytest.FixtureRequest) -> "SnapshotAssertion":
     for option, only in (("xla_platform", "cpu"), ("xla_config", "default")):
         if only not in (request.config.getoption(option) or [only]):
             pytest.skip("xla_snapshot runs only on platform 'cpu' under the default config")
-    from xla_golden.lowering.trace import seed_globals
+    from xla_golden.frontends.tensorflow.trace import seed_globals
     from xla_golden.pytest_plugin import extension
 
     extension.activate(request.config, [])

@@ -8,13 +8,14 @@ from typing import Any
 
 import pytest
 
+from xla_golden.cases import selection
+from xla_golden.cases.case import Listing
+from xla_golden.cases.settings import Settings
+from xla_golden.engine import setups, suite
+from xla_golden.engine.runner import Runner, Setup
 from xla_golden.errors import UsageError
 from xla_golden.pytest_plugin import outcomes
 from xla_golden.store.folder import GOLDEN, REFUSAL
-from xla_golden.values.case import Listing
-from xla_golden.values.settings import Settings
-from xla_golden.workflows import selection, setups, suite
-from xla_golden.workflows.runner import Runner, Setup
 
 _NAME = "xla-golden-cases"
 

@@ -17,12 +17,12 @@ from syrupy.extensions import base
 from syrupy.location import PyTestLocation
 from syrupy.types import SnapshotIndex
 
+from xla_golden.cases.declarations import Declarations
+from xla_golden.cases.program import Program
 from xla_golden.errors import UsageError
 from xla_golden.pytest_plugin import SNAPSHOT_SUFFIX, outcomes
 from xla_golden.reports import text
 from xla_golden.store.folder import GOLDEN, REFUSAL, Folder
-from xla_golden.values.declarations import Declarations
-from xla_golden.values.program import Program
 
 _AS_RECORDED = "xla_snapshot"
 _LINES_THAT_PYTEST_SHOWS = 4
@@ -91,7 +91,7 @@ class XlaSnapshotExtension(base.AbstractSyrupyExtension):
         return _AS_RECORDED if _is_recorded(self._folder) else None
 
     def serialize(self, data: Any, **_: Any) -> str:
-        from xla_golden.workflows.in_process import verify
+        from xla_golden.engine.in_process import verify
 
         assert self.config is not None
         if not isinstance(data, Program):

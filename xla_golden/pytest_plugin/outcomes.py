@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
+from xla_golden.cases.settings import Settings
+from xla_golden.cases.settings_file import load_settings
 from xla_golden.errors import UsageError
 from xla_golden.reports import text
-from xla_golden.store.settings_file import load_settings
-from xla_golden.values.result import Result
-from xla_golden.values.settings import Settings
+from xla_golden.verdict.result import Result
 
 
 class XlaGoldenWarning(UserWarning):

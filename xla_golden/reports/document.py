@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from xla_golden.values.evidence import Evidence, HloChange
+from xla_golden.verdict.evidence import Evidence, HloChange
 
 Tone = Literal["bad", "warn", "note", "good", "quiet"]
 _WORST_FIRST: tuple[Tone, ...] = ("bad", "warn", "note", "good", "quiet")

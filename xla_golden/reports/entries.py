@@ -4,13 +4,13 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from xla_golden.commands.diff.golden_diff import share_words
+from xla_golden.commands.diff.review import CaseReview, Difference, Review
 from xla_golden.reports import text
 from xla_golden.reports.document import STATUS_TONES, Document, Entry, Section, Tone, rank, worst
-from xla_golden.values.evidence import Evidence, HloChange
-from xla_golden.values.finding import HLO_KINDS, Finding
-from xla_golden.values.result import Result
-from xla_golden.values.review import CaseReview, Difference, Review
-from xla_golden.workflows.golden_diff import share_words
+from xla_golden.verdict.evidence import Evidence, HloChange
+from xla_golden.verdict.finding import HLO_KINDS, Finding
+from xla_golden.verdict.result import Result
 
 _SEVERITY_TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "known": "note"}
 

@@ -9,11 +9,11 @@ from dataclasses import asdict
 from typing import Any
 
 from xla_golden import hlo
+from xla_golden.commands.diff.review import Review
 from xla_golden.reports import entries, template
 from xla_golden.reports.document import Document, Entry, Section
-from xla_golden.values.evidence import FIRST_LEVEL_OVER, LEVEL_ENDS, ErrorPicture, HloChange
-from xla_golden.values.result import Result
-from xla_golden.values.review import Review
+from xla_golden.verdict.evidence import FIRST_LEVEL_OVER, LEVEL_ENDS, ErrorPicture, HloChange
+from xla_golden.verdict.result import Result
 
 #: All line diffs together, so that the page of a large upgrade can still be attached and opened.
 _DIFF_CHARACTERS = 8_000_000

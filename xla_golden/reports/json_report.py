@@ -12,10 +12,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from xla_golden.commands.bench.measurements import Bench
+from xla_golden.engine.shards import Run, Split
 from xla_golden.errors import UsageError
-from xla_golden.values.bench import Bench
-from xla_golden.values.result import Result
-from xla_golden.workflows.shards import Run, Split
+from xla_golden.verdict.result import Result
 
 SCHEMA = 1
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from xla_golden.reports import text
-from xla_golden.values.result import Result
+from xla_golden.verdict.result import Result
 
 _NOT_PASSED = {"xfail": "known fault", "compiled": "compiled, not run: the HLO matches"}
 

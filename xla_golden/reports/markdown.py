@@ -4,12 +4,12 @@ import html
 from collections.abc import Iterator, Sequence
 
 from xla_golden import hlo
+from xla_golden.commands.diff.review import Review
 from xla_golden.reports import entries, review_text
 from xla_golden.reports.document import Document, Entry, Section
 from xla_golden.reports.markup import LIMIT, cell, clipped, code, fenced, fitted, prose, size
-from xla_golden.values.evidence import HloChange
-from xla_golden.values.result import Result
-from xla_golden.values.review import Review
+from xla_golden.verdict.evidence import HloChange
+from xla_golden.verdict.result import Result
 
 # The most that each part may take. The details get what is left.
 _TABLE, _GROUPS, _NOTES, _ONE_CASE, _ALIKE = 24_000, 1_600, 4_000, 14_000, 4_000

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from xla_golden import hlo
+from xla_golden.commands.diff.review import Review
 from xla_golden.reports import entries
 from xla_golden.reports.document import Entry, Section
 from xla_golden.reports.text import printable
-from xla_golden.values.evidence import HloChange
-from xla_golden.values.review import Review
+from xla_golden.verdict.evidence import HloChange
 
 _STYLES = {"bad": "bold red", "warn": "yellow", "note": "cyan", "good": "green", "quiet": "dim"}
 _DIFF_STYLES = {"+": "green", "-": "red"}

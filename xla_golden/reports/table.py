@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from xla_golden.reports import terminal, text
-from xla_golden.values.result import Result, Status
+from xla_golden.verdict.result import Result, Status
 
 _WORST_FIRST: tuple[Status, ...] = ("fail", "xfail", "skip", "compiled", "pass")
 _NOT_RUN = "-"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from xla_golden.reports import text
-from xla_golden.values.result import Result
+from xla_golden.verdict.result import Result
 
 _STATUS_STYLES = {"pass": "green", "compiled": "cyan", "fail": "bold red", "xfail": "yellow"}
 _SEVERITY_STYLES = {"error": "red", "warning": "yellow", "known": "dim"}

@@ -5,8 +5,8 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from xla_golden.values.finding import Finding
-from xla_golden.values.result import Result, Status
+from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.result import Result, Status
 
 _ANSI_STYLE = re.compile(r"\x1b\[[0-9;]*m")
 #: Control characters, direction overrides and what XML or UTF-8 cannot hold.

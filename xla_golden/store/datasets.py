@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from xla_golden.numerics import dtypes
-from xla_golden.values.lowered import Array
+from xla_golden.numerics.dtypes import Array
 
 #: Below this, the index of a compressed dataset costs more than compression saves.
 _COMPRESS_FROM = 4096

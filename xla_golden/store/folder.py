@@ -10,12 +10,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from xla_golden import hlo
+from xla_golden.cases.declarations import Declarations
 from xla_golden.errors import BadGoldenError, UsageError
+from xla_golden.store.golden import Golden, Refusal
 from xla_golden.store.golden_file import read_declarations, read_golden, stored_fields
-from xla_golden.values.declarations import Declarations
-from xla_golden.values.finding import Finding
-from xla_golden.values.golden import Golden, Refusal
-from xla_golden.values.result import FileChange
+from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.result import FileChange
 
 GOLDEN = "golden.h5"
 LOWERED = "lowered.hlo"

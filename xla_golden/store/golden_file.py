@@ -12,16 +12,19 @@ from typing import Any
 import h5py
 import numpy as np
 
+from xla_golden.cases.declarations import Declarations
 from xla_golden.errors import BadGoldenError
 from xla_golden.numerics import dtypes
+from xla_golden.numerics.compare import PRECISIONS, Budgets, Precision
+from xla_golden.numerics.data import Data, Pin
+from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import digest, shared
+from xla_golden.numerics.recipe import Recipe
+from xla_golden.protos.lowered import Lowered
 from xla_golden.store import checksum, datasets
 from xla_golden.store.datasets import dataset_names, read_array, read_text, write_array, write_text
-from xla_golden.values.declarations import Declarations
-from xla_golden.values.finding import Finding
-from xla_golden.values.golden import PRECISIONS, Budgets, Data, Golden, Pin, Precision
-from xla_golden.values.lowered import Array, Arrays, Lowered
-from xla_golden.values.recipe import Recipe
+from xla_golden.store.golden import Golden
+from xla_golden.verdict.finding import Finding
 
 FORMAT_VERSION = 1
 #: Generated inputs below this size are stored too, so that other tools can read them.

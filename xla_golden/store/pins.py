@@ -15,9 +15,10 @@ import numpy as np
 
 from xla_golden.errors import UnsupportedError
 from xla_golden.numerics import dtypes
+from xla_golden.numerics.data import Pin
+from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import digest
-from xla_golden.values.golden import Golden, Pin
-from xla_golden.values.lowered import Array, Arrays
+from xla_golden.store.golden import Golden
 
 #: Smaller arrays cost less to store than to find.
 _SMALLEST = 1024

@@ -3,8 +3,8 @@
 import functools
 
 from xla_golden.backends import registry
+from xla_golden.cases import importing as cases
 from xla_golden.store.folder import Folder
-from xla_golden.workflows.jobs import cases
 
 
 def observe(platform, settings, listing):
@@ -13,8 +13,8 @@ def observe(platform, settings, listing):
     golden = Folder(settings.goldens / listing.id).golden()
     lowered, trace = golden.lowered, None
     if platform.traces:
-        from xla_golden.lowering import lower
-        from xla_golden.workflows.jobs import tracing
+        from xla_golden.engine import tracing
+        from xla_golden.frontends.tensorflow import lower
 
         source = tracing.Source(functools.partial(cases.build, settings, listing), settings.root)
         trace = yield from tracing.traced(source, listing.id, backend.device)

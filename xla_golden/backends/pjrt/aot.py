@@ -14,7 +14,8 @@ import jax
 from xla_golden.backends.base import Observed, Optimized
 from xla_golden.backends.pjrt import backend, loader
 from xla_golden.errors import CaseError, CompileError
-from xla_golden.values.lowered import Arrays, Lowered
+from xla_golden.numerics.dtypes import Arrays
+from xla_golden.protos.lowered import Lowered
 
 # By its path, since the package may be neither installed nor in the current folder.
 _LOADER = (

@@ -13,9 +13,10 @@ from jax.extend.mlir import ir
 
 from xla_golden.backends.base import Optimized, Target, gpu_precision, slug
 from xla_golden.backends.pjrt import execution, private, route
+from xla_golden.cases import versions
 from xla_golden.errors import CompileError, UnsupportedError, UsageError
-from xla_golden.values import versions
-from xla_golden.values.lowered import Arrays, HloText, Lowered
+from xla_golden.numerics.dtypes import Arrays
+from xla_golden.protos.lowered import HloText, Lowered
 
 COMPILER = f"jaxlib {jaxlib.version.__version__}"
 _SELF_TEST = """

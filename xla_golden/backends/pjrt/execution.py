@@ -9,8 +9,8 @@ import numpy as np
 
 from xla_golden.backends.base import Observed
 from xla_golden.backends.pjrt import private
-from xla_golden.values.finding import Finding
-from xla_golden.values.lowered import Array, Arrays
+from xla_golden.numerics.dtypes import Array, Arrays
+from xla_golden.verdict.finding import Finding
 
 _REMEDY = "The compiler or its runtime mishandles buffers, so recording again will not help."
 

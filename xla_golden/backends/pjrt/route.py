@@ -12,7 +12,7 @@ from jax.extend.mlir.dialects import stablehlo
 from xla_golden.backends.pjrt import private
 from xla_golden.backends.pjrt.execution import Signature
 from xla_golden.errors import UnsupportedError
-from xla_golden.values.lowered import Lowered
+from xla_golden.protos.lowered import Lowered
 
 _BOUNDS = re.compile(r"bounds<([^>]*)>")
 

@@ -1,1 +1,0 @@
-"""XLA's HloEvaluator: the reference."""

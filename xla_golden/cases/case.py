@@ -1,0 +1,121 @@
+"""Cases, and the decorator that declares them."""
+
+import functools
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar, overload
+
+import numpy as np
+
+from xla_golden.cases.declarations import Declarations, Known, Names, Tolerance, Weak
+from xla_golden.cases.program import Program
+
+Builder = TypeVar("Builder", bound=Callable[..., Program])
+#: The attribute under which a decorated builder keeps its cases.
+CASES = "__xla_golden_cases__"
+
+
+@dataclass(frozen=True)
+class Case:
+    """A builder with its arguments bound. `name` is the last part of the id."""
+
+    name: str
+    build: Callable[[], Program]
+    declarations: Declarations
+
+
+@dataclass(frozen=True)
+class Listing:
+    """What is known of a case without building it; safe to pass between processes."""
+
+    id: str
+    declarations: Declarations
+    #: The case file, relative to the models folder; None for a case known only by its golden.
+    file: str | None = None
+    #: Why the case file did not load; `id` is then the file's own part of the ids.
+    error: str = ""
+    traceback: str = ""
+
+
+@overload
+def case(builder: Builder, /) -> Builder: ...
+@overload
+def case(
+    *,
+    tags: Names = (),
+    params: Iterable[Any] | None = None,
+    known: Known | Iterable[Known] | Mapping[str, Known | Iterable[Known]] = (),
+    tolerance: Tolerance | Iterable[Tolerance] | Mapping[str, Tolerance | Iterable[Tolerance]] = (),
+    weak: str | Weak | Iterable[Weak] | Mapping[str, str | Weak | Iterable[Weak]] = (),
+) -> Callable[[Builder], Builder]: ...
+def case(
+    builder: Any = None,
+    /,
+    *,
+    tags: Names = (),
+    params: Iterable[Any] | None = None,
+    known: Any = (),
+    tolerance: Any = (),
+    weak: Any = (),
+) -> Any:
+    """Marks a function that returns a `Program` as a case.
+
+    `params` makes one case per value, and passes the value to the function; a dict names the
+    values. `known`, `tolerance` and `weak` may then be dicts too, from those names.
+    """
+    labelled = None if params is None else _labelled(params)
+    declared = {"known": known, "tolerance": tolerance, "weak": weak}
+    for argument, given in declared.items():
+        if isinstance(given, Mapping) and (strays := set(given) - set(labelled or ())):
+            raise ValueError(f"{argument}= names {sorted(strays)}, which are not among params=")
+
+    def declarations(label: str) -> Declarations:
+        own = {k: v.get(label, ()) if isinstance(v, Mapping) else v for k, v in declared.items()}
+        return Declarations.of(tags, **own)
+
+    def decorate(function: Any) -> Any:
+        if not callable(function):
+            raise TypeError("@xg.case takes keyword arguments only, such as tags=[...]")
+        name = function.__name__
+        if not re.fullmatch(r"\w[\w.+-]*", name):  # it becomes a folder's name
+            raise ValueError(f"a case cannot be called {name!r}; give the function a plain name")
+        if labelled is None:
+            cases = [Case(name, function, declarations(""))]
+        else:
+            cases = [
+                Case(f"{name}-{label}", functools.partial(function, value), declarations(label))
+                for label, value in labelled.items()
+            ]
+        setattr(function, CASES, cases)
+        return function
+
+    return decorate if builder is None else decorate(builder)
+
+
+def _labelled(params: Iterable[Any]) -> dict[str, Any]:
+    if isinstance(params, str | set | frozenset):
+        raise TypeError("params= takes a list of values, or a dict from names to values")
+    pairs = params.items() if isinstance(params, Mapping) else ((v, v) for v in params)
+    labelled: dict[str, Any] = {}
+    for key, value in pairs:
+        label = _label(key)
+        if label in labelled:
+            raise ValueError(f"two params are both called '{label}'; name them with a dict")
+        labelled[label] = value
+    if not labelled:
+        raise ValueError("params= is empty, so there would be no case")
+    return labelled
+
+
+def _label(value: Any) -> str:
+    """A name for a folder: stable between runs, and the same on any file system."""
+    if isinstance(value, tuple | list):
+        return "-".join(map(_label, value)) or "empty"
+    if value is None or isinstance(value, str | int | float | np.generic):
+        text = str(value)
+    else:
+        text = getattr(value, "__name__", None) or getattr(value, "name", None) or ""
+    if not isinstance(text, str) or not text:
+        raise ValueError(f"the param {value!r:.60} has no name; name the params with a dict")
+    return re.sub(r"[^\w.+-]", "_", text)

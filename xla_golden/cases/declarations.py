@@ -1,0 +1,156 @@
+"""What a case says about itself. A golden stores it, so that a replay honours it too."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from xla_golden.cases import versions as version_ranges
+from xla_golden.errors import suggestion
+from xla_golden.verdict.finding import DECLARABLE_KINDS
+
+_ARCHITECTURES = ("x86_64", "aarch64")
+
+#: One name, or several.
+Names = str | Sequence[str]
+
+
+def as_names(names: Names) -> tuple[str, ...]:
+    listed = (names,) if isinstance(names, str) else tuple(names)
+    if not all(isinstance(name, str) for name in listed):
+        raise TypeError(f"expected a name or a list of names, got {names!r}")
+    return listed
+
+
+def _settle(declaration: Any, *name_fields: str) -> None:
+    if not isinstance(declaration.reason, str) or not declaration.reason.strip():
+        raise ValueError(f"xg.{type(declaration).__name__} needs a reason: say why in a sentence")
+    for name in name_fields:
+        object.__setattr__(declaration, name, as_names(getattr(declaration, name)))
+
+
+@dataclass(frozen=True)
+class Known:
+    """A known fault: its findings become `known`, and the case fails once it no longer occurs.
+
+    An empty limit means "all".
+    """
+
+    kind: str
+    reason: str
+    link: str | None = None
+    _: KW_ONLY
+    outputs: Names = ()
+    #: A regular expression to search for in the finding's message.
+    match: str | None = None
+    platforms: Names = ()
+    configs: Names = ()
+    #: "x86_64" or "aarch64".
+    architectures: Names = ()
+    #: Ranges of the compiler's version, such as "<2.20" or "jaxlib>=0.10"; any may hold.
+    versions: Names = ()
+    #: False only for a crash or hang that comes and goes.
+    strict: bool = True
+
+    def __post_init__(self) -> None:
+        _settle(self, "outputs", "platforms", "configs", "architectures", "versions")
+        if self.kind not in DECLARABLE_KINDS:
+            raise ValueError(
+                f"'{self.kind}' findings cannot be declared known. "
+                + suggestion(self.kind, DECLARABLE_KINDS)
+            )
+        if not self.strict and self.kind not in ("crash", "timeout"):
+            raise ValueError("only a crash or a timeout may have strict=False")
+        if self.outputs and self.kind not in ("outputs", "lowering"):
+            raise ValueError(f"a '{self.kind}' concerns the whole case: leave out outputs=")
+        for name in set(self.architectures) - set(_ARCHITECTURES):
+            raise ValueError(
+                f"there is no architecture '{name}'. {suggestion(name, _ARCHITECTURES)}"
+            )
+        for versions in self.versions:
+            version_ranges.contains(versions, "any 0")
+        try:
+            re.compile(self.match or "")
+        except re.error as error:
+            raise ValueError(f"match={self.match!r} is no regular expression: {error}") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tolerance:
+    """Replaces the measured budget of float outputs by `atol + rtol * |expected|`."""
+
+    reason: str
+    rtol: float = 0.0
+    atol: float = 0.0
+    outputs: Names = ()
+
+    def __post_init__(self) -> None:
+        _settle(self, "outputs")
+        for name in ("rtol", "atol"):
+            object.__setattr__(self, name, float(getattr(self, name)))
+            if not 0 <= getattr(self, name) < math.inf:
+                raise ValueError(f"{name} must be finite and not negative")
+
+
+@dataclass(frozen=True)
+class Weak:
+    """Says that these outputs (by default, all) are meant to be constant, NaN or unstable."""
+
+    reason: str
+    _: KW_ONLY
+    outputs: Names = ()
+
+    def __post_init__(self) -> None:
+        _settle(self, "outputs")
+
+
+@dataclass(frozen=True)
+class Declarations:
+    tags: tuple[str, ...] = ()
+    known: tuple[Known, ...] = ()
+    tolerances: tuple[Tolerance, ...] = ()
+    weak: tuple[Weak, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        tags: Names = (),
+        known: Known | Iterable[Known] = (),
+        tolerance: Tolerance | Iterable[Tolerance] = (),
+        weak: str | Weak | Iterable[Weak] = (),
+    ) -> "Declarations":
+        """From the forms that users write: one or several of each."""
+        return cls(
+            tuple(sorted(set(as_names(tags)))),
+            _several(known, Known, "known"),
+            _several(tolerance, Tolerance, "tolerance"),
+            _several(Weak(weak) if isinstance(weak, str) else weak, Weak, "weak"),
+        )
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Declarations":
+        """The inverse of `dataclasses.asdict`."""
+        return cls(
+            as_names(stored["tags"]),
+            tuple(Known(**fields) for fields in stored["known"]),
+            tuple(Tolerance(**fields) for fields in stored["tolerances"]),
+            tuple(Weak(**fields) for fields in stored["weak"]),
+        )
+
+    def tolerance_of(self, output: str) -> Tolerance | None:
+        return next((t for t in self.tolerances if not t.outputs or output in t.outputs), None)
+
+    def means_weak(self, output: str | None) -> bool:
+        return any(not weak.outputs or output in weak.outputs for weak in self.weak)
+
+    def named_outputs(self) -> set[str]:
+        groups: tuple[Known | Tolerance | Weak, ...] = (*self.known, *self.tolerances, *self.weak)
+        return {name for declared in groups for name in declared.outputs}
+
+
+def _several(given: Any, kind: type, argument: str) -> tuple[Any, ...]:
+    listed = tuple(given) if isinstance(given, Iterable) else (given,)
+    if not all(isinstance(item, kind) for item in listed):
+        raise TypeError(f"{argument}= takes an xg.{kind.__name__} or a list of them, got {given!r}")
+    return listed

@@ -1,0 +1,94 @@
+"""A project's settings; docs/settings.md describes each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from xla_golden.verdict.judge import HloMode
+
+#: Of a config or platform. It becomes part of a file's name, where dots separate the parts.
+NAME = r"[A-Za-z0-9][A-Za-z0-9_-]*"
+#: What is counted of an optimized program.
+COSTS = ("instructions", "fusions", "copies", "flops", "bytes-accessed", "temp-bytes")
+
+
+@dataclass(frozen=True)
+class Config:
+    """Named compiler settings."""
+
+    name: str = "default"
+    #: As in XLA_FLAGS.
+    flags: tuple[str, ...] = ()
+    #: Flags that win even over the user's own XLA_FLAGS, for experiments.
+    overrides: tuple[str, ...] = ()
+
+
+BUILT_IN_CONFIGS = {
+    config.name: config
+    for config in (
+        Config(),
+        *(Config(f"O{n}", (f"--xla_backend_optimization_level={n}",)) for n in range(4)),
+        Config("fast-math", ("--xla_cpu_enable_fast_math=true",)),
+        Config(
+            "strict-min-max",
+            ("--xla_cpu_enable_fast_min_max=false", "--xla_gpu_enable_fast_min_max=false"),
+        ),
+        Config("sse4", ("--xla_cpu_max_isa=SSE4_2",)),
+        Config("avx2", ("--xla_cpu_max_isa=AVX2",)),
+        Config("no-algsimp", ("--xla_disable_hlo_passes=algsimp",)),
+    )
+}
+
+
+@dataclass(frozen=True)
+class OfflineDevice:
+    """An accelerator to compile for without having it."""
+
+    kind: Literal["gpu", "tpu"]
+    #: A TPU's topology; a GPU's name among the known cards, or the file of its target config.
+    description: str
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """A target whose snapshot must exist: for every case, or for those with one of the tags."""
+
+    target: str
+    tags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Settings:
+    root: Path
+    models: Path
+    goldens: Path
+    platforms: tuple[str, ...] = ("cpu",)
+    required_targets: tuple[Requirement, ...] = ()
+    hlo: HloMode = "strict"
+    #: Seconds for each stage of a case; the interpreter gets more for more work.
+    timeout: float = 300.0
+    #: Gigabytes for one worker; by default, three quarters of the machine's.
+    memory_limit: float | None = None
+    #: Whether pytest collects the cases. True wherever the settings table exists.
+    pytest: bool = False
+    #: Where case files find the project's own code.
+    import_paths: tuple[Path, ...] = ()
+    #: The project's own.
+    configs: Mapping[str, Config] = field(default_factory=dict)
+    #: The configs whose optimized HLO is kept; under the others only outputs are compared.
+    snapshot_configs: tuple[str, ...] = ("default",)
+    #: Each is the platform "offline-" and its name.
+    offline: Mapping[str, OfflineDevice] = field(default_factory=dict)
+    #: The percentage by which each of `COSTS` may exceed its snapshot's.
+    max_growth: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def all_configs(self) -> Mapping[str, Config]:
+        return {**BUILT_IN_CONFIGS, **self.configs}
+
+    def requires(self, target: str, tags: tuple[str, ...]) -> bool:
+        return any(
+            each.target == target and (not each.tags or set(each.tags) & set(tags))
+            for each in self.required_targets
+        )

@@ -1,0 +1,50 @@
+"""The arguments and options that several commands take."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from xla_golden.cases.selection import Selection
+from xla_golden.cases.settings import Settings
+from xla_golden.cases.settings_file import load_settings
+
+Cases = Annotated[
+    list[str] | None,
+    typer.Argument(help="Ids, prefixes or globs. By default, every case.", show_default=False),
+]
+Tags = Annotated[list[str] | None, typer.Option("--tag", help="Only cases with one of these tags.")]
+Platforms = Annotated[
+    list[str] | None, typer.Option("--platform", help="Repeatable. By default, as in the settings.")
+]
+Configs = Annotated[
+    list[str] | None, typer.Option("--config", help="Named compiler settings. Repeatable.")
+]
+Jobs = Annotated[
+    int | None, typer.Option("--jobs", "-j", min=1, help="Workers at once. By default, one a core.")
+]
+Timeout = Annotated[
+    float | None, typer.Option("--timeout", min=0.01, help="Seconds for each stage of a case.")
+]
+Shard = Annotated[
+    str | None,
+    typer.Option("--shard", metavar="I/N", help="Only the I-th of N parts of the cases."),
+]
+Json = Annotated[Path | None, typer.Option("--json", help="Write JSON to this file.")]
+Junit = Annotated[Path | None, typer.Option("--junit", help="Write JUnit XML to this file.")]
+Html = Annotated[Path | None, typer.Option("--html", help="Write an HTML page to this file.")]
+Markdown = Annotated[Path | None, typer.Option("--markdown", help="Write Markdown to this file.")]
+Traceback = Annotated[
+    bool, typer.Option("--traceback", help="Show the traceback of a case that raises.")
+]
+
+
+def settings_with(**overrides: Any) -> Settings:
+    """The project's settings, with the options that were given in their place."""
+    given = {name: value for name, value in overrides.items() if value is not None}
+    return replace(load_settings(Path.cwd()), **given)
+
+
+def selection_of(cases: list[str] | None, tags: list[str] | None) -> Selection:
+    return Selection(tuple(cases or ()), tuple(tags or ()))

@@ -1,0 +1,1 @@
+"""`audit`: shows that the goldens can fail, and counts what they exercise."""

@@ -1,0 +1,153 @@
+"""A benchmark as a table, for a terminal and in Markdown."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from xla_golden.commands.bench.measurements import Bench, CaseBench, Change, Estimate, Timing
+from xla_golden.reports import markup
+from xla_golden.reports.text import printable
+
+TITLE = "xla-golden bench"
+HEADS = (
+    "runtime",
+    "trace",
+    "lower",
+    "compile",
+    "first call",
+    "steady",
+    "95% interval",
+    "speed-up",
+    "peak memory",
+    "XLA temp",
+)
+_VERDICTS = {
+    "slower": "SLOWER",
+    "faster": "faster",
+    "same": "no slower",
+    "unsure": "too noisy to judge",
+    "lost": "LOST: the baseline has a time, and this run has none",
+    "new": "not in the baseline",
+}
+
+
+def render(bench: Bench) -> str:
+    rows = [HEADS, *(cells(t) for each in bench.results for t in each.timings if t.rounds)]
+    labels = [t.label for each in bench.results for t in each.timings]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    first = max(map(len, [*labels, HEADS[0]]))
+
+    def line(row: Sequence[str]) -> str:
+        return "  ".join(["", row[0].ljust(first), *map(str.rjust, row[1:], widths[1:])])
+
+    lines = []
+    for each in bench.results:
+        lines += [each.case, *([line(HEADS)] if any(t.rounds for t in each.timings) else [])]
+        for t in each.timings:
+            lines.append(line(cells(t)) if t.rounds else f"  {t.label:{first}}  {excuse(t)}")
+        lines += [*(f"  {remark}" for remark in remarks(each)), ""]
+    return printable("\n".join([*lines, *footnotes(bench), verdict(bench)]))
+
+
+def render_markdown(bench: Bench) -> str:
+    """Failed cases first, so that they are within GitHub's limit."""
+    mark = {"bad": "🔴", "warn": "🟡", "good": "🟢"}[tone(bench)]
+    notes = " ".join(map(markup.prose, footnotes(bench)))
+    head = f"### {mark} {TITLE}\n\n**{verdict(bench)}**\n\n{notes}\n\n"
+    cases = sorted(bench.results, key=lambda each: not each.failed)
+    room, more = markup.LIMIT - markup.size(head), "And {} more cases: see the HTML report.\n"
+    return head + "\n".join(markup.fitted(map(_markdown, cases), len(cases), room, more))
+
+
+def _markdown(each: CaseBench) -> str:
+    lines = [f"#### {markup.code(each.case)}", ""]
+    if timed := [cells(t) for t in each.timings if t.rounds]:
+        rows = [HEADS, ("---", *["--:"] * (len(HEADS) - 1))]
+        rows += [(markup.code(label), *figures) for label, *figures in timed]
+        lines += [*(f"| {' | '.join(map(markup.cell, row))} |" for row in rows), ""]
+    excuses = [f"`{t.label}` {excuse(t)}" for t in each.timings if not t.rounds]
+    bullets = [f"- {markup.prose(text)}" for text in (*excuses, *remarks(each))]
+    return "\n".join([*lines, *bullets]).rstrip() + "\n"
+
+
+def cells(timing: Timing) -> tuple[str, ...]:
+    steady, speedup = timing.steady, timing.speedup
+    assert steady is not None
+    return (
+        timing.label,
+        *map(duration, (timing.trace, timing.lower, timing.compile, timing.first_call)),
+        duration(steady.median),
+        _spread(steady),
+        f"{speedup.median:.2f}×" if speedup else "-",
+        *map(amount, (timing.peak_bytes, timing.temp_bytes)),
+    )
+
+
+def excuse(timing: Timing) -> str:
+    what = "is wrong, so it gets no time" if timing.status == "wrong" else "cannot take it"
+    return f"{'FAILED: it ' * timing.fault}{what}: {timing.reason}"
+
+
+def tone(bench: Bench) -> str:
+    if any(each.failed for each in bench.results):
+        return "bad"
+    return "warn" if any(change.verdict == "unsure" for change in bench.changes) else "good"
+
+
+def remarks(each: CaseBench) -> Iterator[str]:
+    if each.error or each.skipped:
+        yield f"error: {each.error}" if each.error else f"skipped: {each.skipped}"
+    yield from (f"{t.label}: {t.reason}" for t in each.timings if t.rounds and t.reason)
+    yield from map(_change, each.changes)
+
+
+def footnotes(bench: Bench) -> list[str]:
+    timings = [t for each in bench.results for t in each.timings if t.rounds]
+    machine = bench.machine
+    facts = [machine.get("processor", ""), f"{bench.threads} thread{'s' * (bench.threads > 1)}"]
+    facts += dict.fromkeys(t.version for t in timings)
+    facts += [f"XLA_FLAGS={machine['flags']}"] if machine.get("flags") else []
+    base = (
+        ["Speed-ups are over tf.function without XLA."] if any(t.speedup for t in timings) else []
+    )
+    return [", ".join(filter(None, facts)) + ".", *base, *bench.notes]
+
+
+def verdict(bench: Bench) -> str:
+    timed = sum(any(t.rounds for t in each.timings) for each in bench.results)
+    failed = sum(each.failed for each in bench.results)
+    text = f"{timed} of {len(bench.results)} cases timed" + f", {failed} failed" * bool(failed)
+    counts = Counter[str](change.verdict for change in bench.changes)
+    against = [
+        f"{counts[key]} {words.partition(':')[0].lower()}"
+        for key, words in _VERDICTS.items()
+        if key in counts
+    ]
+    return f"{text}. Against the baseline: {', '.join(against)}." if against else f"{text}."
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    return _scaled(seconds * 1e6, ("µs", "ms", "s"))
+
+
+def amount(count: int | None) -> str:
+    return "-" if count is None else _scaled(count, ("B", "kB", "MB", "GB"))
+
+
+def _scaled(value: float, units: Sequence[str]) -> str:
+    if value >= 999.5 and len(units) > 1:
+        return _scaled(value / 1000, units[1:])
+    return f"{value:.3g} {units[0]}" if value < 999.5 else f"{value:.0f} {units[0]}"
+
+
+def _spread(estimate: Estimate) -> str:
+    return f"{estimate.low / estimate.median - 1:+.0%} {estimate.high / estimate.median - 1:+.0%}"
+
+
+def _change(change: Change) -> str:
+    text = f"{change.label}: {_VERDICTS[change.verdict]}"
+    if (factor := change.factor) is None:
+        return text
+    low, median, high = (f"{each - 1:+.0%}" for each in (factor.low, factor.median, factor.high))
+    return f"{text}, {median} ({low} to {high}), measured against {change.reference}"

@@ -1,0 +1,132 @@
+"""Picks the cases, races each, and holds it against the baseline."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from xla_golden.backends import flags
+from xla_golden.cases.case import Listing
+from xla_golden.cases.selection import Selection
+from xla_golden.cases.settings import Settings
+from xla_golden.commands.bench import baseline, lineup
+from xla_golden.commands.bench.measurements import Bench, CaseBench
+from xla_golden.commands.bench.race import Race
+from xla_golden.engine import suite
+from xla_golden.engine.runner import Runner
+from xla_golden.errors import UsageError
+from xla_golden.store.folder import REFUSAL, Folder
+
+#: A process can be slow for life, by where its memory happens to lie.
+_MOST_RACES = 3
+_GONE = "it is in the baseline, and there is no such case now. Measure a new baseline."
+
+
+@dataclass(frozen=True)
+class Method:
+    #: Empty means those of the baseline, or else all that are installed.
+    runtimes: tuple[str, ...] = ()
+    threads: int | None = None
+    rounds: int = 50
+    baseline: Bench | None = None
+    #: As a share.
+    max_slowdown: float = 0.15
+
+
+def bench(
+    settings: Settings,
+    request: suite.Request,
+    method: Method,
+    progress: suite.Progress = suite.no_progress,
+) -> Bench:
+    threads, old = _threads(method), method.baseline
+    wanted, notes = lineup.wanted(settings, request, method.runtimes, old)
+    with Runner(settings) as runner:
+        progress("Starting", 0, 0)
+        entrants = lineup.started(runner, wanted)
+        listings = runner.cases(any(runtime.platform.traces for runtime, _ in wanted))
+        if not listings:
+            raise UsageError("There is no case to time. Write one, and run `xla-golden record`.")
+        chosen, results = request.selection.apply(listings), list[CaseBench]()
+        if old and request.selection == Selection():
+            ids = {each.case for each in old.results}
+            chosen = [each for each in listings if each.id in ids]
+            gone = sorted(ids - {each.id for each in chosen})
+            results += [CaseBench(case, error=_GONE) for case in gone]
+            if others := len(listings) - len(chosen):
+                notes.append(f"Cases that are not in the baseline, and were not timed: {others}.")
+        total = len(results) + len(chosen)
+
+        def say(doing: str) -> None:
+            progress(doing, len(results), total)
+
+        race = Race(runner, entrants, threads, method.rounds, say)
+        for listing in chosen:
+            results.append(_case(race, listing, method))
+    if any(not runtime.platform.traces for runtime, _ in wanted):
+        notes.append("PJRT runs the golden's stored module, whatever the model is now.")
+    machine = _machine()
+    notes += _differences(old, machine) if old else ()
+    return Bench(threads, tuple(results), machine, tuple(notes))
+
+
+def _case(race: Race, listing: Listing, method: Method) -> CaseBench:
+    if listing.error:
+        return CaseBench(listing.id, error=listing.error)
+    earlier = method.baseline.results if method.baseline else ()
+    old = next((each for each in earlier if each.case == listing.id), CaseBench(listing.id))
+    gated = [each.blank.label for each in race.entrants if each.runtime.kind == "xla"]
+    refused = Folder(race.runner.settings.goldens / listing.id).has(REFUSAL)
+    slower: set[str] = set()
+    for _ in range(_MOST_RACES):
+        new = CaseBench(listing.id, skipped="it has no reference") if refused else race.run(listing)
+        if method.baseline is None:
+            break
+        new = replace(new, changes=baseline.changes(new, old, gated, method.max_slowdown))
+        doubts = [change for change in new.changes if change.verdict in ("slower", "unsure")]
+        again = {change.label for change in doubts if change.verdict == "slower"}
+        if not doubts or again & slower:
+            break
+        slower |= again
+    else:  # a slow-down that did not repeat is no alarm
+        changes = (
+            replace(c, verdict="unsure", suspect=True) if c.verdict == "slower" else c
+            for c in new.changes
+        )
+        new = replace(new, changes=tuple(changes))
+    return new
+
+
+def _threads(method: Method) -> int:
+    cores, old = len(os.sched_getaffinity(0)), method.baseline
+    threads = method.threads or (old.threads if old else cores)
+    if old and threads != old.threads:
+        raise UsageError(
+            f"The baseline was measured with --threads {old.threads}, so its times say nothing "
+            f"about {threads}. Leave --threads out, or measure the baseline again."
+        )
+    if threads > cores:
+        raise UsageError(
+            f"{threads} threads need as many cores, and there are {cores}. Measure "
+            f"{'the baseline ' if old else ''}with --threads {cores} or fewer."
+        )
+    return threads
+
+
+def _machine() -> dict[str, str]:
+    named = re.search(r"^(?:model name|CPU part)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
+    return {
+        "processor": named[1] if named else "unknown",
+        "architecture": os.uname().machine,
+        "numpy": np.__version__,
+        "flags": " ".join(flags.affecting_code(flags.user_flags())),
+    }
+
+
+def _differences(old: Bench, machine: dict[str, str]) -> Iterator[str]:
+    for key, what in (("processor", "processor"), ("numpy", "NumPy"), ("flags", "XLA_FLAGS")):
+        if (before := old.machine.get(key, "")) != machine[key]:
+            yield f"The baseline's {what} was {before or 'empty'}, which can itself move a ratio."

@@ -1,0 +1,27 @@
+"""Eager TensorFlow."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from xla_golden.commands.bench.runtimes import graphs
+from xla_golden.commands.bench.runtimes.base import Loaded, Subject
+from xla_golden.errors import UnsupportedError
+from xla_golden.frontends.tensorflow import eager
+from xla_golden.numerics.dtypes import Arrays
+
+
+def load(subject: Subject) -> Loaded:
+    trace = graphs.python_trace(subject)
+    fn, arguments = trace.program.fn, trace.nested(trace.arguments)
+    tf.config.run_functions_eagerly(True)
+
+    def outputs(_: Any) -> Arrays:
+        """From a run that also makes sure that no part of it was compiled."""
+        run = eager.run_eagerly(trace, subject.updated)
+        if run.outputs is None:
+            raise UnsupportedError(run.unavailable or run.raised)
+        return run.outputs
+
+    call = graphs.waiting(trace, lambda: fn(*arguments))
+    return Loaded(subject.backend.target.compiler, call, outputs)

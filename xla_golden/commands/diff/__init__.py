@@ -1,0 +1,1 @@
+"""`diff`: how the goldens differ from those of a git revision."""

@@ -1,0 +1,84 @@
+"""Decides between an HLO pass and code generation, from the compiler's dumps."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from xla_golden.commands.explain.experiments import Lab, same_failure
+from xla_golden.commands.explain.explanation import Explanation, Sample, Symptom
+
+_DUMP = re.compile(r"\.\d{4}\..+?\.after_(.+)\.before_(.+?)\.hlo\.pb$")
+
+
+@dataclass(frozen=True)
+class _Dump:
+    path: Path
+    after: str
+    before: str
+
+
+def blame(lab: Lab, sample: Sample, symptom: Symptom) -> Explanation:
+    lab.say("Dumping every pass")
+    with lab.runner.pool().scratch() as folder:
+        # Under ".*", XLA dumps only after the passes that changed the program.
+        passes = ".*" if symptom.kind == "outputs" else ".+"
+        dump = [f"--xla_dump_to='{folder}'", f"--xla_dump_hlo_pass_re={passes}"]
+        lab.attempt(sample, [*dump, "--xla_dump_hlo_as_proto=true"])
+        names = ((path, _DUMP.search(path.name)) for path in sorted(folder.iterdir()))
+        dumps = [_Dump(path, found[1], found[2]) for path, found in names if found]
+        if symptom.kind == "outputs":
+            found = _first_wrong(lab, sample, dumps)
+        else:
+            found = _where_it_stopped(dumps, any(folder.glob("*after_optimizations*")), symptom)
+    return _confirmed(lab, sample, symptom, found) if found.pass_name else found
+
+
+def _where_it_stopped(dumps: list[_Dump], finished: bool, symptom: Symptom) -> Explanation:
+    verb = {"crash": "crashes", "timeout": "hangs"}.get(symptom.kind, "refuses the program")
+    if finished or not dumps or dumps[-1].before == "pipeline-end":
+        caveats = () if dumps else ("the compiler left no dumps, so no pass could be examined",)
+        return Explanation("codegen", f"XLA {verb} outside its HLO passes.", caveats=caveats)
+    return Explanation("pass", f"XLA {verb} inside this pass.", dumps[-1].before)
+
+
+def _first_wrong(lab: Lab, sample: Sample, dumps: list[_Dump]) -> Explanation:
+    """Bisects. `right` and `wrong` are positions; the input counts as right, the end as wrong."""
+    right, wrong, skipped = -1, len(dumps), []
+    while candidates := [i for i in range(right + 1, wrong) if i not in skipped]:
+        # The last dump first: if that one is right, no pass is at fault.
+        at = candidates[-1] if wrong == len(dumps) else candidates[len(candidates) // 2]
+        lab.say(f"Interpreting the dump after {dumps[at].after}")
+        verdict = lab.ask("dumps:is_right", dumps[at].path, sample, lab.setup.target.precision)
+        if verdict is None:
+            skipped.append(at)
+        elif verdict:
+            right = at
+        else:
+            wrong = at
+    unseen = dict.fromkeys(dumps[i].after for i in sorted(skipped) if right < i < wrong)
+    caveats = (
+        (f"the interpreter cannot run the dumps after: {', '.join(unseen)}",) if unseen else ()
+    )
+    if right < 0:
+        cause = "No dump could be shown to be right, so no pass can be named."
+        return Explanation("codegen", cause, caveats=caveats or ("the passes were not examined",))
+    if wrong == len(dumps):
+        which = (
+            "The last HLO that the interpreter can run" if unseen else "The HLO after all passes"
+        )
+        return Explanation(
+            "codegen", f"{which} is still right in the interpreter.", caveats=caveats
+        )
+    diff = lab.ask("dumps:change", dumps[right].path, dumps[wrong].path, sample) or ""
+    cause = "In the interpreter, the HLO is right before this pass and wrong after it."
+    return Explanation("pass", cause, dumps[wrong].after, diff=diff, caveats=caveats)
+
+
+def _confirmed(lab: Lab, sample: Sample, symptom: Symptom, found: Explanation) -> Explanation:
+    lab.say(f"Compiling without {found.pass_name}")
+    without = lab.attempt(sample, [f"--xla_disable_hlo_passes={found.pass_name}"])
+    if without is None:
+        return replace(found, confirmed=True)
+    how = "it fails in the same way" if same_failure(without, symptom) else without.message
+    caveat = f"not confirmed: without the pass, {how.splitlines()[0][:200]}"
+    return replace(found, confirmed=False, caveats=(*found.caveats, caveat))

@@ -1,0 +1,53 @@
+"""Runs and compares the modules that a compiler dumped between its passes."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from xla_golden import hlo
+from xla_golden.commands.explain import attempts
+from xla_golden.commands.explain.explanation import Sample
+from xla_golden.engine import snapshots
+from xla_golden.errors import CaseError
+from xla_golden.native import toolbox
+from xla_golden.numerics.compare import Precision
+from xla_golden.protos import proto
+from xla_golden.protos.lowered import HloText
+from xla_golden.reference import binding
+from xla_golden.reference import measure as reference
+from xla_golden.reference.interpreter import Interpreted
+from xla_golden.workers.protocol import Stage
+
+
+def is_right(dump: Path, sample: Sample, precision: Precision) -> Iterator[Stage | bool]:
+    """Whether the dump gives the expected outputs; nothing if the interpreter cannot run it."""
+    module = _loaded(dump)
+    if len(proto.result_shapes(module)) != len(sample.lowered.results):
+        return
+    yield reference.first_stage(sample.lowered)
+    try:
+        # Once layouts carry meaning, the interpreter's own passes would disturb them.
+        if not any(each.opcode in ("bitcast", "fusion") for each in proto.instructions(module)):
+            module = binding.prepare(proto.dump(module))
+        got = Interpreted(sample.lowered, module).run(sample.arrays)
+    except CaseError:
+        return
+    yield not attempts.wrong_outputs(got, sample, precision)
+
+
+def change(before: Path, after: Path, sample: Sample) -> Iterator[str]:
+    """What a pass did, in words and as a bounded diff."""
+    unnamed = replace(sample.lowered, results=())
+    old, new = (
+        hlo.Snapshot(form.text, {}, form.origins)
+        for dump in (before, after)
+        for form in [snapshots.review(HloText(toolbox.text_of(proto.dump(_loaded(dump)))), unnamed)]
+    )
+    lines = [f"- {each.text}" for each in hlo.compare(old, new).changes[:6]]
+    yield "\n".join([*lines, hlo.bounded_diff(old, new, 30)])
+
+
+def _loaded(dump: Path) -> proto.Module:
+    module = proto.load_dump(dump.read_bytes()).hlo_module
+    proto.renumber(module)
+    return module

@@ -1,0 +1,165 @@
+"""Follows one failing case from its findings to an explanation."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from xla_golden.backends import flags
+from xla_golden.commands.explain import blame, reproducer
+from xla_golden.commands.explain.experiments import Lab, same_failure
+from xla_golden.commands.explain.explanation import Explanation, Sample, Symptom
+from xla_golden.commands.explain.reduction import Reduction
+from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.result import Result
+
+COMPILER_FAULTS = ("outputs", "crash", "timeout", "compile-error")
+#: The narrower first. Fast math is tried only where it is on.
+_WAYS_ROUND = (
+    "--xla_cpu_enable_fast_min_max=false",
+    "--xla_allow_excess_precision=false",
+    "--xla_disable_hlo_passes=algsimp",
+    "--xla_disable_hlo_passes=fusion",
+    "--xla_backend_optimization_level=0",
+)
+
+
+def compiler_fault(
+    lab: Lab, finding: Finding, checked: Result, folder: Path
+) -> tuple[Explanation, bool]:
+    """Of one of `checked`'s findings. Also says whether Ctrl-C cut the search short."""
+    sample = lab.ask("samples:whole_program", lab.runner.settings, lab.listing)
+    if sample is None:
+        return _refused_while_lowering(lab, finding), False
+    if finding.output in sample.lowered.results:
+        sample = replace(sample, focus=finding.output)
+    others = _errors(checked) - {(finding.kind, finding.output)}
+    symptom = lab.attempt(sample)
+    if symptom is None or symptom.kind != finding.kind:
+        cause = "The module compiles and runs rightly on its own, so the fault is in the runtime."
+        caveat = "a fault that comes and goes would look the same"
+        return _with_way_round(lab, Explanation("codegen", cause, caveats=(caveat,)), others), False
+    found = blame.blame(lab, sample, symptom)
+    found = _with_way_round(lab, found, others)
+    reduction, interrupted = Reduction(lab, sample, symptom), False
+    try:
+        reduction.run()
+    except KeyboardInterrupt:
+        interrupted = True
+    best = reduction.best
+    if not interrupted:
+        found = _of_the_reproducer(lab, found, reduction)
+    found = replace(
+        found,
+        source=_source(lab, reduction.place),
+        sizes=(sample.size, best.size),
+        caveats=(*found.caveats, *_doubts(lab, found, reduction, interrupted)),
+    )
+    return _with_reproducer(lab, found, best, reduction.symptom, folder), interrupted
+
+
+def lowering_fault(lab: Lab, disputed: list[str], folder: Path) -> Explanation:
+    cause = "Eager TensorFlow and XLA's interpreter disagree before any compiler pass has run."
+    lab.say("Lowering each op alone")
+    ops = lab.listing.file and lab.ask(
+        "locating:faulty_ops", lab.runner.settings, lab.listing, disputed
+    )
+    if not ops:
+        caveat = (
+            "no single op disagrees: look at what eager runs in Python, such as loops, "
+            "conditionals, TensorArrays and code that asks whether it is eager"
+            if lab.listing.file
+            else "finding the op needs the case's file"
+        )
+        return Explanation("lowering", cause, caveats=(caveat,))
+    op = ops[0]
+    source, *others = (_described("/".join(filter(None, (o.layer, o.type))), o.line) for o in ops)
+    caveats = tuple(f"{other} also disagrees on its own, and may be the cause" for other in others)
+    if op.sample is None:
+        cause = f"Eager TensorFlow raises in {op.type}, and the lowered program has no such check."
+        return Explanation("lowering", cause, source=source)
+    found = Explanation(
+        "lowering", f"{cause} {op.type} does so on its own.", source=source, caveats=caveats
+    )
+    symptom = Symptom("lowering", f"Eager {op.difference}")
+    return _with_reproducer(lab, found, op.sample, symptom, folder, op.call)
+
+
+def _refused_while_lowering(lab: Lab, finding: Finding) -> Explanation:
+    named = re.search(
+        r": (\w+) \(No registered '\w+' OpKernel.*?(?:with node ([^\s)]+))?\)", finding.message
+    )
+    source = _source(lab, ("", named[1], named[2] or named[1])) if named else None
+    return Explanation("lowering", "TensorFlow cannot lower the program to HLO.", source=source)
+
+
+def _of_the_reproducer(lab: Lab, found: Explanation, reduction: Reduction) -> Explanation:
+    """With two faults on the way to one output, the reduction may have kept the other one."""
+    if found.confirmed is not False or lab.exhausted:
+        return found
+    own = blame.blame(lab, reduction.best, reduction.symptom)
+    if own.pass_name == found.pass_name:
+        caveat = "without the pass the reproducer is right, so the program has a second fault"
+        return replace(found, caveats=(*found.caveats, caveat)) if own.confirmed else found
+    caveat = f"the program has a second fault, in the pass {found.pass_name}"
+    return replace(own, caveats=(*own.caveats, caveat))
+
+
+def _errors(result: Result) -> set[tuple[str, str | None]]:
+    found = (each for each in result.findings if each.severity == "error")
+    return {(each.kind, each.output) for each in found if each.kind != "lowering"}
+
+
+def _with_way_round(
+    lab: Lab, found: Explanation, others: set[tuple[str, str | None]]
+) -> Explanation:
+    """The first flag under which the case's own check finds nothing, or only `others`."""
+    first = [f"--xla_disable_hlo_passes={found.pass_name}"] if found.pass_name else []
+    if any(flag.startswith("--xla_cpu_enable_fast_math") for flag in lab.flags()):
+        first.insert(0, "--xla_cpu_enable_fast_math=false")
+    for flag in dict.fromkeys([*first, *_WAYS_ROUND]):
+        lab.say(f"Trying {flag}")
+        if (left := _errors(lab.check([flag]))) <= others:
+            named = ", ".join(sorted(f"'{output or kind}'" for kind, output in left)[:5])
+            caveat = f"another fault remains under the way round, in {named}"
+            return replace(found, workaround=flag, caveats=(*found.caveats, *[caveat] * bool(left)))
+    return found
+
+
+def _doubts(lab: Lab, found: Explanation, reduction: Reduction, interrupted: bool) -> Iterator[str]:
+    if interrupted or lab.exhausted:
+        why = "was interrupted" if interrupted else "reached --time-limit or --max-compiles"
+        yield f"the reduction {why}, so the reproducer is the smallest one so far"
+    if found.workaround and not interrupted:
+        still = lab.attempt(reduction.best, [found.workaround])
+        if same_failure(still, reduction.symptom):
+            yield "the way round does not mend the reproducer, which may show a second fault"
+
+
+def _source(lab: Lab, place: tuple[str, str, str] | None) -> str | None:
+    if place is None:
+        return None
+    opcode, op_type, op_name = place
+    line = ""
+    if lab.listing.file and op_name:
+        lab.say("Finding the source line")
+        line = lab.ask("locating:line_of", lab.runner.settings, lab.listing, op_name, op_type) or ""
+    kinds = ", ".join(filter(None, (op_type and f"op {op_type}", opcode and f"HLO {opcode}")))
+    return _described(f"{op_name} ({kinds})" if op_name else kinds, line)
+
+
+def _described(what: str, line: str) -> str:
+    return f"{what} at {line}" if line else what
+
+
+def _with_reproducer(
+    lab: Lab, found: Explanation, sample: Sample, symptom: Symptom, folder: Path, call: str = ""
+) -> Explanation:
+    if (text := lab.ask("samples:text_of", sample)) is None:
+        return replace(found, caveats=(*found.caveats, "XLA could not print the module"))
+    setup, given = lab.setup, flags.affecting_code(" ".join(lab.flags()))
+    evidence = reproducer.Evidence(
+        sample, text, symptom, setup.platform.name, setup.target.compiler, given, call
+    )
+    reproducer.write(folder, evidence, found)
+    return replace(found, reproducer=str(folder / reproducer.HLO_FILE))

@@ -1,0 +1,123 @@
+"""Picks the cases, and decides for each which stage to look into."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from xla_golden.cases.settings import Settings
+from xla_golden.commands.explain import investigation, reproducer
+from xla_golden.commands.explain.experiments import Lab, Limits
+from xla_golden.commands.explain.explanation import Explained, Explanation
+from xla_golden.engine import suite
+from xla_golden.engine.runner import Runner
+from xla_golden.errors import UsageError
+from xla_golden.store.folder import GOLDEN, REFUSAL, Folder
+from xla_golden.verdict.result import Result
+from xla_golden.workers.protocol import Job
+
+#: What a finding says of the model, where the compiler does its work rightly.
+_MODEL_CAUSES = {
+    "bad-case": "The case itself does not run.",
+    "stale-golden": "The inputs or weights are not the recorded ones.",
+    "lowered-hlo": "The program is not the recorded one.",
+    "missing-golden": "The case has no current golden.",
+    "bad-golden": "The golden is damaged.",
+    "outputs": "The golden's outputs are not what the interpreter gives for this program.",
+}
+
+
+def explain(
+    settings: Settings,
+    request: suite.Request,
+    limits: Limits,
+    output: Path,
+    progress: suite.Progress = suite.no_progress,
+) -> list[Explained]:
+    explained: list[Explained] = []
+    with Runner(settings) as runner:
+        progress("Starting", 0, 0)
+        setups = suite.setups_for(runner, request)
+        traced = settings.models.is_dir() or any(setup.platform.traces for setup in setups)
+        listings = request.selection.apply(runner.cases(traced))
+        runner.require_interpreter()
+        for listing in listings:
+            for setup in setups:
+                name = ".".join([setup.platform.name, *{setup.config.name} - {"default"}])
+                folder = output / listing.id / name
+                lab = Lab(runner, listing, setup, limits, progress)
+                explained.append(_explain_case(lab, folder))
+                if explained[-1].interrupted:
+                    return explained
+    return explained
+
+
+def _explain_case(lab: Lab, folder: Path) -> Explained:
+    runner, listing = lab.runner, lab.listing
+    stored = Folder(runner.settings.goldens / listing.id)
+    lab.say(f"Checking {listing.id}")
+    own = lab.check() if stored.has(GOLDEN) or stored.has(REFUSAL) or listing.error else None
+    if own and own.status in ("pass", "compiled"):
+        return Explained(own)
+    with runner.pool().scratch() as scratch:
+        # A replay is about the stored module. A fresh trace gets a fresh reference, so that a
+        # changed model is not taken for a miscompile.
+        replays = own and not lab.setup.platform.traces and not stored.has(REFUSAL)
+        afresh = listing.file is not None and not listing.error and not replays
+        goldens = scratch if afresh else runner.settings.goldens
+        lab.runner = runner.under(
+            replace(runner.settings, goldens=goldens, hlo="off", max_growth={})
+        )
+        lab.listing = replace(listing, declarations=replace(listing.declarations, known=()))
+        lab.say("Asking the interpreter")
+        fresh = lab.check(recorded=lab.runner.record(lab.listing) if afresh else None)
+        note = "it has no golden, so it was held against the interpreter directly"
+        result = own or replace(fresh, notes=(*fresh.notes, note))
+        found, interrupted = _investigate(lab, result, fresh, folder)
+    return Explained(result, found and replace(found, compiles=lab.compiles), interrupted)
+
+
+def _investigate(
+    lab: Lab, result: Result, fresh: Result, folder: Path
+) -> tuple[Explanation | None, bool]:
+    # What is declared is explained only if nothing else fails.
+    declared = {(f.kind, f.output) for f in result.findings if f.severity == "known"}
+    found = [
+        each
+        for each in fresh.findings
+        if each.severity == "error"
+        and (result.status != "fail" or (each.kind, each.output) not in declared)
+    ]
+    errors = {each.kind: each for each in reversed(found)}
+    fault = next((errors[kind] for kind in investigation.COMPILER_FAULTS if kind in errors), None)
+    if fault is None and "lowering" not in errors:
+        return _without_a_fault(result), False
+    lab.say("Loading the HLO tools (their first use builds them)")
+    if (
+        death := lab.runner.pool()
+        .run_once(Job("xla_golden.commands.explain.samples:load_tools"))
+        .death
+    ):
+        raise UsageError(f"The HLO tools do not work: {death.message}.\n{death.detail}")
+    reproducer.clear(folder)
+    if fault and "building the model" in fault.message:
+        return Explanation("model", "The case's builder does not finish."), False
+    if fault:
+        return investigation.compiler_fault(lab, fault, fresh, folder)
+    disputed = [each.output for each in found if each.kind == "lowering"]
+    return investigation.lowering_fault(lab, list(filter(None, disputed)), folder), False
+
+
+def _without_a_fault(result: Result) -> Explanation | None:
+    """Today's program compiles rightly, so what fails is its likeness to the golden."""
+    errors = {each.kind: each for each in result.findings if each.severity == "error"}
+    for kind, cause in _MODEL_CAUSES.items():
+        if kind in errors:
+            named = re.search(r"`([^`\n]+)`|(?:weight|input) '([^'\n]+)'", errors[kind].message)
+            source = (named[1] or named[2]) if named and kind != "bad-golden" else None
+            fine = "" if kind == "bad-case" else " XLA compiles the program as it is now rightly."
+            return Explanation("model", cause + fine, source=source)
+    if "optimized-hlo" in errors:
+        return Explanation(
+            "pass", "The outputs are right. The passes only give other HLO than they did."
+        )
+    return None

@@ -1,0 +1,166 @@
+"""Makes samples: a case's whole program, and smaller ones cut from it."""
+
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from xla_golden.cases.case import Listing
+from xla_golden.cases.settings import Settings
+from xla_golden.commands.explain import surgery
+from xla_golden.commands.explain.explanation import Cut, Sample
+from xla_golden.engine import entry, tracing
+from xla_golden.errors import CaseError, NoReferenceError, WorkLimitError
+from xla_golden.frontends.tensorflow import lower, names
+from xla_golden.frontends.tensorflow.trace import CPU
+from xla_golden.native import toolbox
+from xla_golden.native.build import BUILD_SECONDS
+from xla_golden.numerics import compare, dtypes
+from xla_golden.numerics.compare import PRECISIONS
+from xla_golden.numerics.dtypes import Array, Arrays
+from xla_golden.numerics.generate import generate
+from xla_golden.numerics.recipe import Recipe
+from xla_golden.protos import proto
+from xla_golden.protos.lowered import Lowered
+from xla_golden.reference import budgets
+from xla_golden.reference import measure as reference
+from xla_golden.reference.interpreter import Interpreter
+from xla_golden.store import pins
+from xla_golden.store.folder import Folder
+from xla_golden.workers.protocol import Stage
+
+#: A cut can make a loop endless. This much work is some ten seconds.
+_WORK_LIMIT = 10**10
+_SMALL_WORK_LIMIT = 2 * 10**8
+_SMALL = 200
+
+
+def load_tools() -> Iterator[Stage]:
+    yield Stage("building the HLO tools", BUILD_SECONDS)
+    toolbox.library()
+
+
+def whole_program(settings: Settings, listing: Listing) -> Iterator[Stage | Sample]:
+    """From the golden if there is one; else traced. Nothing, if it does not lower."""
+    folder = Folder(settings.goldens / listing.id)
+    if folder.refusal() is None and (golden := folder.golden()):
+        golden = pins.with_pinned_weights(golden, settings.root)
+        limits = {
+            precision: compare.limits_for(
+                golden.outputs, golden.budgets, precision, listing.declarations
+            )
+            for precision in PRECISIONS
+        }
+        judged = golden.outputs, replace(golden.budgets, limits=limits)
+        yield described(Sample(golden.lowered, golden.data.arrays, *judged))
+        return
+    try:
+        trace = yield from tracing.traced(entry.source_of(settings, listing), listing.id, CPU)
+        yield Stage("lowering")
+        yield described(Sample(lower.lower(trace)[0], trace.data.arrays))
+    except CaseError:
+        return
+
+
+def cut_down(sample: Sample, cut: Cut, judged: bool) -> Iterator[Stage | Sample]:
+    """The sample after the cut, with expected values if `judged`; nothing if it does not fit."""
+    yield reference.first_stage(sample.lowered)
+    try:
+        module, arguments = _cut(sample, cut)
+        module = toolbox.flatten(module)
+        arguments = [arguments[i] for i in surgery.without_unused_parameters(module)]
+        if cut.kind in ("parameter", "bypass") and surgery.size(module) >= sample.size:
+            return
+        smaller = _named(module, arguments)
+        if smaller.lowered.results:
+            yield described((yield from measured(smaller)) if judged else smaller)
+    except CaseError:
+        return
+
+
+def measured(sample: Sample) -> Generator[Stage, None, Sample]:
+    program = Interpreter().compile(sample.lowered)
+    small = (
+        surgery.size(program.module) < _SMALL
+        and sum(a.size for a in sample.arrays.values()) < 10**4
+    )
+    outputs, work = program.measure(
+        sample.arrays, limit=_SMALL_WORK_LIMIT if small else _WORK_LIMIT
+    )
+    found = yield from budgets.measure_budgets(
+        budgets.Trials(program, sample.arrays, work), outputs
+    )
+    return replace(sample, expected=outputs, budgets=found)
+
+
+def described(sample: Sample) -> Sample:
+    module = proto.load(sample.lowered.module)
+    instructions = proto.entry(module).instructions
+    cuts: Any = surgery.small_cuts(module)
+    return replace(
+        sample,
+        size=surgery.size(module),
+        entry=tuple((e.opcode, e.metadata.op_type, e.metadata.op_name) for e in instructions),
+        cuts=tuple(Cut(*cut) for cut in cuts),
+    )
+
+
+def text_of(sample: Sample) -> Iterator[str]:
+    yield toolbox.text_of(sample.lowered.module)
+
+
+def _cut(sample: Sample, cut: Cut) -> tuple[proto.Module, list[Array]]:
+    module = proto.resigned(proto.load(sample.lowered.module))
+    arguments = [sample.arrays[name] for name in sample.lowered.parameters]
+    match cut.kind:
+        case "head":
+            module = surgery.with_results(module, surgery.frontier(module, cut.at))
+        case "result":
+            root = proto.entry(module).instructions[-1]
+            wanted = root.operand_ids[cut.at] if root.opcode == "tuple" else root.id
+            module = surgery.with_results(module, [wanted])
+        case "tail" | "parameter":
+            ids = surgery.replaceable(module, cut.at) if cut.kind == "tail" else [cut.at]
+            arguments += _values(module, arguments, ids)
+            module = surgery.with_parameters(module, ids)
+        case "bypass":
+            module = surgery.with_bypass(module, cut.at, cut.choice)
+        case "open":
+            module = surgery.opened(module, cut.at, cut.choice)
+    return module, arguments
+
+
+def _values(module: proto.Module, arguments: list[Array], ids: Sequence[int]) -> list[Array]:
+    """What the instructions hold; any values will do for a program beyond the interpreter."""
+    if not ids:
+        return []
+    exposed = toolbox.flatten(surgery.with_results(module, ids))
+    sample = _named(exposed, arguments)
+    try:
+        program = Interpreter().compile(sample.lowered)
+        return list(program.measure(sample.arrays, limit=_WORK_LIMIT)[0].values())
+    except WorkLimitError:
+        raise
+    except NoReferenceError:
+        kinds = [
+            (tuple(s.dimensions), proto.numpy_dtype(s.element_type))
+            for s in proto.result_shapes(exposed)
+        ]
+        return [
+            generate(
+                Recipe(
+                    "normal" if dtypes.is_inexact(dtype) else "integers",
+                    shape,
+                    dtype.name,
+                    (0, 2),
+                    0,
+                )
+            )
+            for shape, dtype in kinds
+        ]
+
+
+def _named(module: proto.Module, arguments: Sequence[Array]) -> Sample:
+    """With the names that `from_hlo` would give."""
+    arrays: Arrays = {f"input.{i}": array for i, array in enumerate(arguments)}
+    results = names.numbered_outputs(len(proto.result_shapes(module)))
+    return Sample(Lowered(proto.dump(module), tuple(arrays), results), arrays)

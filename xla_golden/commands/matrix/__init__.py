@@ -1,0 +1,1 @@
+"""`matrix`: checks the same goldens under several TensorFlow versions."""

@@ -1,0 +1,1 @@
+"""`show`: prints what a golden holds."""

@@ -1,0 +1,71 @@
+"""A golden as text: for `show`, and for `git diff` on `.h5` files."""
+
+import textwrap
+from collections.abc import Iterator
+
+import numpy as np
+
+from xla_golden.cases.declarations import Declarations
+from xla_golden.numerics import compare, dtypes
+from xla_golden.numerics.compare import PRECISIONS
+from xla_golden.numerics.dtypes import Array
+from xla_golden.numerics.generate import digest
+from xla_golden.reports.text import printable
+from xla_golden.store.golden import Golden, Refusal
+
+
+def render(golden: Golden) -> str:
+    return printable("\n".join(_lines(golden)))
+
+
+def render_refusal(refusal: Refusal) -> str:
+    head = f"no reference: {refusal.finding.kind}: {refusal.finding.message}"
+    return printable("\n".join([head, *_declared(refusal.declarations)]))
+
+
+def _lines(golden: Golden) -> Iterator[str]:
+    provenance = golden.provenance
+    yield f"recorded with: {provenance['compiler']}, keras {provenance['keras']}"
+    yield f"eager: {provenance['eager']}"
+    yield f"budgets: {golden.budgets.method}"
+    yield from _declared(golden.declarations)
+    for finding in golden.findings:
+        yield f"finding: {finding.kind} ({finding.severity}): {finding.message}"
+    for name, pin in golden.data.pins.items():
+        yield f"weight {name}: {pin.dtype}{list(pin.shape)} #{pin.digest} in {pin.file}"
+    for role, arrays in (("input", golden.data.inputs), ("weight", golden.data.weights)):
+        for name, array in arrays.items():
+            made = " generated" if name in golden.data.recipes else ""
+            yield f"{role} {name}: {dtypes.describe(array)} #{digest(array)}{made}"
+    yield f"module: #{digest(np.frombuffer(golden.lowered.module, np.uint8))}"
+    for name, values in golden.outputs.items():
+        yield f"output {name}: {dtypes.describe(values)} #{digest(values)}"
+        shown = dtypes.widened(values) if values.dtype.kind == "V" else values
+        yield textwrap.indent(np.array2string(shown, threshold=64, max_line_width=96), "  ")
+        limits = (f"{p} {_budget(golden.budgets.limits[p][name], values)}" for p in PRECISIONS)
+        yield f"  median budget: {', '.join(limits)}"
+        # A median would hide one widened element from `git diff`.
+        every = np.stack([golden.budgets.limits[p][name] for p in PRECISIONS])
+        signed = ", signed zeros" if name in golden.budgets.signed_zeros else ""
+        yield f"  budget digest: #{digest(every)}{signed}"
+
+
+def _budget(limit: Array, values: Array) -> str:
+    if not limit.any():
+        return "exact"
+    if not dtypes.is_inexact(values.dtype):
+        return f"exact but for {np.count_nonzero(limit)} elements"
+    size = compare.magnitude(values)
+    if not (both := (limit > 0) & (size > 0)).any():
+        return f"{np.median(limit[limit > 0]):.1e}"
+    return f"{np.median(limit[both] / size[both]):.1e} of the value"
+
+
+def _declared(declarations: Declarations) -> Iterator[str]:
+    if declarations.tags:
+        yield f"tags: {', '.join(declarations.tags)}"
+    for each in (*declarations.known, *declarations.tolerances, *declarations.weak):
+        fields = (
+            f"{key}={value!r}" for key, value in vars(each).items() if value not in ((), None)
+        )
+        yield f"declared: {type(each).__name__}({', '.join(fields)})"

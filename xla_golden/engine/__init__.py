@@ -1,0 +1,1 @@
+"""Records and checks cases, for the commands, pytest and `xla_snapshot`."""

@@ -1,0 +1,1 @@
+"""Programs from HLO and StableHLO files."""

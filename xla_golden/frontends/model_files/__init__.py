@@ -1,0 +1,1 @@
+"""Programs from .keras files, Keras .h5 files and SavedModels."""

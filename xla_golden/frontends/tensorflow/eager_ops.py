@@ -1,0 +1,100 @@
+"""The ops of an eager run, each as a program of its own."""
+
+import inspect
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from xla_golden.frontends.tensorflow import eager, private, sources
+from xla_golden.frontends.tensorflow.trace import Trace
+from xla_golden.numerics import dtypes
+from xla_golden.numerics.dtypes import Array
+
+#: Ops that cannot go wrong, or whose numbers differ by design.
+_UNTELLING = ("Identity", "_EagerConst", "Reshape", "Shape", "ExpandDims", "Squeeze", "Stateless")
+
+
+@dataclass(frozen=True)
+class EagerOp:
+    type: str
+    attributes: dict[str, Any]
+    inputs: list[Array]
+    outputs: list[Array]
+    #: The Keras layer that ran it, and the user's line; either may be empty.
+    layer: str
+    line: str
+
+    def function(self) -> Callable[..., Any]:
+        op = getattr(tf.raw_ops, self.type)
+        return lambda *tensors: tf.nest.flatten(op(**self._arguments(tensors)))
+
+    def code(self) -> str:
+        """The same call as Python, on a list `inputs`."""
+        names = [_Code(f"inputs[{i}]") for i in range(len(self.inputs))]
+        arguments = (f"{name}={value!r}" for name, value in self._arguments(names).items())
+        return f"tf.raw_ops.{self.type}({', '.join(arguments)})"
+
+    def _arguments(self, inputs: Sequence[Any]) -> dict[str, Any]:
+        remaining, given = list(inputs), {}
+        for name, count in private.op_inputs(self.type, self.attributes):
+            taken = [remaining.pop(0) for _ in range(1 if count is None else count)]
+            given[name] = taken[0] if count is None else taken
+        accepted = inspect.signature(getattr(tf.raw_ops, self.type)).parameters
+        # TensorFlow renames an argument that is a Python keyword.
+        renamed = {k if k in accepted else f"{k}_": v for k, v in (given | self.attributes).items()}
+        return {name: value for name, value in renamed.items() if name in accepted}
+
+
+class _Code(str):
+    def __repr__(self) -> str:
+        return str(self)
+
+
+@dataclass(frozen=True)
+class Raised:
+    """The op at which an eager run stopped."""
+
+    type: str
+    line: str
+
+
+def eager_ops(
+    trace: Trace, outputs: Sequence[str], root: Path
+) -> tuple[list[EagerOp], Raised | None]:
+    """In the order of running, the ops that these outputs depend on; none if the run raises."""
+    steps: list[tuple[list[Any], list[Any], EagerOp | None]] = []
+
+    def note(op_type: str, inputs: Any, attributes: dict[str, Any], results: Any) -> None:
+        read, made = list(inputs), list(results or ())
+        # An op without results is there to write to a variable.
+        written = made or [each for each in read if getattr(each, "dtype", None) == tf.resource]
+        op = None
+        telling = hasattr(tf.raw_ops, op_type) and not op_type.startswith(_UNTELLING)
+        if telling and made and all(map(_is_numbers, [*read, *made])):
+            given, got = ([dtypes.plain(each.numpy()) for each in side] for side in (read, made))
+            line = sources.users_line(traceback.extract_stack(), root)
+            op = EagerOp(op_type, attributes, given, got, trace.rename(private.keras_scope()), line)
+        steps.append((read, written, op))
+
+    try:
+        with eager.without_graphs(), private.watching_ops(note):
+            returned = trace.python_tensors()
+    except Exception as error:
+        named = str(error).partition("[Op:")[2].partition("]")[0]
+        line = sources.users_line(traceback.extract_tb(error.__traceback__), root)
+        return [], Raised(named or type(error).__name__, line)
+    returned |= {name: variable.handle for name, variable in trace.variables.items()}
+    needed, ops = {id(returned[name]) for name in outputs if name in returned}, []
+    for read, written, op in reversed(steps):
+        if not needed.isdisjoint(map(id, written)):
+            needed.update(map(id, read))
+            ops += [op] if op else []
+    return ops[::-1], None
+
+
+def _is_numbers(value: Any) -> bool:
+    return isinstance(value, tf.Tensor) and value.dtype not in (tf.resource, tf.variant, tf.string)

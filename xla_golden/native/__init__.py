@@ -1,0 +1,1 @@
+"""Builds and calls the C++ bindings to TensorFlow's copy of XLA."""

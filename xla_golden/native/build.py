@@ -1,0 +1,98 @@
+"""Builds a C++ binding on first use, once per TensorFlow build."""
+
+import fcntl
+import hashlib
+import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import tensorflow as tf
+
+from xla_golden.errors import UsageError
+
+#: A generous time limit for a build.
+BUILD_SECONDS = 900.0
+_HERE = Path(__file__).parent
+_VENDORED_HEADERS = (
+    "highwayhash",
+    "farmhash_archive/src",
+    "llvm-project/llvm/include",
+    "llvm-project/mlir/include",
+)
+
+
+def library_path(source: Path) -> Path:
+    """Where the binding for this TensorFlow build is cached; it may not exist yet."""
+    root = os.environ.get("XLA_GOLDEN_CACHE") or (
+        Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "xla-golden"
+    )
+    # The size tells apart the tensorflow and tensorflow-cpu wheels of one version.
+    size = (Path(tf.sysconfig.get_lib()) / "libtensorflow_cc.so.2").stat().st_size
+    identity = f"{tf.version.GIT_VERSION} {size} {os.uname().machine}".encode()
+    sources = [source, *sorted({*_HERE.glob("*.h"), *source.parent.glob("*.h")})]
+    key = hashlib.sha256(identity + b"".join(each.read_bytes() for each in sources))
+    return Path(root) / f"{source.stem}-{tf.__version__}-{key.hexdigest()[:16]}.so"
+
+
+def ensure_built(source: Path) -> Path:
+    """The cached binding. Of several processes that miss it at once, one builds and all wait."""
+    library = library_path(source)
+    if library.exists():
+        return library
+    compiler = _compiler()
+    try:
+        library.parent.mkdir(parents=True, exist_ok=True)
+        with library.with_suffix(".lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not library.exists():
+                _compile(compiler, source, library)
+    except OSError as error:
+        raise UsageError(
+            f"Cannot build the interpreter in {library.parent}: {error}. "
+            "Set XLA_GOLDEN_CACHE to a writable folder."
+        ) from error
+    return library
+
+
+def _compiler() -> list[str]:
+    chosen = shlex.split(os.environ.get("CXX", ""))
+    for command in [chosen] if chosen else [["c++"], ["g++"], ["clang++"]]:
+        if shutil.which(command[0]):
+            return command
+    missing = f"CXX names '{chosen[0]}', which was not found" if chosen else "none is on PATH"
+    raise UsageError(
+        f"Running XLA's interpreter needs a C++ compiler once, and {missing}. Install g++ "
+        "(apt install g++, or dnf install gcc-c++) or point CXX at one. `check` needs none."
+    )
+
+
+def _compile(compiler: list[str], source: Path, library: Path) -> None:
+    partial = library.with_suffix(f".{os.getpid()}.partial")
+    external = Path(tf.sysconfig.get_include()) / "external"
+    command = [
+        *compiler,
+        *("-O2", "-DNDEBUG", "-shared", "-fPIC", "-w", "-ffp-contract=off"),
+        *tf.sysconfig.get_compile_flags(),
+        *(f"-I{external / folder}" for folder in _VENDORED_HEADERS),
+        f"-I{_HERE}",
+        str(source),
+        *("-o", str(partial)),
+        # No run path: both libraries are already loaded, wherever TensorFlow is installed.
+        *tf.sysconfig.get_link_flags(),
+        "-l:libtensorflow_cc.so.2",
+    ]
+    try:
+        built = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if built.returncode:
+            lines = built.stderr.splitlines()
+            errors = [line for line in lines if "error" in line] or lines
+            raise UsageError(
+                f"The C++ compiler '{compiler[0]}' could not build the interpreter for TensorFlow "
+                f"{tf.__version__}. Install g++ 10 or later and TensorFlow 2.19 to 2.22.\n"
+                + "\n".join(errors[:10])
+            )
+        partial.replace(library)
+    finally:
+        partial.unlink(missing_ok=True)

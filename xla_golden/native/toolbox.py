@@ -1,0 +1,61 @@
+"""The Python side of toolbox.cc."""
+
+import functools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from xla_golden.errors import CaseError, CompileError
+from xla_golden.native import library as native
+from xla_golden.numerics.dtypes import Array
+from xla_golden.protos import proto
+
+_SOURCE = Path(__file__).with_name("toolbox.cc")
+_CONSTANT = re.compile(r"(?<= constant\().*")
+#: XLA prints this, and then reads it as the integer 0.
+_NEGATIVE_ZERO = re.compile(r"(?<=[({ ])-0(?=[,)} ])|^-0(?=\))")
+
+
+@functools.cache
+def library() -> native.Library:
+    signatures = {name: list[object]() for name in ("xg_parse", "xg_print", "xg_flatten")}
+    signatures["xg_compile_and_run"] = [native.POINTER, native.TEXT]
+    return native.Library(_SOURCE, signatures, lambda cause: CaseError(f"invalid HLO: {cause}"))
+
+
+def parse(text: str) -> proto.Module:
+    with library().call("xg_parse", _with_signed_zeros(text).encode()) as reply:
+        return proto.load(reply.content())
+
+
+def text_of(module: bytes) -> str:
+    """With every constant in full, so that it can be run."""
+    with library().call("xg_print", module) as reply:
+        return _with_signed_zeros(reply.content().decode(errors="replace"))
+
+
+def flatten(module: proto.Module) -> proto.Module:
+    """Without calls, needless tuples or dead code."""
+    with library().call("xg_flatten", proto.dump(module)) as reply:
+        flat = proto.load(reply.content())
+    proto.renumber(flat)
+    return flat
+
+
+def compile_and_run(module: bytes, arguments: Sequence[Array], platform: str) -> list[Array]:
+    """`platform` is XLA's name for it: "Host" or "CUDA"."""
+    with (
+        native.buffers(proto.load(module), arguments, _refusal) as buffers,
+        library().call(
+            "xg_compile_and_run", module, buffers, platform.encode(), failure=_refusal
+        ) as reply,
+    ):
+        return reply.arrays()
+
+
+def _refusal(cause: str) -> Exception:
+    return CompileError(f"XLA refuses it: {cause}")
+
+
+def _with_signed_zeros(text: str) -> str:
+    return _CONSTANT.sub(lambda values: _NEGATIVE_ZERO.sub("-0.0", values[0]), text)

@@ -1,0 +1,208 @@
+"""Rewrites a prepared module so that every rounding in it can come out differently."""
+
+import math
+from collections.abc import Sequence
+
+from xla_golden.protos import proto, rounding
+from xla_golden.protos.dataflow import MOVES
+from xla_golden.protos.proto import Editor, Instruction
+from xla_golden.protos.rounding import Rule, nudge, size
+
+#: Approximations of exp, tanh and the like are off by about twice what one rounding is.
+_FUNCTION_GAIN = 2.0
+#: Ops that do not round, but see a subnormal operand as zero in compiled code.
+_READ_SUBNORMALS = frozenset(
+    "abs ceil clamp compare convert floor maximum minimum negate remainder sign".split()
+)
+_ROUNDING = frozenset({*rounding.ARITHMETIC, *rounding.FUNCTIONS})
+_PRECISION_HIGHEST = 2
+
+
+def with_noise(module: proto.Module, has_subnormals: bool) -> proto.Module | None:
+    """The module with a nudge wherever it rounds; None if it never does.
+
+    `has_subnormals` says whether its data or constants may hold any.
+    """
+    noisy = proto.rewritten(module, _Noise(module, has_subnormals))
+    return noisy if _nudges(noisy) else None
+
+
+def with_coarse_matmuls(module: proto.Module, rule: Rule) -> proto.Module | None:
+    """The module with `rule` applied to the operands of its float32 dots and convolutions."""
+
+    def visit(editor: Editor, instruction: Instruction) -> Instruction | None:
+        precisions = set(instruction.precision_config.operand_precision)
+        if instruction.opcode not in rounding.MATMULS or precisions == {_PRECISION_HIGHEST}:
+            return None
+        operands = [
+            nudge(editor, each, rule) if proto.type_name(each.shape) in ("F32", "C64") else each
+            for each in editor.operands(instruction)
+        ]
+        return editor.copy(instruction, operands)
+
+    coarse = proto.rewritten(module, visit)
+    return coarse if _nudges(coarse) else None
+
+
+def _nudges(module: proto.Module) -> bool:
+    return any(each.custom_call_target == "xla_golden.nudge" for each in proto.instructions(module))
+
+
+class _Noise:
+    def __init__(self, module: proto.Module, has_subnormals: bool) -> None:
+        self._has_subnormals = has_subnormals
+        self._steps = rounding.control_flow_computations(module)
+        self._float_opcodes = rounding.float_opcodes(module)
+        self._plain_casts = _plain_casts(proto.entry(module))
+        self._entry = module.entry_computation_id
+
+    def __call__(self, editor: Editor, instruction: Instruction) -> Instruction:
+        opcode = instruction.opcode
+        operands = editor.operands(instruction)
+        if editor.original.id not in self._steps:
+            # Its caller answers for it: the evaluator takes no custom call in a reducer.
+            return editor.copy(instruction)
+        if self._has_subnormals and self._computes(instruction):
+            operands = [
+                nudge(editor, each, Rule.FLUSH) if proto.is_inexact(each.shape) else each
+                for each in operands
+            ]
+        if opcode in rounding.COMBINERS:
+            return self._combiner(editor, instruction, operands)
+        if not proto.is_inexact(instruction.shape) or not operands:
+            return editor.copy(instruction, operands)
+        if opcode in rounding.MATMULS:
+            return _matmul(editor, instruction, operands)
+        value = editor.copy(instruction, operands)
+        if opcode == "fft":
+            terms = math.prod(instruction.shape.dimensions[-len(instruction.fft_length) :])
+            gain = max(1.0, 0.7 * math.sqrt(math.log2(2 * max(terms, 1))))
+            return nudge(editor, value, Rule.FFT, gain=gain, terms=terms)
+        if opcode == "convert":
+            plain = editor.original.id == self._entry and instruction.id in self._plain_casts
+            if plain or not _narrows(operands[0].shape, instruction.shape):
+                return value
+            return nudge(editor, value, Rule.CONVERT, operands)
+        return _elementwise(editor, value, operands)
+
+    def _computes(self, instruction: Instruction) -> bool:
+        if instruction.opcode in rounding.COMBINERS:
+            called = instruction.called_computation_ids
+            assigns = self._float_opcodes[called[-1]] <= {"parameter"}
+            return not (instruction.opcode == "scatter" and assigns)
+        return instruction.opcode in _READ_SUBNORMALS | _ROUNDING | rounding.MATMULS | {"fft"}
+
+    def _combiner(
+        self, editor: Editor, instruction: Instruction, operands: list[Instruction]
+    ) -> Instruction:
+        # The scatter of select-and-scatter is its second computation.
+        opcodes = self._float_opcodes[instruction.called_computation_ids[-1]] & _ROUNDING
+        if not opcodes:
+            return editor.copy(instruction, operands)
+        terms, positions = _combined(instruction, operands)
+        if terms <= 1 and opcodes == {"add"} and instruction.opcode != "map":
+            return editor.copy(instruction, operands)
+        # XLA sums long runs as a tree, whose error grows more slowly than a running sum's.
+        gain = _sum_gain(terms if terms <= 64 else 8 * math.sqrt(terms))
+        rule = Rule.SUM if opcodes == {"add"} else Rule.ALWAYS
+        summed = [operands[i] for i in positions if proto.is_inexact(operands[i].shape)]
+        if instruction.opcode == "scatter" and proto.is_inexact(operands[0].shape):
+            summed.append(operands[0])
+        nudged = [
+            nudge(editor, each, rule, summed, gain, terms)
+            if i in positions and proto.is_inexact(each.shape)
+            else each
+            for i, each in enumerate(operands)
+        ]
+        value = editor.copy(instruction, nudged)
+        if not proto.is_inexact(value.shape):  # a tuple of results
+            return value
+        if instruction.opcode == "scatter":
+            return nudge(editor, value, Rule.SCATTER, operands[:1], gain)
+        return nudge(editor, value, rule, summed, gain, terms)
+
+
+def _elementwise(editor: Editor, value: Instruction, operands: list[Instruction]) -> Instruction:
+    opcode = value.opcode
+    if proto.type_name(operands[0].shape).startswith("C"):
+        # Complex ops are formulas of several real ones, and compilers differ in the formulas.
+        if opcode in ("add", "subtract", "multiply"):
+            return nudge(editor, value, Rule.ALWAYS)
+        if opcode in _ROUNDING or opcode in ("abs", "sign"):
+            return nudge(editor, value, Rule.ALWAYS, gain=_FUNCTION_GAIN)
+    elif opcode in rounding.ARITHMETIC:
+        return nudge(editor, value, rounding.ARITHMETIC[opcode], operands)
+    elif opcode in rounding.FUNCTIONS:
+        # Narrow types are computed in float32, so only their last rounding counts.
+        gain = 1.0 if proto.type_name(value.shape) in rounding.NARROW_TYPES else _FUNCTION_GAIN
+        return nudge(editor, value, rounding.FUNCTIONS[opcode], operands[-1:], gain)
+    return value
+
+
+def _matmul(editor: Editor, instruction: Instruction, operands: list[Instruction]) -> Instruction:
+    """Nudging one operand stands for terms that cancel; nudging the result, for ones that add."""
+    narrow = proto.type_name(instruction.shape) in rounding.NARROW_TYPES
+    # Narrow types accumulate in float32.
+    wide = proto.element_type("F32") if narrow else instruction.shape.element_type
+    factors = [editor.convert(each, wide) for each in operands]
+    terms = rounding.matmul_terms(instruction, factors)
+    gain = _sum_gain(terms)
+    smaller = min((0, 1), key=lambda i: size(factors[i]))
+    nudged = list(factors)
+    nudged[smaller] = nudge(editor, factors[smaller], Rule.SUM, factors, gain, terms)
+    product = editor.copy(instruction, nudged)
+    product.shape.element_type = wide
+    value = nudge(editor, product, Rule.SUM, factors, gain, terms)
+    if not narrow:
+        return value
+    rounded = editor.convert(value, instruction.shape.element_type)
+    return nudge(editor, rounded, Rule.CONVERT, [value])
+
+
+def _sum_gain(terms: float) -> float:
+    return max(1.0, 0.35 * math.sqrt(terms))
+
+
+def _combined(instruction: Instruction, operands: Sequence[Instruction]) -> tuple[int, range]:
+    """About how many terms meet in one element of the result, and the operands that hold them."""
+    window = instruction.window.dimensions
+    match instruction.opcode:
+        case "reduce":
+            shape = operands[0].shape.dimensions
+            return math.prod(shape[d] for d in instruction.dimensions), range(len(operands) // 2)
+        case "reduce-window":
+            return math.prod(d.size for d in window), range(len(operands) // 2)
+        case "select-and-scatter":
+            return math.prod(math.ceil(d.size / d.stride) for d in window), range(1, 2)
+        case "scatter":
+            # Indices crowd: allow for four times the average number of updates an element.
+            crowd = math.ceil(4 * size(operands[-1]) / max(1, size(operands[0])))
+            return 1 + crowd, range(len(operands) // 2 + 1, len(operands))
+    return 1, range(len(operands))
+
+
+def _narrows(source: proto.Shape, target: proto.Shape) -> bool:
+    exact_in = {"F64": ("F64", "C128"), "C128": ("C128",)}
+    wide = exact_in.get(proto.type_name(source), ("F32", "C64", "F64", "C128"))
+    same = source.element_type == target.element_type
+    return proto.is_inexact(source) and not same and proto.type_name(target) not in wide
+
+
+def _plain_casts(entry: proto.Computation) -> set[int]:
+    """The converts from unrounded data straight to a result, which have one right answer."""
+    unrounded: set[int] = set()
+    for each in entry.instructions:
+        moves = each.opcode in MOVES and not each.called_computation_ids
+        if moves and unrounded.issuperset(each.operand_ids):
+            unrounded.add(each.id)
+    computed_with: set[int] = set()
+    for each in reversed(entry.instructions):
+        if each.opcode not in MOVES or each.called_computation_ids or each.id in computed_with:
+            computed_with.update(each.operand_ids)
+    return {
+        each.id
+        for each in entry.instructions
+        if each.opcode == "convert"
+        and each.operand_ids[0] in unrounded
+        and each.id not in computed_with
+    }

@@ -1,0 +1,1 @@
+"""Expected values and error budgets, from XLA's interpreter."""

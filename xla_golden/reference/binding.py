@@ -1,0 +1,72 @@
+"""The Python side of evaluator.cc."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from xla_golden.errors import NoReferenceError, WorkLimitError
+from xla_golden.native import library as native
+from xla_golden.numerics.dtypes import Array
+from xla_golden.protos import proto
+
+SOURCE = Path(__file__).with_name("evaluator.cc")
+
+
+@functools.cache
+def library() -> native.Library:
+    signatures = {
+        "xg_prepare": [],
+        "xg_cost": [],
+        "xg_evaluate": [native.POINTER, *4 * [native.INT]],
+    }
+    return native.Library(SOURCE, signatures, _failure)
+
+
+@dataclass(frozen=True)
+class Noise:
+    """How the nudges in a module behave in one run."""
+
+    seed: int = 0
+    mirror: bool = False
+    flush: bool = False
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    results: list[Array]
+    #: A count that is roughly nanoseconds, and the same on every machine.
+    work: int
+
+
+def prepare(module: bytes) -> proto.Module:
+    """Verifies a module, and expands what the evaluator cannot run, or would run wrongly."""
+    with library().call("xg_prepare", module) as reply:
+        prepared = proto.load(reply.content())
+    proto.renumber(prepared)
+    return prepared
+
+
+def cost(module: bytes) -> dict[str, int]:
+    """XLA's HloCostAnalysis, which counts a loop's body once."""
+    with library().call("xg_cost", module) as reply:
+        costs = {"flops": reply.number(0), "bytes_accessed": reply.number(1)}
+    return {name: number for name, number in costs.items() if number >= 0}
+
+
+def evaluate(
+    module: proto.Module, arguments: Sequence[Array], noise: Noise | None = None, limit: int = 0
+) -> Evaluation:
+    """Runs a prepared module. With a `limit`, loops fail once the run's work exceeds it."""
+    noise = noise or Noise()
+    options = limit, noise.seed, noise.mirror, noise.flush
+    with (
+        native.buffers(module, arguments, _failure) as buffers,
+        library().call("xg_evaluate", proto.dump(module), buffers, *options) as reply,
+    ):
+        return Evaluation(reply.arrays(), reply.number(0))
+
+
+def _failure(cause: str) -> Exception:
+    kind = WorkLimitError if "past the work limit" in cause else NoReferenceError
+    return kind(f"XLA's interpreter cannot evaluate it: {cause}")

@@ -1,0 +1,162 @@
+"""Measures error budgets, by running rewrites of a module in the interpreter."""
+
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from xla_golden.errors import WorkLimitError
+from xla_golden.numerics import budget, compare, dtypes
+from xla_golden.numerics.compare import PRECISIONS, Budgets, Precision
+from xla_golden.numerics.dtypes import Array, Arrays
+from xla_golden.protos import dataflow, noise, proto, rounding, steps, widen
+from xla_golden.protos.rounding import Rule
+from xla_golden.protos.subnormals import may_hold_subnormals
+from xla_golden.reference.binding import Noise
+from xla_golden.reference.interpreter import Interpreted
+from xla_golden.workers.protocol import Stage
+
+_MATMUL_RULES = {"tf32": Rule.TF32, "bfloat16": Rule.BFLOAT16, "coarse": Rule.COARSE}
+#: Shared between the nudged runs and those with coarse matmuls.
+_RUNS = 12
+#: A run with more work than this (a few seconds) is repeated less often.
+_LARGE_WORK = 5e9
+_LARGE_NUDGED_RUNS = 3
+#: Float64 dots have no fast path, so beyond this many products they take too long.
+_PRECISE_PRODUCTS = 1e9
+
+
+def work_limit(work: int) -> int:
+    """What a changed run may take before it counts as a loop that will never end."""
+    return 100 * work + 10**9
+
+
+@dataclass(frozen=True)
+class Trials:
+    """A program that has run once, for further runs of variants of it."""
+
+    program: Interpreted
+    arrays: Arrays
+    work: int
+
+    def run(
+        self, module: proto.Module, how: Noise | None = None, arrays: Arrays | None = None
+    ) -> Generator[Stage, None, Arrays]:
+        """Empty if the change kept a loop from ending."""
+        yield Stage("measuring budgets", 20e-9 * work_limit(self.work))
+        try:
+            changed = replace(self.program, module=module)
+            return changed.measure(arrays or self.arrays, how, work_limit(self.work))[0]
+        except WorkLimitError:
+            return {}
+
+
+def measure_budgets(trials: Trials, outputs: Arrays) -> Generator[Stage, None, Budgets]:
+    signed, large = _signed_zeros(trials, outputs), trials.work > _LARGE_WORK
+    subnormals = may_hold_subnormals(trials.program.module, trials.arrays.values())
+    jumps = [] if large else steps.steps_in(trials.program.module)
+    wide = _exposing(trials, jumps)
+    module = wide.program.module
+    if (noisy := noise.with_noise(module, subnormals)) is None:
+        zeros = {name: np.zeros(values.shape, np.float32) for name, values in outputs.items()}
+        return Budgets(dict.fromkeys(PRECISIONS, zeros), signed, "exact: the program never rounds")
+    expected = (yield from wide.run(module)) if jumps else outputs
+    coarse = yield from _coarse_runs(trials, large)
+
+    spreads = {name: budget.Spread(values) for name, values in expected.items()}
+    for run in range(_LARGE_NUDGED_RUNS if large else _RUNS - len(coarse)):
+        # The first two runs mirror each other, so that one of them crosses any nearby step.
+        how = Noise(seed=max(run, 1) * 0x51ED27, mirror=run == 0, flush=run % 2 == 1)
+        for name, values in (yield from wide.run(noisy, how)).items():
+            spreads[name].add(values)
+    precise: Arrays = {}
+    if not large and _products(module) <= _PRECISE_PRODUCTS:
+        precise = yield from wide.run(widen.widened(module))
+    full = {name: budget.full_budget(spreads[name], precise.get(name)) for name in expected}
+    for got in (yield from _pushed_runs(trials, jumps, expected, full)):
+        for name, values in got.items():
+            full[name] = np.maximum(full[name], budget.deviation(values, outputs[name]))
+
+    counts = {
+        "nudged": next(iter(spreads.values())).runs,
+        "with coarse matmuls": len(coarse),
+        "in float64": int(bool(precise)),
+        "around steps": 3 * bool(jumps),
+    }
+    method = "runs: " + ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
+    limits = _limits(trials, {name: spreads[name] for name in outputs}, full, coarse)
+    return Budgets(limits, signed, method + (" (fewer, for a large model)" if large else ""))
+
+
+def _signed_zeros(trials: Trials, outputs: Arrays) -> tuple[str, ...]:
+    flags = dataflow.signed_zero_results(proto.load(trials.program.lowered.module))
+    return tuple(
+        name
+        for (name, values), flag in zip(outputs.items(), flags, strict=True)
+        if flag and dtypes.is_inexact(values.dtype)
+    )
+
+
+def _coarse_runs(trials: Trials, large: bool) -> Generator[Stage, None, dict[str, Arrays]]:
+    runs = {}
+    for kind in ["bfloat16"] if large else _MATMUL_RULES:
+        changed = noise.with_coarse_matmuls(trials.program.module, _MATMUL_RULES[kind])
+        if changed is None:
+            break
+        if got := (yield from trials.run(changed)):
+            runs[kind] = got
+    return runs
+
+
+def _exposing(trials: Trials, jumps: list[steps.Step]) -> Trials:
+    if not jumps:
+        return trials
+    lowered = trials.program.lowered
+    lowered = replace(lowered, results=(*lowered.results, *map(_name, jumps)))
+    module = steps.with_operands_exposed(trials.program.module, jumps)
+    return replace(trials, program=Interpreted(lowered, module))
+
+
+def _pushed_runs(
+    trials: Trials, jumps: list[steps.Step], expected: Arrays, full: Arrays
+) -> Generator[Stage, None, list[Arrays]]:
+    reach = {
+        step: compare.magnitude(full[_name(step)]) * steps.direction(step, expected[_name(step)])
+        for step in jumps
+    }
+    runs = []
+    for sign in (1, -1) if jumps else ():
+        pushes = {step: sign * push for step, push in reach.items() if push.any()}
+        runs.append(
+            (yield from trials.run(steps.with_operands_pushed(trials.program.module, pushes)))
+        )
+    return runs
+
+
+def _name(step: steps.Step) -> str:
+    return f"\0{step}"  # no output has such a name
+
+
+def _limits(
+    trials: Trials, spreads: dict[str, budget.Spread], full: Arrays, coarse: dict[str, Arrays]
+) -> dict[Precision, Arrays]:
+    limits: dict[Precision, dict[str, Array]] = {precision: {} for precision in PRECISIONS}
+    ranked = steps.ranked_results(trials.program.module)
+    for (name, spread), is_ranked in zip(spreads.items(), ranked, strict=True):
+        runs = {kind: got[name] for kind, got in coarse.items()}
+        coarser = budget.matmul_budgets(full[name], spread, runs) if "bfloat16" in runs else {}
+        for precision in PRECISIONS:
+            limit = coarser.get(precision, full[name])
+            if is_ranked and not dtypes.is_inexact(spread.expected.dtype):
+                limit = np.where(limit > 0, np.inf, 0.0)
+            limits[precision][name] = budget.stored(limit, spread.expected)
+    return dict(limits)
+
+
+def _products(module: proto.Module) -> int:
+    by_id = {each.id: each for each in proto.instructions(module)}
+    return sum(
+        rounding.size(each) * rounding.matmul_terms(each, [by_id[i] for i in each.operand_ids])
+        for each in by_id.values()
+        if each.opcode == "dot"
+    )

@@ -1,0 +1,63 @@
+"""Finds outputs that could not show a fault."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from xla_golden.numerics import compare, dtypes
+from xla_golden.numerics.dtypes import Array, Arrays
+from xla_golden.numerics.generate import generate, seed_of
+from xla_golden.numerics.recipe import Recipe
+from xla_golden.verdict.finding import Finding
+
+
+def varied(inputs: Arrays, attempt: int) -> Arrays:
+    """Other inputs of the same kind: floats on the same scale, integers in the same range."""
+    return {
+        name: _vary(array, seed_of(name, str(attempt)), attempt) for name, array in inputs.items()
+    }
+
+
+def responds(got: Array, expected: Array, limit: Array) -> bool:
+    if got.shape != expected.shape:
+        return True
+    if not limit.any():  # then the sign of a zero counts too
+        return got.tobytes() != expected.tobytes()
+    return bool((compare.times_over(got, expected, limit) > 1).any())
+
+
+def weak_outputs(outputs: Arrays, limits: Arrays, unresponsive: set[str]) -> Iterator[Finding]:
+    for name, values in outputs.items():
+        if values.size and (cause := _weakness(values, limits[name], name in unresponsive)):
+            yield Finding("weak-golden", f"output '{name}' {cause}", "warning", name)
+
+
+def _weakness(values: Array, limit: Array, unresponsive: bool) -> str | None:
+    if dtypes.is_inexact(values.dtype) and np.isnan(dtypes.widened(values)).all():
+        return "is all NaN"
+    loose = (limit > 0) & (limit >= compare.magnitude(values))
+    # Exact zeros, as after a ReLU, neither make an output weak nor save it.
+    telling = (limit > 0) | (dtypes.widened(values) != 0)
+    if 2 * np.count_nonzero(loose) > np.count_nonzero(telling):
+        return "has a budget as large as its values: rounding alone decides them"
+    return "does not respond to the inputs" if unresponsive else None
+
+
+def _vary(array: Array, seed: int, attempt: int) -> Array:
+    if not array.size:
+        return array
+    if dtypes.is_inexact(array.dtype):
+        size = compare.magnitude(array)
+        factor = generate(Recipe("uniform", array.shape, "float64", (0.25, 1.0), seed))
+        values = np.where(size > 0, dtypes.widened(array), np.median(size) or 1.0) * factor
+        # The first try keeps signs and magnitudes, and so stays inside most domains.
+        shuffled = np.roll(values, attempt) * (1.0, -1.0, 16.0)[attempt % 3]
+        with np.errstate(all="ignore"):
+            return np.asarray(shuffled, order="C").astype(array.dtype)
+    numbers = array.astype(np.uint64 if array.dtype == np.uint64 else np.int64)
+    low, high = int(numbers.min()), int(numbers.max())
+    if low == high:
+        return np.full(array.shape, low - 1 if low > 0 else low + 1).astype(array.dtype)
+    if attempt == 2:  # the extremes may be all that matters
+        high = (low + high) // 2
+    return generate(Recipe("integers", array.shape, array.dtype.name, (low, high + 1), seed))

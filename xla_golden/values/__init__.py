@@ -1,1 +1,0 @@
-"""Frozen values that every other layer shares. Nothing here does I/O or imports TensorFlow."""

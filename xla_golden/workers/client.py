@@ -1,0 +1,115 @@
+"""Starts a server, and hands it jobs from any number of threads."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from multiprocessing import Pipe
+from pathlib import Path
+
+from xla_golden.errors import UsageError
+from xla_golden.workers import memory
+from xla_golden.workers.protocol import Job
+from xla_golden.workers.worker import Outcome, Worker, tail
+
+# By its path, since the package may be neither installed nor in the current folder.
+_BOOTSTRAP = (
+    f"import sys; sys.path.insert(0, {str(Path(__file__).parents[2])!r}); import xla_golden; "
+    "del sys.path[0]; from xla_golden.workers.server import main; main()"
+)
+
+
+class Pool:
+    """Use it in a `with`: leaving that ends every process, and removes every temporary file."""
+
+    def __init__(
+        self,
+        preload: Sequence[str],
+        environment: Mapping[str, str],
+        timeout: float,
+        memory_limit: float | None = None,
+    ) -> None:
+        self._timeout = timeout
+        self._memory_limit = memory_limit * 1e9 if memory_limit else 0.75 * memory.total_bytes()
+        self._scratch = Path(tempfile.mkdtemp(prefix="xla-golden-"))
+        self._control, theirs = socket.socketpair()
+        self._sending = threading.Lock()
+        self._closed = False
+        command = [sys.executable, "-P", "-u", "-c", _BOOTSTRAP]
+        with theirs, (self._scratch / "log").open("wb") as log:
+            self._server = subprocess.Popen(
+                [*command, str(theirs.fileno()), str(self._scratch), *preload],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[theirs.fileno()],
+                env={**os.environ, **environment, "PYTHONHASHSEED": "0"},
+                start_new_session=True,  # Ctrl-C is the client's to handle
+            )
+
+    def __enter__(self) -> "Pool":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._closed = True
+        with contextlib.suppress(OSError):
+            self._control.shutdown(socket.SHUT_RDWR)
+        try:
+            self._server.wait(1)
+        except subprocess.TimeoutExpired:  # still importing
+            self._server.kill()
+            self._server.wait()
+        self._control.close()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder in which a job can leave files for its caller."""
+        with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as folder:
+            yield Path(folder)
+
+    def run(self, job: Job) -> Outcome:
+        """Runs a job; if it dies, once more, since the cause may have been the machine's load."""
+        first = self.run_once(job)
+        if first.death is None:
+            return first
+        second = self.run_once(job)
+        if second.death:
+            return second
+        message = f"{first.death.message}, but not when tried again in a fresh process"
+        return replace(second, death=replace(first.death, severity="warning", message=message))
+
+    def run_once(self, job: Job) -> Outcome:
+        with self.started(job) as worker:
+            return worker.advance()
+
+    @contextlib.contextmanager
+    def started(self, job: Job) -> Iterator[Worker]:
+        """For a job that pauses. Leaving the block ends its worker."""
+        (channel, far_channel), (leash, far_leash) = Pipe(), Pipe()
+        with channel, leash, self.scratch() as scratch:
+            try:
+                with far_channel, far_leash, self._sending:
+                    socket.send_fds(
+                        self._control, [b"j"], [far_channel.fileno(), far_leash.fileno()]
+                    )
+                pid = leash.recv()
+                channel.send((str(scratch), job))
+                yield Worker(
+                    pid, channel, leash, scratch / "log", self._timeout, self._memory_limit
+                )
+            except (EOFError, OSError) as error:
+                log = "" if self._closed else tail(self._scratch / "log")
+                raise UsageError(
+                    "The process that starts workers has ended. Check that the compiler's "
+                    f"packages can be imported.\n{log}"
+                ) from error

@@ -1,0 +1,144 @@
+"""The process that imports the compiler once and forks a worker for each job.
+
+It must never run XLA itself: a fork after that hangs. It ends, with all its workers, when the
+client's socket closes, however the client went. The standard library's fork server would
+re-import the user's `__main__` in every worker, and there is only one of it per process.
+"""
+
+import contextlib
+import ctypes
+import gc
+import importlib
+import os
+import pkgutil
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+import traceback
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import NoReturn
+
+from xla_golden.errors import UsageError
+from xla_golden.workers.protocol import Finished, Pause
+
+_PR_SET_PDEATHSIG = 1
+
+
+def serve(control: socket.socket, preload: list[str]) -> None:
+    gc.disable()  # imports make no garbage worth a third of their time
+    for module in preload:
+        # A worker repeats a failed import, and can report it.
+        with contextlib.suppress(ImportError):
+            importlib.import_module(module)
+    gc.freeze()
+    gc.set_threshold(50_000)  # nor does a worker, in its short life
+    gc.enable()
+    child_died, notify = socket.socketpair()
+    notify.setblocking(False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.set_wakeup_fd(notify.fileno())
+    # Each worker has a leash. On it the client gets the pid and exit code, and sends signals, which
+    # only the parent can deliver without a risk that the id is another's. Closing it kills.
+    leashes: dict[int, Connection] = {}
+    try:
+        while True:
+            held = [leash for leash in leashes.values() if not leash.closed]
+            ready = wait([control, child_died, *held])
+            for pid, leash in leashes.items():
+                if leash in ready:
+                    _obey(pid, leash)
+            if child_died in ready:
+                child_died.recv(4096)
+                _reap(leashes)
+            if control in ready:
+                _, descriptors, _, _ = socket.recv_fds(control, 1, 2)
+                if not descriptors:
+                    return
+                channel: Connection = Connection(descriptors[0])
+                leash = Connection(descriptors[1])
+                server = os.getpid()
+                if (pid := os.fork()) == 0:
+                    signal.set_wakeup_fd(-1)
+                    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                    for inherited in (control, child_died, notify, leash, *leashes.values()):
+                        inherited.close()  # type: ignore[attr-defined]
+                    _work(channel, server)
+                channel.close()
+                leashes[pid] = leash
+                with contextlib.suppress(OSError):
+                    leash.send(pid)
+    finally:
+        for pid in leashes:
+            _kill(pid)
+        for pid in leashes:
+            os.waitpid(pid, 0)
+
+
+def _obey(pid: int, leash: Connection) -> None:
+    try:
+        os.kill(pid, leash.recv())
+    except (EOFError, OSError):
+        _kill(pid)
+        leash.close()
+
+
+def _kill(pid: int) -> None:
+    """The worker and whatever it started."""
+    for kill in (os.killpg, os.kill):
+        with contextlib.suppress(ProcessLookupError):
+            kill(pid, signal.SIGKILL)
+
+
+def _reap(leashes: dict[int, Connection]) -> None:
+    for pid in list(leashes):
+        if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            _kill(pid)  # while its id cannot yet be reused
+            status = os.waitpid(pid, 0)[1]
+            with contextlib.suppress(OSError), leashes.pop(pid) as leash:
+                leash.send(os.waitstatus_to_exitcode(status))
+
+
+def _work(channel: Connection, server: int) -> NoReturn:
+    try:
+        os.setpgid(0, 0)
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() == server:
+            with contextlib.suppress(OSError):  # out of memory, the kernel should pick a worker
+                Path("/proc/self/oom_score_adj").write_text("1000")
+            channel.send(_run(channel))
+    finally:
+        os._exit(0)
+
+
+def _run(channel: Connection) -> Finished:
+    scratch, job = channel.recv()
+    log = os.open(Path(scratch, "log"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.environ.update(job.environment, TMPDIR=scratch)
+    tempfile.tempdir = scratch
+    try:
+        for event in pkgutil.resolve_name(job.function)(*job.arguments):
+            channel.send(event)
+            if isinstance(event, Pause):
+                channel.recv()
+    except UsageError as error:
+        return Finished(refusal=str(error))
+    except BaseException:
+        return Finished(traceback=traceback.format_exc())
+    return Finished()
+
+
+def main() -> NoReturn:
+    descriptor, scratch, *preload = sys.argv[1:]
+    del sys.argv[1:]
+    try:
+        serve(socket.socket(fileno=int(descriptor)), preload)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)

@@ -1,0 +1,124 @@
+"""Watches one worker from the client's side, and says how its job ended."""
+
+import contextlib
+import re
+import signal
+import time
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from xla_golden.errors import UsageError
+from xla_golden.verdict.finding import Finding
+from xla_golden.workers import memory
+from xla_golden.workers.protocol import Finished, Pause, Stage
+
+_WATCH_SECONDS = 0.2
+_LOG_LINES = 12
+_LOG_NOISE = re.compile(
+    r"absl::InitializeLog|^I\d{4} |^\S+ \S+: I |cuInit|cuda_status|Source Location Trace|^\s*$"
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    events: tuple[Any, ...]
+    #: The last stage that the job began.
+    stage: str
+    #: A `crash` or `timeout`: an error if the job did not finish, a warning if a second try did.
+    death: Finding | None = None
+    #: Whether the job waits to be advanced again.
+    paused: bool = False
+
+    @property
+    def died(self) -> bool:
+        return self.death is not None and self.death.severity == "error"
+
+
+@dataclass
+class Worker:
+    pid: int
+    channel: Connection
+    leash: Connection
+    log: Path
+    timeout: float
+    memory_limit: float
+    _events: list[Any] = field(default_factory=list)
+    _stage: Stage = field(default_factory=lambda: Stage("starting"))
+    _paused: bool = False
+
+    def advance(self) -> Outcome:
+        """Lets the job run to its next pause, or to its end."""
+        if self._paused:
+            with contextlib.suppress(OSError):  # if it has died meanwhile, reading shows how
+                self.leash.send(signal.SIGCONT)
+                self.channel.send(None)
+        outcome = self._watch()
+        self._paused = outcome.paused
+        if outcome.paused:
+            with contextlib.suppress(OSError):
+                self.leash.send(signal.SIGSTOP)
+        elif outcome.death:
+            self.leash.close()
+        return outcome
+
+    def _watch(self) -> Outcome:
+        started = time.monotonic()
+        while True:
+            if self.channel.poll(_WATCH_SECONDS):
+                try:
+                    event = self.channel.recv()
+                except (EOFError, OSError):
+                    return self._death("crash", _cause(self.leash.recv()))
+                if isinstance(event, Stage):
+                    self._stage, started = event, time.monotonic()
+                elif isinstance(event, Pause):
+                    return Outcome(tuple(self._events), self._stage.name, paused=True)
+                elif isinstance(event, Finished):
+                    return self._finished(event)
+                else:
+                    self._events.append(event)
+            elif time.monotonic() - started > self.timeout + self._stage.extra_seconds:
+                remedy = f"If it is only slow, raise --timeout from {self.timeout:g}."
+                return self._death("timeout", "hung", remedy)
+            elif memory.resident_bytes(self.pid) > self.memory_limit:
+                remedy = f"The setting memory-limit is {self.memory_limit / 1e9:.1f} GB."
+                return self._death("crash", "ran out of memory", remedy)
+
+    def _finished(self, event: Finished) -> Outcome:
+        if event.refusal:
+            raise UsageError(event.refusal)
+        if event.traceback:
+            cause = f"raised {event.traceback.splitlines()[-1][:200]}"
+            return self._death("crash", cause, "Report this to xla-golden.", event.traceback)
+        return Outcome(tuple(self._events), self._stage.name)
+
+    def _death(self, kind: str, cause: str, remedy: str = "", detail: str = "") -> Outcome:
+        message = f"the worker {cause} while {self._stage.name}"
+        finding = Finding(kind, message, remedy=remedy, detail=detail or tail(self.log))
+        return Outcome(tuple(self._events), self._stage.name, finding)
+
+
+def _cause(exit_code: int) -> str:
+    if exit_code >= 0:
+        return f"exited with status {exit_code}"
+    if exit_code == -signal.SIGKILL:
+        return "was killed (SIGKILL), perhaps for lack of memory,"
+    name = next((each.name for each in signal.Signals if each == -exit_code), -exit_code)
+    return f"died of {name}"
+
+
+def tail(log: Path) -> str:
+    try:
+        with log.open("rb") as file:
+            file.seek(max(0, log.stat().st_size - 20_000))
+            lines = file.read().decode(errors="replace").splitlines()
+    except OSError:
+        return ""
+    telling = [line[:400] for line in lines if not _LOG_NOISE.search(line)]
+    # After a failed CHECK, the cause is above a long native stack trace.
+    fatal = next(
+        (i for i, line in enumerate(telling) if re.match(r"F\d{4} |\S+ \S+: F ", line)), None
+    )
+    return "\n".join(telling[-_LOG_LINES:] if fatal is None else telling[fatal:][:_LOG_LINES])

@@ -1,1 +1,0 @@
-"""What the commands do. Modules under `jobs` run in workers; the others import no compiler."""
