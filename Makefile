@@ -1,6 +1,6 @@
 # Needs Python 3.11 or later, and a C++ compiler to record or test.
 PYTHON ?= python3
-EXTRAS ?= dev,pjrt,offline,peers
+EXTRAS ?= dev,pjrt,offline-gpu,peers
 BIN := .venv/bin
 
 .PHONY: check check-offline test lint .venv
@@ -12,7 +12,10 @@ check: .venv
 # Compile the tagged part of the zoo for a GPU and a TPU, with neither at hand.
 check-offline: .venv
 ifeq ($(shell uname -sm),Linux x86_64)
-	$(BIN)/xla-golden check --tag accelerator --platform offline-h100 --platform offline-tpu-v5e
+	$(BIN)/xla-golden check --tag accelerator --platform offline-h100
+	@if $(BIN)/uv pip show --quiet --python $(BIN)/python libtpu; then \
+		$(BIN)/xla-golden check --tag accelerator --platform offline-tpu-v5e; \
+	else echo "NOT CHECKED: TPU HLO. libtpu is not installed."; fi
 else
 	@echo "NOT CHECKED: GPU and TPU HLO. Their compilers are not built for $(shell uname -sm)."
 endif
@@ -34,4 +37,7 @@ lint: .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
 		--constraint constraints.txt --editable ".[$(EXTRAS)]"
+	@# Not every package index serves libtpu, and nothing else depends on it.
+	@$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
+		--editable ".[offline-tpu]" 2>/dev/null || echo "NOT INSTALLED: libtpu, the TPU compiler."
 	touch $@

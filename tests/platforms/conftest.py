@@ -54,5 +54,11 @@ def rewrite(recorded):
 
 @pytest.fixture
 def offline():
-    if not all(map(importlib.util.find_spec, ["libtpu", "jax_cuda12_plugin"])):
-        pytest.skip("the extra `offline` is not installed; it is built for x86-64 Linux only")
+    """Skips the test unless the compiler behind the named offline platform is installed."""
+
+    def require(platform):
+        package = "libtpu" if "tpu" in platform else "jax_cuda12_plugin"
+        if importlib.util.find_spec(package) is None:
+            pytest.skip(f"{package}, of the extra `offline`, is not installed")
+
+    return require

@@ -25,9 +25,9 @@ PLATFORMS = [
 
 
 @pytest.mark.parametrize("platform", PLATFORMS, ids=lambda platform: platform.name)
-def test_backend_keeps_the_contract(platform, original, shared_pools, request):
+def test_backend_keeps_the_contract(platform, original, shared_pools, offline):
     if platform.name.startswith("offline-"):
-        request.getfixturevalue("offline")
+        offline(platform.name)
     pool = shared_pools(platform.preload, {**platform.environment, "PYTHONPATH": str(OUTSIDE)}, 300)
     arguments = platform, load_settings(original.root), Listing("m/step", Declarations(), "m.py")
     try:

@@ -8,11 +8,11 @@ import pytest
 from xla_golden.backends.cards import CARDS
 from xla_golden.store.folder import Folder
 
-pytestmark = pytest.mark.usefixtures("offline")
 
 
 @pytest.mark.parametrize(("name", "mark"), [("offline-h100", "kind=k"), ("offline-tpu-v5e", ":T(")])
-def test_compiles_and_never_passes(recorded, name, mark):
+def test_compiles_and_never_passes(recorded, offline, name, mark):
+    offline(name)
     arguments = ("m/dense", "--platform", name)
     unrecorded = recorded.run("check", *arguments)
     assert (unrecorded.code, unrecorded.statuses) == (2, {"m/dense": "skip"})
@@ -25,7 +25,15 @@ def test_compiles_and_never_passes(recorded, name, mark):
     assert recorded.run("check", *arguments).kinds() == {"optimized-hlo"}
 
 
-def test_another_card_or_topology_is_a_line_of_settings(recorded):
+@pytest.mark.parametrize(
+    ("names", "unknown", "words"),
+    [
+        (["offline-a100", "offline-mine"], "offline-no-card", "Did you mean 'a100'?"),
+        (["offline-tpu-v6e"], "offline-no-tpu", "v99"),
+    ],
+)
+def test_another_card_or_topology_is_a_line_of_settings(recorded, offline, names, unknown, words):
+    offline(names[0])
     recorded.write("card.txtpb", CARDS["l4"].target_config())
     recorded.write(
         "pyproject.toml",
@@ -38,13 +46,11 @@ def test_another_card_or_topology_is_a_line_of_settings(recorded):
         offline.no-tpu = { tpu = "v99:2x2" }
         """,
     )
-    names = ["offline-a100", "offline-mine", "offline-tpu-v6e"]
     run = recorded.run("record", "m/nan", *(f"--platform={name}" for name in names))
-    assert [result["status"] for result in run.results] == ["compiled"] * 3
+    assert [result["status"] for result in run.results] == ["compiled"] * len(names)
     assert {f"m/nan/{name}.hlo" for name in names} <= recorded.files().keys()
-    for name, words in [("no-card", "Did you mean 'a100'?"), ("no-tpu", "v99")]:
-        refused = recorded.run("check", "--platform", f"offline-{name}")
-        assert refused.code == 2 and words in refused.text
+    refused = recorded.run("check", "--platform", unknown)
+    assert refused.code == 2 and words in refused.text
 
 
 #: Stands in for `connect` and `getaddrinfo`: notes the attempt, and lets nothing through.
@@ -70,15 +76,16 @@ extern "C" int getaddrinfo(const char* name, const char*, const addrinfo*, addri
 """
 
 
-def test_the_compilers_make_no_network_request(recorded, tmp_path):
+@pytest.mark.parametrize("name", ["offline-h100", "offline-tpu-v5e"])
+def test_the_compilers_make_no_network_request(recorded, offline, tmp_path, name):
+    offline(name)
     (tmp_path / "watch.cc").write_text(WATCH)
     library, log = tmp_path / "watch.so", tmp_path / "log"
     compiler = shutil.which("c++") or shutil.which("g++")
     subprocess.run([compiler, "-shared", "-fPIC", "-o", library, tmp_path / "watch.cc"], check=True)
     watched = {"LD_PRELOAD": str(library), "NETWORK_LOG": str(log)}
-    platforms = ["--platform=offline-h100", "--platform=offline-tpu-v5e"]
-    run = recorded.spawn("record", "m/nan", *platforms, **watched)
-    assert [result["status"] for result in run.results] == ["compiled"] * 2
+    run = recorded.spawn("record", "m/nan", "--platform", name, **watched)
+    assert [result["status"] for result in run.results] == ["compiled"]
     assert not log.exists(), log.read_text()
 
     own = "import socket; s = socket.create_server(('127.0.0.1', 0)); "
