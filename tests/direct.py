@@ -3,32 +3,29 @@
 import functools
 
 import xla_golden as xg
+from xla_golden import frontends
 from xla_golden.cases.declarations import Declarations
-from xla_golden.engine import lowering_faults
-from xla_golden.frontends.tensorflow import lower
-from xla_golden.frontends.tensorflow.trace import Trace, seed_globals
-from xla_golden.numerics import compare
-from xla_golden.reference import measure as reference
-
-
-def finish(generator):
-    """What a job's step returns, once its stages have gone by."""
-    try:
-        while True:
-            next(generator)
-    except StopIteration as stop:
-        return stop.value
+from xla_golden.engine import eager
+from xla_golden.frontends.base import CPU
+from xla_golden.frontends.tensorflow.trace import seed_globals
+from xla_golden.reference import measure
+from xla_golden.store.golden import Golden
 
 
 class Answers:
     def __init__(self, fn, *inputs, name="test", **options):
         seed_globals(name)
-        self.trace = Trace(xg.Program(fn, list(inputs), **options), name)
-        self.lowered, self.constants = lower.lower(self.trace)
+        self.program = frontends.trace(xg.Program(fn, list(inputs), **options), name, CPU)
+        self.trace, self.lowered = self.program.function, self.program.lower()
 
     @functools.cached_property
     def reference(self):
-        return finish(reference.measure(self.lowered, self.trace.data))
+        return measure.measure(self.lowered, self.trace.data)
+
+    @property
+    def golden(self):
+        outputs, budgets = self.reference.outputs, self.reference.budgets
+        return Golden(self.trace.data, self.lowered, "", outputs, budgets, (), Declarations(), {})
 
     @property
     def expected(self):
@@ -43,22 +40,15 @@ class Answers:
 
     @functools.cached_property
     def eager(self):
-        budgets = self.reference.budgets
-        return lowering_faults.examine(
-            self.trace, self.lowered, [self.expected], budgets, Declarations()
-        )
+        return eager.compare(self.program, self.lowered, self.golden, Declarations())
 
     def mismatches(self, got=None, precision="full"):
         """Of the compiled outputs, or of `got`, with the reference."""
-        budgets = self.reference.budgets
-        found = compare.mismatches(
-            got or self.compiled, self.expected, budgets.limits[precision], budgets.signed_zeros
-        )
+        found = self.golden.expected(precision).mismatches(got or self.compiled)
         return [f"{each.output} {each.message}" for each in found]
 
     def budget_used(self, got=None, precision="full"):
-        limits = self.reference.budgets.limits[precision]
-        return compare.budget_used(got or self.compiled, self.expected, limits)
+        return self.golden.expected(precision).budget_used(got or self.compiled)
 
     def alarms(self):
         """Every error that recording and checking this program would report."""

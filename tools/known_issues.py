@@ -10,9 +10,10 @@ from xla_golden.cases import versions
 from xla_golden.cases.case import Listing
 from xla_golden.cases.declarations import Known
 from xla_golden.cases.settings_file import load_settings
+from xla_golden.engine.listing import cases
 from xla_golden.engine.runner import Runner
-from xla_golden.store.folder import REFUSAL
-from xla_golden.verdict.judge import admits
+from xla_golden.store.folder import FAILED_RECORD
+from xla_golden.verdict.declared import admits
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "known-issues.md"
@@ -67,7 +68,7 @@ def page(listings: Iterable[Listing]) -> str:
 def _cells(listing: Listing, known: Known, others: int) -> list[str]:
     number = (known.link or "").rstrip("/").rpartition("/")[2]
     report = f" ([{number}]({known.link}))" if known.link else ""
-    replayed = not (ROOT / "goldens" / listing.id / REFUSAL).exists()
+    replayed = not (ROOT / "goldens" / listing.id / FAILED_RECORD).exists()
     marks = [
         "●" if _occurs(known, compiler, platform) and (replayed or platform == "cpu") else ""
         for compiler, platform in COMPILERS.values()
@@ -105,7 +106,7 @@ def main() -> None:
     parser.add_argument("--check", action="store_true", help="write nothing; fail if outdated")
     checking = parser.parse_args().check
     with Runner(load_settings(ROOT)) as runner:
-        text = page(runner.cases())
+        text = page(cases(runner))
     if not checking:
         PAGE.write_text(text, encoding="utf-8")
     elif PAGE.read_text(encoding="utf-8") != text:

@@ -47,9 +47,13 @@ class StaleGoldenError(CaseError):
 
 
 class BadGoldenError(CaseError):
-    """A stored file is unreadable, damaged or from a newer format."""
+    """A stored file is unreadable or damaged."""
 
     kind = "bad-golden"
+
+
+class NewerFormatError(BadGoldenError):
+    """A stored file is from a newer xla-golden, so it is neither read nor replaced."""
 
 
 class UnsupportedError(XlaGoldenError):

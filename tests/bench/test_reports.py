@@ -1,14 +1,15 @@
+import json
 import re
-from dataclasses import replace
 
 import pytest
 
+from xla_golden.commands.bench import files
 from xla_golden.commands.bench import page as bench_page
 from xla_golden.commands.bench import report as bench
 from xla_golden.commands.bench.measurements import Bench, CaseBench, Timing
 from xla_golden.commands.bench.race import with_estimates
 from xla_golden.errors import UsageError
-from xla_golden.reports import json_report, markup
+from xla_golden.reports import markup
 
 NAME = "m/<script>|@all\x1b[2J"
 TIMINGS = (
@@ -44,11 +45,12 @@ def test_a_failure_is_within_a_comment_however_many_cases_there_are():
 
 
 def test_json_gives_back_the_run():
-    assert json_report.parse_bench(json_report.render_bench(RUN).encode(), "f") == RUN
+    assert files.parse(files.FORMATS["json"](RUN).encode(), "f") == RUN
 
 
 @pytest.mark.parametrize("yardstick", [(), (0.0,) * 6, (float("nan"),) * 6])
 def test_a_baseline_with_damaged_rounds_is_refused(yardstick):
-    damaged = Bench(2, (replace(CASE, yardsticks=(yardstick,)),))
+    damaged = json.loads(files.FORMATS["json"](RUN))
+    damaged["results"][0]["yardsticks"] = [yardstick]
     with pytest.raises(UsageError, match="are damaged"):
-        json_report.parse_bench(json_report.render_bench(damaged).encode(), "f")
+        files.parse(json.dumps(damaged).encode(), "f")

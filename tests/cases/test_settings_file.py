@@ -7,7 +7,7 @@ from xla_golden.errors import UsageError
 def test_without_settings_the_current_folder_is_the_project(tmp_path):
     settings = load_settings(tmp_path)
     assert (settings.models, settings.goldens) == (tmp_path / "models", tmp_path / "goldens")
-    assert (settings.platforms, settings.pytest) == (("cpu",), False)
+    assert (settings.default_platforms, settings.pytest) == (("cpu",), False)
 
 
 def test_settings_are_found_from_a_subfolder_and_may_come_from_windows(tmp_path):
@@ -16,8 +16,8 @@ def test_settings_are_found_from_a_subfolder_and_may_come_from_windows(tmp_path)
     (tmp_path / "pyproject.toml").write_bytes(text.encode())
     settings = load_settings(tmp_path / "deep" / "inside")
     assert settings.models == tmp_path / "zoo"
-    assert settings.requires("a", ()) and settings.requires("b", ("t",))
-    assert not settings.requires("b", ("other",))
+    assert settings.targets_required_for(("t",)) == ["a", "b"]
+    assert settings.targets_required_for(("other",)) == ["a"]
 
 
 @pytest.mark.parametrize(

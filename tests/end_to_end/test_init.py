@@ -1,6 +1,7 @@
 """From a model's file to a passing check."""
 
 import json
+import shutil
 import zipfile
 
 import h5py
@@ -64,7 +65,10 @@ def test_each_kind_of_file_with_its_weights_left_in_it(project, name, monkeypatc
     other.save(path) if "." in name else other.export(str(path), verbose=False)
     assert "stale-golden" in project.run("check").kinds()
     replay = project.run("check", "--platform", "pjrt-cpu")
-    assert (replay.code, "no such file with the recorded weights" in replay.text) == (2, True)
+    assert (replay.code, replay.kinds()) == (1, {"stale-golden"})
+    shutil.move(path, project.root.with_name(f"{project.root.name}-elsewhere"))
+    replay = project.run("check", "--platform", "pjrt-cpu")
+    assert (replay.code, "no such file is in the project" in replay.text) == (2, True)
 
 
 def test_an_unknown_size_is_asked_for_and_inputs_can_come_from_a_file(project):

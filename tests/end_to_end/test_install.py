@@ -54,7 +54,7 @@ def installed(source, tmp_path):
 def test_other_sources_install_every_file(source, tmp_path):
     venv, package = installed(source, tmp_path)
     tracked = output_of("git", "ls-tree", "-r", "--name-only", "HEAD", cwd=REPO / "xla_golden")
-    assert {"py.typed", "backends/interpreter/evaluator.cc"} < set(tracked.split())
+    assert {"py.typed", "reference/evaluator.cc"} < set(tracked.split())
     assert [name for name in tracked.split() if not (package / name).exists()] == []
     assert output_of(venv / "bin/xla-golden", "--version").split() == ["xla-golden", xg.__version__]
     completing = {

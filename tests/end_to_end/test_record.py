@@ -73,8 +73,9 @@ def test_a_failed_record_keeps_the_golden_but_it_no_longer_replays(recorded, ori
     assert recorded.run("record").kinds() == {"compile-error"}
     assert recorded.files()["m/net/golden.h5"] == original.files()["m/net/golden.h5"]
     replay = recorded.run("check", "--platform", "interpreter")
-    assert (replay.code, replay.statuses) == (2, {"m/net": "skip"})
-    recorded.copy_of(original)
+    assert (replay.code, replay.statuses) == (1, {"m/net": "fail"})
+    recorded.copy_of(original)  # the model is as it was, and no-reference.json is outdated
+    assert "no longer occurs" in recorded.run("check").message("missing-golden")
     assert recorded.run("record").code == 0
     assert recorded.files() == original.files()
 

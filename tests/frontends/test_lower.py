@@ -8,7 +8,6 @@ from direct import Answers
 
 import xla_golden as xg
 from xla_golden.errors import CaseError, CompileError
-from xla_golden.frontends.tensorflow import lower
 from xla_golden.numerics import dtypes
 from xla_golden.protos import proto
 
@@ -189,7 +188,7 @@ def test_a_refusal_names_the_op_and_no_path_or_counter():
 def test_the_text_has_a_digest_for_each_constant_that_it_elides():
     def digests(last):
         answers = Answers(lambda x: x * f32(*range(20), last), np.ones(21, "float32"))
-        text = lower.lowered_text(answers.trace, answers.constants)
+        text = answers.program.lowered_text()
         assert "{...}" in text.text
         return set(text.constants.values())
 

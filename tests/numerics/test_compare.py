@@ -10,7 +10,7 @@ NAN, INF = np.nan, np.inf
 def messages(got, expected, limit=0.0, dtype="float32", signed=False):
     got, expected = np.array(got, dtype), np.array(expected, dtype)
     limits = {"y": np.broadcast_to(limit, expected.shape)}
-    found = compare.mismatches({"y": got}, {"y": expected}, limits, ("y",) * signed)
+    found = compare.Expected({"y": expected}, limits, ("y",) * signed).mismatches({"y": got})
     return [each.message for each in found]
 
 
@@ -51,7 +51,9 @@ def test_the_sign_of_zero_counts_only_where_it_is_certain():
 def test_shapes_dtypes_and_names_are_exact():
     one, limits = np.ones(2, "float32"), dict.fromkeys("abc", np.full(2, INF))
     got = {"a": one.astype("float64"), "b": one[:1], "d": one}
-    assert [m.message for m in compare.mismatches(got, dict.fromkeys("abc", one), limits)] == [
+    assert [
+        m.message for m in compare.Expected(dict.fromkeys("abc", one), limits).mismatches(got)
+    ] == [
         "is float64[2], expected float32[2]",
         "is float32[1], expected float32[2]",
         "is no longer produced",
@@ -67,11 +69,16 @@ def test_shapes_dtypes_and_names_are_exact():
         ([0.5, -0.4, 0.1], [0.5, -0.4, 0.10001], True),
         ([1e30, 1.0, 2.0], [1e30, 1.5, 2.0], True),
         ([1.0, NAN], [1.0, 0.0], True),
+        ([1.0, 0.0], [1.0, 1e-6], True),
+        ([-1e9, -1e9, 0.0], [-1e9, -1e9, 5.0], True),
         ([1.0, 0.0], [1.0, -0.0], True),
         ([10**9, 1], [10**9 + 1, 1], True),
     ],
 )
 def test_data_is_stale_beyond_initializer_rounding(stored, fresh, stale):
-    old, new = (Data({}, {"w": np.array(values)}) for values in (stored, fresh))
+    old, new = (
+        Data({}, {"w": np.float32(values) if isinstance(values[0], float) else np.array(values)})
+        for values in (stored, fresh)
+    )
     assert bool(data.differences(new, old)) is stale
     assert data.overlay(new, old)["w"] is old.weights["w"]

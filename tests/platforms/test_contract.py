@@ -1,5 +1,6 @@
 """What every backend owes its callers, whichever package it is from."""
 
+import functools
 import re
 import runpy
 from pathlib import Path
@@ -13,8 +14,6 @@ from xla_golden.cases.case import Listing
 from xla_golden.cases.declarations import Declarations
 from xla_golden.cases.settings_file import load_settings
 from xla_golden.errors import UsageError
-from xla_golden.numerics import compare
-from xla_golden.workers.protocol import Job
 
 OUTSIDE = Path(__file__).with_name("outside")
 NEED_HARDWARE = ("gpu", "pjrt-gpu", "pjrt-tpu")
@@ -24,21 +23,42 @@ PLATFORMS = [
 ]
 
 
+@pytest.fixture(scope="module")
+def stepping(new_project):
+    project = new_project()
+    project.cases("""
+        @xg.case
+        def step():
+            x0 = np.float32([1.5, -0.25, 3.0, 0.5])
+            total, scale = tf.Variable(x0 * 2, name="total"), tf.Variable(x0 + 1, name="scale")
+
+            def run(x, m):
+                return tf.reduce_sum(total.assign_add(x * scale)), tf.tanh(m @ m) @ m[:, :2]
+
+            return xg.Program(run, [x0, xg.normal((64, 64), stddev=0.1)])
+    """)
+    assert project.run("record").code == 0
+    return project
+
+
 @pytest.mark.parametrize("platform", PLATFORMS, ids=lambda platform: platform.name)
-def test_backend_keeps_the_contract(platform, original, shared_pools, offline):
+def test_backend_keeps_the_contract(platform, stepping, shared_pools, offline, monkeypatch):
+    monkeypatch.syspath_prepend(OUTSIDE)
+    import contract_job
+
     if platform.name.startswith("offline-"):
         offline(platform.name)
     pool = shared_pools(platform.preload, {**platform.environment, "PYTHONPATH": str(OUTSIDE)}, 300)
-    arguments = platform, load_settings(original.root), Listing("m/step", Declarations(), "m.py")
+    arguments = platform, load_settings(stepping.root), Listing("m/step", Declarations(), "m.py")
     try:
-        outcome = pool.run_once(Job("contract_job:observe", arguments))
+        outcome = pool.run(functools.partial(contract_job.observe, *arguments))
     except UsageError as error:
         assert platform.name in NEED_HARDWARE, error
         assert re.match(f"Platform '{platform.name}' is not available: .*pip install", str(error))
         pytest.skip(f"{platform.name} says rightly that this machine lacks its device")
     assert outcome.death is None, outcome.death
     ((target, runs, arrays, optimized),) = outcome.events
-    golden = original.golden("m/step")
+    golden = stepping.golden("m/step")
 
     assert re.fullmatch(r"\S+ \d\S*", target.compiler)
     if platform.name in NEED_HARDWARE:
@@ -48,14 +68,15 @@ def test_backend_keeps_the_contract(platform, original, shared_pools, offline):
     else:
         assert re.fullmatch(r"[\w-]+", target.name)
         assert "multiply" in hlo.review_form(optimized.hlo.text).text
-        assert optimized.costs["temp_bytes"] >= 0
+        # The first product must lie somewhere. A TPU may keep it on the chip.
+        assert optimized.costs["temp_bytes"] >= 64 * 64 * 4 or "tpu" in platform.name
     assert target.runs != platform.name.startswith("offline-")
     np.testing.assert_equal(arrays, dict(golden.data.arrays))
     if target.runs:
         first, doubled, again = runs
-        limits = golden.budgets.limits[target.precision]
-        assert not list(compare.mismatches(first, golden.outputs, limits))
-        assert not getattr(first, "faults", ())
+        assert not golden.expected(target.precision).mismatches(first)
+        if platform.name.startswith(("pjrt-", "aot-")):  # these watch their buffers
+            assert first.faults == ()
         np.testing.assert_equal(dict(again), dict(first))
         x, scale, total = (2 * arrays[name] for name in ("input.0", "scale", "total"))
         np.testing.assert_allclose(doubled["total"], total + x * scale, rtol=1e-6)

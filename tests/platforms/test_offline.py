@@ -9,7 +9,6 @@ from xla_golden.backends.cards import CARDS
 from xla_golden.store.folder import Folder
 
 
-
 @pytest.mark.parametrize(("name", "mark"), [("offline-h100", "kind=k"), ("offline-tpu-v5e", ":T(")])
 def test_compiles_and_never_passes(recorded, offline, name, mark):
     offline(name)

@@ -3,10 +3,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from xla_golden.engine.shards import Run, Shard, Split, merged
 from xla_golden.reports import json_report
 from xla_golden.verdict.finding import Finding
 from xla_golden.verdict.result import Result
+from xla_golden.verdict.runs import Run, Shard, Split, merged
 
 PJRT = ("--platform", "pjrt-cpu", "--hlo", "off")
 PASSED = Result("a", "cpu", "default", "pass")
@@ -59,7 +59,7 @@ def test_a_shard_of_another_platform_or_selection_fills_no_gap():
         return Run([result], Split(index, 2, cases, ((platform, "default"),)))
 
     def owed(*runs):
-        return {(r.case, r.platform) for r in merged(runs) if r.status == "fail"}
+        return {(r.case, r.platform) for r in merged(runs).results if r.status == "fail"}
 
     assert owed(shard(1, "cpu"), shard(2, "cpu")) == set()
     assert owed(shard(1, "cpu"), shard(1, "cpu")) == {("b", "cpu")}
@@ -68,8 +68,8 @@ def test_a_shard_of_another_platform_or_selection_fills_no_gap():
 
 
 def test_a_pass_does_not_hide_a_failure_of_the_same_case(project):
-    project.write("1.json", json_report.render([FAILED]))
-    project.write("2.json", json_report.render([PASSED]))
+    project.write("1.json", json_report.render(Run((FAILED,))))
+    project.write("2.json", json_report.render(Run((PASSED,))))
     run = project.run("report", "1.json", "2.json", "2.json")
     assert run.code == 1 and "cpu: 1 failed, 1 passed" in run.text
     assert "a     fail (outputs)" in run.text and "[b]\\x1b" in run.text
@@ -82,7 +82,7 @@ def test_results_come_back_from_json_as_they_were():
         Result("b", "cpu", "O0", "skip", (), "why", ("n",), 1.5, {"f": "added"}),
     )
     split = Split(1, 2, ("a", "b"), (("cpu", "O0"),))
-    assert json_report.parse(json_report.render(results, split), "") == Run(results, split)
+    assert json_report.parse(json_report.render(Run(results, split)), "") == Run(results, split)
 
 
 ROW = {"case": "a", "platform": "cpu", "config": "default", "status": "pass"}
@@ -95,9 +95,15 @@ ROW = {"case": "a", "platform": "cpu", "config": "default", "status": "pass"}
         ([], "no 'schema' and 'results'"),
         ({"schema": 2, "results": []}, "its schema is 2"),
         ({"schema": 1, "results": []}, "nothing was checked"),
-        ({"schema": 1, "results": [{**ROW, "status": "fine"}]}, "results[0].status is 'fine'"),
-        ({"schema": 1, "results": [{**ROW, "case": 1}]}, "results[0].case cannot be 1"),
-        ({"schema": 1, "results": [{**ROW, "findings": [{}]}]}, "findings[0] lacks a field"),
+        (
+            {"schema": 1, "results": [{**ROW, "status": "fine"}]},
+            "'fine' - at `$.results[0].status`",
+        ),
+        ({"schema": 1, "results": [{**ROW, "case": 1}]}, "got `int` - at `$.results[0].case`"),
+        (
+            {"schema": 1, "results": [{**ROW, "findings": [{}]}]},
+            "field `kind` - at `$.results[0].findings[0]`",
+        ),
         ({"schema": 1, "results": [{**ROW, "status": "skip"}]}, "Every case was skipped"),
     ],
 )
@@ -108,7 +114,7 @@ def test_a_bad_result_file_is_refused(project, content, words):
 
 
 def test_report_overwrites_no_result_file(project):
-    project.write("r.json", json_report.render([PASSED]))
+    project.write("r.json", json_report.render(Run((PASSED,))))
     assert project.run("report", "r.json", "--output", "r.json").code == 2
     assert "Cannot read absent.json" in project.run("report", "absent.json").text
     assert "Did you mean 'junit'?" in project.run("report", "r.json", "--format", "unit").text

@@ -25,7 +25,7 @@ def test_format_1_opens_whole():
     assert golden.declarations.known[0].outputs == ("index",)
     assert golden.declarations.tags == ("old",)
     assert Folder(FROZEN / "frozen/step").snapshot("lowered.hlo").body == golden.hlo
-    assert Folder(FROZEN / "frozen/refused").refusal().finding.kind == "compile-error"
+    assert Folder(FROZEN / "frozen/refused").failed_record().finding.kind == "compile-error"
 
 
 def test_format_1_replays(project):

@@ -5,6 +5,7 @@ from review.histories import AWKWARD, snapshot
 
 from xla_golden import hlo
 from xla_golden.engine.snapshots import hlo_change
+from xla_golden.numerics.compare import Expected
 from xla_golden.verdict import movement
 from xla_golden.verdict.evidence import HloChange
 from xla_golden.verdict.finding import Finding
@@ -22,7 +23,7 @@ def output_finding():
     """Of 4 by 6 elements, [2, 3] is 50 times over its budget."""
     got = np.zeros((4, 6))
     got[2, 3] = 50
-    picture = movement.picture(got, np.zeros((4, 6)), np.ones((4, 6)))
+    picture = movement.picture("y", got, Expected({"y": np.zeros((4, 6))}, {"y": np.ones((4, 6))}))
     return Finding("outputs", "output 'y' differs in 1 of 24 elements", evidence=picture)
 
 

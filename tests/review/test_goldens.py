@@ -13,8 +13,8 @@ from xla_golden.cases.declarations import Declarations
 from xla_golden.numerics.compare import Budgets
 from xla_golden.numerics.data import Data
 from xla_golden.protos.lowered import Lowered
-from xla_golden.store.folder import refusal_text
-from xla_golden.store.golden import Refusal
+from xla_golden.store.folder import failed_record_text
+from xla_golden.store.golden import FailedRecord
 from xla_golden.verdict.finding import Finding
 
 
@@ -112,7 +112,7 @@ def test_cases_come_and_go(history):
 
 def test_a_reference_is_lost_and_found(history):
     record = history.goldens / "a/b/no-reference.json"
-    record.write_text(refusal_text(Refusal(Finding("crash", "it died"), Declarations())))
+    record.write_text(failed_record_text(FailedRecord(Finding("crash", "it died"), Declarations())))
     assert "no reference (crash): it died\n      the earlier golden.h5 is kept" in history.text()
     assert "There is no reference in 1 case." in history.text()
     history.commit()

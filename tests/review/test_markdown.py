@@ -28,7 +28,7 @@ def structure(text):
 
 def test_a_table_comes_first_and_details_are_folded(history):
     history.record(stored=golden({"y": VALUES + 1}, ops=("sine",)), optimized=("sine",))
-    head, details = markdown.render_review(history.review()).split("<details>")
+    head, details = markdown.render_document(history.page()).split("<details>")
     assert "| `a/b` | 1 of 1 moved, 1,024× budget | " in head
     assert "```" not in head
     assert "```diff\n@@" in details

@@ -51,7 +51,7 @@ def test_a_moved_output_has_a_histogram_and_a_map_that_names_the_element(browser
 
 def test_the_page_of_a_golden_diff(browser, history):
     history.record(stored=golden({"y": VALUES + 1}), optimized=("sine",))
-    browser.open(html.render_review(history.review()))
+    browser.open(html.render_document(history.page()))
     assert browser.texts("#verdict")[0].startswith("Outputs moved beyond their budget in 1 case.")
     assert len(browser.texts(".map .level7")) == 24
     assert browser.texts(".diff th") == ["before", "after"]

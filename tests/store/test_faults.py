@@ -18,7 +18,8 @@ if int(limit):
     resource.setrlimit(resource.RLIMIT_FSIZE, (int(limit), int(limit)))
 print(flush=True)
 for letter in itertools.islice(itertools.cycle(letters), int(rounds)):
-    folder.commit(dict.fromkeys({NAMES}, letter * {SIZE}))
+    with folder.locked(writing=True):
+        folder.commit(dict.fromkeys({NAMES}, letter * {SIZE}))
 """
 
 

@@ -11,7 +11,7 @@ def contents(folder):
 
 
 def test_a_commit_says_what_became_of_each_file(tmp_path):
-    folder = Folder(tmp_path / "a" / "b")
+    folder = Folder(tmp_path)
     folder.commit({"same": "1", "edited": "1", "gone": "1"})
     changes = folder.commit({"same": "1", "edited": "2", "gone": None, "new": "3", "never": None})
     assert changes == {"same": "unchanged", "edited": "changed", "gone": "removed", "new": "added"}
@@ -27,10 +27,10 @@ def test_a_failed_commit_changes_nothing(tmp_path):
 
 
 def test_removal_spares_files_that_are_not_ours(tmp_path):
-    folder = Folder(tmp_path / "case")
+    folder = Folder(tmp_path)
     ours = "// program=abc\nHloModule module\n"
     folder.commit(
         {"golden.h5": "x", "tpu.hlo": ours, "mine.hlo": "HloModule m\n", "notes.txt": "x"}
     )
-    folder.remove(tmp_path)
+    folder.remove()
     assert set(contents(folder.path)) == {"mine.hlo", "notes.txt"}

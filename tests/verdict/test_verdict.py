@@ -6,17 +6,22 @@ from xla_golden import Known, Weak
 from xla_golden.cases import versions
 from xla_golden.cases.declarations import Declarations
 from xla_golden.verdict.finding import Finding
-from xla_golden.verdict.judge import Circumstances, judge
+from xla_golden.verdict.judge import judge
+from xla_golden.verdict.observations import Compared, Completed
+from xla_golden.verdict.owed import Check, Owed, Toolchain
+from xla_golden.verdict.stages import Stage
 
-RAN = Circumstances(
-    "cpu", "default", "x86_64", "tensorflow 2.22.0", examined=frozenset({"outputs", "lowering"})
+RUNS = Owed(
+    "a", "cpu", "default", {Check.OUTPUTS: ""}, toolchain=Toolchain("tensorflow 2.22.0", "x86_64")
 )
+RAN = (Compared(Check.OUTPUTS), Compared(Check.EAGER), Completed(Stage.COMPILING))
 WRONG = Finding("outputs", "output 'a' differs in 3 of 4 elements", output="a")
 
 
-def verdict(findings, known=(), where=RAN, **declared):
-    status, judged = judge(findings, Declarations.of(known=known, **declared), where)
-    return status, [(finding.kind, finding.severity) for finding in judged]
+def verdict(findings, known=(), owed=RUNS, seen=RAN, **declared):
+    owed = replace(owed, declarations=Declarations.of(known=known, **declared))
+    result = judge(owed, [*seen, *findings])
+    return result.status, [(finding.kind, finding.severity) for finding in result.findings]
 
 
 def test_warnings_leave_the_status_alone():
@@ -26,9 +31,10 @@ def test_warnings_leave_the_status_alone():
 
 
 def test_what_was_not_compared_does_not_pass():
-    nothing_ran = replace(RAN, examined=frozenset())
-    assert verdict([], where=nothing_ran)[0] == "skip"
-    assert verdict([], where=replace(nothing_ran, snapshot_matched=True))[0] == "compiled"
+    assert verdict([], seen=()) == ("fail", [("not-compared", "error")])
+    compiles = replace(RUNS, checks={Check.OPTIMIZED_HLO: "it is optional"})
+    assert verdict([], owed=compiles, seen=())[0] == "skip"
+    assert verdict([], owed=compiles, seen=[Compared(Check.OPTIMIZED_HLO)])[0] == "compiled"
 
 
 @pytest.mark.parametrize(
@@ -40,8 +46,8 @@ def test_what_was_not_compared_does_not_pass():
     ],
 )
 def test_hlo_modes(mode, expected):
-    assert verdict([Finding("optimized-hlo", "")], where=replace(RAN, hlo=mode)) == expected
-    assert verdict([WRONG], where=replace(RAN, hlo=mode))[0] == "fail"
+    assert verdict([Finding("optimized-hlo", "")], owed=replace(RUNS, hlo=mode)) == expected
+    assert verdict([WRONG], owed=replace(RUNS, hlo=mode))[0] == "fail"
 
 
 @pytest.mark.parametrize(
@@ -74,15 +80,13 @@ def test_a_known_fault_covers_only_its_outputs_and_its_message():
 
 
 def test_each_named_output_must_still_fail():
-    _, judged = judge(
-        [WRONG], Declarations.of(known=Known("outputs", "why", outputs=["a", "b"])), RAN
-    )
+    declarations = Declarations.of(known=Known("outputs", "why", outputs=["a", "b"]))
+    judged = judge(replace(RUNS, declarations=declarations), [*RAN, WRONG]).findings
     assert [(f.kind, f.output) for f in judged] == [("fixed", "b"), ("outputs", "a")]
 
 
 def test_a_fault_is_not_fixed_if_the_check_never_reached_it():
-    stopped = replace(RAN, examined=frozenset())
-    assert verdict([Finding("crash", "")], Known("outputs", "why"), stopped) == (
+    assert verdict([Finding("crash", "")], Known("outputs", "why"), seen=()) == (
         "fail",
         [("crash", "error")],
     )
@@ -101,9 +105,10 @@ def test_only_a_crash_may_come_and_go():
 
 
 def test_a_stored_lowering_fault_is_judged_by_the_tensorflow_that_found_it():
-    replay = replace(RAN, compiler="jaxlib 0.10.2", compiler_of={"lowering": "tensorflow 2.22.0"})
+    replay = replace(RUNS, toolchain=Toolchain("jaxlib 0.10.2", "x86_64"))
+    stored = Compared(Check.EAGER, (Finding("lowering", ""),), toolchain=RUNS.toolchain)
     known = Known("lowering", "why", versions=">=2.20")
-    assert verdict([Finding("lowering", "")], known, replay)[0] == "xfail"
+    assert verdict([], known, replay, [Compared(Check.OUTPUTS), stored])[0] == "xfail"
 
 
 @pytest.mark.parametrize("kind", ["stale-golden", "missing-golden", "bad-golden", "output"])

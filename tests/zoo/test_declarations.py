@@ -9,7 +9,7 @@ from harness import REPO
 from xla_golden.cases.case import Listing
 from xla_golden.cases.declarations import Declarations, Known
 from xla_golden.cases.settings_file import load_settings
-from xla_golden.engine import runner
+from xla_golden.engine import listing, runner
 
 page = runpy.run_path(str(REPO / "tools" / "known_issues.py"))["page"]
 
@@ -19,7 +19,7 @@ def listings(shared_pools):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(runner, "Pool", shared_pools)
         with runner.Runner(load_settings(REPO)) as zoo:
-            return zoo.cases()
+            return listing.cases(zoo)
 
 
 def test_the_page_of_known_issues_is_current(listings):

@@ -1,6 +1,7 @@
 """Measures the check's own speed and memory. docs/benchmarks.md has the figures."""
 
 import argparse
+import functools
 import os
 import shutil
 import statistics
@@ -9,17 +10,20 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
-from sampler import Profile
+from sampler import Profile, sampled
 
 from xla_golden.cases.selection import Selection
 from xla_golden.cases.settings_file import load_settings
 from xla_golden.engine import runner, suite
-from xla_golden.engine.shards import Run
+from xla_golden.engine.check import check
+from xla_golden.engine.record import record
+from xla_golden.verdict.runs import Run
 from xla_golden.workers.client import Pool
 from xla_golden.workers.protocol import Job
 from xla_golden.workers.worker import Outcome
@@ -76,7 +80,7 @@ def share(project: Path) -> None:
     """How much of a check's time is in xla-golden's own code, with the libraries that it calls."""
     _recorded(project)
     started = time.process_time()
-    seconds = sum((each.seconds for each in _profiled(project, suite.check)), Counter[str]())
+    seconds = sum((each.seconds for each in _profiled(project, suite.run)), Counter[str]())
     seconds["the command's own process"] = time.process_time() - started  # type: ignore[assignment]
     total = seconds.total()
     own = total - seconds.pop("")
@@ -97,7 +101,7 @@ def scale(project: Path) -> None:
             shutil.copytree(project / "goldens/m0", project / f"goldens/m{number}")
             _write(project / f"models/m{number}.py", COPYABLE)
         started = time.perf_counter()
-        profiles = _profiled(project, suite.check)
+        profiles = _profiled(project, suite.run)
         seconds, peak = time.perf_counter() - started, max(each.peak for each in profiles)
         print(f"{len(profiles)} cases: {seconds:.1f} s, largest worker {peak / 1e6:.0f} MB")
     shutil.rmtree(project)
@@ -108,7 +112,7 @@ def large(project: Path) -> None:
     project /= "large"
     _write(project / "models/m.py", LARGE)
     for weights in ("stored", "generated"):
-        for command in (suite.record, suite.check):
+        for command in (functools.partial(suite.run, record=True), suite.run):
             started = time.perf_counter()
             profiles = _profiled(project, command, f"m/model-{weights}")
             times = max(each.growth for each in profiles) / LARGE_BYTES
@@ -121,11 +125,10 @@ def _profiled(project: Path, command: Callable[..., Run], *cases: str) -> list[P
     profiles: list[Profile] = []
 
     class Sampling(Pool):
-        def run(self, job: Job) -> Outcome:
-            if not job.function.endswith((":check", ":record")):
-                return super().run(job)
-            arguments = (job.function, *job.arguments)
-            outcome = super().run(replace(job, function="sampler:sampled", arguments=arguments))
+        def run(self, job: Job[Any], environment: Mapping[str, str] | None = None) -> Outcome[Any]:
+            if getattr(job, "func", None) not in (check, record):
+                return super().run(job, environment)
+            outcome = super().run(functools.partial(sampled, job), environment)
             profiles.append(outcome.events[-1])
             return replace(outcome, events=outcome.events[:-1])
 

@@ -1,6 +1,5 @@
 """Runs a job in a worker, and finds how much of its time and memory is xla-golden's own."""
 
-import pkgutil
 import resource
 import signal
 import time
@@ -12,6 +11,7 @@ from types import FrameType
 from typing import Any
 
 from xla_golden.workers import memory
+from xla_golden.workers.protocol import Job
 
 _THEIRS = ("/tensorflow/", "/keras/", "/ordinary.py")
 
@@ -25,7 +25,7 @@ class Profile:
     peak: int
 
 
-def sampled(function: str, *arguments: Any) -> Iterator[Any]:
+def sampled(job: Job[Any]) -> Iterator[Any]:
     seconds, last, start = Counter[str](), time.perf_counter(), memory.restart_peak()
 
     def sample(_: int, frame: FrameType | None) -> None:
@@ -37,7 +37,7 @@ def sampled(function: str, *arguments: Any) -> Iterator[Any]:
 
     signal.signal(signal.SIGALRM, sample)
     signal.setitimer(signal.ITIMER_REAL, 0.002, 0.002)
-    yield from pkgutil.resolve_name(function)(*arguments)
+    yield from job()
     signal.setitimer(signal.ITIMER_REAL, 0)
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     yield Profile(seconds, memory.peak_bytes() - start, peak)

@@ -35,6 +35,8 @@ class Platform:
     takes_flags: bool = True
     #: Whether only one process at a time can hold its device.
     exclusive: bool = False
+    #: For a built-in platform, globs for the names that its target can have.
+    targets: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -75,7 +77,7 @@ class Executable(Protocol):
         """The outputs for these inputs and weights, all by name. Leaves `arrays` as they are."""
 
     def optimized(self) -> Optimized | None:
-        """Asked after `run`, where the target runs."""
+        """Asked after `run`, where the target runs. None fails a case that owes a snapshot."""
 
 
 class Backend(Protocol):
@@ -92,7 +94,7 @@ class Backend(Protocol):
         """Called once per run and config, so that bad flags stop it before the first case."""
 
     def compile(self, lowered: Lowered, trace: "Trace | None" = None) -> Executable:
-        """`trace` is the source of `lowered`, if the platform traces."""
+        """`trace` is the source of `lowered`, if the platform traces and it has one."""
 
 
 def slug(device_kind: str) -> str:

@@ -7,6 +7,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from google.protobuf.message import DecodeError
+
 from xla_golden.backends import flags
 from xla_golden.backends.base import Optimized
 from xla_golden.errors import UsageError
@@ -45,7 +47,7 @@ class Dumps:
         try:
             dumped = proto.load_dump(texts[-1].with_suffix(".hlo.pb").read_bytes())
             text = texts[-1].read_text(errors="replace")
-        except (OSError, proto.DecodeError):
+        except (OSError, DecodeError):
             dumped, text = None, ""
         if dumped is None or not dumped.hlo_module.computations or not _ENDED.search(text):
             raise UsageError(

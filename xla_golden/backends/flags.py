@@ -1,4 +1,4 @@
-"""The XLA_FLAGS environment variable."""
+"""The environment variables XLA_FLAGS and TF_XLA_FLAGS."""
 
 import os
 import re
@@ -19,21 +19,32 @@ def user_flags() -> str:
 
 
 def in_force(config: Sequence[str] = ()) -> list[str]:
-    """A config's flags, then the user's, so that the user's win. Reads a file of flags."""
-    given = user_flags()
+    """Returns a config's flags and then the user's, so that the user's win."""
+    return [*config, *_flags_in("XLA_FLAGS")]
+
+
+def tensorflow_flags(caches: bool = True) -> str:
+    """Returns TF_XLA_FLAGS; without `caches`, less the flags that let TensorFlow skip a compile."""
+    given = _flags_in("TF_XLA_FLAGS")
+    return " ".join(f for f in given if caches or not f.startswith("--tf_xla_persistent_cache"))
+
+
+def _flags_in(variable: str) -> list[str]:
+    """Reads an environment variable that holds flags, or the name of a file of them."""
+    given = os.environ.get(variable, "").strip()
     if given and not given.startswith("--"):
         try:
             given = Path(given).read_text()
         except (OSError, ValueError) as error:
             raise UsageError(
-                f"XLA_FLAGS is neither flags, which start with --, nor a file: {error}"
+                f"{variable} is neither flags, which start with --, nor a file: {error}"
             ) from error
     if stray := [word for word in split(given) if not word.startswith("--")]:
         raise UsageError(
-            f"XLA_FLAGS has '{stray[0]}', and XLA would ignore it and all that follows. "
+            f"{variable} has '{stray[0]}', and XLA would ignore it and all that follows. "
             "Write each flag as --name=value."
         )
-    return [*config, *split(given)]
+    return split(given)
 
 
 def overridden(given: Sequence[str], overrides: Sequence[str]) -> list[str]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from xla_golden.backends.base import Backend, Platform
 from xla_golden.backends.cards import CARDS
+from xla_golden.cases.declarations import ARCHITECTURES
 from xla_golden.cases.settings import NAME, OfflineDevice, Settings
 from xla_golden.errors import UsageError, suggestion
 
@@ -35,12 +36,14 @@ CPU = Platform(
     # With a card in sight, TensorFlow would put a builder's variables on it.
     environment={**_TENSORFLOW, "CUDA_VISIBLE_DEVICES": "-1"},
     install="Run: pip install 'tensorflow>=2.19,<2.23'",
+    targets=tuple(f"cpu-{name}" for name in ARCHITECTURES),
 )
 GPU = replace(
     CPU,
     name="gpu",
     backend="xla_golden.backends.tensorflow:gpu",
     environment={**_TENSORFLOW, "TF_FORCE_GPU_ALLOW_GROWTH": "true"},  # workers share the card
+    targets=("gpu-*",),
 )
 INTERPRETER = replace(
     CPU,
@@ -48,21 +51,31 @@ INTERPRETER = replace(
     backend="xla_golden.reference.interpreter:Interpreter",
     traces=False,
     takes_flags=False,
+    targets=(),
 )
+#: For `xla_snapshot`, which runs in the test's own process.
+CPU_IN_PROCESS = replace(CPU, backend="xla_golden.backends.tensorflow:cpu_without_dumps")
 PJRT_CPU = Platform(
     "pjrt-cpu",
     f"{_PJRT}.backend:cpu",
     preload=(f"{_PJRT}.backend",),
     environment=_JAX,
     install="Run: pip install 'xla-golden[pjrt]'",
+    targets=tuple(f"pjrt-cpu-{name}" for name in ARCHITECTURES),
 )
 _BUILT_IN = (
     CPU,
     GPU,
     INTERPRETER,
     PJRT_CPU,
-    replace(PJRT_CPU, name="pjrt-gpu", backend=f"{_PJRT}.backend:gpu"),
-    replace(PJRT_CPU, name="pjrt-tpu", backend=f"{_PJRT}.backend:tpu", exclusive=True),
+    replace(PJRT_CPU, name="pjrt-gpu", backend=f"{_PJRT}.backend:gpu", targets=("pjrt-gpu-*",)),
+    replace(
+        PJRT_CPU,
+        name="pjrt-tpu",
+        backend=f"{_PJRT}.backend:tpu",
+        exclusive=True,
+        targets=("pjrt-tpu*",),
+    ),
     replace(PJRT_CPU, name="aot-cpu", backend=f"{_PJRT}.aot:AheadOfTime"),
 )
 _OFFLINE = {"h100": OfflineDevice("gpu", "h100"), "tpu-v5e": OfflineDevice("tpu", "v5e:2x2")}
@@ -71,6 +84,14 @@ _OFFLINE = {"h100": OfflineDevice("gpu", "h100"), "tpu-v5e": OfflineDevice("tpu"
 def names(settings: Settings | None = None) -> list[str]:
     """Loads no other package, so a broken one troubles only those who ask for it."""
     return list(dict.fromkeys([*_own(settings), *_entry_points()]))
+
+
+def target_patterns(settings: Settings) -> dict[str, tuple[str, ...]]:
+    """Returns, by platform, globs for the names that its target can have."""
+    patterns: dict[str, tuple[str, ...]] = {name: (f"{name}*",) for name in _entry_points()}
+    for name, own in _own(settings).items():
+        patterns[name] = own.targets if isinstance(own, Platform) else (name,)
+    return patterns
 
 
 def platform_named(name: str, settings: Settings | None = None) -> Platform:

@@ -5,21 +5,21 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
+from xla_golden.backends import flags
 from xla_golden.backends.base import Executable, Optimized, Target, gpu_precision, slug
 from xla_golden.backends.dumps import Dumps
 from xla_golden.cases import versions
 from xla_golden.errors import CompileError, UsageError
-from xla_golden.frontends.hlo_files.imported import ImportedTrace
+from xla_golden.frontends.base import CPU
 from xla_golden.frontends.tensorflow import lower
-from xla_golden.frontends.tensorflow.trace import CPU, Trace, require_tensorflow_backend
+from xla_golden.frontends.tensorflow.trace import Trace, require_tensorflow_backend
+from xla_golden.frontends.tensorflow.traced import VERSIONS
 from xla_golden.native import messages, toolbox
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos import canonical, proto
 from xla_golden.protos.lowered import HloText, Lowered
 
-COMPILER = f"tensorflow {tf.__version__}"
-
-
+COMPILER = VERSIONS["compiler"]
 _GPU = CPU.replace("CPU:0", "GPU:0")
 
 
@@ -39,10 +39,20 @@ def gpu() -> "TensorFlowBackend":
 
 
 def cpu() -> "TensorFlowBackend":
-    return TensorFlowBackend(CPU, cpu_target(), Dumps())
+    return TensorFlowBackend(CPU, _cpu_target(), Dumps())
 
 
-def cpu_target() -> Target:
+def cpu_without_dumps() -> "TensorFlowBackend":
+    """Returns `cpu` for a process in which XLA may have read its flags already."""
+    if flags.tensorflow_flags() != flags.tensorflow_flags(caches=False):
+        raise UsageError(
+            "TF_XLA_FLAGS sets a persistent compilation cache, from which an older executable "
+            "could run in place of the one under test. Take that flag out for these tests."
+        )
+    return TensorFlowBackend(CPU, _cpu_target())
+
+
+def _cpu_target() -> Target:
     return Target(f"cpu-{os.uname().machine}", COMPILER)
 
 
@@ -69,26 +79,29 @@ class TensorFlowBackend:
 
     def compile(self, lowered: Lowered, trace: Trace | None = None) -> Executable:
         """TensorFlow compiles in the first call, so the work is left to `run`."""
-        if trace is None or isinstance(trace, ImportedTrace):
+        if trace is None:
             return _BareExecutable(lowered, "Host" if self.device == CPU else "CUDA", self.dumps)
         return _Executable(lowered, trace, self.dumps)
 
 
-@dataclass(frozen=True)
 class _BareExecutable:
     """A module with no TensorFlow function around it. Only C++ can hand that to the compiler."""
 
-    lowered: Lowered
-    platform: str
-    dumps: Dumps | None
+    def __init__(self, lowered: Lowered, platform: str, dumps: Dumps | None) -> None:
+        self._lowered, self._platform, self._dumps = lowered, platform, dumps
+        self._compiled = b""
 
     def run(self, arrays: Arrays) -> Arrays:
-        arguments = [arrays[name] for name in self.lowered.parameters]
-        results = toolbox.compile_and_run(self.lowered.module, arguments, self.platform)
-        return dict(zip(self.lowered.results, results, strict=True))
+        arguments = [arrays[name] for name in self._lowered.parameters]
+        results, self._compiled = toolbox.compile_and_run(
+            self._lowered.module, arguments, self._platform
+        )
+        return dict(zip(self._lowered.results, results, strict=True))
 
     def optimized(self) -> Optimized | None:
-        return self.dumps.take() if self.dumps else None
+        if self._dumps:
+            return self._dumps.take()
+        return Optimized(HloText(toolbox.text_of(self._compiled)), module=self._compiled)
 
 
 class _Executable:
@@ -104,8 +117,13 @@ class _Executable:
             outputs = self._trace.run_compiled(list(self._lowered.aliases))
         except tf.errors.OpError as error:
             raise CompileError(f"XLA refuses it: {messages.summary(error)}") from error
-        if self._dumps:
-            self._optimized = self._dumps.take() or self._optimized
+        if self._dumps and self._optimized is None:
+            self._optimized = self._dumps.take()
+            if self._optimized is None:
+                raise UsageError(
+                    "XLA left no dump of a program that it ran, so it may not have compiled it. "
+                    "Switch off any compilation cache, and see that the temporary folder has room."
+                )
         self._trace.load(arrays)
         return outputs
 

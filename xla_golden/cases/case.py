@@ -1,9 +1,10 @@
 """Cases, and the decorator that declares them."""
 
-import functools
 import re
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -12,17 +13,24 @@ from xla_golden.cases.declarations import Declarations, Known, Names, Tolerance,
 from xla_golden.cases.program import Program
 
 Builder = TypeVar("Builder", bound=Callable[..., Program])
-#: The attribute under which a decorated builder keeps its cases.
+#: The name under which a module keeps the list of the cases that were made while it was imported.
+#: A case is in it however the function is later wrapped, rebound or dropped.
 CASES = "__xla_golden_cases__"
 
 
 @dataclass(frozen=True)
 class Case:
-    """A builder with its arguments bound. `name` is the last part of the id."""
+    """A builder with its arguments. `name` is the last part of the id."""
 
     name: str
-    build: Callable[[], Program]
+    builder: Callable[..., Program]
+    arguments: tuple[Any, ...]
     declarations: Declarations
+    #: The file that was being imported when the case was made.
+    made_in: Path
+
+    def build(self) -> Program:
+        return self.builder(*self.arguments)
 
 
 @dataclass(frozen=True)
@@ -80,17 +88,25 @@ def case(
         name = function.__name__
         if not re.fullmatch(r"\w[\w.+-]*", name):  # it becomes a folder's name
             raise ValueError(f"a case cannot be called {name!r}; give the function a plain name")
-        if labelled is None:
-            cases = [Case(name, function, declarations(""))]
-        else:
-            cases = [
-                Case(f"{name}-{label}", functools.partial(function, value), declarations(label))
-                for label, value in labelled.items()
-            ]
-        setattr(function, CASES, cases)
+        module = _importing_module()
+        file = Path(module.get("__file__") or "")
+        cases = [
+            Case(f"{name}-{label}", function, (value,), declarations(label), file)
+            for label, value in (labelled or {}).items()
+        ] or [Case(name, function, (), declarations(""), file)]
+        module.setdefault(CASES, []).extend(cases)
+        setattr(function, CASES, cases)  # for a case file that imports it from a helper
         return function
 
     return decorate if builder is None else decorate(builder)
+
+
+def _importing_module() -> dict[str, Any]:
+    """Returns the globals of the module whose top-level code is running, if there is one."""
+    frame = sys._getframe()
+    while frame.f_code.co_name != "<module>" and frame.f_back:
+        frame = frame.f_back
+    return frame.f_globals
 
 
 def _labelled(params: Iterable[Any]) -> dict[str, Any]:

@@ -2,15 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from xla_golden.cases import versions as version_ranges
 from xla_golden.errors import suggestion
-from xla_golden.verdict.finding import DECLARABLE_KINDS
 
-_ARCHITECTURES = ("x86_64", "aarch64")
+#: Faults of the toolchain, which `Known` may cover. The other kinds are the project's to mend.
+DECLARABLE_KINDS = ("outputs", "lowering", "compile-error", "crash", "timeout", "no-reference")
+ARCHITECTURES = ("x86_64", "aarch64")
 
 #: One name, or several.
 Names = str | Sequence[str]
@@ -23,7 +24,7 @@ def as_names(names: Names) -> tuple[str, ...]:
     return listed
 
 
-def _settle(declaration: Any, *name_fields: str) -> None:
+def _normalize(declaration: Any, *name_fields: str) -> None:
     if not isinstance(declaration.reason, str) or not declaration.reason.strip():
         raise ValueError(f"xg.{type(declaration).__name__} needs a reason: say why in a sentence")
     for name in name_fields:
@@ -34,7 +35,8 @@ def _settle(declaration: Any, *name_fields: str) -> None:
 class Known:
     """A known fault: its findings become `known`, and the case fails once it no longer occurs.
 
-    An empty limit means "all".
+    A fault in values covers only the elements that were wrong when the case was recorded.
+    An empty limit, such as `platforms`, means "all".
     """
 
     kind: str
@@ -54,7 +56,7 @@ class Known:
     strict: bool = True
 
     def __post_init__(self) -> None:
-        _settle(self, "outputs", "platforms", "configs", "architectures", "versions")
+        _normalize(self, "outputs", "platforms", "configs", "architectures", "versions")
         if self.kind not in DECLARABLE_KINDS:
             raise ValueError(
                 f"'{self.kind}' findings cannot be declared known. "
@@ -64,9 +66,9 @@ class Known:
             raise ValueError("only a crash or a timeout may have strict=False")
         if self.outputs and self.kind not in ("outputs", "lowering"):
             raise ValueError(f"a '{self.kind}' concerns the whole case: leave out outputs=")
-        for name in set(self.architectures) - set(_ARCHITECTURES):
+        for name in set(self.architectures) - set(ARCHITECTURES):
             raise ValueError(
-                f"there is no architecture '{name}'. {suggestion(name, _ARCHITECTURES)}"
+                f"there is no architecture '{name}'. {suggestion(name, ARCHITECTURES)}"
             )
         for versions in self.versions:
             version_ranges.contains(versions, "any 0")
@@ -86,7 +88,7 @@ class Tolerance:
     outputs: Names = ()
 
     def __post_init__(self) -> None:
-        _settle(self, "outputs")
+        _normalize(self, "outputs")
         for name in ("rtol", "atol"):
             object.__setattr__(self, name, float(getattr(self, name)))
             if not 0 <= getattr(self, name) < math.inf:
@@ -95,14 +97,14 @@ class Tolerance:
 
 @dataclass(frozen=True)
 class Weak:
-    """Says that these outputs (by default, all) are meant to be constant, NaN or unstable."""
+    """Says that these outputs (by default, all) are constant, empty, NaN or unstable by design."""
 
     reason: str
     _: KW_ONLY
     outputs: Names = ()
 
     def __post_init__(self) -> None:
-        _settle(self, "outputs")
+        _normalize(self, "outputs")
 
 
 @dataclass(frozen=True)
@@ -126,16 +128,6 @@ class Declarations:
             _several(known, Known, "known"),
             _several(tolerance, Tolerance, "tolerance"),
             _several(Weak(weak) if isinstance(weak, str) else weak, Weak, "weak"),
-        )
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Declarations":
-        """The inverse of `dataclasses.asdict`."""
-        return cls(
-            as_names(stored["tags"]),
-            tuple(Known(**fields) for fields in stored["known"]),
-            tuple(Tolerance(**fields) for fields in stored["tolerances"]),
-            tuple(Weak(**fields) for fields in stored["weak"]),
         )
 
     def tolerance_of(self, output: str) -> Tolerance | None:

@@ -1,102 +1,103 @@
-"""Imports case files, and lists or builds their cases."""
+"""Imports a case file, and finds its cases."""
 
-import ast
 import importlib.machinery
 import importlib.util
-import re
 import sys
 import traceback
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from xla_golden.cases.case import CASES, Case, Listing
 from xla_golden.cases.declarations import Declarations
-from xla_golden.cases.program import Program
 from xla_golden.cases.settings import Settings
-from xla_golden.errors import CaseError
-from xla_golden.workers.protocol import Stage
 
 #: Case files are imported inside this package, so that none can shadow a real module.
 _PACKAGE = "xla_golden_models"
 _OURS = str(Path(__file__).parents[1])
 
 
-def list_cases(settings: Settings, files: Sequence[str]) -> Iterator[Stage | list[Listing]]:
-    """One list for each file, in order."""
-    for file in files:
-        yield Stage(f"importing {file}")
-        try:
-            cases = _cases(settings, file)
-        except (Exception, SystemExit) as error:
-            cause = f"{file} cannot be imported: {describe(error, settings.root)}"
-            yield [Listing(id_prefix(file), Declarations(), file, cause, user_traceback(error))]
-        else:
-            yield [Listing(name, case.declarations, file) for name, case in cases.items()]
+def listings_in(settings: Settings, file: str) -> list[Listing]:
+    """Lists a file's cases. A file that cannot be imported gives one listing with the error."""
+    try:
+        cases = cases_in(settings, file)
+    except (Exception, SystemExit) as error:
+        cause = f"{file} cannot be imported: {describe(error, settings.root)}"
+        details = "".join(traceback.format_exception(error))
+        return [Listing(id_prefix(file), Declarations(), file, cause, details)]
+    return [Listing(name, case.declarations, file) for name, case in cases.items()]
+
+
+def cases_in(settings: Settings, file: str) -> dict[str, Case]:
+    """Returns, by id, the cases that the file makes, and those that it imports from a helper."""
+    module = _imported(settings, file)
+    own = vars(module).get(CASES, [])
+    imported = [
+        case
+        for value in vars(module).values()
+        if not isinstance(value, types.ModuleType)
+        for case in getattr(value, "__dict__", {}).get(CASES, ())
+        if not _is_case_file(case.made_in, settings)
+    ]
+    cases: dict[str, Case] = {}
+    for case in {id(each): each for each in (*own, *imported)}.values():
+        case_id = f"{id_prefix(file)}/{case.name}"
+        if case_id in cases:
+            raise ValueError(
+                f"the case '{case.name}' is defined again; give each function its own name, or "
+                "make several cases with params="
+            )
+        cases[case_id] = _with_outer_decorators(case, module)
+    return cases
 
 
 def id_prefix(file: str) -> str:
     return file.removesuffix(".py")
 
 
-def build(settings: Settings, listing: Listing) -> Program:
-    from xla_golden.frontends.tensorflow.trace import seed_globals
-
-    assert listing.file is not None
-    seed_globals(listing.file)  # for models that are built while the file is imported
-    case = _cases(settings, listing.file)[listing.id]
-    seed_globals(listing.id)
-    program = case.build()
-    if not isinstance(program, Program):
-        raise CaseError(
-            f"the builder returned {type(program).__name__}; return xg.Program(fn, inputs)"
-        )
-    return program
+def is_helper(file: Path) -> bool:
+    """Whether a Python file, given relative to the models folder, is no case file."""
+    return file.name == "conftest.py" or any(part[0] in "_." for part in file.parts)
 
 
 def describe(error: BaseException, root: Path) -> str:
-    """The exception's first words, and the last line of the user's code that it passed."""
-    frames = [
+    """Returns the exception's first words, and the last line of the user's code that it passed."""
+    line = users_line(traceback.extract_tb(error.__traceback__), root)
+    return f"{type(error).__name__}: {str(error).strip()[:1500]}{f' ({line})' if line else ''}"
+
+
+def users_line(frames: Iterable[Any], root: Path) -> str:
+    """Returns the innermost frame that is in the project as "file:line"; empty if none is."""
+    own = [
         frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if Path(frame.filename).is_relative_to(root) and not _is_library(frame.filename)
+        for frame in frames
+        if Path(frame.filename).is_relative_to(root)
+        and "site-packages" not in frame.filename
+        and not frame.filename.startswith(_OURS)
     ]
-    place = (
-        f" ({Path(frames[-1].filename).relative_to(root)}:{frames[-1].lineno})" if frames else ""
+    return f"{Path(own[-1].filename).relative_to(root)}:{own[-1].lineno}" if own else ""
+
+
+def _with_outer_decorators(case: Case, module: types.ModuleType) -> Case:
+    """Builds a top-level case through whatever its name is bound to in the end."""
+    builder, name = case.builder, case.builder.__name__
+    bound = vars(module).get(name)
+    top_level = (builder.__module__, getattr(builder, "__qualname__", "")) == (
+        module.__name__,
+        name,
     )
-    return f"{type(error).__name__}: {str(error).strip()[:1500]}{place}"
+    if bound is builder or not callable(bound) or not top_level:
+        return case
+    if isinstance(bound, types.FunctionType) and bound.__code__.co_qualname == name:
+        line = bound.__code__.co_firstlineno
+        raise ValueError(f"the case '{name}' is defined again on line {line}; rename one")
+    return replace(case, builder=bound)
 
 
-def user_traceback(error: BaseException) -> str:
-    return "".join(traceback.format_exception(error))
-
-
-def _is_library(filename: str) -> bool:
-    return "site-packages" in filename or filename.startswith(_OURS)
-
-
-def _cases(settings: Settings, file: str) -> dict[str, Case]:
-    module = _imported(settings, file)
-    builders = {id(v): v for v in vars(module).values() if CASES in getattr(v, "__dict__", ())}
-    cases: dict[str, Case] = {}
-    for builder in builders.values():
-        if _defined_in_another_case_file(builder, module, settings):
-            continue
-        for case in getattr(builder, CASES):
-            case_id = f"{id_prefix(file)}/{case.name}"
-            if case_id in cases:
-                raise ValueError(f"two cases have the id '{case_id}'; rename one")
-            cases[case_id] = case
-    return cases
-
-
-def _defined_in_another_case_file(
-    builder: object, module: types.ModuleType, settings: Settings
-) -> bool:
-    home = getattr(sys.modules.get(builder.__module__), "__file__", None)
-    if home is None or home == module.__file__ or not Path(home).is_relative_to(settings.models):
-        return False
-    return not any(p.startswith("_") for p in Path(home).relative_to(settings.models).parts)
+def _is_case_file(path: Path, settings: Settings) -> bool:
+    return path.is_relative_to(settings.models) and not is_helper(path.relative_to(settings.models))
 
 
 def _imported(settings: Settings, file: str) -> types.ModuleType:
@@ -113,20 +114,5 @@ def _imported(settings: Settings, file: str) -> types.ModuleType:
     spec = importlib.util.spec_from_file_location(".".join([_PACKAGE, *parts]), path)
     assert spec is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    source = path.read_bytes()
-    _refuse_redefined_cases(source, path)
-    exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     return module
-
-
-def _refuse_redefined_cases(source: bytes, path: Path) -> None:
-    """Python lets a second `def` replace the first, which would silently drop a case."""
-    seen: set[str] = set()
-    for node in ast.parse(source, path.name).body:
-        if isinstance(node, ast.FunctionDef):
-            if node.name in seen:
-                raise ValueError(
-                    f"the case '{node.name}' is defined again on line {node.lineno}; rename one"
-                )
-            if any(re.match(r"(\w+\.)?case\b", ast.unparse(each)) for each in node.decorator_list):
-                seen.add(node.name)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from xla_golden.verdict.judge import HloMode
-
+#: Whether a change of HLO fails, warns or is ignored.
+HloMode = Literal["strict", "warn", "off"]
 #: Of a config or platform. It becomes part of a file's name, where dots separate the parts.
 NAME = r"[A-Za-z0-9][A-Za-z0-9_-]*"
 #: What is counted of an optimized program.
@@ -52,7 +52,7 @@ class OfflineDevice:
 
 @dataclass(frozen=True)
 class Requirement:
-    """A target whose snapshot must exist: for every case, or for those with one of the tags."""
+    """A target that must have a snapshot of every case, or of those with one of the tags."""
 
     target: str
     tags: tuple[str, ...] = ()
@@ -63,7 +63,8 @@ class Settings:
     root: Path
     models: Path
     goldens: Path
-    platforms: tuple[str, ...] = ("cpu",)
+    #: Empty if the project names none; commands then use "cpu".
+    platforms: tuple[str, ...] = ()
     required_targets: tuple[Requirement, ...] = ()
     hlo: HloMode = "strict"
     #: Seconds for each stage of a case; the interpreter gets more for more work.
@@ -87,8 +88,11 @@ class Settings:
     def all_configs(self) -> Mapping[str, Config]:
         return {**BUILT_IN_CONFIGS, **self.configs}
 
-    def requires(self, target: str, tags: tuple[str, ...]) -> bool:
-        return any(
-            each.target == target and (not each.tags or set(each.tags) & set(tags))
-            for each in self.required_targets
-        )
+    @property
+    def default_platforms(self) -> tuple[str, ...]:
+        return self.platforms or ("cpu",)
+
+    def targets_required_for(self, tags: tuple[str, ...]) -> list[str]:
+        """Returns the targets that must check a case with these tags."""
+        required = self.required_targets
+        return [each.target for each in required if not each.tags or set(each.tags) & set(tags)]

@@ -1,36 +1,97 @@
 """Reads `[tool.xla-golden]` from the nearest `pyproject.toml` that has it."""
 
-import math
-import re
 import shlex
+import sys
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated, Any
 
+import msgspec
+from msgspec import Meta
+
+from xla_golden.cases.declarations import as_names
 from xla_golden.cases.settings import (
     BUILT_IN_CONFIGS,
     COSTS,
     NAME,
     Config,
+    HloMode,
     OfflineDevice,
     Requirement,
     Settings,
 )
 from xla_golden.errors import UsageError, suggestion
-from xla_golden.verdict.judge import HloMode
+
+#: For each key of a table: its type, and that type in words.
+_Keys = Mapping[str, tuple[Any, str]]
+
+
+def _one_or_more(pattern: str) -> Any:
+    item: Any = Annotated[str, Meta(pattern=f"^(?:{pattern})$")]
+    return item | Annotated[list[item], Meta(min_length=1)]
+
+
+_INSTRUCTION_SETS = "SSE4_2 AVX AVX2 AVX512 AVX512_VNNI AVX512_BF16 AMX AMX_FP16 NEON SVE SVE2"
+_ANY_INSTRUCTION_SET = _INSTRUCTION_SETS.replace(" ", "|").replace("_", "[_.]")
+_TEXT = Annotated[str, Meta(min_length=1)], "a string"
+_SWITCH = bool, "true or false"
+_POSITIVE = Annotated[float, Meta(gt=0)], "a number above zero"
+_PERCENTAGE = Annotated[float, Meta(ge=0, le=sys.float_info.max)], "a number of percent, such as 5"
+_NAMED_TABLES = (
+    dict[Annotated[str, Meta(pattern=f"^{NAME}$")], Any],
+    "a table whose names are made of letters, digits, - and _",
+)
+
+
+class _Tagged(msgspec.Struct, forbid_unknown_fields=True):
+    target: str
+    tags: str | Annotated[list[str], Meta(min_length=1)]
+
+
+_SETTINGS: _Keys = {
+    "models": _TEXT,
+    "goldens": _TEXT,
+    "platforms": (_one_or_more(".+"), "a list of strings"),
+    "required-targets": (
+        str | _Tagged | list[str | _Tagged],
+        'a list like ["cpu-x86_64", {target = "...", tags = ["..."]}]',
+    ),
+    "hlo": (HloMode, '"strict", "warn" or "off"'),
+    "timeout": _POSITIVE,
+    "memory-limit": _POSITIVE,
+    "pytest": _SWITCH,
+    "configs": _NAMED_TABLES,
+    "snapshot-configs": (str | list[str], "a list of strings"),
+    "offline": _NAMED_TABLES,
+    "max-growth": (Any, "a table"),
+}
+_CONFIG: _Keys = {
+    "optimization-level": (Annotated[int, Meta(ge=0, le=3)], "0, 1, 2 or 3"),
+    "fast-math": _SWITCH,
+    "strict-min-max": _SWITCH,
+    "max-isa": (
+        Annotated[str, Meta(pattern=f"(?i)^({_ANY_INSTRUCTION_SET})$")],
+        f"one of {', '.join(_INSTRUCTION_SETS.split())}",
+    ),
+    "disable-passes": (_one_or_more("[^,\"']+(,[^,\"']+)*"), "a list of the names of passes"),
+    # XLA stops reading at the first word that is not a flag, and says nothing.
+    "flags": (
+        _one_or_more(r"""--\w+(=([^\s"']*|"[^"]*"|'[^']*'))?"""),
+        'a list with one flag in each string, like ["--xla_name=value"]',
+    ),
+}
 
 
 def load_settings(start: Path) -> Settings:
-    """With no such table, `models/` and `goldens/` in `start`."""
+    """Returns the settings at or above `start`; with none, `models/` and `goldens/` in `start`."""
     for folder in (start, *start.parents):
-        tools = _tools(folder / "pyproject.toml")
+        file = folder / "pyproject.toml"
+        tools = _tools(file)
         if "xla_golden" in tools:
-            raise UsageError(f"{folder / 'pyproject.toml'}: write [tool.xla-golden], with a dash.")
+            raise UsageError(f"{file}: write [tool.xla-golden], with a dash.")
         if "xla-golden" in tools:
-            return _settings(
-                folder, tools, {"pytest": True, **_parsed(folder, tools["xla-golden"])}
-            )
+            return _settings(folder, tools, {"pytest": True, **_parsed(file, tools["xla-golden"])})
     return _settings(start, _tools(start / "pyproject.toml"), {})
 
 
@@ -59,178 +120,88 @@ def _settings(root: Path, tools: dict[str, Any], given: dict[str, Any]) -> Setti
     )
 
 
-def _parsed(root: Path, table: Any) -> dict[str, Any]:
-    file = root / "pyproject.toml"
-    given = _read(file, "tool.xla-golden", table, _READERS)
-    if "configs" in given:
-        given["configs"] = _configs(file, given["configs"])
-    if "offline" in given:
-        given["offline"] = {name: _device(file, name, t) for name, t in given["offline"].items()}
-    if "max_growth" in given:
-        readers = dict.fromkeys(COSTS, _percentage)
-        limits = _read(file, "tool.xla-golden.max-growth", given["max_growth"], readers)
-        given["max_growth"] = {key.replace("_", "-"): limit for key, limit in limits.items()}
-    known = {**BUILT_IN_CONFIGS, **given.get("configs", {})}
-    for name in given.get("snapshot_configs", ()):
-        if name not in known:
-            raise UsageError(
-                f"{file}, [tool.xla-golden]: 'snapshot-configs' lists '{name}', and there is no "
-                f"such config. {suggestion(name, known)}"
-            )
-    return given
+def _parsed(file: Path, table: Any) -> dict[str, Any]:
+    """Returns the table as arguments for `Settings`."""
+    given = _checked(file, "", table, _SETTINGS)
+    required = given.get("required-targets", [])
+    given |= {
+        "platforms": as_names(given.get("platforms", ())),
+        "required-targets": tuple(
+            Requirement(each)
+            if isinstance(each, str)
+            else Requirement(each.target, as_names(each.tags))
+            for each in (required if isinstance(required, list) else [required])
+        ),
+        "configs": _configs(file, given.get("configs", {})),
+        "snapshot-configs": as_names(given.get("snapshot-configs", "default")),
+        "offline": {name: _device(file, name, t) for name, t in given.get("offline", {}).items()},
+        "max-growth": _checked(
+            file, ".max-growth", given.get("max-growth", {}), dict.fromkeys(COSTS, _PERCENTAGE)
+        ),
+    }
+    known = {**BUILT_IN_CONFIGS, **given["configs"]}
+    for name in set(given["snapshot-configs"]) - set(known):
+        raise UsageError(
+            f"{file}, [tool.xla-golden]: 'snapshot-configs' lists '{name}', and there is no "
+            f"such config. {suggestion(name, known)}"
+        )
+    return {key.replace("-", "_"): value for key, value in given.items()}
 
 
-def _read(
-    file: Path, heading: str, table: Any, readers: Mapping[str, Callable[[Any], Any]]
-) -> dict[str, Any]:
-    place = f"{file}, [{heading}]"
+def _checked(file: Path, subtable: str, table: Any, keys: _Keys) -> dict[str, Any]:
+    place = f"{file}, [tool.xla-golden{subtable}]"
     if not isinstance(table, dict):
         raise UsageError(f"{place} must be a table.")
     given = {}
     for key, value in table.items():
-        if key not in readers:
-            raise UsageError(f"{place}: there is no setting '{key}'. {suggestion(key, readers)}")
+        if key not in keys:
+            raise UsageError(f"{place}: there is no setting '{key}'. {suggestion(key, keys)}")
+        kind, words = keys[key]
         try:
-            given[key.replace("-", "_")] = readers[key](value)
-        except ValueError as error:
-            raise UsageError(f"{place}: '{key}' must be {error}, and is {value!r}.") from None
+            given[key] = msgspec.convert(value, kind)
+        except msgspec.ValidationError:
+            raise UsageError(f"{place}: '{key}' must be {words}, and is {value!r}.") from None
     return given
 
 
 def _configs(file: Path, tables: Mapping[str, Any]) -> dict[str, Config]:
     configs: dict[str, Config] = {}
     for name, table in tables.items():
-        heading = f"tool.xla-golden.configs.{name}"
         # Without regard to case, since each names a file.
         if name.lower() in map(str.lower, [*BUILT_IN_CONFIGS, *configs]):
-            raise UsageError(f"{file}, [{heading}]: there is such a config already. Rename it.")
-        parts = _read(file, heading, table, _CONFIG_READERS).values()
-        configs[name] = Config(name, tuple(flag for flags in parts for flag in flags))
+            raise UsageError(
+                f"{file}, [tool.xla-golden.configs.{name}]: there is such a config already. "
+                "Rename it."
+            )
+        given = _checked(file, f".configs.{name}", table, _CONFIG)
+        configs[name] = Config(name, tuple(f for pair in given.items() for f in _flags(*pair)))
     return configs
 
 
+def _flags(key: str, value: Any) -> Iterator[str]:
+    """Yields the XLA flags behind one key of a config."""
+    match key:
+        case "optimization-level":
+            yield from BUILT_IN_CONFIGS[f"O{value}"].flags
+        case "fast-math":
+            yield f"--xla_cpu_enable_fast_math={str(value).lower()}"
+        case "strict-min-max":
+            for device in ("cpu", "gpu"):
+                yield f"--xla_{device}_enable_fast_min_max={str(not value).lower()}"
+        case "max-isa":
+            yield f"--xla_cpu_max_isa={value.upper().replace('.', '_')}"
+        case "disable-passes":
+            yield f"--xla_disable_hlo_passes={shlex.quote(','.join(as_names(value)))}"
+        case "flags":
+            yield from as_names(value)
+
+
 def _device(file: Path, name: str, table: Any) -> OfflineDevice:
-    heading = f"tool.xla-golden.offline.{name}"
-    given = _read(file, heading, table, {"gpu": _text, "tpu": _text})
+    given = _checked(file, f".offline.{name}", table, {"gpu": _TEXT, "tpu": _TEXT})
     if len(given) != 1:
-        raise UsageError(f'{file}, [{heading}]: give either gpu = "a100" or tpu = "v6e:2x2".')
+        raise UsageError(
+            f'{file}, [tool.xla-golden.offline.{name}]: give either gpu = "a100" or '
+            'tpu = "v6e:2x2".'
+        )
     ((kind, description),) = given.items()
     return OfflineDevice("gpu" if kind == "gpu" else "tpu", description)
-
-
-def _text(value: Any) -> str:
-    if not isinstance(value, str) or not value:
-        raise ValueError("a string")
-    return value
-
-
-def _texts(value: Any) -> tuple[str, ...]:
-    listed = [value] if isinstance(value, str) else value
-    if not listed or not isinstance(listed, list) or not all(isinstance(v, str) for v in listed):
-        raise ValueError("a list of strings")
-    return tuple(listed)
-
-
-def _positive(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not value > 0:
-        raise ValueError("a number above zero")
-    return float(value)
-
-
-def _percentage(value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
-        raise ValueError("a number of percent, such as 5")
-    return float(value)
-
-
-def _switch(value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise ValueError("true or false")
-    return value
-
-
-def _hlo_mode(value: Any) -> str:
-    if value not in get_args(HloMode):
-        raise ValueError('"strict", "warn" or "off"')
-    return str(value)
-
-
-def _requirements(value: Any) -> tuple[Requirement, ...]:
-    found = []
-    for each in value if isinstance(value, list) else [value]:
-        if isinstance(each, str):
-            found.append(Requirement(each))
-        elif isinstance(each, dict) and set(each) == {"target", "tags"}:
-            found.append(Requirement(_text(each["target"]), _texts(each["tags"])))
-        else:
-            raise ValueError('a list like ["cpu-x86_64", {target = "...", tags = ["..."]}]')
-    return tuple(found)
-
-
-def _named_tables(value: Any) -> dict[str, Any]:
-    if not isinstance(value, dict) or not all(re.fullmatch(NAME, name) for name in value):
-        raise ValueError("a table whose names are made of letters, digits, - and _")
-    return value
-
-
-def _level(value: Any) -> tuple[str, ...]:
-    if type(value) is not int or value not in range(4):
-        raise ValueError("0, 1, 2 or 3")
-    return BUILT_IN_CONFIGS[f"O{value}"].flags
-
-
-def _fast_math(value: Any) -> tuple[str, ...]:
-    return (f"--xla_cpu_enable_fast_math={str(_switch(value)).lower()}",)
-
-
-def _strict_min_max(value: Any) -> tuple[str, ...]:
-    fast = str(not _switch(value)).lower()
-    return tuple(f"--xla_{device}_enable_fast_min_max={fast}" for device in ("cpu", "gpu"))
-
-
-def _max_isa(value: Any) -> tuple[str, ...]:
-    if (name := str(value).upper().replace(".", "_")) not in _INSTRUCTION_SETS:
-        raise ValueError(f"one of {', '.join(_INSTRUCTION_SETS)}")
-    return (f"--xla_cpu_max_isa={name}",)
-
-
-def _disabled_passes(value: Any) -> tuple[str, ...]:
-    names = ",".join(_texts(value))
-    if not all(names.split(",")) or re.search("[\"']", names):
-        raise ValueError("a list of the names of passes")
-    return (f"--xla_disable_hlo_passes={shlex.quote(names)}",)
-
-
-def _flags(value: Any) -> tuple[str, ...]:
-    """XLA stops reading at the first word that is not a flag, and says nothing."""
-    flags = _texts(value)
-    if not all(re.fullmatch(r"""--\w+(=([^\s"']*|"[^"]*"|'[^']*'))?""", flag) for flag in flags):
-        raise ValueError('a list with one flag in each string, like ["--xla_name=value"]')
-    return flags
-
-
-_INSTRUCTION_SETS = (
-    "SSE4_2 AVX AVX2 AVX512 AVX512_VNNI AVX512_BF16 AMX AMX_FP16 NEON SVE SVE2".split()
-)
-_CONFIG_READERS: dict[str, Callable[[Any], tuple[str, ...]]] = {
-    "optimization-level": _level,
-    "fast-math": _fast_math,
-    "strict-min-max": _strict_min_max,
-    "max-isa": _max_isa,
-    "disable-passes": _disabled_passes,
-    "flags": _flags,
-}
-_READERS: dict[str, Callable[[Any], Any]] = {
-    "models": _text,
-    "goldens": _text,
-    "platforms": _texts,
-    "required-targets": _requirements,
-    "hlo": _hlo_mode,
-    "timeout": _positive,
-    "memory-limit": _positive,
-    "pytest": _switch,
-    "configs": _named_tables,
-    "snapshot-configs": lambda value: () if value == [] else _texts(value),
-    "offline": _named_tables,
-    "max-growth": lambda table: table,
-}

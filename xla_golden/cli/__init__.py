@@ -1,5 +1,7 @@
-"""The `xla-golden` command. Each module beside this one holds a command or two."""
+"""The `xla-golden` command, which has a subcommand for each module or folder in `commands/`."""
 
+import importlib
+import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
@@ -7,15 +9,7 @@ from typing import Annotated
 
 import typer
 
-from xla_golden.cli import explaining
-from xla_golden.commands import check as running
-from xla_golden.commands import list as inspecting
-from xla_golden.commands import report as reporting
-from xla_golden.commands.audit import cli as auditing
-from xla_golden.commands.bench import cli as benchmarking
-from xla_golden.commands.diff import cli as reviewing
-from xla_golden.commands.init import cli as adopting
-from xla_golden.commands.matrix import cli as platforms
+from xla_golden import commands
 from xla_golden.errors import XlaGoldenError
 from xla_golden.reports.text import printable
 from xla_golden.version import __version__
@@ -26,18 +20,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("init")(adopting.init)
-app.command("record")(running.record)
-app.command("check")(running.check)
-app.command("diff")(reviewing.diff)
-app.command("explain")(explaining.explain)
-app.command("audit")(auditing.audit)
-app.command("bench")(benchmarking.bench)
-app.command("matrix")(platforms.matrix)
-app.command("report")(reporting.report)
-app.command("doctor")(platforms.doctor)
-app.command("list")(inspecting.list_cases)
-app.command("show")(inspecting.show)
+for _, name, is_folder in pkgutil.iter_modules(commands.__path__):
+    if not name.startswith("_"):
+        module = importlib.import_module(f"{commands.__name__}.{name}{'.cli' if is_folder else ''}")
+        app.command(name)(module.command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,1 +1,3 @@
-"""The commands, a module or a folder for each."""
+"""The commands. To add one, add a module with a function `command`, or a folder with a `cli.py`
+that has one. Typer makes the options of its arguments, and the help of its docstring.
+"""

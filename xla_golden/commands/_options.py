@@ -1,5 +1,6 @@
 """The arguments and options that several commands take."""
 
+import enum
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +10,15 @@ import typer
 from xla_golden.cases.selection import Selection
 from xla_golden.cases.settings import Settings
 from xla_golden.cases.settings_file import load_settings
+from xla_golden.engine.suite import Request
+from xla_golden.verdict import runs
+
+
+class HloMode(enum.StrEnum):
+    strict = enum.auto()
+    warn = enum.auto()
+    off = enum.auto()
+
 
 Cases = Annotated[
     list[str] | None,
@@ -48,3 +58,17 @@ def settings_with(**overrides: Any) -> Settings:
 
 def selection_of(cases: list[str] | None, tags: list[str] | None) -> Selection:
     return Selection(tuple(cases or ()), tuple(tags or ()))
+
+
+def request_of(
+    cases: list[str] | None,
+    tags: list[str] | None,
+    platforms: list[str] | None,
+    configs: list[str] | None,
+    jobs: int | None = None,
+    shard: str | None = None,
+) -> Request:
+    part = None if shard is None else runs.Shard.parse(shard)
+    return Request(
+        selection_of(cases, tags), tuple(platforms or ()), tuple(configs or ()), jobs, part
+    )

@@ -1,17 +1,33 @@
-"""Where the commands' output goes."""
+"""Where the commands' output goes, and how they exit."""
 
 import contextlib
 import errno
+import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NoReturn
 
+import typer
 from rich import progress as bars
 from rich.console import Console
 from rich.text import Text
 
+from xla_golden.cases.settings_file import load_settings
 from xla_golden.engine.suite import Progress, no_progress
 from xla_golden.errors import UsageError
+from xla_golden.reports import html, json_report, junit, markdown, table
+from xla_golden.store.folder import Folder
+from xla_golden.verdict import judge
+from xla_golden.verdict.runs import Run
+
+FORMATS: dict[str, Callable[[Run], str]] = {
+    "text": lambda run: table.render(run.results),
+    "json": json_report.render,
+    "junit": lambda run: junit.render(run.results),
+    "markdown": lambda run: markdown.render(run.results),
+    "html": lambda run: html.render(run.results),
+}
 
 
 def show(text: Text | str) -> None:
@@ -40,10 +56,63 @@ def progress_bar() -> Iterator[Progress]:
         yield update
 
 
+class ResultFiles:
+    """The reports that a run is to write. Making this clears their places."""
+
+    def __init__(
+        self,
+        json_file: Path | None,
+        junit_file: Path | None,
+        html_file: Path | None = None,
+        markdown_file: Path | None = None,
+    ) -> None:
+        self._paths = {
+            "json": json_file,
+            "junit": junit_file,
+            "html": html_file,
+            "markdown": markdown_file,
+        }
+        clear(*self._paths.values())
+
+    def write(self, run: Run) -> None:
+        for name, path in self._paths.items():
+            if path:
+                write(path, FORMATS[name](run))
+
+
+def finish(run: Run) -> NoReturn:
+    """Exits with the run's status."""
+    if run.shard and not run.results:  # more shards than cases
+        show(f"Shard {run.shard.index}/{run.shard.count} had nothing to check.")
+        raise typer.Exit(0)
+    if (status := judge.exit_status(run.results)) == 2:
+        raise UsageError(f"{judge.why_incomplete(run.results)} The reasons are above.")
+    raise typer.Exit(status)
+
+
+def refuse_stored_files(path: Path) -> None:
+    """Raises `UsageError` where a report would land among the goldens, or on a case file."""
+    settings, real = load_settings(Path.cwd()), path.resolve()
+
+    def inside(folder: Path) -> bool:
+        return real.is_relative_to(folder.resolve()) or Path(
+            os.path.normpath(path.absolute())
+        ).is_relative_to(folder)
+
+    among_goldens = (
+        inside(settings.goldens) and settings.goldens.resolve() != settings.root.resolve()
+    )
+    if among_goldens or real.name in Folder(real.parent).own_files():
+        raise UsageError(f"{path} is among the goldens. Choose another place for the output.")
+    if inside(settings.models) and real.suffix == ".py":
+        raise UsageError(f"{path} is among the case files. Choose another place for the output.")
+
+
 def clear(*paths: Path | None) -> None:
     """Before a run: finds an unwritable place early, and leaves no older report to be misread."""
-    for path in paths:
-        if path and not path.is_char_device() and not path.is_fifo() and not path.is_symlink():
+    for path in filter(None, paths):
+        refuse_stored_files(path)
+        if not path.is_char_device() and not path.is_fifo() and not path.is_symlink():
             write(path, "")
             path.unlink()
 

@@ -1,14 +1,22 @@
-"""Which platforms this machine can run."""
+"""`doctor`: which platforms this machine can run."""
 
 import functools
-from dataclasses import dataclass
+import textwrap
+from dataclasses import asdict, dataclass
+from typing import Annotated
 
-from xla_golden.backends import registry
+import typer
+
+from xla_golden.backends import flags, registry
 from xla_golden.backends.base import Target
 from xla_golden.cases.settings import Config, Settings
+from xla_golden.commands import _options as options
+from xla_golden.commands import _output as output
 from xla_golden.engine import suite
 from xla_golden.engine.runner import Runner
 from xla_golden.errors import UsageError
+from xla_golden.reports import json_report
+from xla_golden.reports.text import printable
 
 
 @dataclass(frozen=True)
@@ -20,7 +28,39 @@ class Diagnosis:
     problem: str = ""
 
 
-def examine(
+def command(
+    platform: Annotated[
+        list[str] | None,
+        typer.Option("--platform", help="Only these, and exit with 2 unless all of them work."),
+    ] = None,
+    json_file: options.Json = None,
+) -> None:
+    """Say which platforms this machine can run, and what the others need."""
+    output.clear(json_file)
+    with output.progress_bar() as progress:
+        found = _examine(options.settings_with(), tuple(platform or ()), progress)
+    width = max(len(each.platform) for each in found)
+    for each in found:
+        head, _, rest = _described(each).partition("\n")
+        output.show(printable(f"{each.platform:{width}}  {head}"))
+        if rest:
+            output.show(printable(textwrap.indent(rest, "    ")))
+    if given := flags.user_flags():
+        output.show(printable(f"Note: XLA_FLAGS={given}"))
+    if json_file:
+        rows = [{**asdict(each), "available": each.target is not None} for each in found]
+        output.write(json_file, json_report.document({"platforms": rows}))
+    raise typer.Exit(2 if platform and not all(each.target for each in found) else 0)
+
+
+def _described(diagnosis: Diagnosis) -> str:
+    if not (target := diagnosis.target):
+        return f"no   {diagnosis.problem}"
+    facts = [target.compiler, f"{target.precision} precision" if target.runs else "compiles only"]
+    return "yes  " + ", ".join([*facts, *([f"target {target.name}"] if target.name else [])])
+
+
+def _examine(
     settings: Settings,
     platforms: tuple[str, ...] = (),
     progress: suite.Progress = suite.no_progress,

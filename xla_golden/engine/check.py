@@ -1,144 +1,228 @@
-"""Checks a freshly built and traced model against its golden."""
+"""One check, from top to bottom. It runs in a worker, and only reports what it sees."""
 
 import os
+from collections.abc import Generator, Iterator
 
-from xla_golden.backends.base import Backend
-from xla_golden.backends.tensorflow import COMPILER
-from xla_golden.engine import compiled, lowering_faults, snapshots, tracing
-from xla_golden.engine.events import EAGER_STAGE, Events, Examined, Note, Task
-from xla_golden.engine.tracing import Source
-from xla_golden.errors import CompileError, MissingGoldenError, NoReferenceError, UsageError
-from xla_golden.frontends.tensorflow import lower
-from xla_golden.frontends.tensorflow.trace import Trace
+from xla_golden.backends import registry
+from xla_golden.backends.base import Backend, Executable
+from xla_golden.engine import eager, outputs, snapshots, tracing
+from xla_golden.engine.task import Keep, Recorded, Task, Write
+from xla_golden.errors import CaseError, MissingGoldenError, UsageError
+from xla_golden.frontends.base import CPU, Traced
 from xla_golden.native.build import BUILD_SECONDS
-from xla_golden.numerics import compare, data
+from xla_golden.numerics import data
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos.lowered import Lowered
-from xla_golden.reference import measure as reference
+from xla_golden.reference import measure
 from xla_golden.reference.interpreter import Interpreter
-from xla_golden.store.golden import Golden, Refusal
-from xla_golden.verdict.finding import Finding
-from xla_golden.workers.protocol import Stage
+from xla_golden.store import pins
+from xla_golden.store.folder import FAILED_RECORD
+from xla_golden.store.golden import FailedRecord, Golden
+from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.observations import (
+    Compared,
+    Completed,
+    Note,
+    NothingToReplay,
+    Observation,
+    ProgramEdited,
+)
+from xla_golden.verdict.owed import Check
+from xla_golden.verdict.stages import Stage
+from xla_golden.workers.protocol import enter_stage
 
+Event = Observation | Write | Keep
 _DIFFERENCES_SHOWN = 5
 
 
-def check_traced(task: Task, backend: Backend, source: Source) -> Events:
-    yield Stage("reading the golden")
-    refusal, golden = task.folder.refusal(), task.folder.golden()
+def check(task: Task) -> Iterator[Event]:
+    """Checks a fresh trace of the model or, if the platform does not trace, the stored module."""
+    backend = registry.start(task.setup.platform)
+    steps = _check_model if task.setup.platform.traces else _replay
+    return tracing.reporting_errors(task, steps(task, backend))
+
+
+def _check_model(task: Task, backend: Backend) -> Iterator[Event]:
+    enter_stage(Stage.READING_GOLDEN)
+    failed, golden = task.folder.failed_record(), task.folder.golden()
+    last_record_failed = failed is not None or task.recorded is Recorded.FAILED
     assert backend.device is not None
-    trace = yield from tracing.traced(source, task.case, backend.device)
-    try:
-        if golden is None and refusal is None:  # only now: a broken case could not be recorded
+    with tracing.traced(task, backend.device) as program:
+        if golden is None and not last_record_failed:  # only now: a broken case is the first news
             raise MissingGoldenError("there is no golden")
-        yield from _check(task, backend, trace, golden, refusal)
-    except (CompileError, NoReferenceError) as error:
-        # Versions word a refusal differently, so this cannot be an error.
-        if refusal and refusal.finding.kind == error.kind and refusal.finding.message != str(error):
-            message = f"it was refused in other words when recorded: {refusal.finding.message}"
-            yield Finding(error.kind, message, "warning", remedy="Limit an xg.Known with match=.")
-        raise
-    finally:
-        trace.restore()
+        try:
+            if golden is None or (last_record_failed and not _still_fits(program, golden)):
+                lowered = yield from _compile_without_golden(backend, program)
+            else:
+                lowered = yield from _compare(task, backend, program, golden)
+            if failed and task.recorded is Recorded.NOT_TRIED:
+                yield from _retry_the_interpreter(program, lowered, failed)
+        except CaseError as error:
+            # Versions word an error differently, so other words cannot fail the case.
+            if (
+                failed
+                and failed.finding.kind == error.kind
+                and failed.finding.message != str(error)
+            ):
+                message = f"it was refused in other words when recorded: {failed.finding.message}"
+                yield Finding(
+                    error.kind, message, "warning", remedy="Limit an xg.Known with match=."
+                )
+            raise
 
 
-def _check(
-    task: Task, backend: Backend, trace: Trace, golden: Golden | None, refusal: Refusal | None
-) -> Events:
-    arrays = data.overlay(trace.data, golden.data) if golden else trace.data.arrays
-    changes = data.differences(trace.data, golden.data) if golden else []
-    if changes and not refusal:
-        yield _stale(task, changes)
-    trace.load(arrays)
-    yield Stage("lowering")
-    lowered, constants = lower.lower(trace)
+def _compare(
+    task: Task, backend: Backend, program: Traced, golden: Golden
+) -> Generator[Event, None, Lowered]:
+    """Makes every comparison that a traced model owes. The run uses the golden's data."""
+    if changed_data := data.differences(program.data, golden.data):
+        yield _stale(task, changed_data)
+    arrays = data.overlay(program.data, golden.data)
+    program.load(arrays)
+
+    enter_stage(Stage.LOWERING)
+    lowered = program.lower()
     # The same module has the same text, which saves lowering it a second time.
-    same = golden is not None and lowered == golden.lowered
-    fresh = None if same else tracing.lowered_snapshot(trace, lowered, constants)
-    unchanged = golden is not None and (fresh is None or fresh.body == golden.hlo)
-    if golden is None or (refusal and (changes or not unchanged)):
-        assert refusal is not None
-        yield from _try_again(task, backend, trace, lowered, refusal)
-        return
-    if refusal:
-        yield Note(f"replay skips this case until it is recorded again: {task.record_command}")
-    elif golden.declarations != task.declarations:
+    fresh = None if lowered == golden.lowered else tracing.lowered_snapshot(program, lowered)
+    changed = fresh is not None and fresh.body != golden.hlo
+    same_toolchain = backend.device == CPU and _has_the_recorded_toolchain(program, golden)
+    if changed and same_toolchain:
+        yield ProgramEdited()
+        if task.recorded is Recorded.SUCCEEDED:
+            yield _irreproducible("the program is another")
+    yield from snapshots.compare_lowered(task, golden.hlo, fresh)
+    if golden.declarations != task.owed.declarations:
         yield Note(f"replay uses older tags or declarations until you run: {task.record_command}")
-    yield from snapshots.check_lowered(task, golden.hlo, fresh)
-    yield from compiled.stored_findings(golden, "weak-golden")
-    recorded_with = golden.provenance["compiler"], golden.provenance["architecture"]
-    same_eager = recorded_with in ((COMPILER, os.uname().machine), (COMPILER, ""))
-    disputed = any(finding.kind == "lowering" for finding in golden.findings) or any(
-        known.kind == "lowering" for known in task.declarations.known
+
+    enter_stage(Stage.COMPILING)
+    executable = backend.compile(lowered, program.function)
+    got = None
+    if backend.target.runs:
+        enter_stage(Stage.COMPILING_AND_RUNNING)
+        got = executable.run(arrays)
+        yield from outputs.compare(task, golden, got, changed)
+    yield Completed(Stage.COMPILING)
+    source = fresh.body if fresh else golden.hlo
+    yield from snapshots.compare_optimized(
+        task, executable, lowered, source, golden.hlo, program.rename
     )
-    # XLA drops asserts, so adding or removing one changes what eager does and not the HLO.
-    recorded_asserts = [
-        f
-        for f in golden.findings
-        if f.kind == "lowering" and f.severity == "warning" and not f.output
-    ]
-    other_asserts = recorded_asserts != lowering_faults.assert_warnings(trace)
-    afresh = (disputed and not (unchanged and same_eager)) or (other_asserts and same_eager)
-    if not afresh:
-        yield from compiled.stored_findings(golden, "lowering")
-    program = fresh.body if fresh else golden.hlo
-    outputs = yield from compiled.check_compiled(
-        task, backend, golden, lowered, program, arrays, trace
-    )
-    # A changed program that gives the old outputs would otherwise pass on the old eager run.
-    limits = golden.budgets.limits["full"]
-    unseen = (
-        not unchanged
-        and same_eager
-        and outputs
-        and not any(compare.mismatches(outputs, golden.outputs, limits))
-    )
-    if afresh or (unseen and not changes):
-        yield from _lowering_afresh(task, trace, lowered, golden, None if unchanged else outputs)
+
+    if not changed_data:
+        yield from _compare_rounded_data(task, executable, program, golden, got)
+        program.load(arrays)
+    if same_toolchain and not changed and eager.stored_match_holds(program, golden):
+        yield eager.stored(golden)
+    else:
+        yield from eager.compare_again(task, program, lowered, golden, got if changed else None)
+    return lowered
 
 
-def _lowering_afresh(
-    task: Task, trace: Trace, lowered: Lowered, golden: Golden, outputs: Arrays | None
-) -> Events:
-    """Without the interpreter: an output is clear if eager agrees with either other answer."""
-    yield EAGER_STAGE
-    answers = [golden.outputs, *([outputs] if outputs else [])]
-    verdict = lowering_faults.examine(trace, lowered, answers, golden.budgets, task.declarations)
-    yield from map(compiled.with_remedy, verdict.findings)
-    if verdict.eager == "compared":
-        yield Examined("lowering")
+def _replay(task: Task, backend: Backend) -> Iterator[Event]:
+    """Checks the golden's stored module. Needs no TensorFlow."""
+    enter_stage(Stage.READING_GOLDEN)
+    if failed := task.folder.failed_record():
+        yield NothingToReplay(failed.finding)
+        return
+    if (golden := task.folder.golden()) is None:
+        raise MissingGoldenError("there is no golden")
+    if golden.data.pins and backend.target.runs:
+        golden = pins.with_pinned_weights(golden, task.settings.root)
+        files = ", ".join(sorted({pin.file for pin in golden.data.pins.values()}))
+        yield Note(f"its weights were read from the model's own file, {files}")
+    yield Note("the model was not traced: this replays the golden's stored module")
+    yield eager.stored(golden)
+    yield from snapshots.compare_lowered(task, golden.hlo, None)
+
+    enter_stage(Stage.COMPILING)
+    executable = backend.compile(golden.lowered, None)
+    if backend.target.runs:
+        enter_stage(Stage.RUNNING)
+        yield from outputs.compare(task, golden, executable.run(golden.data.arrays), changed=False)
+    yield Completed(Stage.COMPILING)
+    yield from snapshots.compare_optimized(task, executable, golden.lowered, golden.hlo, golden.hlo)
 
 
-def _try_again(
-    task: Task, backend: Backend, trace: Trace, lowered: Lowered, refusal: Refusal
-) -> Events:
-    """A program that XLA itself refuses is reported as that, and not as the interpreter's fault."""
-    yield Stage("compiling and running")
-    backend.compile(lowered, trace).run(trace.data.arrays)
-    yield Examined("compile-error")
-    yield Stage("loading the interpreter", BUILD_SECONDS)
+def _compare_rounded_data(
+    task: Task, executable: Executable, program: Traced, golden: Golden, got: Arrays | None
+) -> Iterator[Compared]:
+    """Accepts data that differ only by rounding, if the program gives the same outputs on them."""
+    if not (rounded := data.rounded(program.data, golden.data)):
+        yield Compared(Check.DATA)
+    elif got is not None:
+        enter_stage(Stage.COMPILING_AND_RUNNING)
+        on_fresh_data = executable.run(program.data.arrays)
+        before = outputs.around(
+            got, golden.expected(task.setup.target.precision, task.owed.declarations)
+        )
+        if moved := data.moved_outputs(on_fresh_data, before, program.data, golden.data):
+            yield _stale(
+                task,
+                [f"'{name}' differs a little, and output '{moved[0]}' moves" for name in rounded],
+            )
+        else:
+            yield Compared(Check.DATA, remark="they differ by rounding, and give the same outputs")
+
+
+def _still_fits(program: Traced, golden: Golden) -> bool:
+    """Whether the golden that a failed record left behind is for this program and these data."""
+    if data.differences(program.data, golden.data):
+        return False
+    program.load(data.overlay(program.data, golden.data))
+    enter_stage(Stage.LOWERING)
+    return tracing.lowered_snapshot(program, program.lower()).body == golden.hlo
+
+
+def _compile_without_golden(backend: Backend, program: Traced) -> Generator[Event, None, Lowered]:
+    """Lets XLA try first, so that a program which it refuses is not blamed on the interpreter."""
+    program.load(program.data.arrays)
+    enter_stage(Stage.LOWERING)
+    lowered = program.lower()
+    enter_stage(Stage.COMPILING_AND_RUNNING)
+    backend.compile(lowered, program.function).run(program.data.arrays)
+    yield Completed(Stage.COMPILING)
+    return lowered
+
+
+def _retry_the_interpreter(
+    program: Traced, lowered: Lowered, failed: FailedRecord
+) -> Iterator[Event]:
+    """Meets the last record's fault again, or else fails: replays would skip the case for ever."""
+    enter_stage(Stage.LOADING_INTERPRETER, BUILD_SECONDS)
     try:
         interpreter = Interpreter()
     except UsageError:
-        if refusal.finding.kind == "no-reference":
+        if failed.finding.kind == Kind.NO_REFERENCE:
             yield Note("without a C++ compiler, the interpreter was not tried again")
-            yield refusal.finding
+            yield failed.finding
             return
     else:
-        yield reference.first_stage(lowered)
-        interpreter.compile(lowered).run(trace.data.arrays)
-        for kind in ("no-reference", "crash", "timeout"):
-            yield Examined(kind)
+        measure.start_interpreting(lowered)
+        interpreter.compile(lowered).run(program.data.arrays)
+        yield Completed(Stage.INTERPRETING)
     raise MissingGoldenError(
-        f"there is no current golden: the last record ended in '{refusal.finding.kind}', "
-        "which no longer occurs"
+        f"there is no current golden: {FAILED_RECORD} says that the last record ended in "
+        f"'{failed.finding.kind}', which no longer occurs"
     )
 
 
-def _stale(task: Task, changes: list[str]) -> Finding:
+def _has_the_recorded_toolchain(program: Traced, golden: Golden) -> bool:
+    now = {**program.versions, "architecture": os.uname().machine}
+    return all(golden.provenance.get(key) in (value, "") for key, value in now.items())
+
+
+def _stale(task: Task, changes: list[str]) -> Compared:
     lines = [f"  {change}" for change in changes[:_DIFFERENCES_SHOWN]]
     if len(changes) > _DIFFERENCES_SHOWN:
         lines.append(f"  and {len(changes) - _DIFFERENCES_SHOWN} more")
     message = "\n".join(["the inputs or weights are no longer the recorded ones", *lines])
-    remedy = f"If the change is intended, run: {task.record_command}"
-    return Finding("stale-golden", message, remedy=remedy)
+    if task.recorded is Recorded.SUCCEEDED:
+        return Compared(Check.DATA, (_irreproducible(message),))
+    return Compared(
+        Check.DATA, (Finding(Kind.STALE_GOLDEN, message, remedy=task.record_if_intended),)
+    )
+
+
+def _irreproducible(difference: str) -> Finding:
+    remedy = "Seed every random generator that the case makes, and use no clock or process id."
+    message = f"the case cannot be reproduced: built again, {difference}"
+    return Finding(Kind.BAD_CASE, message, remedy=remedy)

@@ -1,78 +1,96 @@
-"""A compiled program's counted costs, and the gate on their growth."""
+"""A compiled program's counted costs, and the limits on their growth."""
 
 import contextlib
+import math
 import re
-from collections.abc import Generator
+from collections import Counter
 
 from xla_golden import hlo
 from xla_golden.backends.base import Optimized
-from xla_golden.engine.events import Task
+from xla_golden.engine.task import Task
 from xla_golden.errors import XlaGoldenError
-from xla_golden.verdict.finding import Finding, Severity
-from xla_golden.workers.protocol import Stage
+from xla_golden.native import build
+from xla_golden.reference import binding
+from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.stages import Stage
+from xla_golden.workers.protocol import enter_stage
 
+#: The costs that come from XLA's cost analysis, which counts a loop's body once.
 _ANALYSED = {"flops", "bytes-accessed"}
+_FREE = {"bitcast", "get-tuple-element", "tuple"}
 _TRIP_COUNT = re.compile(r"known_trip_count\W+n\W+(\d{1,19})")
 
 
-def of(optimized: Optimized) -> dict[str, int]:
+def of(task: Task, optimized: Optimized) -> dict[str, int]:
+    """Counts what it can. The C++ binding is built for this only where a limit needs it."""
     costs = dict(optimized.costs)
-    if optimized.module is not None:
-        # Only with the interpreter's binding at hand: a check must not need a C++ compiler.
-        from xla_golden.native import build
-        from xla_golden.reference import binding
-
-        if build.library_path(binding.SOURCE).exists():
-            with contextlib.suppress(XlaGoldenError):
-                costs = binding.cost(optimized.module) | costs
+    limited = not _ANALYSED.isdisjoint(task.settings.max_growth)
+    if optimized.module is not None and (limited or build.library_path(binding.SOURCE).exists()):
+        enter_stage(Stage.LOADING_COST_ANALYSIS, build.BUILD_SECONDS)
+        with contextlib.suppress(XlaGoldenError):
+            costs = binding.cost(optimized.module) | costs
     return costs
 
 
-def prepare(task: Task, optimized: Optimized) -> Generator[Stage, None, None]:
-    """A gate on FLOPs is worth building the binding for, where that is possible."""
-    if optimized.module is not None and _ANALYSED & set(task.max_growth):
-        from xla_golden.native import build
-        from xla_golden.reference import binding
-
-        yield Stage("loading XLA's cost analysis", build.BUILD_SECONDS)
-        with contextlib.suppress(XlaGoldenError):
-            binding.cost(optimized.module)
-
-
-def gated(task: Task, name: str, old: hlo.Snapshot, new: hlo.Snapshot) -> list[Finding]:
-    """A cost that cannot be counted fails too, unless the HLO is the same."""
-    if not task.max_growth:
+def over_limits(task: Task, name: str, old: hlo.Snapshot, new: hlo.Snapshot) -> list[Finding]:
+    """Returns an error for each cost that grew too much, or cannot be counted for changed HLO."""
+    allowed = task.settings.max_growth
+    if not allowed:
         return []
     figures, found = hlo.figures(old, new), []
-    limits = [(figures[key], percent) for key, percent in task.max_growth.items()]
-    if analysed := [percent for key, percent in task.max_growth.items() if key in _ANALYSED]:
-        # XLA counts a loop's body once, however often it runs.
-        limits.append((hlo.Figure("steps of loops", _steps(old), _steps(new)), min(analysed)))
-    for figure, percent in limits:
+    no_binding = "On cpu and gpu, counting it needs a C++ compiler. Or drop the limit."
+    limits = [(figures[key], percent, no_binding) for key, percent in allowed.items()]
+    analysed = [percent for key, percent in allowed.items() if key in _ANALYSED]
+    if analysed and old.body != new.body:
+        (steps, work), (new_steps, new_work) = _in_loops(old), _in_loops(new)
+        unknown = f"XLA does not know how often a loop runs. {task.record_if_intended}"
+        limits.append((hlo.Figure("steps of loops", steps, new_steps), min(analysed), unknown))
+        if work and new_work:
+            limits.append(
+                (hlo.Figure("elements computed in loops", work, new_work), min(analysed), "")
+            )
+    for figure, percent, if_uncounted in limits:
         _, before, after = figure
         if before is None or after is None:
             if old.body != new.body:
-                remedy = (
-                    f"Run: {task.record_command}"
-                    if after is not None
-                    else "On cpu and gpu, counting it needs a C++ compiler. Or drop the limit."
-                )
                 message = f"the HLO changed, and its limit on growth cannot be checked: {figure}"
-                found.append(Finding("cost", message, remedy=remedy))
+                remedy = if_uncounted if after is None else task.run_record
+                found.append(Finding(Kind.COST, message, remedy=remedy))
         elif 100 * (after - before) > percent * before:
             message = f"{figure}: that is over the {percent:g}% allowed beyond {name}"
-            remedy = f"If the change is intended, run: {task.record_command}"
-            found.append(Finding("cost", message, remedy=remedy))
+            found.append(Finding(Kind.COST, message, remedy=task.record_if_intended))
     return found
 
 
-def _steps(snapshot: hlo.Snapshot) -> int:
-    return sum(map(int, _TRIP_COUNT.findall(snapshot.body)))
+def _in_loops(snapshot: hlo.Snapshot) -> tuple[int | None, int | None]:
+    """Counts the steps of all loops, nested ones too, and the array elements that they compute.
+
+    Both are None if a loop has no known trip count.
+    """
+    if " while(" not in snapshot.body:
+        return 0, 0
+    try:
+        module = hlo.parse(snapshot.body)
+    except hlo.HloSyntaxError:
+        return None, None
+    runs, in_a_loop = Counter({module.entry: 1}), set[str]()
+    steps = elements = 0
+    for name, computation in reversed(list(module.computations.items())):  # callers first
+        for each in computation.instructions.values():
+            times = runs[name]
+            if each.opcode == "while":
+                if not (count := _TRIP_COUNT.search(each.attribute("backend_config") or "")):
+                    return None, None
+                times *= int(count[1])
+                steps += times
+            for callee in each.callees():
+                runs[callee] += times
+            if name in in_a_loop or each.opcode == "while":
+                in_a_loop.update(each.callees())
+            if name in in_a_loop and each.operands and not each.calls and each.opcode not in _FREE:
+                elements += times * _size(each.shape)
+    return steps, elements
 
 
-def ungated(task: Task, name: str) -> list[Finding]:
-    if not task.max_growth:
-        return []
-    message = f"there is no snapshot {name}, so the limits on growth were not checked"
-    severity: Severity = "error" if task.snapshot_required else "warning"
-    return [Finding("cost", message, severity, remedy=f"Run: {task.record_command}")]
+def _size(shape: str) -> int:
+    return math.prod(map(int, re.findall(r"\d+", shape.partition("[")[2].partition("]")[0])))

@@ -2,124 +2,140 @@
 
 import contextlib
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from xla_golden.backends.tensorflow import COMPILER
+from xla_golden import hlo
+from xla_golden.cases.declarations import Declarations
 from xla_golden.cases.program import WeightsInFile
-from xla_golden.engine import lowering_faults, snapshots, tracing
-from xla_golden.engine.events import EAGER_STAGE, Events, Keep, Task, Write
-from xla_golden.engine.tracing import Source
+from xla_golden.engine import eager, snapshots, tracing
+from xla_golden.engine.task import Keep, Task, Write
 from xla_golden.errors import BadGoldenError, UsageError
-from xla_golden.frontends.tensorflow import lower
-from xla_golden.frontends.tensorflow.trace import CPU, KERAS_VERSION, Trace
-from xla_golden.numerics import compare, data
+from xla_golden.frontends.base import CPU, Traced
+from xla_golden.numerics import data
 from xla_golden.numerics.compare import PRECISIONS
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Array
-from xla_golden.reference import measure as reference
+from xla_golden.reference import measure
+from xla_golden.reference.interpreter import Interpreter
 from xla_golden.store import pins
-from xla_golden.store.folder import GOLDEN, LOWERED, REFUSAL
-from xla_golden.store.golden import Golden
+from xla_golden.store.folder import FAILED_RECORD, GOLDEN, LOWERED
+from xla_golden.store.golden import EAGER_COMPARED, Golden
 from xla_golden.store.golden_file import stored_fields, write_golden
-from xla_golden.workers.protocol import Stage
+from xla_golden.verdict.observations import Observation
+from xla_golden.verdict.stages import Stage
+from xla_golden.workers.protocol import enter_stage
 
 
-def record_golden(
-    task: Task, source: Source, staging: Path, eager: lowering_faults.Verdict | None = None
-) -> Events:
-    """Leaves a new golden in `staging`. Given `eager`, does not run eager TensorFlow itself."""
-    yield Stage("reading the golden")
+def record(
+    task: Task, staging: Path, eager_dies: bool = False
+) -> Iterator[Observation | Write | Keep]:
+    """Leaves a new golden in `staging`. With `eager_dies`, stores that fault and skips eager."""
+    return tracing.reporting_errors(task, _record(task, staging, eager_dies))
+
+
+def _record(task: Task, staging: Path, eager_dies: bool) -> Iterator[Write | Keep]:
+    enter_stage(Stage.READING_GOLDEN)
+    task.folder.require_known_format()
     old = None
     with contextlib.suppress(BadGoldenError):
         old = task.folder.golden()
-    trace = yield from tracing.traced(source, task.case, CPU)
-    try:
-        yield from _record(task, trace, old, staging, eager)
-    finally:
-        trace.restore()
-
-
-def _record(
-    task: Task,
-    trace: Trace,
-    old: Golden | None,
-    staging: Path,
-    eager: lowering_faults.Verdict | None,
-) -> Events:
-    same_data = old is not None and not data.differences(trace.data, old.data)
-    used = trace.data
-    if old and same_data:
+    with tracing.traced(task, CPU) as program:
         # Another machine's initializers differ by rounding, which must not look like a change.
-        kept = {name: array for name, array in old.data.arrays.items() if name not in used.recipes}
-        inputs, weights = (
-            {name: kept.get(name, array) for name, array in group.items()}
-            for group in (used.inputs, used.weights)
-        )
-        used = Data(inputs, weights, used.recipes)
-    if isinstance(place := trace.program.weights, WeightsInFile):
-        yield Stage("finding the weights in the model's file")
+        if old and data.differences(program.data, old.data):
+            old = None
+        used = _with_stored_values(program.data, old.data) if old else program.data
+        new, snapshot = _interpreted(task, program, used)
+        if not _fresh_data_give_the_same(program, new):
+            old, (new, snapshot) = None, _interpreted(task, program, program.data)
+        if eager_dies:
+            new = replace(new, findings=(eager.DIED, *new.findings))
+        else:
+            third = eager.compare(program, new.lowered, new, task.owed.declarations)
+            provenance = {**new.provenance, "eager": third.provenance}
+            new = replace(new, findings=(*third.findings, *new.findings), provenance=provenance)
+
+    enter_stage(Stage.WRITING_GOLDEN)
+    if not old or not _same_results(old, new):
+        yield _staged(new, staging)
+    elif (old.declarations, old.data.pins) != (new.declarations, new.data.pins):
+        # A new tag or declaration must not bring this machine's rounding in with it.
+        yield _staged(replace(old, data=new.data, declarations=new.declarations), staging)
+    else:
+        yield Keep(GOLDEN)
+    yield snapshots.refreshed(task, LOWERED, snapshot)
+    yield Write(FAILED_RECORD, None)
+
+
+def _with_stored_values(fresh: Data, stored: Data) -> Data:
+    kept = {name: array for name, array in stored.arrays.items() if name not in fresh.recipes}
+    inputs, weights = (
+        {name: kept.get(name, array) for name, array in group.items()}
+        for group in (fresh.inputs, fresh.weights)
+    )
+    return Data(inputs, weights, fresh.recipes)
+
+
+def _interpreted(task: Task, program: Traced, used: Data) -> tuple[Golden, hlo.Snapshot]:
+    """Returns the golden for these data, as yet without eager's findings, and `lowered.hlo`."""
+    if isinstance(place := program.program.weights, WeightsInFile):
+        enter_stage(Stage.PINNING)
         used = replace(used, pins=pins.pins_in(place.path, used.weights))
-    trace.load(used.arrays)
-    yield Stage("lowering")
-    lowered, constants = lower.lower(trace)
-    snapshot = tracing.lowered_snapshot(trace, lowered, constants)
-    measured = yield from reference.measure(lowered, used)
-    if eager is None:
-        yield EAGER_STAGE
-        eager = lowering_faults.examine(
-            trace, lowered, [measured.outputs], measured.budgets, task.declarations
-        )
-    yield Stage("writing the golden")
-    new = Golden(
+    program.load(used.arrays)
+    enter_stage(Stage.LOWERING)
+    lowered = program.lower()
+    snapshot = tracing.lowered_snapshot(program, lowered)
+    measured = measure.measure(lowered, used)
+    provenance = {"architecture": os.uname().machine, **program.versions, "eager": EAGER_COMPARED}
+    golden = Golden(
         used,
         lowered,
         snapshot.body,
         measured.outputs,
         measured.budgets,
-        (*eager.findings, *measured.weak),
-        task.declarations,
-        {
-            "architecture": os.uname().machine,
-            "compiler": COMPILER,
-            "keras": KERAS_VERSION,
-            "eager": eager.eager,
-        },
+        measured.weak,
+        task.owed.declarations,
+        provenance,
     )
-    if old and same_data and _same_results(old, new):
-        # A new tag or declaration must not bring this machine's rounding in with it.
-        same = old.declarations == new.declarations and old.data.pins == used.pins
-        new = replace(old, data=used, declarations=new.declarations)
-    else:
-        same = False
-    if same:
-        yield Keep(GOLDEN)
-    else:
-        try:
-            write_golden(staging / GOLDEN, new)
-        except (OSError, RuntimeError) as error:  # HDF5 raises either
-            cause = os.strerror(number) if (number := getattr(error, "errno", None)) else error
-            raise UsageError(
-                f"Cannot write a golden in the temporary folder: {cause}. No golden was changed "
-                "by it. Free some space there, or set TMPDIR."
-            ) from error
-        yield Write(GOLDEN, staging / GOLDEN)
-    yield snapshots.refreshed(task, LOWERED, snapshot)
-    yield Write(REFUSAL, None)
-    yield from eager.findings
+    return golden, snapshot
+
+
+def _fresh_data_give_the_same(program: Traced, golden: Golden) -> bool:
+    """Whether the interpreter gives the golden's outputs on the data as they were built."""
+    if not data.rounded(program.data, golden.data):
+        return True
+    program.load(program.data.arrays)
+    enter_stage(Stage.LOWERING)
+    lowered = program.lower()  # TensorFlow bakes some inputs into the module
+    program.load(golden.data.arrays)
+    measure.start_interpreting(lowered)
+    got = Interpreter().compile(lowered).run(program.data.arrays)
+    return not data.moved_outputs(got, golden.expected(), program.data, golden.data)
+
+
+def _staged(golden: Golden, staging: Path) -> Write:
+    try:
+        write_golden(staging / GOLDEN, golden)
+    except (OSError, RuntimeError) as error:  # HDF5 raises either
+        cause = os.strerror(number) if (number := getattr(error, "errno", None)) else error
+        raise UsageError(
+            f"Cannot write a golden in the temporary folder: {cause}. No golden was changed "
+            "by it. Free some space there, or set TMPDIR."
+        ) from error
+    return Write(GOLDEN, staging / GOLDEN)
 
 
 def _same_results(old: Golden, new: Golden) -> bool:
     """Whether the two differ by no more than the reference's own rounding."""
-    limits = old.budgets.limits["full"]
     return (
         old.hlo == new.hlo
         and list(map(stored_fields, old.findings)) == list(map(stored_fields, new.findings))
         and old.provenance["eager"] == new.provenance["eager"]
         and old.budgets.signed_zeros == new.budgets.signed_zeros
-        and not any(compare.mismatches(new.outputs, old.outputs, limits, old.budgets.signed_zeros))
+        and not old.expected(declarations=Declarations()).mismatches(new.outputs)
         and all(
             _similar(old.budgets.limits[precision][name], new.budgets.limits[precision][name])
             for precision in PRECISIONS

@@ -1,12 +1,16 @@
 """Finds the platforms and configs that a command was asked for, and makes sure that they work."""
 
+import fnmatch
 from collections.abc import Sequence
 
 from xla_golden.backends import flags, passes, registry
 from xla_golden.backends.base import Platform
+from xla_golden.cases.case import Listing
 from xla_golden.cases.settings import Config, Settings
-from xla_golden.engine.runner import Runner, Setup
+from xla_golden.engine.runner import Runner
+from xla_golden.engine.task import Setup
 from xla_golden.errors import UsageError, suggestion
+from xla_golden.store.folder import Folder, case_ids
 
 
 def pairs(
@@ -19,7 +23,7 @@ def pairs(
             raise UsageError(f"There is no config '{name}'. {suggestion(name, known)}")
     chosen = [known[name] for name in dict.fromkeys(configs or ["default"])]
     found = []
-    for name in dict.fromkeys(platforms or settings.platforms):
+    for name in dict.fromkeys(platforms or settings.default_platforms):
         platform = registry.platform_named(name, settings)
         own = [config for config in chosen if platform.takes_flags or config.name == "default"]
         if not own:
@@ -39,7 +43,40 @@ def started(runner: Runner, wanted: Sequence[tuple[Platform, Config]]) -> list[S
     for config in dict.fromkeys(config for _, config in wanted):
         compilers = [each for each, its in wanted if its == config and each.takes_flags]
         _refuse_unknown_passes(runner, compilers, config)
+    require_known_targets(runner.settings, setups)
     return setups
+
+
+def require_known_targets(settings: Settings, running: Sequence[Setup]) -> None:
+    """Raises `UsageError` for a required target that no platform has: it would require nothing.
+
+    A name is known if a running platform has it, another platform could, or a snapshot does.
+    """
+    patterns = registry.target_patterns(settings)
+    fixed = [name for globs in patterns.values() for name in globs if "*" not in name]
+    known = {*fixed, *filter(None, (setup.target.name for setup in running))}
+    started = {setup.platform.name for setup in running}
+    possible = [glob for name, globs in patterns.items() if name not in started for glob in globs]
+    for name in {each.target for each in settings.required_targets} - known:
+        if not any(fnmatch.fnmatchcase(name, glob) for glob in possible) and not any(
+            Folder(settings.goldens / case).has(f"{name}.hlo")
+            for case in case_ids(settings.goldens)
+        ):
+            raise UsageError(
+                f"required-targets names '{name}', and no platform or snapshot has that target. "
+                f"{suggestion(name, known)} `xla-golden doctor` shows each platform's target."
+            )
+
+
+def require_known_tags(settings: Settings, listings: Sequence[Listing]) -> None:
+    """Raises `UsageError` for a tag in required-targets that none of the project's cases has."""
+    if any(listing.error for listing in listings):
+        return  # its tags are unknown, and it fails anyway
+    tags = {tag for listing in listings for tag in listing.declarations.tags}
+    for tag in {tag for each in settings.required_targets for tag in each.tags} - tags:
+        raise UsageError(
+            f"required-targets names the tag '{tag}', and no case has it. {suggestion(tag, tags)}"
+        )
 
 
 def _refuse_unknown_passes(runner: Runner, platforms: Sequence[Platform], config: Config) -> None:

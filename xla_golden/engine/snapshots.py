@@ -2,18 +2,23 @@
 
 import functools
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from xla_golden import hlo
-from xla_golden.backends.base import Target
+from xla_golden.backends import flags
+from xla_golden.backends.base import Executable
 from xla_golden.engine import costs
-from xla_golden.engine.events import Events, Keep, SnapshotMatched, Task, Write
+from xla_golden.engine.task import Keep, Task, Write
 from xla_golden.errors import BadGoldenError
 from xla_golden.protos.lowered import HloText, Lowered
-from xla_golden.store.folder import LOWERED, snapshot_name
+from xla_golden.store.folder import LOWERED
 from xla_golden.verdict.evidence import HloChange
-from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.finding import Finding, Kind, Severity
+from xla_golden.verdict.observations import Compared, NotCompared, Observation
+from xla_golden.verdict.owed import Check
+from xla_golden.verdict.stages import Stage
+from xla_golden.workers.protocol import enter_stage
 
 # The bounds of a finding's evidence.
 _CHANGES_KEPT, _SENTENCE = 20, 600
@@ -39,74 +44,103 @@ def refreshed(task: Task, name: str, fresh: hlo.Snapshot) -> Write | Keep:
         stored = None
     rendered = fresh.render()
     same = stored and _substance(stored) == _substance(hlo.Snapshot.parse(rendered))
-    if stored and same and (name == LOWERED or not costs.gated(task, name, stored, fresh)):
+    if stored and same and (name == LOWERED or not costs.over_limits(task, name, stored, fresh)):
         return Keep(name)
     return Write(name, rendered)
 
 
-def check_lowered(task: Task, recorded: str, fresh: hlo.Snapshot | None) -> Events:
-    """`recorded` is the golden's program; `fresh` is None where the program is still that."""
+def compare_lowered(task: Task, recorded: str, fresh: hlo.Snapshot | None) -> Iterator[Observation]:
+    """Holds the program, the golden's program `recorded` and `lowered.hlo` against each other.
+
+    `fresh` is None where the program is known to be the recorded one.
+    """
     try:
         stored = task.folder.snapshot(LOWERED)
     except BadGoldenError as error:
         yield Finding(error.kind, str(error))
         return
-    remedy = _if_intended(task)
+    found = []
     if stored is None:
-        yield Finding("missing-hlo", f"{LOWERED} is missing", remedy=f"Run: {task.record_command}")
+        found.append(Finding(Kind.MISSING_HLO, f"{LOWERED} is missing", remedy=task.run_record))
     if fresh and fresh.body != recorded:
         if stored and stored.body == fresh.body:
             message = f"{LOWERED} is newer than golden.h5: they come from different records"
-            yield Finding("bad-golden", message, remedy=f"Run: {task.record_command}")
+            found.append(Finding(Kind.BAD_GOLDEN, message, remedy=task.run_record))
         else:
-            yield _changed(
-                "lowered-hlo", LOWERED, stored or hlo.Snapshot(recorded, {}, {}), fresh, remedy
-            )
+            old = stored or hlo.Snapshot(recorded)
+            found.append(_changed(task, Kind.LOWERED_HLO, LOWERED, old, fresh))
     elif stored and stored.body != recorded:
-        yield _changed("lowered-hlo", LOWERED, stored, replace(stored, body=recorded), remedy)
+        found.append(
+            _changed(task, Kind.LOWERED_HLO, LOWERED, stored, replace(stored, body=recorded))
+        )
+    yield Compared(Check.LOWERED_HLO, tuple(found))
 
 
-def check_optimized(
-    task: Task, target: Target, fresh: hlo.Snapshot, count: Callable[[], dict[str, int]]
-) -> Events:
-    """Compares with the target's snapshot, or writes it. `count` is called only if costs matter."""
-    assert target.name is not None
-    name = snapshot_name(target.name, task.config)
+def compare_optimized(
+    task: Task,
+    executable: Executable,
+    lowered: Lowered,
+    source: str,
+    recorded: str,
+    rename: Callable[[str], str] = str,
+) -> Iterator[Observation | Write | Keep]:
+    """Holds the optimized HLO and its costs against the target's snapshot, or writes that.
+
+    `source` is the program that was compiled, and `recorded` the golden's, both in review form.
+    """
+    name, gated = f"{task.setup.stem}.hlo", Check.COST in task.owed.checks
+    if task.owed.hlo == "off" and not task.update and not gated:
+        return
+    yield from _outdated_on_other_targets(task, name, recorded)
+    if Check.OPTIMIZED_HLO not in task.owed.checks:
+        return
+    enter_stage(Stage.READING_OPTIMIZED)
+    if (optimized := executable.optimized()) is None:
+        for check in (Check.OPTIMIZED_HLO, Check.COST):
+            yield NotCompared(check, "the platform gave no optimized HLO")
+        return
+    form = review(optimized.hlo, lowered, rename)
+    notes = {"program": program_digest(source), "compiler": task.setup.target.compiler}
+    if in_force := flags.affecting_code(task.setup.environment["XLA_FLAGS"]):
+        notes["flags"] = " ".join(in_force)
 
     @functools.cache
     def with_costs() -> hlo.Snapshot:
-        return replace(fresh, notes={**fresh.notes, **{k: str(v) for k, v in count().items()}})
+        counted = {key: str(number) for key, number in costs.of(task, optimized).items()}
+        return hlo.Snapshot(form.text, notes | counted, form.origins)
 
     if task.update:
         yield refreshed(task, name, with_costs())
-        yield SnapshotMatched()
+        yield from (Compared(c, remark="just recorded") for c in (Check.OPTIMIZED_HLO, Check.COST))
         return
     try:
         stored = task.folder.snapshot(name)
     except BadGoldenError as error:
         yield Finding(error.kind, str(error))
         return
-    if task.max_growth:
-        yield from (
-            costs.gated(task, name, stored, with_costs()) if stored else costs.ungated(task, name)
-        )
     if stored is None:
-        yield Finding(
-            "missing-hlo",
-            f"there is no snapshot {name}, so the optimized HLO was not compared",
-            "error" if task.snapshot_required else "warning",
-            remedy=f"Run: {task.record_command}",
-        )
-    elif stored.body != fresh.body:
-        yield _changed("optimized-hlo", name, stored, with_costs(), _if_intended(task))
-    else:
-        yield SnapshotMatched()
+        yield from _missing(task, name, gated)
+        return
+    same = stored.body == form.text
+    found = () if same else (_changed(task, Kind.OPTIMIZED_HLO, name, stored, with_costs()),)
+    yield Compared(Check.OPTIMIZED_HLO, found)
+    if gated:
+        yield Compared(Check.COST, tuple(costs.over_limits(task, name, stored, with_costs())))
 
 
-def check_other_targets(task: Task, target: Target, recorded: str) -> Events:
+def _missing(task: Task, name: str, gated: bool) -> Iterator[NotCompared]:
+    severity: Severity = "error" if task.owed.required else "warning"
+    reason = f"there is no snapshot {name}"
+    rows = [(Check.OPTIMIZED_HLO, Kind.MISSING_HLO, "the optimized HLO was not compared")]
+    rows += [(Check.COST, Kind.COST, "the limits on growth were not checked")] if gated else []
+    for check, kind, effect in rows:
+        finding = Finding(kind, f"{reason}, so {effect}", severity, remedy=task.run_record)
+        yield NotCompared(check, reason, (finding,))
+
+
+def _outdated_on_other_targets(task: Task, own: str, recorded: str) -> Iterator[Finding]:
     """Warns of snapshots that were compiled from an earlier program, without their compilers."""
-    own = snapshot_name(target.name or "", task.config)
-    for name in sorted(set(task.folder.snapshot_names()) - {LOWERED, own}):
+    for name in sorted(set(task.folder.names(".hlo")) - {LOWERED, own}):
         try:
             stored = task.folder.snapshot(name)
         except BadGoldenError:
@@ -114,7 +148,7 @@ def check_other_targets(task: Task, target: Target, recorded: str) -> Events:
         if stored and stored.notes.get("program") not in (None, program_digest(recorded)):
             message = f"{name} is outdated: it was compiled from an earlier program"
             remedy = "Record the case on that platform, or delete the file."
-            yield Finding("optimized-hlo", message, "warning", remedy=remedy)
+            yield Finding(Kind.OPTIMIZED_HLO, message, "warning", remedy=remedy)
 
 
 def hlo_change(
@@ -136,16 +170,12 @@ def _substance(snapshot: hlo.Snapshot) -> object:
     return snapshot.body, snapshot.notes.get("program"), dict(snapshot.origins)
 
 
-def _if_intended(task: Task) -> str:
-    return f"If the change is intended, run: {task.record_command}"
-
-
-def _changed(kind: str, name: str, old: hlo.Snapshot, new: hlo.Snapshot, remedy: str) -> Finding:
+def _changed(task: Task, kind: Kind, name: str, old: hlo.Snapshot, new: hlo.Snapshot) -> Finding:
     comparison = hlo.compare(old, new)
     return Finding(
         kind,
         f"the HLO differs from {name}\n{comparison.summary()}",
-        remedy=remedy,
+        remedy=task.record_if_intended,
         detail=hlo.bounded_diff(old, new),
         evidence=hlo_change(name, old, new, comparison),
     )

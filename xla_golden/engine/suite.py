@@ -1,8 +1,8 @@
 """`record` and `check` over many cases at once."""
 
+import functools
 import os
-import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeVar
@@ -11,13 +11,17 @@ from xla_golden.cases import selection
 from xla_golden.cases.case import Listing
 from xla_golden.cases.selection import Selection
 from xla_golden.cases.settings import Settings
-from xla_golden.engine import setups
-from xla_golden.engine.runner import Runner, Setup
-from xla_golden.engine.shards import Run, Shard, Split
-from xla_golden.errors import UsageError
+from xla_golden.engine import listing, setups
+from xla_golden.engine.runner import Runner
+from xla_golden.engine.task import Setup, plan
+from xla_golden.engine.verify import verify
+from xla_golden.errors import NewerFormatError, UsageError
 from xla_golden.store.folder import LOWERED, Folder
-from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.judge import judge
+from xla_golden.verdict.owed import Owed
 from xla_golden.verdict.result import Result
+from xla_golden.verdict.runs import Required, Run, Shard, Split
 
 T = TypeVar("T")
 
@@ -40,53 +44,48 @@ def no_progress(doing: str, done: int, total: int) -> None:
     pass
 
 
-def check(settings: Settings, request: Request, progress: Progress = no_progress) -> Run:
-    with Runner(settings) as runner:
-        plan = _plan(runner, request, progress)
-        work = [
-            lambda listing=listing, setup=setup: runner.check(listing, setup)
-            for listing in plan.cases
-            for setup in plan.setups_of(listing)
-        ]
-        checked = in_parallel(runner, work, request.jobs, "Checking", progress)
-    return _run(plan, [*checked, *(_unused(plan, case_id) for case_id in plan.unused)])
-
-
-def record(
-    settings: Settings, request: Request, progress: Progress = no_progress, prune: bool = False
+def run(
+    settings: Settings,
+    request: Request,
+    progress: Progress = no_progress,
+    *,
+    record: bool = False,
+    prune: bool = False,
 ) -> Run:
-    """Goldens are recorded if a platform traces; the others add only their own snapshots."""
+    """Checks the cases. With `record`, writes snapshots and, if a platform traces, goldens."""
+    progress("Starting", 0, 0)
+    pairs = setups.pairs(settings, request.platforms, request.configs)
+    traces = any(platform.traces for platform, _ in pairs)
+    if traces or prune:
+        selection.require_models(settings)
     with Runner(settings) as runner:
-        plan = _plan(runner, request, progress, prune)
-        if any(setup.platform.traces for setup in plan.setups):
+        started = setups.started(runner, pairs)
+        cases, unused = _selected(runner, request.selection, traces or prune, prune)
+        required, split = _required(settings, cases), None
+        if shard := request.shard:
+            ids = tuple(sorted({*(each.id for each in cases), *unused}))
+            columns = tuple((setup.platform.name, setup.config.name) for setup in started)
+            own, split = set(shard.part_of(ids)), Split(shard.index, shard.count, ids, columns)
+            cases, unused = [e for e in cases if e.id in own], [i for i in unused if i in own]
+        if record and traces:
             progress("Loading the interpreter (its first use builds it)", 0, 0)
             runner.require_interpreter()
-        work = [
-            lambda listing=listing: record_case(runner, listing, plan.setups_of(listing))
-            for listing in plan.cases
+        planned = [
+            [plan(settings, each, setup) for setup in (started[:1] if each.error else started)]
+            for each in sorted(cases, key=functools.partial(_size, settings), reverse=True)
         ]
-        per_case = in_parallel(runner, work, request.jobs, "Recording", progress)
-    recorded = [result for results in per_case for result in results]
-    for case_id in plan.unused:
-        result = _unused(plan, case_id)
-        if prune:
-            files = Folder(settings.goldens / case_id).remove(settings.goldens)
-            result = replace(result, findings=(), files=files, reason="pruned: it had no case")
-        recorded.append(result)
-    return _run(plan, recorded)
-
-
-def record_case(runner: Runner, listing: Listing, chosen: Sequence[Setup]) -> list[Result]:
-    started = time.monotonic()
-    traces = any(setup.platform.traces for setup in chosen) and not listing.error
-    recorded = runner.record(listing) if traces else None
-    seconds = time.monotonic() - started
-    first, *others = (runner.check(listing, setup, True, recorded) for setup in chosen)
-    if recorded:
-        first = replace(
-            first, files={**recorded.files, **first.files}, seconds=first.seconds + seconds
+        # One record serves all of a case's platforms. Checks are independent of each other.
+        groups = planned if record else [[task] for tasks in planned for task in tasks]
+        work = [
+            functools.partial(verify, runner, tasks, record=record and traces, update=record)
+            for tasks in groups
+        ]
+        done = in_parallel(
+            runner, work, request.jobs, "Recording" if record else "Checking", progress
         )
-    return [first, *others]
+    results = [result for each in done for result in each]
+    results += [_unused(settings, case_id, started[0], prune) for case_id in unused]
+    return Run(tuple(sorted(results, key=lambda result: result.case)), split, required)
 
 
 def setups_for(runner: Runner, request: Request) -> list[Setup]:
@@ -101,7 +100,7 @@ def in_parallel(
     doing: str,
     progress: Progress,
 ) -> list[T]:
-    """The results, in the order of `work`."""
+    """Returns the results in the order of `work`."""
     progress(doing, 0, len(work))
     with ThreadPoolExecutor(jobs or len(os.sched_getaffinity(0))) as threads:
         futures = [threads.submit(each) for each in work]
@@ -117,76 +116,55 @@ def in_parallel(
     return [future.result() for future in futures]
 
 
-@dataclass(frozen=True)
-class _Plan:
-    setups: list[Setup]
-    cases: list[Listing]
-    unused: list[str]
-    split: Split | None = None
-
-    def setups_of(self, listing: Listing) -> list[Setup]:
-        return self.setups[:1] if listing.error else self.setups
-
-
-def _plan(runner: Runner, request: Request, progress: Progress, prune: bool = False) -> _Plan:
-    settings = runner.settings
-    progress("Starting", 0, 0)
-    pairs = setups.pairs(settings, request.platforms, request.configs)
-    traced = prune or any(platform.traces for platform, _ in pairs)
-    if traced:
-        selection.require_models(settings)
-    started = setups.started(runner, pairs)
-    listings = runner.cases(traced)
+def _selected(
+    runner: Runner, wanted: Selection, from_models: bool, prune: bool
+) -> tuple[list[Listing], list[str]]:
+    """Returns the chosen cases, and the ids of the chosen goldens that have no case."""
+    # With no case at all, the folder is more likely wrong than empty: prune only what is named.
+    named = prune and bool(wanted.patterns)
+    listings = listing.in_models(runner) if named else listing.cases(runner, from_models)
+    if from_models and listings:
+        setups.require_known_tags(runner.settings, listings)
     if prune and (broken := [each for each in listings if each.error]):
         raise UsageError(f"--prune cannot tell which goldens are unused: {broken[0].error}")
-    unused = selection.unused_goldens(settings, listings) if traced else []
-    unused = [i for i in unused if request.selection.matches(i) and not request.selection.tags]
-    if not listings and not (prune and unused):
-        raise UsageError(
-            f"There is no case in {settings.models}. Write a function with @xg.case there."
-            if traced
-            else f"There is no golden in {settings.goldens}. Run `xla-golden record` first."
-        )
-    orphans_only = prune and unused and not any(request.selection.matches(e.id) for e in listings)
-    cases = [] if orphans_only else request.selection.apply(listings)
-    plan = _Plan(started, _longest_first(settings, cases), unused)
-    return _part_of(plan, request.shard) if request.shard else plan
-
-
-def _part_of(plan: _Plan, shard: Shard) -> _Plan:
-    everything = sorted({*(listing.id for listing in plan.cases), *plan.unused})
-    own = set(shard.part_of(everything))
-    columns = tuple((setup.platform.name, setup.config.name) for setup in plan.setups)
-    return _Plan(
-        plan.setups,
-        [listing for listing in plan.cases if listing.id in own],
-        [case_id for case_id in plan.unused if case_id in own],
-        Split(shard.index, shard.count, tuple(everything), columns),
+    unused = listing.unused_goldens(runner.settings, listings) if from_models else []
+    for_cases = [
+        pattern
+        for pattern in wanted.patterns
+        if not (prune and Selection((pattern,)).among_unused(unused))
+        or (pattern not in unused and Selection((pattern,)).picks_any(listings))
+    ]
+    only_unused = wanted.patterns and not for_cases and not wanted.tags
+    cases = (
+        []
+        if only_unused
+        else replace(wanted, patterns=tuple(for_cases) or wanted.patterns).apply(listings)
     )
+    return cases, wanted.among_unused(unused)
 
 
-def _longest_first(settings: Settings, listings: Iterable[Listing]) -> list[Listing]:
-    """Guessed from the size of the lowered program, so that no core idles at the end."""
-
-    def size(listing: Listing) -> int:
-        path = settings.goldens / listing.id / LOWERED
-        return path.stat().st_size if path.is_file() else 0
-
-    return sorted(listings, key=size, reverse=True)
+def _required(settings: Settings, cases: Sequence[Listing]) -> Required:
+    targets: dict[str, list[str]] = {}
+    for each in cases:
+        for target in [] if each.error else settings.targets_required_for(each.declarations.tags):
+            targets.setdefault(target, []).append(each.id)
+    return Required(settings.platforms, targets)
 
 
-def _unused(plan: _Plan, case_id: str) -> Result:
-    remedy = "To remove it, run: xla-golden record --prune"
-    finding = Finding("unused-golden", "the golden has no case", "warning", remedy=remedy)
-    platform, config = plan.setups[0].platform.name, plan.setups[0].config.name
-    return Result(case_id, platform, config, "skip", (finding,), "the golden has no case")
+def _size(settings: Settings, case: Listing) -> int:
+    """Guesses how long a case takes, so that the longest start first and no core idles."""
+    path = settings.goldens / case.id / LOWERED
+    return path.stat().st_size if path.is_file() else 0
 
 
-def _run(plan: _Plan, results: list[Result]) -> Run:
-    return Run(sorted(results, key=lambda result: result.case), plan.split)
-
-
-def exit_status(results: Sequence[Result]) -> int:
-    if any(result.status == "fail" for result in results):
-        return 1
-    return 0 if any(result.status != "skip" or result.files for result in results) else 2
+def _unused(settings: Settings, case_id: str, setup: Setup, prune: bool) -> Result:
+    owed = Owed(case_id, setup.platform.name, setup.config.name)
+    if not prune:
+        remedy = "To remove it, run: xla-golden record --prune"
+        finding = Finding(Kind.UNUSED_GOLDEN, "the golden has no case", "warning", remedy=remedy)
+        return replace(judge(owed, [finding]), reason=finding.message)
+    try:
+        files = Folder(settings.goldens / case_id).remove()
+    except NewerFormatError as error:
+        return judge(owed, [Finding(error.kind, str(error))])
+    return replace(judge(owed, []), files=files, reason="pruned: it had no case")

@@ -1,59 +1,101 @@
-"""The steps that `record` and `check` share: from a builder to a lowered program."""
+"""The steps that `record` and `check` share: from a case to a traced program."""
 
 import contextlib
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, replace
+import errno
+import traceback
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
-from xla_golden import hlo
-from xla_golden.backends.tensorflow import COMPILER
-from xla_golden.cases import importing as cases
+from xla_golden import frontends, hlo
+from xla_golden.cases import importing
+from xla_golden.cases.case import Listing
 from xla_golden.cases.program import Program
+from xla_golden.cases.settings import Settings
 from xla_golden.engine import snapshots
-from xla_golden.errors import CaseError, XlaGoldenError
-from xla_golden.frontends.hlo_files import imported
-from xla_golden.frontends.hlo_files.hlo_file import HloFile
-from xla_golden.frontends.tensorflow import lower
-from xla_golden.frontends.tensorflow.trace import Trace
-from xla_golden.native import toolbox
-from xla_golden.native.build import BUILD_SECONDS
-from xla_golden.protos import proto
+from xla_golden.engine.task import Task
+from xla_golden.errors import (
+    CaseError,
+    MissingGoldenError,
+    UnsupportedError,
+    UsageError,
+    XlaGoldenError,
+)
+from xla_golden.frontends.base import CPU, Traced
 from xla_golden.protos.lowered import Lowered
-from xla_golden.workers.protocol import Stage
+from xla_golden.verdict.finding import FATAL_KINDS, Finding
+from xla_golden.verdict.observations import Declined
+from xla_golden.verdict.stages import Stage
+from xla_golden.workers.protocol import enter_stage
+
+T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Source:
-    """How to get a case's program."""
-
-    build: Callable[[], Program]
-    #: Error messages give the user's files relative to this.
-    root: Path
-
-
-def traced(source: Source, case_id: str, device: str) -> Generator[Stage, None, Trace]:
-    yield Stage("building the model")
-    with _users_code("the builder", source.root):
-        program = source.build()
-    yield Stage("tracing")
-    with _users_code("tracing the program", source.root):
-        if not isinstance(file := program.fn, HloFile):
-            return Trace(program, case_id, device)
-        if file.form == "stablehlo":
-            return Trace(replace(program, fn=imported.stablehlo_function(file)), case_id, device)
-    yield Stage("loading the HLO tools", BUILD_SECONDS)
-    toolbox.library()
-    yield Stage("reading the HLO file")
-    with _users_code(f"reading {file.name}", source.root):
-        text = file.form == "hlo"
-        module = toolbox.parse(file.content.decode()) if text else proto.load_either(file.content)
-        return imported.ImportedTrace(program, case_id, device, module, toolbox.text_of)
+def trace(
+    settings: Settings,
+    listing: Listing,
+    device: str = CPU,
+    build: Callable[[], Program] | None = None,
+) -> Traced:
+    """Builds the case, from its file or with `build`, and traces it."""
+    enter_stage(Stage.BUILDING)
+    with _users_code("the builder", settings.root):
+        program = build() if build else _built_from_its_file(settings, listing)
+    enter_stage(Stage.TRACING)
+    with _users_code("tracing the program", settings.root):
+        return frontends.trace(program, listing.id, device)
 
 
-def lowered_snapshot(trace: Trace, lowered: Lowered, constants: dict[str, str]) -> hlo.Snapshot:
-    review = snapshots.review(lower.lowered_text(trace, constants), lowered, trace.rename)
-    notes = {"program": snapshots.program_digest(review.text), "compiler": COMPILER}
+@contextlib.contextmanager
+def traced(task: Task, device: str) -> Iterator[Traced]:
+    """Traces the task's case, and gives its variables their values back afterwards."""
+    program = trace(task.settings, task.listing, device, task.build)
+    try:
+        yield program
+    finally:
+        program.restore()
+
+
+def lowered_snapshot(program: Traced, lowered: Lowered) -> hlo.Snapshot:
+    review = snapshots.review(program.lowered_text(), lowered, program.rename)
+    notes = {
+        "program": snapshots.program_digest(review.text),
+        "compiler": program.versions["compiler"],
+    }
     return hlo.Snapshot(review.text, notes, review.origins)
+
+
+def reporting_errors(task: Task, events: Iterable[T]) -> Iterator[T | Finding | Declined]:
+    """Passes a job's events on, and turns an error that ends the case into the last one."""
+    try:
+        yield from events
+    except UnsupportedError as error:
+        yield Declined(str(error))
+    except MissingGoldenError as error:
+        yield Finding(error.kind, str(error), remedy=task.run_record)
+    except CaseError as error:
+        if error.kind in FATAL_KINDS:
+            remedy = f'Change the program, or declare it with xg.Known("{error.kind}", ...).'
+            yield Finding(error.kind, str(error), remedy=remedy + task.run_explain)
+        else:
+            cause = error.__cause__ if type(error) is CaseError else None
+            detail = "".join(traceback.format_exception(cause)) if cause else ""
+            yield Finding(error.kind, str(error), detail=detail)
+
+
+def _built_from_its_file(settings: Settings, listing: Listing) -> Program:
+    from xla_golden.frontends.tensorflow.trace import seed_globals
+
+    assert listing.file is not None
+    seed_globals(listing.file)  # for models that are built while the file is imported
+    case = importing.cases_in(settings, listing.file)[listing.id]
+    seed_globals(listing.id)
+    program = case.build()
+    if not isinstance(program, Program):
+        raise CaseError(
+            f"the builder returned {type(program).__name__}; return xg.Program(fn, inputs)"
+        )
+    return program
 
 
 @contextlib.contextmanager
@@ -63,4 +105,8 @@ def _users_code(what: str, root: Path) -> Iterator[None]:
     except XlaGoldenError:
         raise
     except (Exception, SystemExit) as error:
-        raise CaseError(f"{what} raised {cases.describe(error, root)}") from error
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise UsageError(
+                f"A file cannot be written: {error}. Free some space, or set TMPDIR."
+            ) from error
+        raise CaseError(f"{what} raised {importing.describe(error, root)}") from error

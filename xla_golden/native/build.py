@@ -8,8 +8,6 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import tensorflow as tf
-
 from xla_golden.errors import UsageError
 
 #: A generous time limit for a build.
@@ -25,6 +23,8 @@ _VENDORED_HEADERS = (
 
 def library_path(source: Path) -> Path:
     """Where the binding for this TensorFlow build is cached; it may not exist yet."""
+    import tensorflow as tf
+
     root = os.environ.get("XLA_GOLDEN_CACHE") or (
         Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "xla-golden"
     )
@@ -69,6 +69,8 @@ def _compiler() -> list[str]:
 
 
 def _compile(compiler: list[str], source: Path, library: Path) -> None:
+    import tensorflow as tf
+
     partial = library.with_suffix(f".{os.getpid()}.partial")
     external = Path(tf.sysconfig.get_include()) / "external"
     command = [

@@ -40,6 +40,7 @@ absl::Status CompileAndRun(HloModule* module, const char* name, char** buffers, 
   options.set_result_layout(LayoutUtil::GetWithDefaultLayout(module->result_shape()));
   auto executables = (*client)->Compile(XlaComputation(module->ToProto()), layouts, options);
   if (!executables.ok()) return executables.status();
+  reply.bytes = (*executables)[0]->executable()->module().ToProto().SerializeAsString();
 
   std::vector<ScopedShapedBuffer> on_device;
   for (const Literal* argument : arguments.literals) {

@@ -42,18 +42,20 @@ def flatten(module: proto.Module) -> proto.Module:
     return flat
 
 
-def compile_and_run(module: bytes, arguments: Sequence[Array], platform: str) -> list[Array]:
-    """`platform` is XLA's name for it: "Host" or "CUDA"."""
+def compile_and_run(
+    module: bytes, arguments: Sequence[Array], platform: str
+) -> tuple[list[Array], bytes]:
+    """Returns the results and the optimized module. `platform` is "Host" or "CUDA"."""
     with (
-        native.buffers(proto.load(module), arguments, _refusal) as buffers,
+        native.buffers(proto.load(module), arguments, _compile_error) as buffers,
         library().call(
-            "xg_compile_and_run", module, buffers, platform.encode(), failure=_refusal
+            "xg_compile_and_run", module, buffers, platform.encode(), failure=_compile_error
         ) as reply,
     ):
-        return reply.arrays()
+        return reply.arrays(), reply.content()
 
 
-def _refusal(cause: str) -> Exception:
+def _compile_error(cause: str) -> Exception:
     return CompileError(f"XLA refuses it: {cause}")
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from xla_golden.numerics import compare, dtypes
-from xla_golden.numerics.compare import Precision
+from xla_golden.numerics.compare import Expected, Precision
 from xla_golden.numerics.dtypes import Array
 
 #: Nudges are this many times the standard deviation of the rounding that they stand for.
@@ -100,6 +100,12 @@ def matmul_budgets(full: Array, noise: Spread, runs: dict[str, Array]) -> dict[P
             "tf32": full + tf32 + seen_in_tf32,
             "bfloat16": full + np.maximum(spread, coarse.largest),
         }
+
+
+def for_eager(expected: Expected) -> Expected:
+    """Widens the limits for an answer that XLA did not compute, and frees the signs of zeros."""
+    limits = {n: eager_limit(values, expected.limits[n]) for n, values in expected.outputs.items()}
+    return Expected(expected.outputs, limits)
 
 
 def eager_limit(expected: Array, budget: Array) -> Array:

@@ -1,12 +1,11 @@
 """Compares outputs with their expected values, element by element."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
-from xla_golden.cases.declarations import Declarations, Tolerance
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.dtypes import Array, Arrays
 
@@ -29,13 +28,68 @@ class Budgets:
     method: str = ""
 
 
-@dataclass(frozen=True)
+#: Stands in a list of wrong elements for a fault of the output as a whole, such as its shape.
+WHOLE_OUTPUT = np.array([-1])
+
+
+@dataclass(frozen=True, eq=False)
 class Mismatch:
     output: str
     #: The rest of a sentence that starts with the output's name.
     message: str
     #: The worst element's distance over its budget; infinite where nothing may differ.
     times_over: float = np.inf
+    #: The wrong elements' positions in the flattened output.
+    elements: Array = field(default_factory=lambda: WHOLE_OUTPUT)
+
+    @property
+    def in_values(self) -> bool:
+        """False if the output is missing, new, or of another shape or type."""
+        return bool(self.elements[0] >= 0)
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What an answer is held against. This is the one rule by which outputs are compared."""
+
+    outputs: Arrays
+    #: Each element's allowed distance from its expected value.
+    limits: Arrays
+    #: The outputs whose zeros must keep their sign.
+    signed_zeros: tuple[str, ...] = ()
+
+    def mismatches(self, got: Arrays) -> list[Mismatch]:
+        """Returns one for each output that is missing, unexpected or outside its limits."""
+        found = []
+        for name, values in self.outputs.items():
+            if name not in got:
+                found.append(Mismatch(name, "is no longer produced"))
+            elif (got[name].dtype, got[name].shape) != (values.dtype, values.shape):
+                kinds = dtypes.describe(got[name]), dtypes.describe(values)
+                found.append(Mismatch(name, "is {}, expected {}".format(*kinds)))
+            elif mismatch := _mismatch(name, got[name], self):
+                found.append(mismatch)
+        new = (name for name in got if name not in self.outputs)
+        return [*found, *(Mismatch(name, "is new, and has no expected value") for name in new)]
+
+    def times_over(self, name: str, got: Array) -> Array:
+        """Returns each element's distance as a multiple of its limit; above 1 is a failure."""
+        expected, limit = self.outputs[name], self.limits[name]
+        over = times_over(got, expected, limit)
+        if name not in self.signed_zeros:
+            return over
+        a, b = dtypes.widened(got), dtypes.widened(expected)
+        flipped = (a == 0) & (b == 0) & (np.signbit(a) != np.signbit(b)) & (limit == 0)
+        return np.where(flipped, np.inf, over)
+
+    def budget_used(self, got: Arrays) -> float:
+        """Returns the worst element's share of its limit, over outputs of the right shape."""
+        shares = (
+            float(times_over(got[name], values, self.limits[name]).max(initial=0))
+            for name, values in self.outputs.items()
+            if name in got and (got[name].dtype, got[name].shape) == (values.dtype, values.shape)
+        )
+        return max(shares, default=0.0)
 
 
 def distance(got: Array, expected: Array) -> Array:
@@ -61,16 +115,6 @@ def times_over(got: Array, expected: Array, limit: Array) -> Array:
         return np.where((gap == 0) | np.isposinf(limit), 0.0, gap / limit)
 
 
-def budget_used(got: Arrays, expected: Arrays, limits: Arrays) -> float:
-    """The worst element's distance as a share of its limit, over outputs of the right shape."""
-    shares = (
-        float(times_over(got[name], values, limits[name]).max(initial=0))
-        for name, values in expected.items()
-        if name in got and (got[name].dtype, got[name].shape) == (values.dtype, values.shape)
-    )
-    return max(shares, default=0.0)
-
-
 def magnitude(array: Array) -> Array:
     """Absolute values as float64, with zero for NaN and infinity."""
     with np.errstate(all="ignore"):
@@ -78,46 +122,15 @@ def magnitude(array: Array) -> Array:
     return np.where(np.isfinite(size), size, 0.0)
 
 
-def fixed_limit(expected: Array, tolerance: Tolerance) -> Array:
+def fixed_limit(expected: Array, rtol: float, atol: float) -> Array:
     if not dtypes.is_inexact(expected.dtype):
         return np.zeros(expected.shape)
-    return np.asarray(tolerance.atol + tolerance.rtol * magnitude(expected))
+    return np.asarray(atol + rtol * magnitude(expected))
 
 
-def limits_for(
-    outputs: Arrays, budgets: Budgets, precision: Precision, declarations: Declarations
-) -> Arrays:
-    """The measured budgets at a precision, but for the outputs whose case overrides them."""
-    limits = dict(budgets.limits[precision])
-    for name, expected in outputs.items():
-        if dtypes.is_inexact(expected.dtype) and (tolerance := declarations.tolerance_of(name)):
-            limits[name] = fixed_limit(expected, tolerance)
-    return limits
-
-
-def mismatches(
-    got: Arrays, expected: Arrays, limits: Arrays, signed_zeros: tuple[str, ...] = ()
-) -> Iterator[Mismatch]:
-    """One mismatch for each output that is missing, unexpected or outside its limits."""
-    for name, values in expected.items():
-        if name not in got:
-            yield Mismatch(name, "is no longer produced")
-        elif (got[name].dtype, got[name].shape) != (values.dtype, values.shape):
-            kinds = dtypes.describe(got[name]), dtypes.describe(values)
-            yield Mismatch(name, "is {}, expected {}".format(*kinds))
-        elif found := _compare(name, got[name], values, limits[name], name in signed_zeros):
-            yield found
-    for name in got:
-        if name not in expected:
-            yield Mismatch(name, "is new, and has no expected value")
-
-
-def _compare(name: str, got: Array, expected: Array, limit: Array, signed: bool) -> Mismatch | None:
-    over = times_over(got, expected, limit)
-    if signed:
-        a, b = dtypes.widened(got), dtypes.widened(expected)
-        flipped = (a == 0) & (b == 0) & (np.signbit(a) != np.signbit(b)) & (limit == 0)
-        over = np.where(flipped, np.inf, over)
+def _mismatch(name: str, got: Array, against: Expected) -> Mismatch | None:
+    expected, limit = against.outputs[name], against.limits[name]
+    over = against.times_over(name, got)
     wrong = np.flatnonzero(~(over <= 1))
     if not wrong.size:
         return None
@@ -133,7 +146,7 @@ def _compare(name: str, got: Array, expected: Array, limit: Array, signed: bool)
             f"  [{index}] got {got.flat[flat]!s}, expected {expected.flat[flat]!s} "
             f"({excess if np.isfinite(ratio) else 'no rounding explains it'})"
         )
-    return Mismatch(name, "\n".join(lines), most)
+    return Mismatch(name, "\n".join(lines), most, wrong)
 
 
 def _times(ratio: float) -> str:

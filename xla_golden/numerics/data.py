@@ -1,17 +1,26 @@
-"""Decides whether freshly built inputs and weights are still the recorded ones."""
+"""Decides whether freshly built inputs and weights are still the recorded ones.
+
+They are if they have the stored bytes. Otherwise they must pass two tests: `differences` finds
+nothing beyond an initializer's rounding, and `moved_outputs` finds that the program gives the
+same outputs on them. An orthogonal kernel from another machine passes both. A threshold's input
+that goes from 1 to 1.000001 passes the first, and fails the second.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from xla_golden.numerics import compare, dtypes
+from xla_golden.numerics.compare import Expected
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import digest
 from xla_golden.numerics.recipe import Recipe
 
-# The same seed gives orthogonal kernels that differ by about this between machines and versions.
-_INITIALIZER_ROUNDING = 2e-6
+#: The same seed gives orthogonal kernels that differ by about this much between machines and
+#: versions, relative to their size.
+_INITIALIZER_ROUNDING = {"float64": 1e-14, "complex128": 1e-14}
+_FLOAT32_INITIALIZER_ROUNDING = 2e-6
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,13 @@ class Pin:
     shape: tuple[int, ...]
     dtype: str
     digest: str
+
+    def __post_init__(self) -> None:
+        if (
+            not dtypes.is_numeric(dtypes.resolve(self.dtype))
+            or min(self.offset, *self.shape, 0) < 0
+        ):
+            raise ValueError(f"its pin into {self.file} is malformed")
 
 
 @dataclass(frozen=True)
@@ -57,6 +73,23 @@ def differences(fresh: Data, stored: Data) -> list[str]:
     return found
 
 
+def rounded(fresh: Data, stored: Data) -> list[str]:
+    """Returns the names of the arrays that both hold, with other bytes."""
+    old = stored.arrays
+    return [n for n, array in fresh.arrays.items() if n in old and not _same_bytes(array, old[n])]
+
+
+def moved_outputs(got: Arrays, before: Expected, fresh: Data, stored: Data) -> list[str]:
+    """Returns the outputs that fresh data moved: `got` is from those, `before` from the stored.
+
+    An updated variable starts from its own fresh value, so it may move by as much as that did.
+    """
+    limits, new, old = dict(before.limits), fresh.arrays, stored.arrays
+    for name in limits.keys() & rounded(fresh, stored):
+        limits[name] = limits[name] + compare.distance(new[name], old[name])
+    return [found.output for found in replace(before, limits=limits).mismatches(got)]
+
+
 def overlay(fresh: Data, stored: Data) -> Arrays:
     """The fresh arrays, with the stored ones in their place wherever shape and dtype allow."""
     old = stored.arrays
@@ -80,20 +113,26 @@ def _fits(a: Array, b: Array) -> bool:
     return a.shape == b.shape and a.dtype == b.dtype
 
 
+def _same_bytes(a: Array, b: Array) -> bool:
+    return a is b or np.array_equal(dtypes.raw_bytes(a), dtypes.raw_bytes(b))
+
+
 def _changed_elements(fresh: Array, stored: Array) -> int:
-    if fresh is stored or np.array_equal(dtypes.raw_bytes(fresh), dtypes.raw_bytes(stored)):
+    """Counts the elements that differ by more than an initializer's rounding."""
+    if _same_bytes(fresh, stored):
         return 0
     gap = compare.distance(fresh, stored)
     if not dtypes.is_inexact(stored.dtype):
         return int(np.count_nonzero(gap))
     size = compare.magnitude(stored)
-    # Not the maximum: one huge element must not hide edits to the others.
+    # Relative to the median and not the maximum, so that one huge element hides no edit.
     typical = np.quantile(size[size > 0], 0.5, method="lower") if size.any() else 0.0
-    allowed = _INITIALIZER_ROUNDING * np.maximum(size, min(4 * typical, size.max()))
+    rounding = _INITIALIZER_ROUNDING.get(stored.dtype.name, _FLOAT32_INITIALIZER_ROUNDING)
+    allowed = rounding * np.maximum(size, min(4 * typical, size.max()))
     new, old = dtypes.widened(fresh), dtypes.widened(stored)
-    # Rounding does not change the sign of a zero.
-    zero_edited = ((new == 0) & (old == 0)) & (np.signbit(new.real) != np.signbit(old.real))
-    # Rounding touches most elements a little; an edit moves a few tiny ones a long way.
-    far = (gap > 0.01 * size) & (size > 0)
+    zero_flipped = (new == 0) & (old == 0) & (np.signbit(new.real) != np.signbit(old.real))
+    # Rounding moves many elements a little, and only by chance a tiny one by much of its size.
+    # Where most of the moved elements went that far, as from 0 to 1e-6, they were edited.
+    far = gap > 0.01 * size
     edited = far & (2 * np.count_nonzero(far) > np.count_nonzero(gap))
-    return int(np.count_nonzero((gap > allowed) | zero_edited | edited))
+    return int(np.count_nonzero((gap > allowed) | zero_flipped | edited))

@@ -12,6 +12,6 @@ class Recipe:
     shape: tuple[int, ...]
     dtype: str
     #: The mean and standard deviation of `normal`; otherwise the range, without its upper end.
-    parameters: tuple[float, float]
+    parameters: tuple[int | float, int | float]
     #: None stands for a seed derived from the case's id and the array's name.
     seed: int | None = None

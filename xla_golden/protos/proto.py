@@ -1,15 +1,14 @@
 """Reading, editing and writing HloModuleProto, whose Python classes are private to TensorFlow."""
 
 import contextlib
+import functools
+import importlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from google.protobuf.message import DecodeError as DecodeError
 from numpy.typing import ArrayLike
-from tensorflow.compiler.xla import xla_data_pb2
-from tensorflow.compiler.xla.service import hlo_pb2
 
 from xla_golden.numerics import dtypes
 
@@ -21,13 +20,24 @@ Shape: TypeAlias = Any
 _DTYPE_NAMES = {"PRED": "bool", "BF16": "bfloat16", "C64": "complex64", "C128": "complex128"}
 
 
+@functools.cache
+def _hlo_protos() -> Any:
+    """Imports TensorFlow on first use, so that a command's own process can name jobs without it."""
+    return importlib.import_module("tensorflow.compiler.xla.service.hlo_pb2")
+
+
+@functools.cache
+def _data_protos() -> Any:
+    return importlib.import_module("tensorflow.compiler.xla.xla_data_pb2")
+
+
 def element_type(name: str) -> int:
     """The number of a type such as "F32"."""
-    return int(xla_data_pb2.PrimitiveType.Value(name))
+    return int(_data_protos().PrimitiveType.Value(name))
 
 
 def type_name(shape: Shape) -> str:
-    return str(xla_data_pb2.PrimitiveType.Name(shape.element_type))
+    return str(_data_protos().PrimitiveType.Name(shape.element_type))
 
 
 def is_inexact(shape: Shape) -> bool:
@@ -35,22 +45,24 @@ def is_inexact(shape: Shape) -> bool:
 
 
 def numpy_dtype(number: int) -> dtypes.DType:
-    name = xla_data_pb2.PrimitiveType.Name(number)
+    name = _data_protos().PrimitiveType.Name(number)
     stem = {"S": "int", "U": "uint", "F": "float"}.get(name[0], "")
     return dtypes.resolve(_DTYPE_NAMES.get(name) or stem + name[1:].lower().replace("e", "_e", 1))
 
 
 def load(serialized: bytes) -> Module:
-    return hlo_pb2.HloModuleProto.FromString(serialized)
+    return _hlo_protos().HloModuleProto.FromString(serialized)
 
 
 def load_dump(serialized: bytes) -> Any:
     """An HloProto: a module with its buffer assignment, as `--xla_dump_to` writes it."""
-    return hlo_pb2.HloProto.FromString(serialized)
+    return _hlo_protos().HloProto.FromString(serialized)
 
 
 def load_either(serialized: bytes) -> Module:
     """From an HloProto or an HloModuleProto."""
+    from google.protobuf.message import DecodeError
+
     with contextlib.suppress(DecodeError):
         if (module := load_dump(serialized).hlo_module).computations:
             return module
@@ -81,7 +93,7 @@ def resigned(module: Module) -> Module:
     computation = entry(module)
     root = next(each for each in computation.instructions if each.id == computation.root_id)
     shapes = [each.shape for each in parameters(computation)]
-    signature = xla_data_pb2.ProgramShapeProto(
+    signature = _data_protos().ProgramShapeProto(
         parameters=shapes, result=root.shape, parameter_names=[f"p{i}" for i in range(len(shapes))]
     )
     module.host_program_shape.CopyFrom(signature)
@@ -160,7 +172,7 @@ class Editor:
     def add(
         self, opcode: str, shape: Shape, operands: Sequence[Instruction], **fields: Any
     ) -> Instruction:
-        made = hlo_pb2.HloInstructionProto(opcode=opcode, shape=shape, **fields)
+        made = _hlo_protos().HloInstructionProto(opcode=opcode, shape=shape, **fields)
         return self._append(made, operands)
 
     def tuple(self, elements: Sequence[Instruction]) -> Instruction:
@@ -172,7 +184,7 @@ class Editor:
     def copy(
         self, instruction: Instruction, operands: Sequence[Instruction] | None = None
     ) -> Instruction:
-        made = hlo_pb2.HloInstructionProto()
+        made = _hlo_protos().HloInstructionProto()
         made.CopyFrom(instruction)
         made.ClearField("control_predecessor_ids")
         return self._append(made, self.operands(instruction) if operands is None else operands)
@@ -207,7 +219,7 @@ NewRoot = Callable[[Editor], Instruction]
 
 def rewritten(module: Module, visit: Visit, new_root: NewRoot | None = None) -> Module:
     """A copy of the module with `visit` applied to every instruction, and maybe other results."""
-    result = hlo_pb2.HloModuleProto()
+    result = _hlo_protos().HloModuleProto()
     result.CopyFrom(module)
     ids = itertools.count(1)
     for computation in result.computations:

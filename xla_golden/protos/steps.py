@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xla_golden.commands.explain import surgery
 from xla_golden.numerics.dtypes import Array
-from xla_golden.protos import dataflow, proto, rounding
+from xla_golden.protos import dataflow, proto, rounding, surgery
 from xla_golden.protos.proto import Editor, Instruction
 
 _ON_ONE_VALUE = frozenset({"ceil", "floor", "round-nearest-afz", "round-nearest-even", "sign"})

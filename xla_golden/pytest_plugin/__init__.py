@@ -1,5 +1,8 @@
 """The pytest plugin. It loads in every project, so it imports nothing until it is needed."""
 
+import contextlib
+import re
+from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +14,8 @@ if TYPE_CHECKING:
 _FIXTURE = "xla_snapshot"
 #: Ends the name of a folder that holds one assertion's golden.
 SNAPSHOT_SUFFIX = ".xla"
+#: The test files whose collection came to its end, so that all their tests are known.
+COLLECTED_FILES = pytest.StashKey[set[Path]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -41,10 +46,20 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers", "xla_golden(known, weak, tolerance): a case, or declarations for xla_snapshot"
     )
     asked = config.getoption("xla_platform") or config.getoption("xla_config")
-    if asked or any(map(_has_settings, (config.rootpath, config.invocation_params.dir))):
+    if asked or any(map(_mentions_us, (config.rootpath, config.invocation_params.dir))):
         from xla_golden.pytest_plugin.cases import register
 
         register(config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    report = yield
+    if isinstance(collector, pytest.Module) and report.passed:
+        collector.config.stash.setdefault(COLLECTED_FILES, set()).add(collector.path)
+    return report
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
@@ -88,11 +103,10 @@ def xla_snapshot(request: pytest.FixtureRequest) -> "SnapshotAssertion":
     return assertion
 
 
-def _has_settings(folder: Path) -> bool:
+def _mentions_us(folder: Path) -> bool:
+    """Whether a pyproject.toml here or above may have our table, however that is spelled."""
     for each in (folder, *folder.parents):
-        try:
-            if b"tool.xla-golden" in (each / "pyproject.toml").read_bytes():
+        with contextlib.suppress(OSError):
+            if re.search(b"xla[-_]golden", (each / "pyproject.toml").read_bytes()):
                 return True
-        except OSError:
-            continue
     return False

@@ -1,7 +1,9 @@
 """Collects a project's cases as tests. They run in workers, as under `xla-golden check`."""
 
+import fnmatch
 import functools
 import importlib.util
+import warnings
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,13 +13,14 @@ import pytest
 from xla_golden.cases import selection
 from xla_golden.cases.case import Listing
 from xla_golden.cases.settings import Settings
-from xla_golden.engine import setups, suite
-from xla_golden.engine.runner import Runner, Setup
+from xla_golden.engine import listing, setups
+from xla_golden.engine.runner import Runner
+from xla_golden.engine.task import Setup, plan
+from xla_golden.engine.verify import verify
 from xla_golden.errors import UsageError
 from xla_golden.pytest_plugin import outcomes
-from xla_golden.store.folder import GOLDEN, REFUSAL
-
-_NAME = "xla-golden-cases"
+from xla_golden.store.folder import Folder, case_ids
+from xla_golden.verdict.result import Result
 
 
 def register(config: pytest.Config) -> None:
@@ -25,21 +28,27 @@ def register(config: pytest.Config) -> None:
     asked = config.getoption("xla_platform") + config.getoption("xla_config")
     if not settings.pytest and not asked:
         return
-    try:
+    with outcomes.as_usage_error():
         plugin = CasePlugin(settings, config)
-    except UsageError as error:
-        raise pytest.UsageError(str(error)) from error
-    if not plugin.folder.is_dir():
-        if set(asked) - {"cpu", "default"}:  # `xla_snapshot` serves only those
-            raise pytest.UsageError(f"There is no folder {plugin.folder}, so no case to check.")
-        return
-    config.pluginmanager.register(plugin, _NAME)
+        if not plugin.folder.is_dir():
+            # A project may use only `xla_snapshot`, which serves only `cpu` and `default`.
+            named = settings.models != settings.root / "models"
+            if named or case_ids(settings.goldens) or set(asked) - {"cpu", "default"}:
+                raise UsageError(
+                    f"There is no folder {plugin.folder}, so no case to check. Correct `models` "
+                    "in [tool.xla-golden], or set `pytest = false` there."
+                )
+            return
+    config.pluginmanager.register(plugin, "xla-golden-cases")
+    config.pluginmanager.register(outcomes.Tally(), "xla-golden-tally")
     config.add_cleanup(plugin.runner.close)
-    # `testpaths = ["tests"]` must not keep a plain `pytest` from the cases.
+    # A plain `pytest` in the project reaches the cases, whatever `testpaths` says.
+    start, source = config.invocation_params.dir, pytest.Config.ArgsSource
+    plain = config.args_source == source.TESTPATHS or (
+        config.args_source == source.INVOCATION_DIR and start == settings.root
+    )
     folder = plugin.folder.resolve()
-    if config.args_source == pytest.Config.ArgsSource.TESTPATHS and not any(
-        folder.is_relative_to((config.rootpath / path).resolve()) for path in config.args
-    ):
+    if plain and not any(folder.is_relative_to((start / path).resolve()) for path in config.args):
         config.args.append(str(plugin.folder))
 
 
@@ -47,7 +56,7 @@ class CasePlugin:
     """Cases are collected from their files; on a machine that can only replay, from goldens."""
 
     def __init__(self, settings: Settings, config: pytest.Config) -> None:
-        self.runner = Runner(settings)
+        self.runner, self.settings = Runner(settings), settings
         self.pairs = setups.pairs(
             settings, config.getoption("xla_platform"), config.getoption("xla_config")
         )
@@ -58,23 +67,52 @@ class CasePlugin:
         self.folder = settings.models if self._from_models else settings.goldens
         self._update = bool(config.getoption("update_snapshots", False))
         self._setups: list[Setup] = []
+        #: Folders that pytest left out only for their names, such as `dist` and `build`.
+        self._passed_over: list[Path] = []
+        self._reached = False
 
     @functools.cached_property
-    def _candidates(self) -> set[Path]:
-        """Known without an import, so that a run of other tests does not pay for one."""
+    def _files(self) -> list[Path]:
+        """Those that may hold cases. They are known without an import, which other tests skip."""
         if not self._from_models:
-            return set(self.listings)
-        return {(self.folder / f).resolve() for f in selection.case_files(self.runner.settings)}
+            return list(self.listings)
+        return [self.folder / file for file in selection.case_files(self.settings)]
+
+    @functools.cached_property
+    def _by_real_path(self) -> dict[Path, list[Path]]:
+        files: dict[Path, list[Path]] = {}
+        for file in self._files:
+            files.setdefault(file.resolve(), []).append(file)
+        return files
 
     @functools.cached_property
     def listings(self) -> dict[Path, list[Listing]]:
         by_file: dict[Path, list[Listing]] = {}
-        for listing in self.runner.cases(self._from_models):
-            golden = self.folder / listing.id / GOLDEN
-            stored = golden if golden.exists() else golden.with_name(REFUSAL)
-            file = self.folder / listing.file if listing.file else stored
-            by_file.setdefault(file.resolve(), []).append(listing)
+        for case in (
+            listing.in_models(self.runner)
+            if self._from_models
+            else listing.in_goldens(self.settings)
+        ):
+            stored = Folder(self.folder / case.id)
+            file = self.folder / case.file if case.file else stored.path / next(stored.own_files())
+            by_file.setdefault(file, []).append(case)
         return by_file
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_ignore_collect(
+        self, collection_path: Path, config: pytest.Config
+    ) -> Generator[None, bool | None, bool | None]:
+        ignored = yield
+        path, options = collection_path, config.option
+        by_name = any(fnmatch.fnmatch(path.name, each) for each in config.getini("norecursedirs"))
+        by_user = any(Path(each).absolute() == path for each in options.ignore or ()) or any(
+            fnmatch.fnmatch(str(path), str(Path(each).absolute()))
+            for each in options.ignore_glob or ()
+        )
+        if ignored and by_name and not by_user:
+            self._passed_over.append(path)
+        self._reached |= path == self.folder and not by_user
+        return ignored
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collect_file(
@@ -82,28 +120,58 @@ class CasePlugin:
     ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
         """Replaces pytest's own collector, which would import a case file into this process."""
         collectors = yield
-        if file_path.suffix not in (".py", ".h5", ".json"):
-            return collectors
-        if (file := file_path.resolve()) not in self._candidates or file not in self.listings:
-            return collectors
-        return [CaseFile.from_parent(parent, path=file_path, plugin=self)]
+        with outcomes.as_usage_error():
+            same = self._by_real_path.get(file_path.resolve(), [])
+            files = [file_path] if file_path in same else same
+            cases = [case for file in files for case in self.listings.get(file, ())]
+        return (
+            [CaseFile.from_parent(parent, path=file_path, plugin=self, cases=cases)]
+            if cases
+            else collectors
+        )
 
-    def run(self, listing: Listing, index: int, session: pytest.Session) -> None:
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, session: pytest.Session, items: list[pytest.Item]
+    ) -> Generator[None, None, None]:
+        """Adds the cases that pytest's walk passed over, before any are selected."""
+        with outcomes.as_usage_error():
+            collected = {item.path for item in items}
+            for file in self._files:
+                if file not in collected and any(map(file.is_relative_to, self._passed_over)):
+                    cases = self.listings.get(file, [])
+                    items += CaseFile.from_parent(
+                        session, path=file, plugin=self, cases=cases
+                    ).collect()
+            asked_for = any(isinstance(item, CaseItem) for item in items)
+            whole_folder = self._reached or session.isinitpath(self.folder)
+            if self._from_models and (asked_for or (whole_folder and not self._files)):
+                self._account_for_goldens()
+        return (yield)
+
+    def _account_for_goldens(self) -> None:
+        cases = [case for each in self.listings.values() for case in each]
+        unused = listing.unused_goldens(self.settings, cases)
+        if unused and not cases:
+            raise UsageError(f"There is no case in {self.folder}, though {unused[0]} has a golden.")
+        if cases:
+            setups.require_known_tags(self.settings, cases)
+        for case_id in unused:
+            message = f"{case_id}: unused-golden: the golden has no case. To remove it, run: "
+            warnings.warn(
+                outcomes.XlaGoldenWarning(f"{message}xla-golden record --prune"), stacklevel=1
+            )
+
+    def run(self, case: Listing, index: int, session: pytest.Session) -> Result:
         try:
-            setup = self._started()[index]
-            if not self._update:
-                result = self.runner.check(listing, setup)
-            elif setup.platform.traces or not self._traces:
-                (result,) = suite.record_case(self.runner, listing, [setup])
-            else:
-                # Under xdist, a replay may come before the test that records its golden.
-                recorded = None if listing.error else self.runner.record(listing)
-                result = self.runner.check(listing, setup, True, recorded)
+            task = plan(self.settings, case, self._started()[index])
+            # Under xdist, a replay may come before the test that records its golden.
+            record = self._update and self._traces
+            return verify(self.runner, [task], record=record, update=self._update)[0]
         except UsageError as error:
             # Exit status 2. `pytest.exit` would lose its message in an xdist worker.
             session.shouldstop = str(error).partition("\n")[0]
             raise pytest.fail.Exception(str(error), pytrace=False) from None
-        outcomes.conclude(result)
 
     def _started(self) -> list[Setup]:
         if not self._setups:
@@ -114,31 +182,29 @@ class CasePlugin:
 
 
 class CaseFile(pytest.File):
-    def __init__(self, *, plugin: CasePlugin, **arguments: Any) -> None:
+    def __init__(self, *, plugin: CasePlugin, cases: list[Listing], **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._plugin = plugin
+        self._plugin, self._cases = plugin, cases
 
     def collect(self) -> Iterator[pytest.Item]:
-        plugin = self._plugin
-        for listing in plugin.listings[self.path.resolve()]:
-            for index, (platform, config) in enumerate(plugin.pairs):
+        for case in self._cases:
+            for index, (platform, config) in enumerate(self._plugin.pairs):
                 where = platform.name + ("" if config.name == "default" else f"-{config.name}")
-                name = f"{listing.id.rpartition('/')[2]}[{where}]"
-                run = functools.partial(plugin.run, listing, index, self.session)
-                title = f"{listing.id} [{where}]"
-                item = CaseItem.from_parent(self, name=name, title=title, run=run)
+                name = f"{case.id.rpartition('/')[2]}[{where}]"
+                run = functools.partial(self._plugin.run, case, index, self.session)
+                item = CaseItem.from_parent(self, name=name, title=f"{case.id} [{where}]", run=run)
                 item.add_marker("xla_golden")
-                item.extra_keyword_matches.update([listing.id, *listing.declarations.tags])
+                item.extra_keyword_matches.update([case.id, *case.declarations.tags])
                 yield item
 
 
 class CaseItem(pytest.Item):
-    def __init__(self, *, title: str, run: functools.partial[None], **arguments: Any) -> None:
+    def __init__(self, *, title: str, run: functools.partial[Result], **arguments: Any) -> None:
         super().__init__(**arguments)
         self._title, self._run = title, run
 
     def runtest(self) -> None:
-        self._run()
+        outcomes.conclude(self, self._run())
 
     def reportinfo(self) -> tuple[Path, int, str]:
         # pytest turns the dots of a title that ends the node id into "::".

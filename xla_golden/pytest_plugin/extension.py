@@ -17,12 +17,13 @@ from syrupy.extensions import base
 from syrupy.location import PyTestLocation
 from syrupy.types import SnapshotIndex
 
+from xla_golden.cases.case import Listing
 from xla_golden.cases.declarations import Declarations
 from xla_golden.cases.program import Program
 from xla_golden.errors import UsageError
-from xla_golden.pytest_plugin import SNAPSHOT_SUFFIX, outcomes
+from xla_golden.pytest_plugin import COLLECTED_FILES, SNAPSHOT_SUFFIX, outcomes
 from xla_golden.reports import text
-from xla_golden.store.folder import GOLDEN, REFUSAL, Folder
+from xla_golden.store.folder import FAILED_RECORD, GOLDEN, Folder
 
 _AS_RECORDED = "xla_snapshot"
 _LINES_THAT_PYTEST_SHOWS = 4
@@ -71,11 +72,18 @@ class XlaSnapshotExtension(base.AbstractSyrupyExtension):
     def discover_snapshots(
         self, *, test_location: PyTestLocation, ignore_extensions: list[str] | None = None
     ) -> SnapshotCollections:
-        """Whole folders, so that no target's file in one is ever unclaimed."""
+        """Finds whole folders, so that no target's file in one is ever unclaimed.
+
+        It leaves out those of a test file that was skipped, ignored or did not load: nothing
+        shows that their tests are gone.
+        """
+        assert self.config is not None
+        collected = self.config.stash.get(COLLECTED_FILES, set())
         found = SnapshotCollections()
         root = Path(self.discovery_dirname(test_location=test_location))
         for folder in root.glob(f"*/*{SNAPSHOT_SUFFIX}"):
-            if _is_recorded(folder):
+            file = Path(test_location.filepath).with_name(f"{folder.parent.name}.py")
+            if _is_recorded(folder) and (file in collected or not file.exists()):
                 found.add(self.read_snapshot_collection(snapshot_location=str(folder)))
         return found
 
@@ -91,7 +99,7 @@ class XlaSnapshotExtension(base.AbstractSyrupyExtension):
         return _AS_RECORDED if _is_recorded(self._folder) else None
 
     def serialize(self, data: Any, **_: Any) -> str:
-        from xla_golden.engine.in_process import verify
+        from xla_golden.engine.in_process import verify_program
 
         assert self.config is not None
         if not isinstance(data, Program):
@@ -109,7 +117,9 @@ class XlaSnapshotExtension(base.AbstractSyrupyExtension):
         seen.add(self._folder)
         try:
             settings, declared = outcomes.settings_of(self.config), _declarations(self.test)
-            result = verify(data, self._name, self._folder, settings, update, declarations=declared)
+            result = verify_program(
+                data, Listing(self._name, declared), self._folder, settings, update
+            )
         except UsageError as error:
             self.failure = str(error).splitlines()
             raise
@@ -128,11 +138,12 @@ class XlaSnapshotExtension(base.AbstractSyrupyExtension):
         """`serialize` has already written what the reference gave."""
 
     def delete_snapshots(self, *, snapshot_location: str, snapshot_names: set[str]) -> None:
-        """Not for a test that failed before its assertion: other targets' files would go too."""
+        """Spares the golden of a test that failed or was skipped before its assertion."""
+        assert self.config is not None
         folder = Path(snapshot_location)
         name = urllib.parse.unquote(folder.stem)
-        if not any(name.startswith(failed) for failed in _failed_tests(self.config, folder)):
-            Folder(folder).remove(folder.parents[1])
+        if not any(map(name.startswith, _unfinished_tests(self.config, folder))):
+            Folder(folder).remove()
 
 
 class XlaSnapshotAssertion(SnapshotAssertion):
@@ -181,14 +192,18 @@ def _quoted(name: str) -> str:
 
 
 def _is_recorded(folder: Path) -> bool:
-    return Folder(folder).has(GOLDEN) or Folder(folder).has(REFUSAL)
+    return Folder(folder).has(GOLDEN) or Folder(folder).has(FAILED_RECORD)
 
 
-def _failed_tests(config: pytest.Config | None, folder: Path) -> Iterator[str]:
-    """The snapshot names of the tests in the folder's file that did not pass."""
-    reporter = config.pluginmanager.get_plugin("terminalreporter") if config else None
-    for outcome in ("failed", "error", "xfailed") if reporter else ():
-        for report in reporter.stats.get(outcome, []):  # type: ignore[union-attr]
+def _unfinished_tests(config: pytest.Config, folder: Path) -> Iterator[str]:
+    """Yields how the snapshot names start of the tests in the folder's file that did not pass."""
+    reporter: Any = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter is None:
+        yield ""  # nothing says which did
+        return
+    for outcome in ("failed", "error", "xfailed", "skipped"):
+        for report in reporter.stats.get(outcome, []):
             file, *names = report.nodeid.split("::")
             if Path(file).stem == folder.parent.name:
-                yield ".".join(names)[:40]
+                # A test with an empty list of parameters is skipped under a made-up one.
+                yield ".".join(names).removesuffix("[NOTSET]")[:40]

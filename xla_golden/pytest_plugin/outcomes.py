@@ -1,28 +1,75 @@
 """Between pytest's terms and ours: its options as settings, and a result as its outcome."""
 
+import contextlib
 import warnings
+from collections.abc import Generator, Iterator
 from dataclasses import replace
+from typing import Any
 
 import pytest
 
 from xla_golden.cases.settings import Settings
 from xla_golden.cases.settings_file import load_settings
 from xla_golden.errors import UsageError
-from xla_golden.reports import text
+from xla_golden.reports import json_report, text
+from xla_golden.verdict import judge
 from xla_golden.verdict.result import Result
+from xla_golden.verdict.runs import Run
+
+_RESULT = pytest.StashKey[Result]()
 
 
 class XlaGoldenWarning(UserWarning):
     """A finding that does not fail its test."""
 
 
-def settings_of(config: pytest.Config) -> Settings:
+class Tally:
+    """Gathers the results, also from xdist's workers, for the summary and the exit status."""
+
+    def __init__(self) -> None:
+        self._results: list[Result] = []
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if call.when == "call" and (result := item.stash.get(_RESULT, None)):
+            report.xla_golden = json_report.render(Run((result,)))  # type: ignore[attr-defined]
+        return report
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if content := getattr(report, "xla_golden", None):
+            self._results += json_report.parse(content, "A worker's answer").results
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        is_worker = hasattr(session.config, "workerinput")
+        if self._results and not is_worker and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = judge.exit_status(self._results)
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self._results:
+            terminalreporter.write_line(f"xla-golden: {text.tally(self._results)}")
+        if self._results and judge.exit_status(self._results) == 2:
+            why = judge.why_incomplete(self._results)
+            terminalreporter.write_line(
+                text.printable(f"xla-golden: {why} -rs shows why."), red=True
+            )
+
+
+@contextlib.contextmanager
+def as_usage_error() -> Iterator[None]:
     try:
+        yield
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from error
+
+
+def settings_of(config: pytest.Config) -> Settings:
+    with as_usage_error():
         settings = load_settings(config.rootpath)
         if not settings.pytest:
             settings = load_settings(config.invocation_params.dir)
-    except UsageError as error:
-        raise pytest.UsageError(str(error)) from error
     return replace(settings, hlo=config.getoption("xla_hlo") or settings.hlo)
 
 
@@ -36,8 +83,9 @@ def known_reason(result: Result) -> str:
     return next(finding.remedy for finding in result.findings if finding.severity == "known")
 
 
-def conclude(result: Result) -> None:
-    """Only a result whose outputs were compared lets its test pass."""
+def conclude(item: pytest.Item, result: Result) -> None:
+    """Ends the test as the result says. Only one whose outputs were compared lets it pass."""
+    item.stash[_RESULT] = result
     warn_of(result)
     if result.status == "fail":
         pytest.fail(text.explanation(result), pytrace=False)

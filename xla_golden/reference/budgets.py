@@ -1,6 +1,5 @@
 """Measures error budgets, by running rewrites of a module in the interpreter."""
 
-from collections.abc import Generator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +13,8 @@ from xla_golden.protos.rounding import Rule
 from xla_golden.protos.subnormals import may_hold_subnormals
 from xla_golden.reference.binding import Noise
 from xla_golden.reference.interpreter import Interpreted
-from xla_golden.workers.protocol import Stage
+from xla_golden.verdict.stages import Stage
+from xla_golden.workers.protocol import enter_stage
 
 _MATMUL_RULES = {"tf32": Rule.TF32, "bfloat16": Rule.BFLOAT16, "coarse": Rule.COARSE}
 #: Shared between the nudged runs and those with coarse matmuls.
@@ -41,9 +41,9 @@ class Trials:
 
     def run(
         self, module: proto.Module, how: Noise | None = None, arrays: Arrays | None = None
-    ) -> Generator[Stage, None, Arrays]:
+    ) -> Arrays:
         """Empty if the change kept a loop from ending."""
-        yield Stage("measuring budgets", 20e-9 * work_limit(self.work))
+        enter_stage(Stage.MEASURING, 20e-9 * work_limit(self.work))
         try:
             changed = replace(self.program, module=module)
             return changed.measure(arrays or self.arrays, how, work_limit(self.work))[0]
@@ -51,7 +51,7 @@ class Trials:
             return {}
 
 
-def measure_budgets(trials: Trials, outputs: Arrays) -> Generator[Stage, None, Budgets]:
+def measure_budgets(trials: Trials, outputs: Arrays) -> Budgets:
     signed, large = _signed_zeros(trials, outputs), trials.work > _LARGE_WORK
     subnormals = may_hold_subnormals(trials.program.module, trials.arrays.values())
     jumps = [] if large else steps.steps_in(trials.program.module)
@@ -60,20 +60,20 @@ def measure_budgets(trials: Trials, outputs: Arrays) -> Generator[Stage, None, B
     if (noisy := noise.with_noise(module, subnormals)) is None:
         zeros = {name: np.zeros(values.shape, np.float32) for name, values in outputs.items()}
         return Budgets(dict.fromkeys(PRECISIONS, zeros), signed, "exact: the program never rounds")
-    expected = (yield from wide.run(module)) if jumps else outputs
-    coarse = yield from _coarse_runs(trials, large)
+    expected = wide.run(module) if jumps else outputs
+    coarse = _coarse_runs(trials, large)
 
     spreads = {name: budget.Spread(values) for name, values in expected.items()}
     for run in range(_LARGE_NUDGED_RUNS if large else _RUNS - len(coarse)):
         # The first two runs mirror each other, so that one of them crosses any nearby step.
         how = Noise(seed=max(run, 1) * 0x51ED27, mirror=run == 0, flush=run % 2 == 1)
-        for name, values in (yield from wide.run(noisy, how)).items():
+        for name, values in wide.run(noisy, how).items():
             spreads[name].add(values)
     precise: Arrays = {}
     if not large and _products(module) <= _PRECISE_PRODUCTS:
-        precise = yield from wide.run(widen.widened(module))
+        precise = wide.run(widen.widened(module))
     full = {name: budget.full_budget(spreads[name], precise.get(name)) for name in expected}
-    for got in (yield from _pushed_runs(trials, jumps, expected, full)):
+    for got in _pushed_runs(trials, jumps, expected, full):
         for name, values in got.items():
             full[name] = np.maximum(full[name], budget.deviation(values, outputs[name]))
 
@@ -97,13 +97,13 @@ def _signed_zeros(trials: Trials, outputs: Arrays) -> tuple[str, ...]:
     )
 
 
-def _coarse_runs(trials: Trials, large: bool) -> Generator[Stage, None, dict[str, Arrays]]:
+def _coarse_runs(trials: Trials, large: bool) -> dict[str, Arrays]:
     runs = {}
     for kind in ["bfloat16"] if large else _MATMUL_RULES:
         changed = noise.with_coarse_matmuls(trials.program.module, _MATMUL_RULES[kind])
         if changed is None:
             break
-        if got := (yield from trials.run(changed)):
+        if got := trials.run(changed):
             runs[kind] = got
     return runs
 
@@ -119,7 +119,7 @@ def _exposing(trials: Trials, jumps: list[steps.Step]) -> Trials:
 
 def _pushed_runs(
     trials: Trials, jumps: list[steps.Step], expected: Arrays, full: Arrays
-) -> Generator[Stage, None, list[Arrays]]:
+) -> list[Arrays]:
     reach = {
         step: compare.magnitude(full[_name(step)]) * steps.direction(step, expected[_name(step)])
         for step in jumps
@@ -127,9 +127,7 @@ def _pushed_runs(
     runs = []
     for sign in (1, -1) if jumps else ():
         pushes = {step: sign * push for step, push in reach.items() if push.any()}
-        runs.append(
-            (yield from trials.run(steps.with_operands_pushed(trials.program.module, pushes)))
-        )
+        runs.append(trials.run(steps.with_operands_pushed(trials.program.module, pushes)))
     return runs
 
 

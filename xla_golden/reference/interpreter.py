@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from xla_golden.backends.base import Target
-from xla_golden.backends.tensorflow import COMPILER
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos import proto
 from xla_golden.protos.lowered import Lowered
@@ -11,10 +10,12 @@ from xla_golden.reference import binding
 
 
 class Interpreter:
-    target = Target(None, COMPILER)
     device = None
 
     def __init__(self) -> None:
+        from xla_golden.frontends.tensorflow.traced import VERSIONS
+
+        self.target = Target(None, VERSIONS["compiler"])
         binding.library()
 
     def self_test(self) -> None:

@@ -1,7 +1,6 @@
 """Everything that a golden takes from the interpreter: outputs, budgets and weak spots."""
 
 import contextlib
-from collections.abc import Generator
 from dataclasses import dataclass
 
 from xla_golden.errors import NoReferenceError
@@ -14,7 +13,8 @@ from xla_golden.reference import binding, weakness
 from xla_golden.reference.budgets import Trials, measure_budgets
 from xla_golden.reference.interpreter import Interpreter
 from xla_golden.verdict.finding import Finding
-from xla_golden.workers.protocol import Stage
+from xla_golden.verdict.stages import Stage
+from xla_golden.workers.protocol import enter_stage
 
 _RESPONSE_TRIES = 3
 
@@ -26,30 +26,28 @@ class Reference:
     weak: tuple[Finding, ...]
 
 
-def first_stage(lowered: Lowered) -> Stage:
-    """Its time limit allows for the interpreter's slowest arithmetic."""
+def start_interpreting(lowered: Lowered) -> None:
+    """Enters that stage, with a time limit that allows for the interpreter's slowest arithmetic."""
     flops = 0
     with contextlib.suppress(NoReferenceError):
         flops = binding.cost(lowered.module).get("flops", 0)
-    return Stage("running the interpreter", flops * 1e-7)
+    enter_stage(Stage.INTERPRETING, flops * 1e-7)
 
 
-def measure(lowered: Lowered, data: Data) -> Generator[Stage, None, Reference]:
-    yield Stage("loading the interpreter", BUILD_SECONDS)
+def measure(lowered: Lowered, data: Data) -> Reference:
+    enter_stage(Stage.LOADING_INTERPRETER, BUILD_SECONDS)
     interpreter = Interpreter()
-    yield first_stage(lowered)
+    start_interpreting(lowered)
     program = interpreter.compile(lowered)
     outputs, work = program.measure(data.arrays)
     trials = Trials(program, data.arrays, work)
-    budgets = yield from measure_budgets(trials, outputs)
+    budgets = measure_budgets(trials, outputs)
     limits = budgets.limits["full"]
-    unresponsive = yield from _unresponsive(trials, data, outputs, limits)
+    unresponsive = _unresponsive(trials, data, outputs, limits)
     return Reference(outputs, budgets, tuple(weakness.weak_outputs(outputs, limits, unresponsive)))
 
 
-def _unresponsive(
-    trials: Trials, data: Data, outputs: Arrays, limits: Arrays
-) -> Generator[Stage, None, set[str]]:
+def _unresponsive(trials: Trials, data: Data, outputs: Arrays, limits: Arrays) -> set[str]:
     lowered = trials.program.lowered
     inputs = {name: array for name, array in data.inputs.items() if name in lowered.parameters}
     if not inputs:
@@ -67,7 +65,7 @@ def _unresponsive(
     for attempt in range(_RESPONSE_TRIES):
         if pending:
             arrays = {**data.arrays, **weakness.varied(inputs, attempt)}
-            got = yield from trials.run(trials.program.module, arrays=arrays)
+            got = trials.run(trials.program.module, arrays=arrays)
             if not got:  # the inputs decide how long it loops
                 return set()
             pending = {n for n in pending if not weakness.responds(got[n], outputs[n], limits[n])}

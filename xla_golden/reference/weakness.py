@@ -8,7 +8,7 @@ from xla_golden.numerics import compare, dtypes
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import generate, seed_of
 from xla_golden.numerics.recipe import Recipe
-from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.finding import Finding, Kind
 
 
 def varied(inputs: Arrays, attempt: int) -> Arrays:
@@ -26,10 +26,14 @@ def responds(got: Array, expected: Array, limit: Array) -> bool:
     return bool((compare.times_over(got, expected, limit) > 1).any())
 
 
-def weak_outputs(outputs: Arrays, limits: Arrays, unresponsive: set[str]) -> Iterator[Finding]:
+def weak_outputs(
+    outputs: Arrays, limits: Arrays, unresponsive: set[str], only_here: bool = False
+) -> Iterator[Finding]:
+    """`only_here` says that the limits are not the measured ones, but wider."""
     for name, values in outputs.items():
         if values.size and (cause := _weakness(values, limits[name], name in unresponsive)):
-            yield Finding("weak-golden", f"output '{name}' {cause}", "warning", name)
+            cause = "has a budget as large as its values here" if only_here else cause
+            yield Finding(Kind.WEAK_GOLDEN, f"output '{name}' {cause}", "warning", name)
 
 
 def _weakness(values: Array, limit: Array, unresponsive: bool) -> str | None:

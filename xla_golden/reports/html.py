@@ -9,7 +9,6 @@ from dataclasses import asdict
 from typing import Any
 
 from xla_golden import hlo
-from xla_golden.commands.diff.review import Review
 from xla_golden.reports import entries, template
 from xla_golden.reports.document import Document, Entry, Section
 from xla_golden.verdict.evidence import FIRST_LEVEL_OVER, LEVEL_ENDS, ErrorPicture, HloChange
@@ -21,14 +20,10 @@ _SCRIPTS = ("elements.js", "diff.js", "errors.js", "page.js")
 
 
 def render(results: Sequence[Result]) -> str:
-    return _render(entries.of_results(results))
+    return render_document(entries.of_results(results))
 
 
-def render_review(review: Review) -> str:
-    return _render(entries.of_review(review))
-
-
-def _render(page: Document) -> str:
+def render_document(page: Document) -> str:
     groups = page.groups()
     numbers = {group.text: number for number, group in enumerate(groups)}
     sections = [section for entry in page.entries for section in entry.sections]
@@ -62,6 +57,6 @@ def _section(section: Section, diff_characters: int) -> dict[str, Any]:
     fields = {key: getattr(section, key) for key in ("label", "tone", "headline", "body", "remedy")}
     if isinstance(evidence := section.evidence, ErrorPicture):
         fields["errors"] = asdict(evidence)
-    elif evidence:
+    elif isinstance(evidence, HloChange):
         fields["hlo"] = {**asdict(evidence), "diff": hlo.shortened(evidence.diff, diff_characters)}
     return fields

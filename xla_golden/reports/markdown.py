@@ -4,8 +4,7 @@ import html
 from collections.abc import Iterator, Sequence
 
 from xla_golden import hlo
-from xla_golden.commands.diff.review import Review
-from xla_golden.reports import entries, review_text
+from xla_golden.reports import entries, text
 from xla_golden.reports.document import Document, Entry, Section
 from xla_golden.reports.markup import LIMIT, cell, clipped, code, fenced, fitted, prose, size
 from xla_golden.verdict.evidence import HloChange
@@ -17,14 +16,10 @@ _MARKS = {"bad": "🔴", "warn": "🟡", "note": "🔵", "good": "🟢", "quiet"
 
 
 def render(results: Sequence[Result]) -> str:
-    return _render(entries.of_results(results))
+    return render_document(entries.of_results(results))
 
 
-def render_review(review: Review) -> str:
-    return _render(entries.of_review(review))
-
-
-def _render(page: Document) -> str:
+def render_document(page: Document) -> str:
     clusters = page.clusters()
     parts = [f"### {_MARKS[page.tone]} {prose(page.title)}", f"**{page.verdict}**"]
     if clusters:
@@ -86,7 +81,7 @@ def _blocks(section: Section, diff_characters: int) -> Iterator[str]:
         bullets = [f"- {prose(sentence)}" for sentence, _ in shown]
         rest = len(change.changes) - len(shown) + change.omitted
         yield "\n".join(bullets + ([f"- and {rest} more"] if rest else []))
-        yield f"{prose(review_text.figures(change))}. {prose(change.cause)}"
+        yield f"{prose(text.figures(change))}. {prose(change.cause)}"
         yield fenced(hlo.shortened(change.diff, min(diff_characters, 4_000)), "diff")
     if section.remedy:
         advice, colon, command = section.remedy.rpartition(": ")

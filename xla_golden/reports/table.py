@@ -67,5 +67,4 @@ def _column(result: Result) -> str:
 
 
 def _flags_in(results: Sequence[Result]) -> list[str]:
-    notes = (note for result in results for note in result.notes)
-    return list(dict.fromkeys(note for note in notes if note.startswith("XLA_FLAGS=")))
+    return list(dict.fromkeys(f"XLA_FLAGS={r.xla_flags}" for r in results if r.xla_flags))

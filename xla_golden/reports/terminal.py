@@ -14,8 +14,7 @@ _SEVERITY_STYLES = {"error": "red", "warning": "yellow", "known": "dim"}
 
 def render(results: Sequence[Result], tracebacks: bool = False) -> Text:
     """Failures come last, next to the tally, and a note on every result comes once."""
-    checked = [result for result in results if result.status != "skip"]
-    shared = [n for n in checked[0].notes if all(n in r.notes for r in checked)] if checked else []
+    shared = text.shared_notes(results)
     report = Text()
     for result in sorted(results, key=lambda result: result.status == "fail"):
         report.append(f"{result.status:8} ", _STATUS_STYLES.get(result.status, "dim"))

@@ -1,10 +1,13 @@
 """Plain-text pieces that the other reports share."""
 
+import math
 import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from xla_golden import hlo
+from xla_golden.verdict.evidence import HloChange
 from xla_golden.verdict.finding import Finding
 from xla_golden.verdict.result import Result, Status
 
@@ -54,18 +57,38 @@ def finding_blocks(result: Result, tracebacks: bool = False) -> Iterator[tuple[F
         yield finding, printable(f"{label}: {head}{body}")
 
 
+def shared_notes(results: Sequence[Result]) -> list[str]:
+    """Returns the notes that every checked result has, which a report gives once."""
+    checked = [result for result in results if result.status != "skip"]
+    return [n for n in checked[0].notes if all(n in r.notes for r in checked)] if checked else []
+
+
 def explanation(result: Result, tracebacks: bool = False) -> str:
     blocks = [text for _, text in finding_blocks(result, tracebacks)]
     return "\n".join([*blocks, *(printable(f"note: {note}") for note in result.notes)])
 
 
 def tally(results: Sequence[Result]) -> str:
+    """Counts the statuses, the warnings, and the owed comparisons that were not made."""
     counts = Counter(result.status for result in results)
     parts = [f"{counts[s]} {word}" for s, word in _STATUS_WORDS.items() if s in counts]
     warnings = sum(f.severity == "warning" for result in results for f in result.findings)
     if warnings:
         parts.append(f"{warnings} warning{'s' if warnings > 1 else ''}")
-    return ", ".join(parts)
+    unmade = Counter(
+        c for result in results for c, ended in result.checks.items() if not ended.made
+    )
+    left_out = ", ".join(f"{count} {check}" for check, count in unmade.most_common())
+    return ", ".join(parts) + (f"; not compared: {printable(left_out)}" if unmade else "")
+
+
+def share_words(share: float) -> str:
+    """An error as a multiple or a share of its budget."""
+    if not math.isfinite(share):
+        return "beyond any budget"
+    if share > 1:
+        return f"{share:,.0f}× budget" if 100 <= share < 1e9 else f"{share:.3g}× budget"
+    return "under 1% of budget" if 0 < share < 0.01 else f"{share:.0%} of budget"
 
 
 def file_summary(results: Sequence[Result]) -> str:
@@ -84,3 +107,8 @@ def file_summary(results: Sequence[Result]) -> str:
     return printable(
         "\n".join([*lines, f"Files: {', '.join(totals)}, {counts['unchanged']} left alone"])
     )
+
+
+def figures(change: HloChange) -> str:
+    known = (each for each in change.figures if each[1:] != (None, None))
+    return "; ".join(str(hlo.Figure(*each)) for each in known)

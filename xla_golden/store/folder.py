@@ -8,40 +8,49 @@ import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TypeVar
+
+import msgspec
 
 from xla_golden import hlo
 from xla_golden.cases.declarations import Declarations
-from xla_golden.errors import BadGoldenError, UsageError
-from xla_golden.store.golden import Golden, Refusal
-from xla_golden.store.golden_file import read_declarations, read_golden, stored_fields
-from xla_golden.verdict.finding import Finding
+from xla_golden.cases.paths import files_under
+from xla_golden.errors import BadGoldenError, NewerFormatError, UsageError
+from xla_golden.store import golden_file
+from xla_golden.store.golden import FailedRecord, Golden
 from xla_golden.verdict.result import FileChange
 
 GOLDEN = "golden.h5"
 LOWERED = "lowered.hlo"
-REFUSAL = "no-reference.json"
+FAILED_RECORD = "no-reference.json"
+#: Ends the name of a file that says which elements a declared fault covers.
+KNOWN_SUFFIX = ".known.json"
 _PARTIAL = ".partial"
 
+T = TypeVar("T")
 #: A file's new text, a finished file to copy, or None to remove it.
 Content = str | Path | None
 
 
-def snapshot_name(target: str, config: str) -> str:
-    return f"{target}.hlo" if config == "default" else f"{target}.{config}.hlo"
+def file_stem(target: str, config: str) -> str:
+    """Returns how the names of a target's files start."""
+    return target if config == "default" else f"{target}.{config}"
 
 
-def refusal_text(refusal: Refusal) -> str:
-    fields = {
-        "finding": stored_fields(refusal.finding),
-        "declarations": asdict(refusal.declarations),
-    }
+def json_text(fields: Mapping[str, object]) -> str:
     return json.dumps({"format_version": 1, **fields}, indent=2, ensure_ascii=False) + "\n"
 
 
+def failed_record_text(failed: FailedRecord) -> str:
+    finding = golden_file.stored_fields(failed.finding)
+    return json_text({"finding": finding, "declarations": asdict(failed.declarations)})
+
+
 def case_ids(goldens: Path) -> list[str]:
-    """The cases that have a golden, or a record of why not."""
-    folders = {path.parent for name in (GOLDEN, REFUSAL) for path in goldens.rglob(name)}
-    return sorted(folder.relative_to(goldens).as_posix() for folder in folders - {goldens})
+    """Lists the folders that hold any file of ours, so that a case outlives the loss of one."""
+    folders = {path.parent for path in files_under(goldens)} if goldens.is_dir() else set()
+    used = (each for each in folders - {goldens} if Folder(each).is_used())
+    return sorted(folder.relative_to(goldens).as_posix() for folder in used)
 
 
 @dataclass(frozen=True)
@@ -51,27 +60,41 @@ class Folder:
     def has(self, name: str) -> bool:
         return (self.path / name).exists()
 
-    def golden(self) -> Golden | None:
-        return read_golden(self.path / GOLDEN) if self.has(GOLDEN) else None
+    def is_used(self) -> bool:
+        return any(self.own_files())
 
-    def refusal(self) -> Refusal | None:
-        """Why the last `record` failed. A golden beside it is outdated until shown otherwise."""
-        if not self.has(REFUSAL):
+    def golden(self) -> Golden | None:
+        return golden_file.read_golden(self.path / GOLDEN) if self.has(GOLDEN) else None
+
+    def failed_record(self) -> FailedRecord | None:
+        """Returns why the last `record` failed, if it did. A golden beside that is outdated."""
+        return self.read_json(FAILED_RECORD, FailedRecord)
+
+    def declarations(self) -> Declarations | None:
+        """Returns those of the last record; None if its files are gone."""
+        if failed := self.failed_record():
+            return failed.declarations
+        return golden_file.read_declarations(self.path / GOLDEN) if self.has(GOLDEN) else None
+
+    def require_known_format(self) -> None:
+        """Raises `NewerFormatError` if a file is from a later release. A damaged one is no bar."""
+        for read in (self.failed_record, lambda: golden_file.read_declarations(self.path / GOLDEN)):
+            try:
+                read()
+            except NewerFormatError:
+                raise
+            except BadGoldenError:
+                continue
+
+    def read_json(self, name: str, kind: type[T]) -> T | None:
+        if not self.has(name):
             return None
         try:
-            stored = json.loads((self.path / REFUSAL).read_text("utf-8-sig"))
-            if stored["format_version"] != 1:
-                raise ValueError("it is from a newer xla-golden")
-            declarations = Declarations.from_json(stored["declarations"])
-            return Refusal(Finding(**stored["finding"]), declarations)
+            stored = json.loads((self.path / name).read_bytes())
+            golden_file.require_known_format(self.path / name, stored["format_version"])
+            return msgspec.convert(stored, kind)
         except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
-            raise BadGoldenError(
-                f"{REFUSAL} cannot be read: {error}. Restore it from git, or record the case again."
-            ) from error
-
-    def declarations(self) -> Declarations:
-        refusal = self.refusal()
-        return refusal.declarations if refusal else read_declarations(self.path / GOLDEN)
+            raise _unreadable(name, error) from error
 
     def snapshot(self, name: str) -> hlo.Snapshot | None:
         if not self.has(name):
@@ -79,48 +102,77 @@ class Folder:
         try:
             return hlo.Snapshot.parse((self.path / name).read_bytes().decode())
         except (OSError, ValueError) as error:
-            raise BadGoldenError(
-                f"{name} cannot be read: {error}. Restore it from git, or record the case again."
-            ) from error
+            raise _unreadable(name, error) from error
 
-    def snapshot_names(self) -> list[str]:
-        return sorted(path.name for path in self.path.glob("*.hlo") if path.is_file())
+    def names(self, suffix: str) -> list[str]:
+        return sorted(path.name for path in self.path.glob(f"*{suffix}") if path.is_file())
+
+    @contextlib.contextmanager
+    def locked(self, writing: bool) -> Iterator[None]:
+        """Keeps other commands from writing to the folder and, if `writing`, from reading it."""
+        with contextlib.ExitStack() as stack:
+            while writing or self.path.is_dir():
+                try:
+                    if writing:
+                        self.path.mkdir(parents=True, exist_ok=True)
+                    descriptor = os.open(self.path, os.O_RDONLY)
+                except FileNotFoundError:  # another command has just removed an empty folder
+                    continue
+                except OSError as error:
+                    raise self._unwritable(error) from error
+                stack.callback(os.close, descriptor)
+                with contextlib.suppress(OSError):  # not every network file system can lock
+                    fcntl.flock(descriptor, fcntl.LOCK_EX if writing else fcntl.LOCK_SH)
+                if self.path.is_dir() and os.path.samestat(os.fstat(descriptor), self.path.stat()):
+                    break
+            try:
+                yield
+            finally:
+                if writing:
+                    with contextlib.suppress(OSError):  # it removes only empty folders
+                        os.removedirs(self.path)
 
     def commit(self, files: Mapping[str, Content]) -> dict[str, FileChange]:
-        """Writes all the files aside, then renames them, so that each is old or new and whole."""
+        """Writes all the files aside, then renames them, so that each is old or new and whole.
+
+        The caller holds `locked(writing=True)`.
+        """
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            with self._locked():
+            try:
                 changes = {name: self._stage(name, content) for name, content in files.items()}
                 for name, change in changes.items():
                     if change == "removed":
                         (self.path / name).unlink()
                     elif change != "unchanged":
                         self._partial(name).replace(self.path / name)
+            finally:
+                for leftover in self.path.glob(f".*{_PARTIAL}"):  # also those of a killed record
+                    leftover.unlink()
         except OSError as error:
-            raise UsageError(
-                f"Cannot write to {self.path}: {error.strerror or error}. Its files are whole. "
-                "Free some space or make the folder writable, then record again."
-            ) from error
+            raise self._unwritable(error) from error
         return {
             name: change for name, change in changes.items() if files[name] or change != "unchanged"
         }
 
-    def remove(self, root: Path) -> dict[str, FileChange]:
-        """Deletes our own files, and the folders up to `root` that this leaves empty."""
-        ours = [GOLDEN, REFUSAL, *(name for name in self.snapshot_names() if self._is_ours(name))]
-        changes = self.commit(dict.fromkeys(ours))
-        for folder in (self.path, *self.path.parents):
-            if folder == root or any(folder.iterdir()):
-                break
-            folder.rmdir()
-        return changes
+    def remove(self) -> dict[str, FileChange]:
+        """Deletes our own files, and the folders that this leaves empty."""
+        with self.locked(writing=True):
+            self.require_known_format()
+            return self.commit(dict.fromkeys(self.own_files()))
 
-    def _is_ours(self, name: str) -> bool:
-        with contextlib.suppress(BadGoldenError):
-            snapshot = self.snapshot(name)
-            return snapshot is not None and "program" in snapshot.notes
-        return False
+    def own_files(self) -> Iterator[str]:
+        yield from filter(self.has, (GOLDEN, FAILED_RECORD, LOWERED))
+        yield from self.names(KNOWN_SUFFIX)
+        for name in self.names(".hlo"):
+            with contextlib.suppress(BadGoldenError):
+                if (snapshot := self.snapshot(name)) and "program" in snapshot.notes:
+                    yield name
+
+    def _unwritable(self, error: OSError) -> UsageError:
+        return UsageError(
+            f"Cannot write to {self.path}: {error.strerror or error}. Its files are whole. "
+            "Free some space or make the folder writable, then record again."
+        )
 
     def _partial(self, name: str) -> Path:
         return self.path / f".{name}{_PARTIAL}"
@@ -139,19 +191,8 @@ class Folder:
             os.fsync(written.fileno())
         return "changed" if existed else "added"
 
-    @contextlib.contextmanager
-    def _locked(self) -> Iterator[None]:
-        """Keeps two records from mixing their files, and clears what a killed one left."""
-        descriptor = os.open(self.path, os.O_RDONLY)
-        try:
-            with contextlib.suppress(OSError):  # not every network file system can lock
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-            self._clear_partials()
-            yield
-        finally:
-            self._clear_partials()
-            os.close(descriptor)
 
-    def _clear_partials(self) -> None:
-        for leftover in self.path.glob(f".*{_PARTIAL}"):
-            leftover.unlink()
+def _unreadable(name: str, error: Exception) -> BadGoldenError:
+    return BadGoldenError(
+        f"{name} cannot be read: {error}. Restore it from git, or record the case again."
+    )

@@ -3,17 +3,17 @@
 import contextlib
 import json
 import math
-import operator
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import h5py
+import msgspec
 import numpy as np
 
 from xla_golden.cases.declarations import Declarations
-from xla_golden.errors import BadGoldenError
+from xla_golden.errors import BadGoldenError, NewerFormatError
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.compare import PRECISIONS, Budgets, Precision
 from xla_golden.numerics.data import Data, Pin
@@ -30,6 +30,20 @@ FORMAT_VERSION = 1
 #: Generated inputs below this size are stored too, so that other tools can read them.
 _SMALL_INPUT = 16 << 10
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
+
+class _Manifest(msgspec.Struct):
+    inputs: list[str]
+    weights: list[str]
+    outputs: list[str]
+    parameters: tuple[str, ...]
+    aliases: dict[str, str]
+    signed_zeros: tuple[str, ...]
+    budget_method: str
+    findings: tuple[Finding, ...]
+    declarations: Declarations
+    provenance: dict[str, str]
+    pins: dict[str, Pin] = {}
 
 
 def write_golden(path: Path, golden: Golden) -> None:
@@ -68,38 +82,46 @@ def write_golden(path: Path, golden: Golden) -> None:
 def read_golden(path: Path) -> Golden:
     with _opened(path) as (file, manifest):
         rows = [json.loads(line) for line in read_text(file, "generated").splitlines()]
-        recipes = {row["name"]: _recipe(row) for row in rows}
+        recipes = {row["name"]: msgspec.convert(row, Recipe) for row in rows}
         made = _regenerate(recipes, {row["name"]: row["digest"] for row in rows})
-        inputs, weights = (_read_group(file, manifest, g, made) for g in ("inputs", "weights"))
-        pins = {name: _pin(fields) for name, fields in manifest.get("pins", {}).items()}
-        data = Data(inputs, weights, recipes, pins)
-        outputs = _read_group(file, manifest, "outputs", {})
+        inputs = _read_group(file, "inputs", manifest.inputs, made)
+        weights = _read_group(file, "weights", manifest.weights, made)
+        data = Data(inputs, weights, recipes, manifest.pins)
+        outputs = _read_group(file, "outputs", manifest.outputs, {})
         module = read_array(file, "module").tobytes()
-        lowered = Lowered(
-            module, tuple(manifest["parameters"]), tuple(outputs), manifest["aliases"]
-        )
-        if not outputs or not set(lowered.parameters) <= {*data.arrays, *pins}:
+        lowered = Lowered(module, manifest.parameters, tuple(outputs), manifest.aliases)
+        if not outputs or not set(lowered.parameters) <= {*data.arrays, *data.pins}:
             raise ValueError("it lacks outputs, or data for a parameter")
         return Golden(
             data,
             lowered,
             read_text(file, "hlo", "lowered"),
             outputs,
-            _read_budgets(file, manifest, outputs),
-            tuple(Finding(**fields) for fields in manifest["findings"]),
-            Declarations.from_json(manifest["declarations"]),
-            {"architecture": "", **manifest["provenance"]},
+            Budgets(_read_limits(file, outputs), manifest.signed_zeros, manifest.budget_method),
+            manifest.findings,
+            manifest.declarations,
+            {"architecture": "", **manifest.provenance},
         )
 
 
 def read_declarations(path: Path) -> Declarations:
-    """Without loading any array."""
+    """Reads them without loading any array."""
     with _opened(path) as (_, manifest):
-        return Declarations.from_json(manifest["declarations"])
+        return manifest.declarations
+
+
+def require_known_format(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise NewerFormatError(
+            f"{path.name} has format version {version}, and this xla-golden reads version "
+            f"{FORMAT_VERSION}. Upgrade xla-golden."
+        )
+    if version < 1:
+        raise ValueError(f"there is no format version {version}")
 
 
 def stored_fields(finding: Finding) -> dict[str, Any]:
-    """Without its remedy and detail, which may hold paths and raw eager values."""
+    """Leaves out the finding's remedy and detail, which may hold paths and raw eager values."""
     return {key: getattr(finding, key) for key in ("kind", "message", "severity", "output")}
 
 
@@ -126,15 +148,15 @@ def _write_group(file: h5py.File, path: str, arrays: Arrays, omitted: set[str]) 
             write_array(group, dataset, arrays[name])
 
 
-def _read_group(file: h5py.File, manifest: Any, group: str, made: Arrays) -> dict[str, Array]:
+def _read_group(file: h5py.File, group: str, names: list[str], made: Arrays) -> dict[str, Array]:
     return {
         name: made[name] if name in made else read_array(file, group, dataset)
-        for name, dataset in dataset_names(manifest[group]).items()
+        for name, dataset in dataset_names(names).items()
     }
 
 
-def _read_budgets(file: h5py.File, manifest: Any, outputs: Arrays) -> Budgets:
-    """A budget that is not stored is that of the next finer precision, or else zero."""
+def _read_limits(file: h5py.File, outputs: Arrays) -> dict[Precision, Arrays]:
+    """Reads the budgets. An absent one is that of the next finer precision, or else zero."""
     limits: dict[Precision, Arrays] = {}
     current = {name: np.zeros(values.shape, np.float32) for name, values in outputs.items()}
     for precision in PRECISIONS:
@@ -145,19 +167,7 @@ def _read_budgets(file: h5py.File, manifest: Any, outputs: Arrays) -> Budgets:
                 if limit.shape != outputs[name].shape or not (limit >= 0).all():
                     raise ValueError(f"the budget of '{name}' does not fit that output")
         limits[precision] = dict(current)
-    return Budgets(limits, tuple(manifest["signed_zeros"]), manifest["budget_method"])
-
-
-def _recipe(row: Any) -> Recipe:
-    shape, parameters = tuple(row["shape"]), tuple(row["parameters"])
-    return Recipe(row["distribution"], shape, row["dtype"], parameters, row["seed"])
-
-
-def _pin(fields: Any) -> Pin:
-    pin = Pin(**{**fields, "shape": tuple(map(operator.index, fields["shape"]))})
-    if not dtypes.is_numeric(dtypes.resolve(pin.dtype)) or min(pin.offset, *pin.shape, 0) < 0:
-        raise ValueError(f"its pin into {pin.file} is malformed")
-    return pin
+    return limits
 
 
 def _regenerate(recipes: dict[str, Recipe], digests: dict[str, str]) -> Arrays:
@@ -172,7 +182,7 @@ def _regenerate(recipes: dict[str, Recipe], digests: dict[str, str]) -> Arrays:
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[tuple[h5py.File, Any]]:
+def _opened(path: Path) -> Iterator[tuple[h5py.File, _Manifest]]:
     """Turns every way in which a file can be wrong into `BadGoldenError`."""
     try:
         with path.open("rb") as raw:
@@ -180,12 +190,8 @@ def _opened(path: Path) -> Iterator[tuple[h5py.File, Any]]:
         if not checksum.is_intact(path) and not _version(path) > FORMAT_VERSION:
             raise ValueError("its checksum does not match: it was truncated, damaged or edited")
         with h5py.File(path, "r", locking=False) as file:
-            if (version := int(file.attrs["format_version"])) != FORMAT_VERSION:
-                raise BadGoldenError(
-                    f"{path.name} has format version {version}, and this xla-golden reads version "
-                    f"{FORMAT_VERSION}. Upgrade xla-golden."
-                )
-            yield file, json.loads(read_text(file, "manifest"))
+            require_known_format(path, int(file.attrs["format_version"]))
+            yield file, msgspec.convert(json.loads(read_text(file, "manifest")), _Manifest)
     except BadGoldenError:
         raise
     except Exception as error:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from xla_golden.errors import UnsupportedError
+from xla_golden.errors import StaleGoldenError, UnsupportedError
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.data import Pin
 from xla_golden.numerics.dtypes import Array, Arrays
@@ -48,14 +48,19 @@ def with_pinned_weights(golden: Golden, root: Path) -> Golden:
     pins, weights = golden.data.pins, dict(golden.data.weights)
     for file in sorted({pin.file for pin in pins.values()}):
         own = {name: pin for name, pin in pins.items() if pin.file == file}
-        for candidate in _files_named(file, root):
+        candidates = list(_files_named(file, root))
+        for candidate in candidates:
             read = {name: _read(candidate, pin) for name, pin in own.items()}
-            if found := {n: a for n, a in read.items() if a is not None}:
-                weights |= found
-        if not own.keys() <= weights.keys():
+            weights |= {name: array for name, array in read.items() if array is not None}
+        if not candidates:
             raise UnsupportedError(
-                f"its weights are in the model's own file, {file}, and no such file with the "
-                "recorded weights is in the project or in the folder XLA_GOLDEN_WEIGHTS"
+                f"its weights are in the model's own file, {file}, and no such file is in the "
+                "project or in the folder XLA_GOLDEN_WEIGHTS"
+            )
+        if changed := sorted(own.keys() - weights.keys()):
+            raise StaleGoldenError(
+                f"the weight '{changed[0]}' in {file} is not the recorded one. Restore that file, "
+                "or record the case again with TensorFlow."
             )
     return replace(golden, data=replace(golden.data, weights=weights))
 

@@ -11,8 +11,12 @@ FIRST_LEVEL_OVER = LEVEL_ENDS.index(1.0) + 1
 MAP_ROWS, MAP_COLUMNS = 32, 64
 
 
+class Evidence:
+    """An `ErrorPicture` or an `HloChange`."""
+
+
 @dataclass(frozen=True)
-class ErrorPicture:
+class ErrorPicture(Evidence):
     """How large one output's errors are, and where."""
 
     shape: tuple[int, ...]
@@ -35,7 +39,7 @@ class ErrorPicture:
 
 
 @dataclass(frozen=True)
-class HloChange:
+class HloChange(Evidence):
     """The structural diff of one snapshot, and the start of its line diff."""
 
     file: str
@@ -48,6 +52,3 @@ class HloChange:
     cause: str
     #: In unified format.
     diff: str
-
-
-Evidence = ErrorPicture | HloChange

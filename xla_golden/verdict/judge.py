@@ -1,123 +1,223 @@
-"""The one function that turns findings, declarations and settings into a status."""
+"""Turns what was owed, seen and declared into statuses and an exit status.
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Literal
+Every entry point goes through these two functions. A result starts by owing its comparisons, and
+each is settled by an observation or a waiver. What is left unsettled fails.
+"""
 
-from xla_golden.cases import versions
-from xla_golden.cases.declarations import Declarations, Known
-from xla_golden.verdict.finding import HLO_KINDS, Finding
-from xla_golden.verdict.result import Status
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TypeVar
 
-HloMode = Literal["strict", "warn", "off"]
-_FATAL_KINDS = frozenset({"compile-error", "crash", "timeout"})
+from xla_golden.cases.declarations import Known
+from xla_golden.verdict import declared
+from xla_golden.verdict.finding import FATAL_KINDS, HLO_KINDS, Finding, Kind
+from xla_golden.verdict.observations import (
+    Compared,
+    Completed,
+    Declined,
+    Inapplicable,
+    Inconclusive,
+    NotCompared,
+    Note,
+    NothingToReplay,
+    Observation,
+    ProgramEdited,
+)
+from xla_golden.verdict.owed import Check, Owed
+from xla_golden.verdict.result import CheckResult, Ending, Result, Status
+from xla_golden.verdict.stages import Stage
+
+T = TypeVar("T")
+#: Each finding, with the comparison that it belongs to, if any.
+_Judged = list[tuple[Check | None, Finding]]
+_NOTHING_COMPARED = "nothing was compared: the platform does not run, and no snapshot matched"
 
 
-@dataclass(frozen=True)
-class Circumstances:
-    """Where a case was checked, and how far the check came."""
-
-    platform: str
-    config: str
-    architecture: str
-    #: Such as "tensorflow 2.22.0".
-    compiler: str
-    hlo: HloMode = "strict"
-    #: Whether the optimized HLO was compared with a snapshot, and is the same.
-    snapshot_matched: bool = False
-    #: The kinds of finding that were looked for to the end, whether or not any was found.
-    examined: frozenset[str] = frozenset()
-    #: The compiler behind a kind of finding, where it is not the platform's own.
-    compiler_of: Mapping[str, str] = field(default_factory=dict)
-    #: Likewise, for a finding that was stored on another machine.
-    architecture_of: Mapping[str, str] = field(default_factory=dict)
-    skipped: bool = False
-
-
-def judge(
-    findings: Iterable[Finding], declarations: Declarations, where: Circumstances
-) -> tuple[Status, tuple[Finding, ...]]:
-    """The status, and the findings with their final severities."""
-    found = [
-        replace(finding, severity="warning")
-        if finding.kind in HLO_KINDS and where.hlo == "warn"
-        else finding
-        for finding in findings
-        if not (finding.kind in HLO_KINDS and where.hlo == "off")
-        and not (finding.kind == "weak-golden" and declarations.means_weak(finding.output))
-    ]
-    declared = [known for known in declarations.known if applies(known, where)]
-    judged = [_excused(finding, declared) for finding in found]
-    judged += [fixed for known in declared for fixed in _fixed(known, found, where)]
+def judge(owed: Owed, seen: Sequence[Observation]) -> Result:
+    """Gives a case's result. `seen` holds every try, so a wrong answer in any of them counts."""
+    compared = _all(Compared, seen)
+    stored = (each.toolchain for each in seen if isinstance(each, Compared | NotCompared))
+    known = declared.in_force(owed, next(filter(None, stored), None))
+    skip_reason = next(_skip_reasons(owed, seen), "")
+    judged = _judged_findings(owed, seen, known)
+    checks = {check: _ending(check, owed, seen, judged, skip_reason) for check in owed.checks}
+    findings = [finding for _, finding in judged]
+    inconclusive = {each.check: each.reason for each in _all(Inconclusive, seen)}
+    if not any(finding.severity == "error" for finding in findings):
+        findings += [
+            Finding(Kind.NOT_COMPARED, f"the '{check}' comparison was not made: {ended.reason}")
+            for check, ended in checks.items()
+            if ended.outcome is Ending.MISSING and check not in inconclusive
+        ]
     # Errors first, and wrong numbers before changed HLO.
-    judged.sort(key=lambda finding: (finding.severity != "error", finding.kind in HLO_KINDS))
-    return _status(judged, where), tuple(judged)
+    findings.sort(key=lambda finding: (finding.severity != "error", finding.kind in HLO_KINDS))
+    skip_reason = skip_reason or next(iter(inconclusive.values()), "")
+    status = _status(owed, compared, findings, skip_reason)
+    return Result(
+        owed.case,
+        owed.platform,
+        owed.config,
+        status,
+        tuple(findings),
+        (skip_reason or _NOTHING_COMPARED) if status == "skip" else "",
+        tuple(dict.fromkeys(note.text for note in _all(Note, seen))),
+        budget_used=max(
+            (c.budget_used for c in compared if c.budget_used is not None), default=None
+        ),
+        checks={str(check): ended for check, ended in checks.items()},
+        target=owed.target,
+    )
 
 
-def _status(findings: list[Finding], where: Circumstances) -> Status:
+def exit_status(results: Sequence[Result]) -> int:
+    """Gives 1 if a case failed, 2 if the run did not compare what it was asked to, and else 0."""
+    errors = (each for result in results for each in result.findings if each.severity == "error")
+    if any(result.status == "fail" for result in results) or any(errors):
+        return 1
+    return 2 if why_incomplete(results) else 0
+
+
+def why_incomplete(results: Sequence[Result]) -> str:
+    """Says why a run without a failure is no success either; empty if it is one."""
+    columns = defaultdict(list)
+    for result in results:
+        columns[result.platform, result.config].append(result)
+        for ended in result.checks.values():
+            if ended.outcome is Ending.MISSING:
+                return f"Not everything was compared for {result.case}: {ended.reason}."
+    pruned = any(result.files and not result.checks for result in results)
+    if all(result.status == "skip" for result in results) and not pruned:
+        return "Every case was skipped, so nothing was checked."
+    for (platform, _), own in columns.items():
+        endings = {ended.outcome for result in own for ended in result.checks.values()}
+        if Ending.SKIPPED in endings and all(result.status == "skip" for result in own):
+            return f"Every case was skipped on '{platform}', so nothing was checked there."
+    return ""
+
+
+def _status(
+    owed: Owed, compared: Sequence[Compared], findings: Sequence[Finding], skip_reason: str
+) -> Status:
     severities = {finding.severity for finding in findings}
     if "error" in severities:
         return "fail"
-    if where.skipped:
+    if skip_reason:
         return "skip"
     if "known" in severities:
         return "xfail"
-    if "outputs" in where.examined:
+    if Check.OUTPUTS in owed.checks:
         return "pass"
-    return "compiled" if where.snapshot_matched else "skip"
+    snapshots = [each for each in compared if each.check is Check.OPTIMIZED_HLO]
+    return "compiled" if snapshots and not any(each.findings for each in snapshots) else "skip"
 
 
-def applies(known: Known, where: Circumstances) -> bool:
-    limits = (
-        (known.platforms, where.platform),
-        (known.configs, where.config),
-        (known.architectures, where.architecture_of.get(known.kind, where.architecture)),
-    )
-    compiler = where.compiler_of.get(known.kind, where.compiler)
-    return all(admits(names, name) for names, name in limits) and (
-        not known.versions or any(versions.contains(each, compiler) for each in known.versions)
-    )
-
-
-def admits(names: Sequence[str], name: str) -> bool:
-    """A name after a `!` is left out; with only such names, all others are in."""
-    wanted = [each for each in names if not each.startswith("!")]
-    return f"!{name}" not in names and (not wanted or name in wanted)
-
-
-def _covers(known: Known, finding: Finding) -> bool:
-    return (
-        known.kind == finding.kind
-        and finding.severity == "error"
-        and finding.declarable
-        and (not known.outputs or finding.output in known.outputs)
-        and re.search(known.match or "", finding.message) is not None
-    )
-
-
-def _excused(finding: Finding, declared: list[Known]) -> Finding:
-    for known in declared:
-        if _covers(known, finding):
-            link = f" ({known.link})" if known.link else ""
-            return replace(finding, severity="known", remedy=f"Known: {known.reason}{link}")
-    return finding
-
-
-def _fixed(known: Known, found: list[Finding], where: Circumstances) -> Iterator[Finding]:
-    # A fault is gone only if the check came far enough to have met it.
-    completed = known.kind in where.examined or (
-        known.kind in _FATAL_KINDS and "outputs" in where.examined
-    )
-    if not known.strict or not completed:
-        return
-    covered = {finding.output for finding in found if _covers(known, finding)}
-    gone: list[str | None] = [name for name in known.outputs if name not in covered]
-    for output in gone if known.outputs or covered else [None]:
-        place = f" in '{output}'" if output else ""
-        yield Finding(
-            "fixed",
-            f"the known '{known.kind}' fault no longer occurs{place}: {known.reason}",
-            output=output,
-            remedy="Remove the xg.Known, or limit its platforms, configs, versions or outputs.",
+def _ending(
+    check: Check, owed: Owed, seen: Sequence[Observation], judged: _Judged, skip_reason: str
+) -> CheckResult:
+    """Settles one owed comparison."""
+    own = [finding for belongs_to, finding in judged if belongs_to is check]
+    severities = {finding.severity for finding in own}
+    ignored = owed.hlo == "off" and check in (Check.LOWERED_HLO, Check.OPTIMIZED_HLO)
+    if not ignored and (made := [c for c in _all(Compared, seen) if c.check is check]):
+        if "error" in severities or any(finding.kind in HLO_KINDS for finding in own):
+            return CheckResult(Ending.DIFFERED, made[-1].remark)
+        return CheckResult(
+            Ending.KNOWN if "known" in severities else Ending.MATCHED, made[-1].remark
         )
+    if skip_reason:
+        return CheckResult(Ending.SKIPPED, skip_reason)
+    if waiver := owed.checks[check]:
+        return CheckResult(Ending.WAIVED, waiver)
+    for each in seen:
+        if isinstance(each, Inapplicable | NotCompared | Inconclusive) and each.check is check:
+            excused = isinstance(each, NotCompared) and each.findings and "error" not in severities
+            waived = excused or isinstance(each, Inapplicable)
+            return CheckResult(Ending.WAIVED if waived else Ending.MISSING, each.reason)
+    findings = [finding for _, finding in judged]
+    if error := next((each for each in findings if each.severity == "error"), None):
+        return CheckResult(Ending.MISSING, f"the check ended in '{error.kind}'")
+    if fatal := next(
+        (f for f in findings if f.severity == "known" and f.kind in FATAL_KINDS), None
+    ):
+        return CheckResult(Ending.WAIVED, f"the check ended in a known '{fatal.kind}'")
+    return CheckResult(Ending.MISSING, "the worker reported nothing about it")
+
+
+def _skip_reasons(owed: Owed, seen: Sequence[Observation]) -> Iterator[str]:
+    """Yields the reasons for which the case may be skipped. Any other skip is a finding."""
+    for each in seen:
+        if isinstance(each, Declined) and not owed.required:
+            yield each.reason
+        elif isinstance(each, NothingToReplay) and _expects_no_reference(owed, each):
+            yield f"it has no reference: its last record ended in '{each.finding.kind}'"
+
+
+def _expects_no_reference(owed: Owed, seen: NothingToReplay) -> bool:
+    """Whether the case declares a fault that ends a record. A replay cannot check its limits."""
+    kinds = {known.kind for known in owed.declarations.known}
+    return seen.finding.kind in FATAL_KINDS and not kinds.isdisjoint(FATAL_KINDS)
+
+
+def _judged_findings(owed: Owed, seen: Sequence[Observation], known: Sequence[Known]) -> _Judged:
+    """Gives each finding its final severity, and adds one for each fault that is gone."""
+    found = [(each, finding) for each in seen for finding in _findings_of(owed, each)]
+    faulty = {f.output for _, f in found if f.kind in (Kind.OUTPUTS, Kind.LOWERING) and f.output}
+    edited = ProgramEdited() in seen
+    judged: dict[object, tuple[Check | None, Finding]] = {}
+    for source, finding in found:
+        if finding.kind in HLO_KINDS and owed.hlo != "strict":
+            if owed.hlo == "off":
+                continue
+            finding = replace(finding, severity="warning")
+        if finding.kind == Kind.WEAK_GOLDEN and (
+            owed.declarations.means_weak(finding.output)
+            or (finding.severity == "error" and finding.output in faulty)  # it can show a fault
+        ):
+            continue
+        finding = declared.excused(finding, known, source, edited)
+        check = source.check if isinstance(source, Compared | NotCompared) else None
+        # A second try reports the same again.
+        judged[finding.kind, finding.output, finding.message, finding.severity] = check, finding
+    findings = [finding for _, finding in found]
+    gone = (each for each in known if each.strict and _was_looked_for(each.kind, seen))
+    return [*judged.values(), *((None, f) for each in gone for f in declared.fixed(each, findings))]
+
+
+def _findings_of(owed: Owed, seen: Observation) -> Sequence[Finding]:
+    match seen:
+        case Finding():
+            return [seen]
+        case Compared() | NotCompared():
+            return seen.findings
+        case Declined() if owed.required:
+            message = f"the platform must check this case, and cannot take it: {seen.reason}"
+            remedy = (
+                'Declare it with xg.Known("compile-error", ...), or take the case out of '
+                "required-targets and delete the target's snapshot of it."
+            )
+            return [Finding(Kind.COMPILE_ERROR, message, remedy=remedy)]
+        case NothingToReplay(last) if not _expects_no_reference(owed, seen):
+            message = f"the last record ended in '{last.kind}': {last.message}"
+            remedy = "Mend the case or declare the fault, and record it again with TensorFlow."
+            return [Finding(Kind.NO_REFERENCE, message, remedy=remedy, declarable=False)]
+    return []
+
+
+def _was_looked_for(kind: str, seen: Sequence[Observation]) -> bool:
+    """Whether the check came far enough to have met a fault of this kind."""
+    done = {each.check for each in _all(Compared, seen)} | {e.stage for e in _all(Completed, seen)}
+    ran: set[Check | Stage] = {Check.OUTPUTS, Stage.INTERPRETING}
+    proof: dict[str, set[Check | Stage]] = {
+        Kind.OUTPUTS: {Check.OUTPUTS},
+        Kind.LOWERING: {Check.EAGER},
+        Kind.COMPILE_ERROR: {Stage.COMPILING},
+        Kind.NO_REFERENCE: {Stage.INTERPRETING},
+        Kind.CRASH: ran,
+        Kind.TIMEOUT: ran,
+    }
+    return not done.isdisjoint(proof[kind])
+
+
+def _all(kind: type[T], seen: Sequence[Observation]) -> list[T]:
+    return [each for each in seen if isinstance(each, kind)]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xla_golden.numerics import compare, dtypes
+from xla_golden.numerics import dtypes
+from xla_golden.numerics.compare import Expected
 from xla_golden.numerics.dtypes import Array
 from xla_golden.verdict.evidence import LEVEL_ENDS, LEVELS, MAP_COLUMNS, MAP_ROWS, ErrorPicture
 
@@ -13,16 +14,11 @@ from xla_golden.verdict.evidence import LEVEL_ENDS, LEVELS, MAP_COLUMNS, MAP_ROW
 MOST_PICTURES = 8
 
 
-def picture(got: Array, expected: Array, limit: Array, signed: bool = False) -> ErrorPicture | None:
-    """None where the two cannot be compared element by element."""
-    if (got.dtype, got.shape) != (expected.dtype, expected.shape) or not expected.size:
-        return None
-    over = compare.times_over(got, expected, limit).reshape(-1)
+def picture(name: str, got: Array, against: Expected) -> ErrorPicture:
+    """Draws the errors of an output that has the expected shape, and is not empty."""
+    expected = against.outputs[name]
+    over = against.times_over(name, got).reshape(-1)
     levels = np.where(np.isfinite(over), np.searchsorted(LEVEL_ENDS, over), LEVELS - 1)
-    if signed:
-        a, b = dtypes.widened(got), dtypes.widened(expected)
-        flipped = (a == 0) & (b == 0) & (np.signbit(a) != np.signbit(b)) & (limit == 0)
-        levels[flipped.reshape(-1)] = LEVELS - 1
     split = _fullest_split(expected.shape)
     grid = levels.reshape(math.prod(expected.shape[:split]), -1)
     for axis, most in enumerate((MAP_ROWS, MAP_COLUMNS)):

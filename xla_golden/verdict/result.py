@@ -1,5 +1,6 @@
 """The outcome of one case on one platform under one config."""
 
+import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -8,6 +9,31 @@ from xla_golden.verdict.finding import Finding
 
 Status = Literal["pass", "compiled", "fail", "xfail", "skip"]
 FileChange = Literal["added", "changed", "removed", "unchanged"]
+
+
+class Ending(enum.StrEnum):
+    """How an owed comparison ended."""
+
+    MATCHED = "matched"
+    DIFFERED = "differed"
+    #: It differed only where a fault is declared.
+    KNOWN = "known"
+    #: It was not made, and a setting or a declaration allows that.
+    WAIVED = "waived"
+    #: It was not made, since the platform cannot take the case and is not required to.
+    SKIPPED = "skipped"
+    #: It was not made, and nothing allows that.
+    MISSING = "missing"
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    outcome: Ending
+    reason: str = ""
+
+    @property
+    def made(self) -> bool:
+        return self.outcome in (Ending.MATCHED, Ending.DIFFERED, Ending.KNOWN)
 
 
 @dataclass(frozen=True)
@@ -26,3 +52,9 @@ class Result:
     files: Mapping[str, FileChange] = field(default_factory=dict)
     #: The worst element's error as a share of its budget, where that is a finite number.
     budget_used: float | None = None
+    #: Each comparison that was owed, by its `Check`.
+    checks: Mapping[str, CheckResult] = field(default_factory=dict)
+    #: The name of the platform's target, if it has one.
+    target: str | None = None
+    #: The user's own XLA_FLAGS.
+    xla_flags: str = ""

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pickle
 import shutil
 import socket
 import subprocess
@@ -9,14 +10,13 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from multiprocessing import Pipe
 from pathlib import Path
 
 from xla_golden.errors import UsageError
 from xla_golden.workers import memory
-from xla_golden.workers.protocol import Job
-from xla_golden.workers.worker import Outcome, Worker, tail
+from xla_golden.workers.protocol import Job, T
+from xla_golden.workers.worker import Cause, Outcome, Worker, tail
 
 # By its path, since the package may be neither installed nor in the current folder.
 _BOOTSTRAP = (
@@ -77,24 +77,28 @@ class Pool:
         with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as folder:
             yield Path(folder)
 
-    def run(self, job: Job) -> Outcome:
-        """Runs a job; if it dies, once more, since the cause may have been the machine's load."""
-        first = self.run_once(job)
-        if first.death is None:
-            return first
-        second = self.run_once(job)
-        if second.death:
-            return second
-        message = f"{first.death.message}, but not when tried again in a fresh process"
-        return replace(second, death=replace(first.death, severity="warning", message=message))
-
-    def run_once(self, job: Job) -> Outcome:
-        with self.started(job) as worker:
+    def run(self, job: Job[T], environment: Mapping[str, str] | None = None) -> Outcome[T]:
+        """Runs a job in a fresh worker. `environment` is set there before the job starts."""
+        with self.started(job, environment) as worker:
             return worker.advance()
 
+    def run_with_retry(
+        self, job: Job[T], environment: Mapping[str, str] | None = None
+    ) -> list[Outcome[T]]:
+        """Runs a job, and once more if it crashes or hangs, which the machine's load can cause.
+
+        Returns the outcome of every try, so that what the first one saw is not lost.
+        """
+        first = self.run(job, environment)
+        if first.death is None or first.death.cause is Cause.EXCEPTION:
+            return [first]
+        return [first, self.run(job, environment)]
+
     @contextlib.contextmanager
-    def started(self, job: Job) -> Iterator[Worker]:
-        """For a job that pauses. Leaving the block ends its worker."""
+    def started(
+        self, job: Job[T], environment: Mapping[str, str] | None = None
+    ) -> Iterator[Worker[T]]:
+        """Starts a job that pauses. Leaving the block ends its worker."""
         (channel, far_channel), (leash, far_leash) = Pipe(), Pipe()
         with channel, leash, self.scratch() as scratch:
             try:
@@ -103,7 +107,7 @@ class Pool:
                         self._control, [b"j"], [far_channel.fileno(), far_leash.fileno()]
                     )
                 pid = leash.recv()
-                channel.send((str(scratch), job))
+                channel.send((str(scratch), dict(environment or {}), pickle.dumps(job)))
                 yield Worker(
                     pid, channel, leash, scratch / "log", self._timeout, self._memory_limit
                 )

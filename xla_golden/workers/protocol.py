@@ -1,31 +1,25 @@
 """What the client, the server and the workers tell each other."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import TypeAlias, TypeVar
+
+T = TypeVar("T")
+#: A generator function with its arguments bound by `functools.partial`. It is pickled, run in a
+#: worker, and all that it yields is sent back at once, so a later death loses none of it.
+Job: TypeAlias = Callable[[], Iterable[T]]
 
 
 @dataclass(frozen=True)
-class Job:
-    #: "module:function". The function is a generator, and all that it yields is sent back.
-    function: str
-    arguments: tuple[Any, ...] = ()
-    #: Set after the fork, and so before XLA reads its flags.
-    environment: Mapping[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Stage:
-    """Yielded before each step: names it for a crash report, and restarts the clock."""
-
+class StageEntered:
     name: str
-    #: Seconds on top of the timeout, for a step that is known to be long.
     extra_seconds: float = 0.0
 
 
 @dataclass(frozen=True)
-class Pause:
-    """Yielded to wait for the client, which meanwhile has the whole process stopped."""
+class Paused:
+    pass
 
 
 @dataclass(frozen=True)
@@ -33,6 +27,26 @@ class Finished:
     """A worker's last message. Without it, the worker died."""
 
     #: The message of a `UsageError`, which stops the whole command.
-    refusal: str = ""
+    usage_error: str = ""
     #: The traceback of any other exception.
     traceback: str = ""
+
+
+#: A worker's line to its client. None in any other process.
+channel: Connection | None = None
+
+
+def enter_stage(name: str, extra_seconds: float = 0.0) -> None:
+    """Names the job's next step for a crash report, and restarts the clock of its timeout.
+
+    `extra_seconds` are added to the timeout. Outside a worker, this does nothing.
+    """
+    if channel:
+        channel.send(StageEntered(name, extra_seconds))
+
+
+def pause() -> None:
+    """Waits until the client advances the job. Meanwhile the whole process is stopped."""
+    assert channel is not None
+    channel.send(Paused())
+    channel.recv()

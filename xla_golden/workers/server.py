@@ -10,7 +10,7 @@ import ctypes
 import gc
 import importlib
 import os
-import pkgutil
+import pickle
 import shutil
 import signal
 import socket
@@ -22,7 +22,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from xla_golden.errors import UsageError
-from xla_golden.workers.protocol import Finished, Pause
+from xla_golden.workers import protocol
+from xla_golden.workers.protocol import Finished
 
 _PR_SET_PDEATHSIG = 1
 
@@ -114,19 +115,18 @@ def _work(channel: Connection, server: int) -> NoReturn:
 
 
 def _run(channel: Connection) -> Finished:
-    scratch, job = channel.recv()
+    scratch, environment, job = channel.recv()
     log = os.open(Path(scratch, "log"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     os.dup2(log, 1)
     os.dup2(log, 2)
-    os.environ.update(job.environment, TMPDIR=scratch)
+    os.environ.update(environment, TMPDIR=scratch)
     tempfile.tempdir = scratch
+    protocol.channel = channel
     try:
-        for event in pkgutil.resolve_name(job.function)(*job.arguments):
+        for event in pickle.loads(job)():  # only now, since loading it may import modules
             channel.send(event)
-            if isinstance(event, Pause):
-                channel.recv()
     except UsageError as error:
-        return Finished(refusal=str(error))
+        return Finished(usage_error=str(error))
     except BaseException:
         return Finished(traceback=traceback.format_exc())
     return Finished()

@@ -1,18 +1,18 @@
 """Watches one worker from the client's side, and says how its job ended."""
 
 import contextlib
+import enum
 import re
 import signal
 import time
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Generic
 
 from xla_golden.errors import UsageError
-from xla_golden.verdict.finding import Finding
 from xla_golden.workers import memory
-from xla_golden.workers.protocol import Finished, Pause, Stage
+from xla_golden.workers.protocol import Finished, Paused, StageEntered, T
 
 _WATCH_SECONDS = 0.2
 _LOG_LINES = 12
@@ -21,34 +21,50 @@ _LOG_NOISE = re.compile(
 )
 
 
+class Cause(enum.Enum):
+    CRASH = enum.auto()
+    TIMEOUT = enum.auto()
+    #: The job raised a Python exception that nothing handled.
+    EXCEPTION = enum.auto()
+
+
 @dataclass(frozen=True)
-class Outcome:
-    events: tuple[Any, ...]
-    #: The last stage that the job began.
+class Death:
+    """Why a job did not finish."""
+
+    cause: Cause
     stage: str
-    #: A `crash` or `timeout`: an error if the job did not finish, a warning if a second try did.
-    death: Finding | None = None
+    #: Such as "the worker died of SIGSEGV while compiling".
+    message: str
+    remedy: str
+    #: A traceback, or the end of the worker's log.
+    detail: str
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[T]):
+    #: All that the job has yielded.
+    events: tuple[T, ...]
+    #: The last stage that the job entered.
+    stage: str = ""
+    death: Death | None = None
     #: Whether the job waits to be advanced again.
     paused: bool = False
 
-    @property
-    def died(self) -> bool:
-        return self.death is not None and self.death.severity == "error"
-
 
 @dataclass
-class Worker:
+class Worker(Generic[T]):
     pid: int
     channel: Connection
     leash: Connection
     log: Path
     timeout: float
     memory_limit: float
-    _events: list[Any] = field(default_factory=list)
-    _stage: Stage = field(default_factory=lambda: Stage("starting"))
+    _events: list[T] = field(default_factory=list)
+    _stage: StageEntered = field(default_factory=lambda: StageEntered("starting"))
     _paused: bool = False
 
-    def advance(self) -> Outcome:
+    def advance(self) -> Outcome[T]:
         """Lets the job run to its next pause, or to its end."""
         if self._paused:
             with contextlib.suppress(OSError):  # if it has died meanwhile, reading shows how
@@ -63,17 +79,17 @@ class Worker:
             self.leash.close()
         return outcome
 
-    def _watch(self) -> Outcome:
+    def _watch(self) -> Outcome[T]:
         started = time.monotonic()
         while True:
             if self.channel.poll(_WATCH_SECONDS):
                 try:
                     event = self.channel.recv()
                 except (EOFError, OSError):
-                    return self._death("crash", _cause(self.leash.recv()))
-                if isinstance(event, Stage):
+                    return self._death(Cause.CRASH, _how_it_ended(self.leash.recv()))
+                if isinstance(event, StageEntered):
                     self._stage, started = event, time.monotonic()
-                elif isinstance(event, Pause):
+                elif isinstance(event, Paused):
                     return Outcome(tuple(self._events), self._stage.name, paused=True)
                 elif isinstance(event, Finished):
                     return self._finished(event)
@@ -81,26 +97,27 @@ class Worker:
                     self._events.append(event)
             elif time.monotonic() - started > self.timeout + self._stage.extra_seconds:
                 remedy = f"If it is only slow, raise --timeout from {self.timeout:g}."
-                return self._death("timeout", "hung", remedy)
+                return self._death(Cause.TIMEOUT, "hung", remedy)
             elif memory.resident_bytes(self.pid) > self.memory_limit:
                 remedy = f"The setting memory-limit is {self.memory_limit / 1e9:.1f} GB."
-                return self._death("crash", "ran out of memory", remedy)
+                return self._death(Cause.CRASH, "ran out of memory", remedy)
 
-    def _finished(self, event: Finished) -> Outcome:
-        if event.refusal:
-            raise UsageError(event.refusal)
+    def _finished(self, event: Finished) -> Outcome[T]:
+        if event.usage_error:
+            raise UsageError(event.usage_error)
         if event.traceback:
-            cause = f"raised {event.traceback.splitlines()[-1][:200]}"
-            return self._death("crash", cause, "Report this to xla-golden.", event.traceback)
+            what = f"raised {event.traceback.splitlines()[-1][:200]}"
+            return self._death(Cause.EXCEPTION, what, "Report this to xla-golden.", event.traceback)
         return Outcome(tuple(self._events), self._stage.name)
 
-    def _death(self, kind: str, cause: str, remedy: str = "", detail: str = "") -> Outcome:
-        message = f"the worker {cause} while {self._stage.name}"
-        finding = Finding(kind, message, remedy=remedy, detail=detail or tail(self.log))
-        return Outcome(tuple(self._events), self._stage.name, finding)
+    def _death(self, cause: Cause, what: str, remedy: str = "", detail: str = "") -> Outcome[T]:
+        stage = self._stage.name
+        message = f"the worker {what} while {stage}"
+        death = Death(cause, stage, message, remedy, detail or tail(self.log))
+        return Outcome(tuple(self._events), stage, death)
 
 
-def _cause(exit_code: int) -> str:
+def _how_it_ended(exit_code: int) -> str:
     if exit_code >= 0:
         return f"exited with status {exit_code}"
     if exit_code == -signal.SIGKILL:

@@ -67,7 +67,9 @@ class Serialized:
                 errors="replace",
             )
             if done.returncode:
-                raise LoaderDiedError(_death(done.returncode, done.stderr))
+                # A status of its own is a Python exception of ours, and no crash of XLA's.
+                error = LoaderDiedError if done.returncode < 0 else RuntimeError
+                raise error(_death(done.returncode, done.stderr))
             outcome: Observed | str = pickle.loads(answer.read_bytes())
         if isinstance(outcome, str):
             raise CompileError(f"XLA cannot load and run its own executable: {outcome}")

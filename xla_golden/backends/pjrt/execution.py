@@ -10,7 +10,7 @@ import numpy as np
 from xla_golden.backends.base import Observed
 from xla_golden.backends.pjrt import private
 from xla_golden.numerics.dtypes import Array, Arrays
-from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.finding import Finding, Kind
 
 _REMEDY = "The compiler or its runtime mishandles buffers, so recording again will not help."
 
@@ -48,7 +48,7 @@ def fetched(signature: Signature, returned: list[Any]) -> Observed:
         length, bound = int(np.asarray(size)), outputs[name].shape[axis]
         if not 0 <= length <= bound:
             message = f"output '{name}' has the size {length} on axis {axis}, outside 0 to {bound}"
-            faults.append(Finding("outputs", message, output=name, remedy=_REMEDY))
+            faults.append(Finding(Kind.OUTPUTS, message, output=name, remedy=_REMEDY))
         outputs[name] = outputs[name][(*[slice(None)] * axis, slice(length))]
     return Observed(outputs, tuple(faults))
 
@@ -79,7 +79,7 @@ def _not_donated(
         else:
             continue
         message = f"the buffer of '{parameter}' was not donated to output '{result}': {fault}"
-        yield Finding("outputs", message, output=result, remedy=_REMEDY)
+        yield Finding(Kind.OUTPUTS, message, output=result, remedy=_REMEDY)
 
 
 def _touched(signature: Signature, buffers: Mapping[str, Any], arrays: Arrays) -> Iterator[Finding]:
@@ -92,4 +92,4 @@ def _touched(signature: Signature, buffers: Mapping[str, Any], arrays: Arrays) -
             fault = "changed it"
         else:
             continue
-        yield Finding("outputs", f"'{name}' is not donated, but the run {fault}", remedy=_REMEDY)
+        yield Finding(Kind.OUTPUTS, f"'{name}' is not donated, but the run {fault}", remedy=_REMEDY)

@@ -16,7 +16,7 @@ from xla_golden.engine import suite
 from xla_golden.errors import UsageError
 
 
-def audit(
+def command(
     cases: options.Cases = None,
     tag: options.Tags = None,
     platform: options.Platforms = None,
@@ -39,8 +39,7 @@ def audit(
 ) -> None:
     """Plant small faults in the stored modules, and count those that the goldens catch."""
     settings = options.settings_with(timeout=timeout)
-    selection = options.selection_of(cases, tag)
-    request = suite.Request(selection, tuple(platform or ()), tuple(config or ()), jobs)
+    request = options.request_of(cases, tag, platform, config, jobs)
     if coverage and (min_caught or platform or config):
         raise UsageError(
             "--coverage plants no fault and runs on no platform. "

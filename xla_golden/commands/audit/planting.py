@@ -3,17 +3,20 @@
 import functools
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
-from xla_golden.cases.declarations import Tolerance
+from xla_golden.cases.settings import Settings
 from xla_golden.commands.audit import faults
-from xla_golden.commands.audit.trials import FIXED_TOLERANCES, Trial
-from xla_golden.engine.events import Skip
-from xla_golden.errors import BadGoldenError, NoReferenceError, UnsupportedError, WorkLimitError
+from xla_golden.commands.audit.trials import FIXED_TOLERANCES, CaseAudit, Trial
+from xla_golden.errors import (
+    CaseError,
+    NoReferenceError,
+    UnsupportedError,
+    WorkLimitError,
+)
 from xla_golden.numerics import compare
-from xla_golden.numerics.compare import Precision
+from xla_golden.numerics.compare import Expected, Precision
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos import proto, widen
 from xla_golden.reference import budgets
@@ -22,39 +25,43 @@ from xla_golden.reference.interpreter import Interpreted, Interpreter
 from xla_golden.store import pins
 from xla_golden.store.folder import Folder
 from xla_golden.store.golden import Golden
-from xla_golden.verdict.judge import Circumstances, applies
-from xla_golden.workers.protocol import Stage
+from xla_golden.verdict.declared import in_force
+from xla_golden.verdict.finding import Kind
+from xla_golden.verdict.owed import Owed
+from xla_golden.workers.protocol import enter_stage
 
 #: Float64's rounding, as a share of a budget that was measured in float32 or narrower.
 _FLOAT64_SHARE = 2.0**-29
+RUNNING_A_FAULT = "running a planted fault"
 
 
 def plant_faults(
-    folder: Folder, root: Path, precision: Precision, seed: int, first: int, wanted: int
-) -> Iterator[Stage | Trial | Skip | str | None]:
-    """From fault number `first` on: a trial, or None if that fault gives no runnable module.
+    case: str, settings: Settings, precision: Precision, seed: int, first: int, wanted: int
+) -> Iterator[Trial | CaseAudit | None]:
+    """Yields, from fault number `first` on, a trial, or None for a fault that does not run.
 
-    A string says why the golden cannot be audited.
+    Where the golden cannot be audited, it yields a `CaseAudit` that says why.
     """
     try:
-        golden = folder.golden()
+        golden = Folder(settings.goldens / case).golden()
         assert golden is not None
         if _excused(golden) == set(golden.outputs):
-            yield Skip("a known fault excuses any value")
+            yield CaseAudit(case, skipped="a known fault excuses any value")
             return
-        golden = pins.with_pinned_weights(golden, root)
-        yield reference.first_stage(golden.lowered)
-        bench = _Bench(golden, precision)
-    except (BadGoldenError, NoReferenceError, UnsupportedError) as error:
-        yield str(error)
+        golden = pins.with_pinned_weights(golden, settings.root)
+        reference.start_interpreting(golden.lowered)
+        subject = _Subject(golden, precision)
+    except (CaseError, UnsupportedError) as error:
+        yield CaseAudit(case, error=str(error))
         return
-    if bench.mismatches(bench.outputs):
-        yield "the interpreter no longer gives its outputs, so every fault would seem caught"
+    if subject.mismatches(subject.outputs):
+        error_text = "the interpreter no longer gives its outputs, so every fault would seem caught"
+        yield CaseAudit(case, error=error_text)
         return
     module = proto.load(golden.lowered.module)
     for fault in faults.possible_faults(module, seed)[first : first + 3 * wanted]:
-        yield Stage("running a planted fault", 20e-9 * bench.limit)
-        trial = bench.trial(fault, proto.dump(fault.planted_in(module)))
+        enter_stage(RUNNING_A_FAULT, 20e-9 * subject.limit)
+        trial = subject.trial(fault, proto.dump(fault.planted_in(module)))
         yield trial
         wanted -= trial is not None
         if not wanted:
@@ -63,26 +70,25 @@ def plant_faults(
 
 def _excused(golden: Golden) -> set[str]:
     """The outputs in which a check on `cpu` would take a wrong value for a declared fault."""
-    recorded = golden.provenance
-    where = Circumstances("cpu", "default", recorded["architecture"], recorded["compiler"])
-    declared = [k for k in golden.declarations.known if k.kind == "outputs" and applies(k, where)]
+    owed = Owed("", "cpu", "default", declarations=golden.declarations, toolchain=golden.toolchain)
+    declared = [known for known in in_force(owed) if known.kind == Kind.OUTPUTS]
     return {name for known in declared for name in known.outputs or golden.outputs}
 
 
-class _Bench:
+class _Subject:
+    """A golden into whose module faults are planted."""
+
     def __init__(self, golden: Golden, precision: Precision) -> None:
         self._golden, self._arrays = golden, golden.data.arrays
-        self._limits = compare.limits_for(
-            golden.outputs, golden.budgets, precision, golden.declarations
-        )
+        self._expected = golden.expected(precision)
         self._program = Interpreter().compile(golden.lowered)
         self.outputs, work = self._program.measure(self._arrays)
         self.limit = budgets.work_limit(work)
 
     def mismatches(self, got: Arrays) -> bool:
-        golden = self._golden
-        found = compare.mismatches(got, golden.outputs, self._limits, golden.budgets.signed_zeros)
-        return bool({each.output for each in found} - _excused(golden))
+        return bool(
+            {each.output for each in self._expected.mismatches(got)} - _excused(self._golden)
+        )
 
     def trial(self, fault: faults.Fault, module: bytes) -> Trial | None:
         try:
@@ -96,11 +102,11 @@ class _Bench:
         caught_by = tuple(
             name
             for name in FIXED_TOLERANCES
-            if any(compare.mismatches(got, expected, _fixed_limits(expected, float(name))))
+            if _with_tolerance(expected, float(name)).mismatches(got)
         )
         if self.mismatches(got):
             return Trial(fault.kind, fault.place, True, caught_by=caught_by)
-        share = compare.budget_used(got, expected, self._limits)
+        share = self._expected.budget_used(got)
         return Trial(fault.kind, fault.place, False, self._is_harmless(faulty), caught_by, share)
 
     def _is_harmless(self, faulty: Interpreted) -> bool:
@@ -112,7 +118,7 @@ class _Bench:
             was_widened = precise[name].dtype != self.outputs[name].dtype
             if was_widened and budget.shape == precise[name].shape:
                 limits[name] = _FLOAT64_SHARE * compare.magnitude(budget)
-        return not any(compare.mismatches(got, precise, limits))
+        return not Expected(precise, limits).mismatches(got)
 
     @functools.cached_property
     def _precise(self) -> Arrays | None:
@@ -126,6 +132,6 @@ class _Bench:
             return None
 
 
-def _fixed_limits(expected: Arrays, size: float) -> Arrays:
-    tolerance = Tolerance(rtol=size, atol=size, reason="for comparison")
-    return {name: compare.fixed_limit(values, tolerance) for name, values in expected.items()}
+def _with_tolerance(outputs: Arrays, size: float) -> Expected:
+    limits = {name: compare.fixed_limit(values, size, size) for name, values in outputs.items()}
+    return Expected(outputs, limits)

@@ -4,17 +4,14 @@ import functools
 
 from xla_golden.cases.case import Listing
 from xla_golden.cases.settings import Settings
+from xla_golden.commands.audit import planting
 from xla_golden.commands.audit.trials import CaseAudit, Trial
-from xla_golden.engine import suite
-from xla_golden.engine.events import Skip
+from xla_golden.engine import listing, suite
 from xla_golden.engine.runner import Runner
-from xla_golden.errors import UsageError
 from xla_golden.numerics.compare import PRECISIONS, Precision
 from xla_golden.numerics.generate import seed_of
-from xla_golden.store.folder import REFUSAL, Folder
-from xla_golden.workers.protocol import Job
+from xla_golden.store.folder import FAILED_RECORD, Folder
 
-_JOB = "xla_golden.commands.audit.planting:plant_faults"
 _MOST_DEATHS = 5
 
 
@@ -27,10 +24,7 @@ def audit(
 ) -> list[CaseAudit]:
     """Uses the budgets of the least precise platform that was asked for; by default, full."""
     with Runner(settings) as runner:
-        listings = runner.cases(traced=False)
-        if not listings:
-            raise UsageError(f"There is no golden in {settings.goldens}. Run `xla-golden record`.")
-        chosen = request.selection.apply(listings)
+        chosen = request.selection.apply(listing.cases(runner, from_models=False))
         progress("Starting", 0, 0)
         runner.require_interpreter()
         setups = suite.setups_for(runner, request) if request.platforms or request.configs else []
@@ -41,27 +35,28 @@ def audit(
 
 
 def _audit_case(
-    runner: Runner, listing: Listing, precision: Precision, faults: int, seed: int
+    runner: Runner, case: Listing, precision: Precision, faults: int, seed: int
 ) -> CaseAudit:
-    folder = Folder(runner.settings.goldens / listing.id)
-    if listing.error:
-        return CaseAudit(listing.id, error=listing.error)
-    if folder.has(REFUSAL):
-        return CaseAudit(listing.id, skipped="it has no reference")
+    folder = Folder(runner.settings.goldens / case.id)
+    if case.error:
+        return CaseAudit(case.id, error=case.error)
+    if folder.has(FAILED_RECORD):
+        return CaseAudit(case.id, skipped="it has no reference")
     tried: list[Trial | None] = []
     for _ in range(_MOST_DEATHS):
         wanted = faults - sum(trial is not None for trial in tried)
-        own_seed = seed_of(listing.id, str(seed))
-        arguments = folder, runner.settings.root, precision, own_seed, len(tried), wanted
-        outcome = runner.pool().run_once(Job(_JOB, arguments, {"XLA_FLAGS": ""}))
-        if errors := [event for event in outcome.events if isinstance(event, str)]:
-            return CaseAudit(listing.id, error=errors[0])
-        if skips := [event for event in outcome.events if isinstance(event, Skip)]:
-            return CaseAudit(listing.id, skipped=skips[0].reason)
-        tried += outcome.events
+        own_seed = seed_of(case.id, str(seed))
+        job = functools.partial(
+            planting.plant_faults, case.id, runner.settings, precision, own_seed, len(tried), wanted
+        )
+        outcome = runner.run_in_reference(job)
+        for event in outcome.events:
+            if isinstance(event, CaseAudit):
+                return event
+            tried.append(event)
         if outcome.death is None:
             break
-        if "planted" not in outcome.stage:
-            return CaseAudit(listing.id, error=outcome.death.message)
+        if outcome.stage != planting.RUNNING_A_FAULT:
+            return CaseAudit(case.id, error=outcome.death.message)
         tried.append(None)  # a wrong size can abort the interpreter; go on with the next fault
-    return CaseAudit(listing.id, tuple(filter(None, tried)), tried.count(None))
+    return CaseAudit(case.id, tuple(filter(None, tried)), tried.count(None))

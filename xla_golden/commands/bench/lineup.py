@@ -9,7 +9,8 @@ from xla_golden.commands.bench.measurements import Bench, Timing
 from xla_golden.commands.bench.runtimes import registry
 from xla_golden.commands.bench.runtimes.base import Runtime
 from xla_golden.engine import setups, suite
-from xla_golden.engine.runner import Runner, Setup
+from xla_golden.engine.runner import Runner
+from xla_golden.engine.task import Setup
 from xla_golden.errors import UsageError, suggestion
 
 _LEVELS = ("O0", "O1", "O2", "O3")
@@ -43,7 +44,7 @@ def wanted(
     usual = [
         runtime
         for runtime in registry.runtimes().values()
-        if runtime.platform.name in (*_ON_ANY_MACHINE, *settings.platforms) and not asked
+        if runtime.platform.name in (*_ON_ANY_MACHINE, *settings.default_platforms) and not asked
     ]
     absent: dict[str, list[str]] = {}
     for runtime in usual:

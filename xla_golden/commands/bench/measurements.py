@@ -1,5 +1,7 @@
 """What `bench` measures; docs/benchmarks.md describes each field."""
 
+import itertools
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -61,8 +63,10 @@ class Change:
     factor: Estimate | None = None
     #: What both runs' times were divided by.
     reference: str = ""
-    #: Of `unsure`: whether an estimate is itself over the limit, so that the run cannot pass.
+    #: Of `unsure`: whether an estimate is itself over the limit.
     suspect: bool = False
+    #: The verdict of each race, where there were several.
+    races: tuple[str, ...] = ()
 
     @property
     def failed(self) -> bool:
@@ -96,6 +100,17 @@ class Bench:
     #: `processor`, `architecture`, `numpy` and `flags`.
     machine: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    has_baseline: bool = False
+
+    def __post_init__(self) -> None:
+        if self.threads < 1 or not self.results:
+            raise ValueError("it has no threads or no cases")
+        for each in self.results:
+            for timing in (t for t in each.timings if t.rounds):
+                times = itertools.chain(timing.rounds, *each.yardsticks)
+                paired = {*map(len, each.yardsticks)} == {len(timing.rounds)} and timing.steady
+                if not paired or not all(0 < time < math.inf for time in times):
+                    raise ValueError(f"the rounds of {each.case} on {timing.label} are damaged")
 
     @property
     def changes(self) -> list[Change]:

@@ -1,6 +1,7 @@
 """Times one case on several runtimes, in interleaved rounds."""
 
 import contextlib
+import functools
 import os
 import random
 import shlex
@@ -8,18 +9,23 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from xla_golden.cases.case import Listing
+from xla_golden.cases.declarations import DECLARABLE_KINDS
 from xla_golden.commands.bench import estimates as timing
+from xla_golden.commands.bench import timing as jobs
 from xla_golden.commands.bench.lineup import Entrant
 from xla_golden.commands.bench.measurements import UNCOMPILED, CaseBench, Timing
-from xla_golden.engine.events import Skip
-from xla_golden.engine.runner import Runner, environment_for
-from xla_golden.verdict.finding import DECLARABLE_KINDS, Finding
-from xla_golden.verdict.judge import Circumstances, judge
+from xla_golden.engine.runner import Runner
+from xla_golden.engine.verify import death_finding
+from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.judge import judge
+from xla_golden.verdict.observations import Declined
+from xla_golden.verdict.owed import Owed, Toolchain
+from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import Job
-from xla_golden.workers.worker import Outcome
+from xla_golden.workers.worker import Outcome, Worker
 
-_JOBS = "xla_golden.commands.bench.timing"
-_SHARED_STAGES = ("building the model", "tracing")
+_MENDED_BY_RECORD = (Kind.MISSING_GOLDEN, Kind.BAD_GOLDEN, Kind.STALE_GOLDEN)
+_SHARED_STAGES = (Stage.BUILDING, Stage.TRACING)
 
 
 @dataclass(frozen=True)
@@ -34,18 +40,19 @@ class Race:
         """Only one worker runs at a time: the others are stopped, with all their threads."""
         with contextlib.ExitStack() as stack:
             pool = self.runner.pool(self.entrants[0].runtime.platform)
-            workers, outcomes, sticks = [], [], sorted({1, self.threads})
+            workers: list[Worker[jobs.Event]] = []
+            job: Job[jobs.Event]
+            outcomes, sticks = [], sorted({1, self.threads})
             for used in sticks:
-                job = Job(f"{_JOBS}:time_yardstick", (used, self.threads, self.rounds))
+                job = functools.partial(jobs.time_yardstick, used, self.threads, self.rounds)
                 workers.append(stack.enter_context(pool.started(job)))
                 outcomes.append(workers[-1].advance())
             for entrant in self.entrants:
                 self.say(f"{listing.id}: compiling for {entrant.blank.label}")
                 arguments = entrant.runtime, self.runner.settings, listing, self.threads
-                environment = environment_for(entrant.setup.config)
-                job = Job(f"{_JOBS}:time_runtime", (*arguments, self.rounds), environment)
+                job = functools.partial(jobs.time_runtime, *arguments, self.rounds)
                 pool = self.runner.pool(entrant.runtime.platform)
-                workers.append(stack.enter_context(pool.started(job)))
+                workers.append(stack.enter_context(pool.started(job, entrant.setup.environment)))
                 outcomes.append(workers[-1].advance())
                 if error := _error_of_the_case(outcomes[-1], listing):
                     return CaseBench(listing.id, error=error)
@@ -61,7 +68,9 @@ class Race:
         if death := next((each.death for each in yardsticks if each.death), None):
             return CaseBench(listing.id, error=f"for the yardstick, {death.message}")
         timings = [_timing(e, o, listing) for e, o in zip(self.entrants, others, strict=True)]
-        rounds = tuple(each.events[0].rounds for each in yardsticks)
+        rounds = tuple(
+            t.rounds for each in yardsticks for t in each.events if isinstance(t, Timing)
+        )
         return CaseBench(listing.id, with_estimates(timings), rounds)
 
 
@@ -79,11 +88,12 @@ def with_estimates(timings: Sequence[Timing]) -> tuple[Timing, ...]:
     )
 
 
-def _findings(outcome: Outcome) -> list[Finding]:
-    return [each for each in (*outcome.events, outcome.death) if isinstance(each, Finding)]
+def _findings(outcome: Outcome[jobs.Event]) -> list[Finding]:
+    found = [each for each in outcome.events if isinstance(each, Finding)]
+    return [*found, *([death_finding(outcome.death)] if outcome.death else [])]
 
 
-def _error_of_the_case(outcome: Outcome, listing: Listing) -> str:
+def _error_of_the_case(outcome: Outcome[jobs.Event], listing: Listing) -> str:
     """What every other runtime would meet too."""
     for each in _findings(outcome):
         if each.kind not in DECLARABLE_KINDS or outcome.stage in _SHARED_STAGES:
@@ -92,7 +102,7 @@ def _error_of_the_case(outcome: Outcome, listing: Listing) -> str:
 
 
 def _advised(finding: Finding, listing: Listing) -> str:
-    command = "record" if finding.kind.endswith("-golden") else "check"
+    command = "record" if finding.kind in _MENDED_BY_RECORD else "check"
     remedy = finding.remedy or f"Run: {shlex.join(['xla-golden', command, listing.id])}"
     return f"{_first_line(finding)}. {remedy}"
 
@@ -101,22 +111,25 @@ def _first_line(finding: Finding) -> str:
     return finding.message.partition("\n")[0].rstrip(".")
 
 
-def _timing(entrant: Entrant, outcome: Outcome, listing: Listing) -> Timing:
+def _timing(entrant: Entrant, outcome: Outcome[jobs.Event], listing: Listing) -> Timing:
     blank, setup = entrant.blank, entrant.setup
     if findings := _findings(outcome):
-        machine = os.uname().machine
-        where = Circumstances(setup.platform.name, blank.config, machine, setup.target.compiler)
-        status, judged = judge(findings, listing.declarations, where)
+        toolchain = Toolchain(setup.target.compiler, os.uname().machine)
+        owed = Owed(
+            listing.id, setup.platform.name, blank.config, {}, listing.declarations, toolchain
+        )
+        result = judge(owed, findings)
+        status, judged = result.status, result.findings
         known = " (a known fault)" if status == "xfail" and entrant.runtime.kind == "xla" else ""
         fault = status == "fail" and entrant.runtime.kind == "xla"
         return replace(
             blank,
-            status="wrong" if judged[0].kind == "outputs" else "unable",
+            status="wrong" if judged[0].kind == Kind.OUTPUTS else "unable",
             reason=_advised(judged[0], listing) if fault else _first_line(judged[0]) + known,
             fault=fault,
         )
     (last,) = outcome.events
-    if isinstance(last, Skip):
+    if isinstance(last, Declined):
         return replace(blank, status="unable", reason=last.reason)
-    measured: Timing = replace(last, runtime=blank.runtime, config=blank.config)
-    return measured
+    assert isinstance(last, Timing)
+    return replace(last, runtime=blank.runtime, config=blank.config)

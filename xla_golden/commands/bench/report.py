@@ -149,5 +149,6 @@ def _change(change: Change) -> str:
     text = f"{change.label}: {_VERDICTS[change.verdict]}"
     if (factor := change.factor) is None:
         return text
+    races = f"; its races gave {', '.join(change.races)}" if change.races else ""
     low, median, high = (f"{each - 1:+.0%}" for each in (factor.low, factor.median, factor.high))
-    return f"{text}, {median} ({low} to {high}), measured against {change.reference}"
+    return f"{text}, {median} ({low} to {high}), measured against {change.reference}{races}"

@@ -15,12 +15,11 @@ from xla_golden.cases.settings import Settings
 from xla_golden.commands.bench import baseline, lineup
 from xla_golden.commands.bench.measurements import Bench, CaseBench
 from xla_golden.commands.bench.race import Race
-from xla_golden.engine import suite
+from xla_golden.engine import listing, suite
 from xla_golden.engine.runner import Runner
 from xla_golden.errors import UsageError
-from xla_golden.store.folder import REFUSAL, Folder
+from xla_golden.store.folder import FAILED_RECORD, Folder
 
-#: A process can be slow for life, by where its memory happens to lie.
 _MOST_RACES = 3
 _GONE = "it is in the baseline, and there is no such case now. Measure a new baseline."
 
@@ -47,9 +46,7 @@ def bench(
     with Runner(settings) as runner:
         progress("Starting", 0, 0)
         entrants = lineup.started(runner, wanted)
-        listings = runner.cases(any(runtime.platform.traces for runtime, _ in wanted))
-        if not listings:
-            raise UsageError("There is no case to time. Write one, and run `xla-golden record`.")
+        listings = listing.cases(runner, any(runtime.platform.traces for runtime, _ in wanted))
         chosen, results = request.selection.apply(listings), list[CaseBench]()
         if old and request.selection == Selection():
             ids = {each.case for each in old.results}
@@ -64,40 +61,28 @@ def bench(
             progress(doing, len(results), total)
 
         race = Race(runner, entrants, threads, method.rounds, say)
-        for listing in chosen:
-            results.append(_case(race, listing, method))
+        for case in chosen:
+            results.append(_case(race, case, method))
     if any(not runtime.platform.traces for runtime, _ in wanted):
         notes.append("PJRT runs the golden's stored module, whatever the model is now.")
     machine = _machine()
     notes += _differences(old, machine) if old else ()
-    return Bench(threads, tuple(results), machine, tuple(notes))
+    return Bench(threads, tuple(results), machine, tuple(notes), has_baseline=old is not None)
 
 
-def _case(race: Race, listing: Listing, method: Method) -> CaseBench:
-    if listing.error:
-        return CaseBench(listing.id, error=listing.error)
+def _case(race: Race, case: Listing, method: Method) -> CaseBench:
+    if case.error:
+        return CaseBench(case.id, error=case.error)
     earlier = method.baseline.results if method.baseline else ()
-    old = next((each for each in earlier if each.case == listing.id), CaseBench(listing.id))
+    old = next((each for each in earlier if each.case == case.id), CaseBench(case.id))
     gated = [each.blank.label for each in race.entrants if each.runtime.kind == "xla"]
-    refused = Folder(race.runner.settings.goldens / listing.id).has(REFUSAL)
-    slower: set[str] = set()
-    for _ in range(_MOST_RACES):
-        new = CaseBench(listing.id, skipped="it has no reference") if refused else race.run(listing)
-        if method.baseline is None:
-            break
-        new = replace(new, changes=baseline.changes(new, old, gated, method.max_slowdown))
-        doubts = [change for change in new.changes if change.verdict in ("slower", "unsure")]
-        again = {change.label for change in doubts if change.verdict == "slower"}
-        if not doubts or again & slower:
-            break
-        slower |= again
-    else:  # a slow-down that did not repeat is no alarm
-        changes = (
-            replace(c, verdict="unsure", suspect=True) if c.verdict == "slower" else c
-            for c in new.changes
-        )
-        new = replace(new, changes=tuple(changes))
-    return new
+    failed = Folder(race.runner.settings.goldens / case.id).has(FAILED_RECORD)
+    races: list[CaseBench] = []
+    while not races or (len(races) < _MOST_RACES and not baseline.settled(races)):
+        new = CaseBench(case.id, skipped="it has no reference") if failed else race.run(case)
+        changes = baseline.changes(new, old, gated, method.max_slowdown) if method.baseline else ()
+        races.append(replace(new, changes=changes))
+    return baseline.combined(races)
 
 
 def _threads(method: Method) -> int:

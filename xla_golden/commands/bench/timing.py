@@ -8,7 +8,7 @@ import re
 import statistics
 import textwrap
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from xla_golden.backends import registry
@@ -17,8 +17,7 @@ from xla_golden.cases.settings import Settings
 from xla_golden.commands.bench.measurements import Timing
 from xla_golden.commands.bench.runtimes import yardstick
 from xla_golden.commands.bench.runtimes.base import Loaded, Runtime, Subject
-from xla_golden.engine.entry import source_of
-from xla_golden.engine.events import Skip
+from xla_golden.engine import tracing
 from xla_golden.errors import (
     CaseError,
     CompileError,
@@ -26,14 +25,20 @@ from xla_golden.errors import (
     StaleGoldenError,
     UnsupportedError,
 )
-from xla_golden.numerics import budget, compare, data
+from xla_golden.native import messages
+from xla_golden.numerics import data
+from xla_golden.numerics.compare import Mismatch
 from xla_golden.numerics.dtypes import Arrays
+from xla_golden.protos import dataflow, proto
 from xla_golden.store import pins
 from xla_golden.store.folder import Folder
-from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.observations import Declined
+from xla_golden.verdict.stages import Stage
 from xla_golden.workers import memory
-from xla_golden.workers.protocol import Pause, Stage
+from xla_golden.workers.protocol import enter_stage, pause
 
+Event = Timing | Finding | Declined
 _ROUND_SECONDS = 0.02
 _WARM_UP_ROUNDS = 5
 _REASON = 300
@@ -41,42 +46,45 @@ _REASON = 300
 _LOCATIONS = re.compile(r"(?s)^.*?: error: |loc\(.*?\): ")
 
 
-def time_yardstick(used: int, threads: int, rounds: int) -> Iterator[Stage | Pause | Timing]:
+def time_yardstick(used: int, threads: int, rounds: int) -> Iterator[Timing]:
     _keep_to(threads)
-    yield Timing("", rounds=(yield from _rounds(yardstick.workload(used), rounds)))
+    yield Timing("", rounds=_rounds(yardstick.workload(used), rounds))
 
 
 def time_runtime(
     runtime: Runtime, settings: Settings, listing: Listing, threads: int, rounds: int
-) -> Iterator[Stage | Pause | Timing | Finding | Skip]:
+) -> Iterator[Event]:
     """Ends in a timing, in findings, or in why the runtime cannot take the program."""
     _keep_to(threads)
     try:
-        subject = yield from _subject(runtime, settings, listing, threads)
-        yield Stage(f"starting {runtime.name}")
+        subject = _subject(runtime, settings, listing, threads)
+        enter_stage(f"starting {runtime.name}")
         load = importlib.import_module(runtime.module).load
         before = memory.restart_peak()
-        yield Stage("compiling and running")
+        enter_stage(Stage.COMPILING_AND_RUNNING)
         loaded, outputs = _first_call(runtime, load, subject)
     except UnsupportedError as error:
-        yield Skip(textwrap.shorten(str(error), _REASON, placeholder=" ..."))
+        yield Declined(textwrap.shorten(str(error), _REASON, placeholder=" ..."))
         return
     except CaseError as error:
         yield Finding(error.kind, str(error))
         return
     peak = memory.peak_bytes() - before
-    wrong = _wrong(runtime, subject, listing, outputs)
+    wrong = _mismatches(runtime, subject, listing, outputs)
     drawn = _drawn(runtime, subject, wrong)
     if len(drawn) < len(wrong):
-        yield from (each for each in wrong if each not in drawn)
+        for each in (each for each in wrong if each not in drawn):
+            yield Finding(
+                Kind.OUTPUTS, f"output '{each.output}' {each.message}", output=each.output
+            )
         return
     del outputs
     memory.restart_peak()  # comparing takes memory too
-    times = yield from _rounds(loaded.call, rounds)
+    times = _rounds(loaded.call, rounds)
     figures: dict[str, Any] = {"peak_bytes": max(peak, memory.peak_bytes() - before, 0)}
     if drawn:
         figures["reason"] = f"it draws its own random numbers, so {len(drawn)} outputs differ"
-    yield Stage("compiling again")
+    enter_stage("compiling again")
     late = loaded.afterwards()
     figures |= {**subject.seconds, **late}
     if subject.trace and not runtime.name.startswith("eager"):
@@ -91,10 +99,8 @@ def _keep_to(threads: int) -> None:
         os.environ[name] = str(threads)
 
 
-def _subject(
-    runtime: Runtime, settings: Settings, listing: Listing, threads: int
-) -> Generator[Stage, None, Subject]:
-    yield Stage("reading the golden")
+def _subject(runtime: Runtime, settings: Settings, listing: Listing, threads: int) -> Subject:
+    enter_stage(Stage.READING_GOLDEN)
     given = os.environ["XLA_FLAGS"]
     backend = registry.start(runtime.platform)
     os.environ["XLA_FLAGS"] = given  # a check's dumps would count as compile time
@@ -102,12 +108,12 @@ def _subject(
         raise MissingGoldenError("there is no golden")
     if backend.device is None:
         return Subject(pins.with_pinned_weights(golden, settings.root), backend, threads, None)
-    from xla_golden.engine import tracing
-
-    trace = yield from tracing.traced(source_of(settings, listing), listing.id, backend.device)
-    if changes := data.differences(trace.data, golden.data):
+    program = tracing.trace(settings, listing, backend.device)
+    if changes := data.differences(program.data, golden.data):
         raise StaleGoldenError(f"the golden is stale: {changes[0]}")
-    trace.load(data.overlay(trace.data, golden.data))
+    program.load(data.overlay(program.data, golden.data))
+    if (trace := program.function) is None:
+        raise UnsupportedError("the program is a bare HLO module, which only PJRT can time")
     trace.prepare(list(trace.variables))
     return Subject(golden, backend, threads, trace)
 
@@ -125,52 +131,42 @@ def _first_call(
     except Exception as error:  # each converter has exceptions of its own
         cause = " ".join(str(error).split())
         if subject.trace:
-            from xla_golden.native import messages
-
             cause = messages.summary(Exception(_LOCATIONS.sub("", str(error))), _REASON)
         refusal = CompileError if runtime.kind == "xla" else UnsupportedError
         raise refusal(f"{type(error).__name__}: {cause}") from error
 
 
-def _wrong(runtime: Runtime, subject: Subject, listing: Listing, got: Arrays) -> list[Finding]:
-    golden, declared = subject.golden, listing.declarations
-    expected, precision = golden.outputs, subject.backend.target.precision
-    limits = compare.limits_for(expected, golden.budgets, precision, declared)
-    signed = tuple(o for o in golden.budgets.signed_zeros if not declared.tolerance_of(o))
-    if runtime.kind != "xla":
-        limits, signed = {n: budget.eager_limit(expected[n], limits[n]) for n in limits}, ()
-    return [
-        Finding("outputs", f"output '{found.output}' {found.message}", output=found.output)
-        for found in compare.mismatches(got, expected, limits, signed)
-    ]
+def _mismatches(
+    runtime: Runtime, subject: Subject, listing: Listing, got: Arrays
+) -> list[Mismatch]:
+    golden, precision = subject.golden, subject.backend.target.precision
+    expected = golden.expected if runtime.kind == "xla" else golden.expected_without_xla
+    return expected(precision, listing.declarations).mismatches(got)
 
 
-def _drawn(runtime: Runtime, subject: Subject, wrong: list[Finding]) -> list[Finding]:
-    """The differences that come from random ops, which XLA implements in its own way."""
+def _drawn(runtime: Runtime, subject: Subject, wrong: list[Mismatch]) -> list[Mismatch]:
+    """Returns the differences that come from random ops, which XLA implements in its own way."""
     if runtime.kind == "xla" or not wrong:
         return []
-    from xla_golden.protos import dataflow, proto
-
     lowered = subject.golden.lowered
-    flags = dataflow.random_results(proto.load(lowered.module))
-    random = [f"output '{n}' differs" for n, f in zip(lowered.results, flags, strict=True) if f]
-    return [each for each in wrong if each.message.startswith(tuple(random))]
+    random = dict(
+        zip(lowered.results, dataflow.random_results(proto.load(lowered.module)), strict=True)
+    )
+    return [each for each in wrong if each.in_values and random[each.output]]
 
 
-def _rounds(
-    call: Callable[[], Any], count: int
-) -> Generator[Stage | Pause, None, tuple[float, ...]]:
+def _rounds(call: Callable[[], Any], count: int) -> tuple[float, ...]:
     gc.collect()
     gc.freeze()  # so that a collection is not a walk through all that the converter left
     for _ in range(_WARM_UP_ROUNDS):
-        yield Stage("warming up")
+        enter_stage("warming up")
         _round(call)
     times = []
     for _ in range(count):
-        yield Pause()
-        yield Stage("being timed")
+        pause()
+        enter_stage("being timed")
         times.append(_round(call))
-    yield Pause()
+    pause()
     return tuple(times)
 
 

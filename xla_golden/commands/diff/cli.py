@@ -9,19 +9,20 @@ import typer
 
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
-from xla_golden.commands.diff.review import Review
+from xla_golden.commands.diff import document, terminal
 from xla_golden.commands.diff.run import review
 from xla_golden.errors import UsageError, suggestion
-from xla_golden.reports import html, markdown, review_text
+from xla_golden.reports import html, markdown
+from xla_golden.reports.document import Document
 
-FORMATS: dict[str, Callable[[Review], str]] = {
-    "text": lambda found: review_text.render_review(found).plain + "\n",
-    "markdown": markdown.render_review,
-    "html": html.render_review,
+FORMATS: dict[str, Callable[[Document], str]] = {
+    "text": lambda page: terminal.render(page).plain + "\n",
+    "markdown": markdown.render_document,
+    "html": html.render_document,
 }
 
 
-def diff(
+def command(
     revision: Annotated[
         str, typer.Argument(metavar="[REV]", help="A branch, tag or commit.")
     ] = "HEAD",
@@ -34,13 +35,11 @@ def diff(
     if format_name not in FORMATS:
         raise UsageError(f"There is no format '{format_name}'. {suggestion(format_name, FORMATS)}")
     goldens = options.settings_with().goldens
-    if destination and destination.resolve().is_relative_to(goldens.resolve()):
-        raise UsageError(f"{destination} is among the goldens. Choose another --output.")
     output.clear(destination)
-    found = review(goldens, revision)
+    found = document.of_review(review(goldens, revision))
     if destination:
         output.write(destination, FORMATS[format_name](found))
     elif format_name == "text":
-        output.show(review_text.render_review(found))
+        output.show(terminal.render(found))
     else:
         sys.stdout.write(FORMATS[format_name](found))

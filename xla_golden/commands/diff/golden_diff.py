@@ -10,7 +10,8 @@ from xla_golden.commands.diff.review import Difference
 from xla_golden.numerics import compare, data, dtypes
 from xla_golden.numerics.compare import PRECISIONS, Precision
 from xla_golden.numerics.dtypes import Array, Arrays
-from xla_golden.store.golden import Golden
+from xla_golden.reports.text import share_words
+from xla_golden.store.golden import EAGER_COMPARED, Golden
 from xla_golden.verdict import movement
 from xla_golden.verdict.finding import Finding
 
@@ -61,7 +62,7 @@ def _arguments(declaration: object) -> str:
 
 
 def _limits(golden: Golden, precision: Precision = "full") -> Arrays:
-    return compare.limits_for(golden.outputs, golden.budgets, precision, golden.declarations)
+    return golden.expected(precision).limits
 
 
 def _alike(a: Array, b: Array | None) -> bool:
@@ -74,11 +75,10 @@ def _identical(a: Array, b: Array | None) -> bool:
 
 def _outputs(old: Golden, new: Golden) -> tuple[list[Difference], str]:
     """Against the old budgets, so that a change cannot excuse itself by widening them."""
-    limits = _limits(old)
-    signed = tuple(o for o in old.budgets.signed_zeros if not old.declarations.tolerance_of(o))
-    beyond = {m.output: m for m in compare.mismatches(new.outputs, old.outputs, limits, signed)}
+    expected = old.expected()
+    beyond = {found.output: found for found in expected.mismatches(new.outputs)}
     shares = {
-        name: compare.budget_used(new.outputs, {name: values}, limits)
+        name: expected.budget_used({name: new.outputs[name]})
         for name, values in old.outputs.items()
         if _alike(values, new.outputs.get(name)) and not _identical(values, new.outputs[name])
     }
@@ -94,7 +94,7 @@ def _outputs(old: Golden, new: Golden) -> tuple[list[Difference], str]:
     for rank, name in enumerate(sorted(shares, key=lambda name: -shares[name])):
         before, after = old.outputs[name], new.outputs[name]
         shown = rank < movement.MOST_PICTURES
-        picture = movement.picture(after, before, limits[name], name in signed) if shown else None
+        picture = movement.picture(name, after, expected) if shown else None
         if name in beyond:
             text = beyond[name].message.replace("] got ", "] now ").replace(", expected ", ", was ")
             group = "outputs moved beyond their budget"
@@ -108,15 +108,6 @@ def _outputs(old: Golden, new: Golden) -> tuple[list[Difference], str]:
         worst = share_words(max(shares.values()))
         words.append(f"{len(shares)} of {len(old.outputs)} moved, {worst}")
     return found, "; ".join(words) or "same"
-
-
-def share_words(share: float) -> str:
-    """An error as a multiple or a share of its budget."""
-    if not math.isfinite(share):
-        return "beyond any budget"
-    if share > 1:
-        return f"{share:,.0f}× budget" if 100 <= share < 1e9 else f"{share:.3g}× budget"
-    return "under 1% of budget" if 0 < share < 0.01 else f"{share:.0%} of budget"
 
 
 def _within(before: Array, after: Array, share: float) -> str:
@@ -213,7 +204,7 @@ def _circumstances(old: Golden, new: Golden) -> Iterator[Difference]:
     for key in dict.fromkeys([*before, *after]):
         if before.get(key) != after.get(key):
             message = f"recorded with {key}: {before.get(key, 'none')} → {after.get(key, 'none')}"
-            lost_eager = key == "eager" and before.get(key) == "compared"
+            lost_eager = key == "eager" and before.get(key) == EAGER_COMPARED
             yield Difference("reference" if lost_eager else "files", message, message, lost_eager)
     if old.hlo == new.hlo and old.lowered != new.lowered:
         message = "the stored module changed, and its review form did not"

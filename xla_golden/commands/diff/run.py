@@ -15,8 +15,8 @@ from xla_golden.commands.diff.review import CaseChange, CaseReview, Difference, 
 from xla_golden.commands.diff.revision import Revision, open_revision
 from xla_golden.engine import snapshots
 from xla_golden.errors import BadGoldenError, UsageError
-from xla_golden.store.folder import GOLDEN, LOWERED, REFUSAL, Folder
-from xla_golden.store.golden import Golden, Refusal
+from xla_golden.store.folder import FAILED_RECORD, GOLDEN, KNOWN_SUFFIX, LOWERED, Folder
+from xla_golden.store.golden import FailedRecord, Golden
 
 _NAMED = 3
 
@@ -52,7 +52,7 @@ def review(goldens: Path, revision_name: str) -> Review:
 
 def _is_ours(path: str) -> bool:
     case, _, name = path.rpartition("/")
-    return bool(case) and (name in (GOLDEN, REFUSAL) or name.endswith(".hlo"))
+    return bool(case) and (name in (GOLDEN, FAILED_RECORD) or name.endswith((".hlo", KNOWN_SUFFIX)))
 
 
 def _by_case(paths: Iterable[str]) -> dict[str, set[str]]:
@@ -74,7 +74,7 @@ class _Side:
 
     names: set[str]
     golden: Golden | None = None
-    refusal: Refusal | None = None
+    failed_record: FailedRecord | None = None
     snapshots: dict[str, hlo.Snapshot] = field(default_factory=dict)
     #: Why a file could not be read, by its name.
     damage: dict[str, str] = field(default_factory=dict)
@@ -84,8 +84,10 @@ class _Side:
             try:
                 if name == GOLDEN:
                     self.golden = folder.golden()
-                elif name == REFUSAL:
-                    self.refusal = folder.refusal()
+                elif name == FAILED_RECORD:
+                    self.failed_record = folder.failed_record()
+                elif name.endswith(KNOWN_SUFFIX):
+                    continue
                 elif snapshot := folder.snapshot(name):
                     self.snapshots[name] = snapshot
             except BadGoldenError as error:
@@ -94,7 +96,7 @@ class _Side:
 
     @property
     def declarations(self) -> Declarations | None:
-        source = self.refusal or self.golden
+        source = self.failed_record or self.golden
         return source.declarations if source else None
 
 
@@ -108,11 +110,11 @@ def _review_case(
             if name in has and _same_content(Path(scratch, name), folder.path / name):
                 changed.remove(name)
         # A golden can take seconds to read, so not where only optimized snapshots changed.
-        records = {GOLDEN, REFUSAL} if changed & {GOLDEN, REFUSAL, LOWERED} else set()
-        new = _Side(has).load(folder, records | (has - {GOLDEN, REFUSAL}))
+        records = {GOLDEN, FAILED_RECORD} if changed & {GOLDEN, FAILED_RECORD, LOWERED} else set()
+        new = _Side(has).load(folder, records | (has - {GOLDEN, FAILED_RECORD}))
         old = _Side(had).load(Folder(Path(scratch)), changed)
     old.golden = old.golden if GOLDEN in changed else new.golden
-    old.refusal = old.refusal if REFUSAL in changed else new.refusal
+    old.failed_record = old.failed_record if FAILED_RECORD in changed else new.failed_record
     change: CaseChange = "added" if not had else "removed" if not has else "changed"
     if not changed:
         outdated = tuple(_outdated(new))
@@ -136,15 +138,15 @@ def _same_content(old: Path, new: Path) -> bool:
 
 def _added(new: _Side) -> tuple[list[Difference], str]:
     found = [Difference("case", f"added: {', '.join(sorted(new.names))}", "cases added")]
-    found += _refusals(_Side(set()), new)
+    found += _failed_records(_Side(set()), new)
     found += golden_diff.declaration_differences(Declarations(), new.declarations or Declarations())
     if new.golden:
         found += golden_diff.finding_differences((), new.golden.findings)
         return found, f"{len(new.golden.outputs)} new"
-    if not new.names & {GOLDEN, REFUSAL}:
+    if not new.names & {GOLDEN, FAILED_RECORD}:
         message = f"there are snapshots, but no {GOLDEN}"
         found.append(Difference("reference", message, message, True))
-    return found, "no reference" if new.refusal else "unknown"
+    return found, "no reference" if new.failed_record else "unknown"
 
 
 def _changed(old: _Side, new: _Side, changed: set[str]) -> tuple[list[Difference], str]:
@@ -160,28 +162,34 @@ def _changed(old: _Side, new: _Side, changed: set[str]) -> tuple[list[Difference
             numbers = f"{len(new.golden.outputs)} new"
             found.append(Difference("reference", f"{GOLDEN} is new", f"{GOLDEN} is new"))
             found += golden_diff.finding_differences((), new.golden.findings)
-    found += _refusals(old, new)
+    found += _failed_records(old, new)
     if old.declarations and new.declarations:
         found += golden_diff.declaration_differences(old.declarations, new.declarations)
-    for name in sorted(changed - {GOLDEN, REFUSAL}, key=lambda name: (name != LOWERED, name)):
-        if name not in old.damage and name not in new.damage:
+    for name in sorted(changed - {GOLDEN, FAILED_RECORD}, key=lambda name: (name != LOWERED, name)):
+        if name.endswith(KNOWN_SUFFIX):
+            what = (
+                "is gone" if name not in new.names else "changed" if name in old.names else "is new"
+            )
+            message = f"`{name}`, the elements that a known fault covers, {what}"
+            found.append(Difference("declarations", message, message, name in old.names))
+        elif name not in old.damage and name not in new.damage:
             found.append(_snapshot(name, old.snapshots.get(name), new.snapshots.get(name)))
     if not found and not old.damage and not new.damage:
         message = f"rewritten, with the same values and budgets: {', '.join(sorted(changed))}"
         found.append(Difference("files", message, "files rewritten with the same values"))
-    return found, "no reference" if REFUSAL in new.names else numbers
+    return found, "no reference" if FAILED_RECORD in new.names else numbers
 
 
-def _refusals(old: _Side, new: _Side) -> Iterator[Difference]:
-    before, after = (side.refusal and side.refusal.finding for side in (old, new))
+def _failed_records(old: _Side, new: _Side) -> Iterator[Difference]:
+    before, after = (side.failed_record and side.failed_record.finding for side in (old, new))
     if after and after != before:
         lines = [f"no reference ({after.kind}): {after.message}"]
         lines += [f"before ({before.kind}): {before.message}"] if before else []
         lines += [f"the earlier {GOLDEN} is kept, and replay skips it"] if new.golden else []
         yield Difference("reference", "\n".join(lines), f"no reference ({after.kind})", True)
-    elif REFUSAL in old.names - new.names:
-        message = f"{REFUSAL} is gone" + (f"\nit said: {before.message}" if before else "")
-        yield Difference("reference", message, f"{REFUSAL} is gone")
+    elif FAILED_RECORD in old.names - new.names:
+        message = f"{FAILED_RECORD} is gone" + (f"\nit said: {before.message}" if before else "")
+        yield Difference("reference", message, f"{FAILED_RECORD} is gone")
 
 
 def _snapshot(name: str, old: hlo.Snapshot | None, new: hlo.Snapshot | None) -> Difference:

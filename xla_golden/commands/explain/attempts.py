@@ -7,18 +7,18 @@ from xla_golden.backends import registry
 from xla_golden.backends.base import Platform
 from xla_golden.commands.explain.explanation import Sample, Symptom
 from xla_golden.errors import CompileError, UnsupportedError
-from xla_golden.numerics import compare
 from xla_golden.numerics.compare import Precision
 from xla_golden.numerics.dtypes import Arrays
-from xla_golden.workers.protocol import Stage
+from xla_golden.verdict.stages import Stage
+from xla_golden.workers.protocol import enter_stage
 
 
-def attempt(platform: Platform, sample: Sample) -> Iterator[Stage | Symptom]:
+def attempt(platform: Platform, sample: Sample) -> Iterator[Symptom]:
     """Yields a symptom if the sample fails."""
     given = os.environ.get("XLA_FLAGS", "")
     backend = registry.start(platform)
     os.environ["XLA_FLAGS"] = given  # dumps must reach our folder even if this process dies
-    yield Stage("compiling and running")
+    enter_stage(Stage.COMPILING_AND_RUNNING)
     try:
         executable = backend.compile(sample.lowered)
         got = executable.run(sample.arrays) if backend.target.runs else None
@@ -33,8 +33,5 @@ def attempt(platform: Platform, sample: Sample) -> Iterator[Stage | Symptom]:
 
 
 def wrong_outputs(got: Arrays, sample: Sample, precision: Precision) -> dict[str, str]:
-    if sample.expected is None or sample.budgets is None:
-        return {}
-    limits, signed = sample.budgets.limits[precision], sample.budgets.signed_zeros
-    found = compare.mismatches(got, sample.expected, limits, signed)
+    found = sample.expected[precision].mismatches(got) if sample.expected else []
     return {each.output: each.message for each in found if sample.focus in (None, each.output)}

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from xla_golden.commands.explain.experiments import Lab, same_failure
+from xla_golden.commands.explain.dumps import change, is_right
+from xla_golden.commands.explain.experiments import Experiments, same_failure
 from xla_golden.commands.explain.explanation import Explanation, Sample, Symptom
 
 _DUMP = re.compile(r"\.\d{4}\..+?\.after_(.+)\.before_(.+?)\.hlo\.pb$")
@@ -17,20 +18,20 @@ class _Dump:
     before: str
 
 
-def blame(lab: Lab, sample: Sample, symptom: Symptom) -> Explanation:
-    lab.say("Dumping every pass")
-    with lab.runner.pool().scratch() as folder:
+def blame(experiments: Experiments, sample: Sample, symptom: Symptom) -> Explanation:
+    experiments.say("Dumping every pass")
+    with experiments.runner.pool().scratch() as folder:
         # Under ".*", XLA dumps only after the passes that changed the program.
         passes = ".*" if symptom.kind == "outputs" else ".+"
         dump = [f"--xla_dump_to='{folder}'", f"--xla_dump_hlo_pass_re={passes}"]
-        lab.attempt(sample, [*dump, "--xla_dump_hlo_as_proto=true"])
+        experiments.attempt(sample, [*dump, "--xla_dump_hlo_as_proto=true"])
         names = ((path, _DUMP.search(path.name)) for path in sorted(folder.iterdir()))
         dumps = [_Dump(path, found[1], found[2]) for path, found in names if found]
         if symptom.kind == "outputs":
-            found = _first_wrong(lab, sample, dumps)
+            found = _first_wrong(experiments, sample, dumps)
         else:
             found = _where_it_stopped(dumps, any(folder.glob("*after_optimizations*")), symptom)
-    return _confirmed(lab, sample, symptom, found) if found.pass_name else found
+    return _confirmed(experiments, sample, symptom, found) if found.pass_name else found
 
 
 def _where_it_stopped(dumps: list[_Dump], finished: bool, symptom: Symptom) -> Explanation:
@@ -41,14 +42,16 @@ def _where_it_stopped(dumps: list[_Dump], finished: bool, symptom: Symptom) -> E
     return Explanation("pass", f"XLA {verb} inside this pass.", dumps[-1].before)
 
 
-def _first_wrong(lab: Lab, sample: Sample, dumps: list[_Dump]) -> Explanation:
+def _first_wrong(experiments: Experiments, sample: Sample, dumps: list[_Dump]) -> Explanation:
     """Bisects. `right` and `wrong` are positions; the input counts as right, the end as wrong."""
     right, wrong, skipped = -1, len(dumps), []
     while candidates := [i for i in range(right + 1, wrong) if i not in skipped]:
         # The last dump first: if that one is right, no pass is at fault.
         at = candidates[-1] if wrong == len(dumps) else candidates[len(candidates) // 2]
-        lab.say(f"Interpreting the dump after {dumps[at].after}")
-        verdict = lab.ask("dumps:is_right", dumps[at].path, sample, lab.setup.target.precision)
+        experiments.say(f"Interpreting the dump after {dumps[at].after}")
+        verdict = experiments.ask(
+            is_right, dumps[at].path, sample, experiments.setup.target.precision
+        )
         if verdict is None:
             skipped.append(at)
         elif verdict:
@@ -69,14 +72,16 @@ def _first_wrong(lab: Lab, sample: Sample, dumps: list[_Dump]) -> Explanation:
         return Explanation(
             "codegen", f"{which} is still right in the interpreter.", caveats=caveats
         )
-    diff = lab.ask("dumps:change", dumps[right].path, dumps[wrong].path, sample) or ""
+    diff = experiments.ask(change, dumps[right].path, dumps[wrong].path, sample) or ""
     cause = "In the interpreter, the HLO is right before this pass and wrong after it."
     return Explanation("pass", cause, dumps[wrong].after, diff=diff, caveats=caveats)
 
 
-def _confirmed(lab: Lab, sample: Sample, symptom: Symptom, found: Explanation) -> Explanation:
-    lab.say(f"Compiling without {found.pass_name}")
-    without = lab.attempt(sample, [f"--xla_disable_hlo_passes={found.pass_name}"])
+def _confirmed(
+    experiments: Experiments, sample: Sample, symptom: Symptom, found: Explanation
+) -> Explanation:
+    experiments.say(f"Compiling without {found.pass_name}")
+    without = experiments.attempt(sample, [f"--xla_disable_hlo_passes={found.pass_name}"])
     if without is None:
         return replace(found, confirmed=True)
     how = "it fails in the same way" if same_failure(without, symptom) else without.message

@@ -16,15 +16,14 @@ from xla_golden.protos.lowered import HloText
 from xla_golden.reference import binding
 from xla_golden.reference import measure as reference
 from xla_golden.reference.interpreter import Interpreted
-from xla_golden.workers.protocol import Stage
 
 
-def is_right(dump: Path, sample: Sample, precision: Precision) -> Iterator[Stage | bool]:
+def is_right(dump: Path, sample: Sample, precision: Precision) -> Iterator[bool]:
     """Whether the dump gives the expected outputs; nothing if the interpreter cannot run it."""
     module = _loaded(dump)
     if len(proto.result_shapes(module)) != len(sample.lowered.results):
         return
-    yield reference.first_stage(sample.lowered)
+    reference.start_interpreting(sample.lowered)
     try:
         # Once layouts carry meaning, the interpreter's own passes would disturb them.
         if not any(each.opcode in ("bitcast", "fusion") for each in proto.instructions(module)):

@@ -1,21 +1,25 @@
 """Runs an explanation's experiments, each in a worker, and keeps count of their cost."""
 
+import functools
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import ParamSpec, TypeVar
 
 from xla_golden.backends import flags
 from xla_golden.cases.case import Listing
+from xla_golden.cases.settings import Settings
+from xla_golden.commands.explain import attempts
 from xla_golden.commands.explain.explanation import Sample, Symptom
-from xla_golden.engine.results import Recorded
-from xla_golden.engine.runner import Runner, Setup
+from xla_golden.engine.runner import Runner
 from xla_golden.engine.suite import Progress
+from xla_golden.engine.task import Setup, plan
+from xla_golden.engine.verify import death_finding, verify
 from xla_golden.verdict.result import Result
-from xla_golden.workers.protocol import Job
 
-_JOBS = "xla_golden.commands.explain"
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -27,9 +31,10 @@ class Limits:
 
 
 @dataclass
-class Lab:
-    #: Its goldens are the ones to hold the compiler against.
+class Experiments:
     runner: Runner
+    #: Its goldens are the ones to hold the compiler against.
+    settings: Settings
     listing: Listing
     setup: Setup
     limits: Limits
@@ -48,29 +53,27 @@ class Lab:
     def say(self, doing: str) -> None:
         self.progress(f"{doing} ({self.compiles} compiles)", 0, 0)
 
-    def ask(self, job: str, *arguments: Any) -> Any:
-        """What a job in the interpreter's process yields last; None if nothing, or if it dies."""
-        outcome = self.runner.pool().run_once(Job(f"{_JOBS}.{job}", arguments, {"XLA_FLAGS": ""}))
+    def ask(self, job: Callable[P, Iterator[T]], *args: P.args, **kwargs: P.kwargs) -> T | None:
+        """Runs a job beside the interpreter. None if it yields nothing, or dies."""
+        outcome = self.runner.run_in_reference(functools.partial(job, *args, **kwargs))
         return outcome.events[-1] if outcome.events and not outcome.death else None
 
     def attempt(self, sample: Sample, extra: Sequence[str] = ()) -> Symptom | None:
-        """How the sample fails on the platform, if it does."""
+        """Returns how the sample fails on the platform, if it does."""
         self.compiles += 1
         given = [flag for flag in self.flags() if not flag.startswith("--xla_dump_")]
         environment = {"XLA_FLAGS": " ".join(flags.overridden(given, extra))}
-        job = Job(f"{_JOBS}.attempts:attempt", (self.setup.platform, sample), environment)
-        outcome = self.runner.pool(self.setup.platform).run_once(job)
+        job = functools.partial(attempts.attempt, self.setup.platform, sample)
+        outcome = self.runner.pool(self.setup.platform).run(job, environment)
         if outcome.death:
-            return Symptom(outcome.death.kind, outcome.death.message)
+            return Symptom(death_finding(outcome.death).kind, outcome.death.message)
         return outcome.events[0] if outcome.events else None
 
-    def check(self, extra: Sequence[str] = (), recorded: Recorded | None = None) -> Result:
-        """The case's own check, by the route that the user runs."""
+    def check(self, extra: Sequence[str] = (), record: bool = False) -> Result:
+        """Runs the case's own check, by the route that the user does."""
         self.compiles += 1
-        config = replace(self.setup.config, overrides=tuple(extra))
-        return self.runner.check(
-            self.listing, replace(self.setup, config=config), recorded=recorded
-        )
+        setup = replace(self.setup, config=replace(self.setup.config, overrides=tuple(extra)))
+        return verify(self.runner, [plan(self.settings, self.listing, setup)], record=record)[0]
 
 
 def same_failure(a: Symptom | None, b: Symptom) -> bool:

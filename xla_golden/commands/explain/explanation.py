@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from xla_golden.numerics.compare import Budgets
+from xla_golden.numerics.compare import Expected, Precision
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos.lowered import Lowered
 from xla_golden.verdict.result import Result
@@ -50,8 +50,8 @@ class Sample:
 
     lowered: Lowered
     arrays: Arrays
-    expected: Arrays | None = None
-    budgets: Budgets | None = None
+    #: By the precision of the platform's matmuls.
+    expected: Mapping[Precision, Expected] | None = None
     #: Of the whole module.
     size: int = 0
     #: The opcode, op type and op name of each instruction of the entry computation.

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from xla_golden.backends import flags
-from xla_golden.commands.explain import blame, reproducer
-from xla_golden.commands.explain.experiments import Lab, same_failure
+from xla_golden.commands.explain import blame, locating, reproducer, samples
+from xla_golden.commands.explain.experiments import Experiments, same_failure
 from xla_golden.commands.explain.explanation import Explanation, Sample, Symptom
 from xla_golden.commands.explain.reduction import Reduction
 from xla_golden.verdict.finding import Finding
@@ -25,50 +25,54 @@ _WAYS_ROUND = (
 
 
 def compiler_fault(
-    lab: Lab, finding: Finding, checked: Result, folder: Path
+    experiments: Experiments, finding: Finding, checked: Result, folder: Path
 ) -> tuple[Explanation, bool]:
     """Of one of `checked`'s findings. Also says whether Ctrl-C cut the search short."""
-    sample = lab.ask("samples:whole_program", lab.runner.settings, lab.listing)
+    sample = experiments.ask(samples.whole_program, experiments.settings, experiments.listing)
     if sample is None:
-        return _refused_while_lowering(lab, finding), False
+        return _refused_while_lowering(experiments, finding), False
     if finding.output in sample.lowered.results:
         sample = replace(sample, focus=finding.output)
     others = _errors(checked) - {(finding.kind, finding.output)}
-    symptom = lab.attempt(sample)
+    symptom = experiments.attempt(sample)
     if symptom is None or symptom.kind != finding.kind:
         cause = "The module compiles and runs rightly on its own, so the fault is in the runtime."
         caveat = "a fault that comes and goes would look the same"
-        return _with_way_round(lab, Explanation("codegen", cause, caveats=(caveat,)), others), False
-    found = blame.blame(lab, sample, symptom)
-    found = _with_way_round(lab, found, others)
-    reduction, interrupted = Reduction(lab, sample, symptom), False
+        return _with_way_round(
+            experiments, Explanation("codegen", cause, caveats=(caveat,)), others
+        ), False
+    found = blame.blame(experiments, sample, symptom)
+    found = _with_way_round(experiments, found, others)
+    reduction, interrupted = Reduction(experiments, sample, symptom), False
     try:
         reduction.run()
     except KeyboardInterrupt:
         interrupted = True
     best = reduction.best
     if not interrupted:
-        found = _of_the_reproducer(lab, found, reduction)
+        found = _of_the_reproducer(experiments, found, reduction)
     found = replace(
         found,
-        source=_source(lab, reduction.place),
+        source=_source(experiments, reduction.place),
         sizes=(sample.size, best.size),
-        caveats=(*found.caveats, *_doubts(lab, found, reduction, interrupted)),
+        caveats=(*found.caveats, *_doubts(experiments, found, reduction, interrupted)),
     )
-    return _with_reproducer(lab, found, best, reduction.symptom, folder), interrupted
+    return _with_reproducer(experiments, found, best, reduction.symptom, folder), interrupted
 
 
-def lowering_fault(lab: Lab, disputed: list[str], folder: Path) -> Explanation:
+def lowering_fault(experiments: Experiments, disagreeing: list[str], folder: Path) -> Explanation:
     cause = "Eager TensorFlow and XLA's interpreter disagree before any compiler pass has run."
-    lab.say("Lowering each op alone")
-    ops = lab.listing.file and lab.ask(
-        "locating:faulty_ops", lab.runner.settings, lab.listing, disputed
+    experiments.say("Lowering each op alone")
+    ops = (
+        experiments.ask(locating.faulty_ops, experiments.settings, experiments.listing, disagreeing)
+        if experiments.listing.file
+        else None
     )
     if not ops:
         caveat = (
             "no single op disagrees: look at what eager runs in Python, such as loops, "
             "conditionals, TensorArrays and code that asks whether it is eager"
-            if lab.listing.file
+            if experiments.listing.file
             else "finding the op needs the case's file"
         )
         return Explanation("lowering", cause, caveats=(caveat,))
@@ -82,22 +86,24 @@ def lowering_fault(lab: Lab, disputed: list[str], folder: Path) -> Explanation:
         "lowering", f"{cause} {op.type} does so on its own.", source=source, caveats=caveats
     )
     symptom = Symptom("lowering", f"Eager {op.difference}")
-    return _with_reproducer(lab, found, op.sample, symptom, folder, op.call)
+    return _with_reproducer(experiments, found, op.sample, symptom, folder, op.call)
 
 
-def _refused_while_lowering(lab: Lab, finding: Finding) -> Explanation:
+def _refused_while_lowering(experiments: Experiments, finding: Finding) -> Explanation:
     named = re.search(
         r": (\w+) \(No registered '\w+' OpKernel.*?(?:with node ([^\s)]+))?\)", finding.message
     )
-    source = _source(lab, ("", named[1], named[2] or named[1])) if named else None
+    source = _source(experiments, ("", named[1], named[2] or named[1])) if named else None
     return Explanation("lowering", "TensorFlow cannot lower the program to HLO.", source=source)
 
 
-def _of_the_reproducer(lab: Lab, found: Explanation, reduction: Reduction) -> Explanation:
+def _of_the_reproducer(
+    experiments: Experiments, found: Explanation, reduction: Reduction
+) -> Explanation:
     """With two faults on the way to one output, the reduction may have kept the other one."""
-    if found.confirmed is not False or lab.exhausted:
+    if found.confirmed is not False or experiments.exhausted:
         return found
-    own = blame.blame(lab, reduction.best, reduction.symptom)
+    own = blame.blame(experiments, reduction.best, reduction.symptom)
     if own.pass_name == found.pass_name:
         caveat = "without the pass the reproducer is right, so the program has a second fault"
         return replace(found, caveats=(*found.caveats, caveat)) if own.confirmed else found
@@ -111,39 +117,46 @@ def _errors(result: Result) -> set[tuple[str, str | None]]:
 
 
 def _with_way_round(
-    lab: Lab, found: Explanation, others: set[tuple[str, str | None]]
+    experiments: Experiments, found: Explanation, others: set[tuple[str, str | None]]
 ) -> Explanation:
     """The first flag under which the case's own check finds nothing, or only `others`."""
     first = [f"--xla_disable_hlo_passes={found.pass_name}"] if found.pass_name else []
-    if any(flag.startswith("--xla_cpu_enable_fast_math") for flag in lab.flags()):
+    if any(flag.startswith("--xla_cpu_enable_fast_math") for flag in experiments.flags()):
         first.insert(0, "--xla_cpu_enable_fast_math=false")
     for flag in dict.fromkeys([*first, *_WAYS_ROUND]):
-        lab.say(f"Trying {flag}")
-        if (left := _errors(lab.check([flag]))) <= others:
+        experiments.say(f"Trying {flag}")
+        if (left := _errors(experiments.check([flag]))) <= others:
             named = ", ".join(sorted(f"'{output or kind}'" for kind, output in left)[:5])
             caveat = f"another fault remains under the way round, in {named}"
             return replace(found, workaround=flag, caveats=(*found.caveats, *[caveat] * bool(left)))
     return found
 
 
-def _doubts(lab: Lab, found: Explanation, reduction: Reduction, interrupted: bool) -> Iterator[str]:
-    if interrupted or lab.exhausted:
+def _doubts(
+    experiments: Experiments, found: Explanation, reduction: Reduction, interrupted: bool
+) -> Iterator[str]:
+    if interrupted or experiments.exhausted:
         why = "was interrupted" if interrupted else "reached --time-limit or --max-compiles"
         yield f"the reduction {why}, so the reproducer is the smallest one so far"
     if found.workaround and not interrupted:
-        still = lab.attempt(reduction.best, [found.workaround])
+        still = experiments.attempt(reduction.best, [found.workaround])
         if same_failure(still, reduction.symptom):
             yield "the way round does not mend the reproducer, which may show a second fault"
 
 
-def _source(lab: Lab, place: tuple[str, str, str] | None) -> str | None:
+def _source(experiments: Experiments, place: tuple[str, str, str] | None) -> str | None:
     if place is None:
         return None
     opcode, op_type, op_name = place
     line = ""
-    if lab.listing.file and op_name:
-        lab.say("Finding the source line")
-        line = lab.ask("locating:line_of", lab.runner.settings, lab.listing, op_name, op_type) or ""
+    if experiments.listing.file and op_name:
+        experiments.say("Finding the source line")
+        line = (
+            experiments.ask(
+                locating.line_of, experiments.settings, experiments.listing, op_name, op_type
+            )
+            or ""
+        )
     kinds = ", ".join(filter(None, (op_type and f"op {op_type}", opcode and f"HLO {opcode}")))
     return _described(f"{op_name} ({kinds})" if op_name else kinds, line)
 
@@ -153,11 +166,16 @@ def _described(what: str, line: str) -> str:
 
 
 def _with_reproducer(
-    lab: Lab, found: Explanation, sample: Sample, symptom: Symptom, folder: Path, call: str = ""
+    experiments: Experiments,
+    found: Explanation,
+    sample: Sample,
+    symptom: Symptom,
+    folder: Path,
+    call: str = "",
 ) -> Explanation:
-    if (text := lab.ask("samples:text_of", sample)) is None:
+    if (text := experiments.ask(samples.text_of, sample)) is None:
         return replace(found, caveats=(*found.caveats, "XLA could not print the module"))
-    setup, given = lab.setup, flags.affecting_code(" ".join(lab.flags()))
+    setup, given = experiments.setup, flags.affecting_code(" ".join(experiments.flags()))
     evidence = reproducer.Evidence(
         sample, text, symptom, setup.platform.name, setup.target.compiler, given, call
     )

@@ -2,20 +2,21 @@
 
 from collections.abc import Callable
 
-from xla_golden.commands.explain.experiments import Lab, same_failure
+from xla_golden.commands.explain import samples
+from xla_golden.commands.explain.experiments import Experiments, same_failure
 from xla_golden.commands.explain.explanation import Cut, Sample, Symptom
 
 
 class Reduction:
     """`best` always fails, so the search can stop at any moment."""
 
-    def __init__(self, lab: Lab, sample: Sample, symptom: Symptom) -> None:
+    def __init__(self, experiments: Experiments, sample: Sample, symptom: Symptom) -> None:
         self.best, self.symptom = sample, symptom
         #: Where the search stands. Opening a loop can make it larger than `best` for a while.
         self._current, self._symptom = sample, symptom
         #: The opcode, op type and op name of the first instruction that goes wrong.
         self.place: tuple[str, str, str] | None = None
-        self._lab = lab
+        self._experiments = experiments
         self._tried: set[bytes] = set()
 
     def run(self) -> None:
@@ -27,7 +28,7 @@ class Reduction:
             return
         self._narrow()
         position = 0
-        while position < len(self._current.cuts) and not self._lab.exhausted:
+        while position < len(self._current.cuts) and not self._experiments.exhausted:
             cut = self._current.cuts[position]
             if not self._try(self._current, cut):
                 position += 1
@@ -42,7 +43,7 @@ class Reduction:
         """
         whole = self._current
         count = self._bisect(len(whole.entry), 0, lambda n: self._try(whole, Cut("head", n)))
-        if not self._lab.exhausted:
+        if not self._experiments.exhausted:
             computed = [each for each in whole.entry[:count] if each[2] and "XLA_" not in each[2]]
             self.place = computed[-1] if computed else whole.entry[count - 1]
         head = self._current
@@ -54,7 +55,7 @@ class Reduction:
         self._bisect(0, len(single.entry), lambda n: self._try(single, Cut("tail", n)))
 
     def _bisect(self, failing: int, passing: int, fails: Callable[[int], bool]) -> int:
-        while abs(failing - passing) > 1 and not self._lab.exhausted:
+        while abs(failing - passing) > 1 and not self._experiments.exhausted:
             middle = (failing + passing) // 2
             if fails(middle):
                 failing = middle
@@ -63,15 +64,17 @@ class Reduction:
         return failing
 
     def _try(self, sample: Sample, cut: Cut) -> bool:
-        if self._lab.exhausted:
+        if self._experiments.exhausted:
             return False
-        self._lab.say(f"Reducing: {self.best.size} instructions")
-        smaller = self._lab.ask("samples:cut_down", sample, cut, self._symptom.kind == "outputs")
+        self._experiments.say(f"Reducing: {self.best.size} instructions")
+        smaller = self._experiments.ask(
+            samples.cut_down, sample, cut, self._symptom.kind == "outputs"
+        )
         if smaller is None or smaller.lowered.module in self._tried:
             return False
         if smaller.lowered.module == self._current.lowered.module:
             return True
-        if not same_failure(symptom := self._lab.attempt(smaller), self._symptom):
+        if not same_failure(symptom := self._experiments.attempt(smaller), self._symptom):
             self._tried.add(smaller.lowered.module)
             return False
         assert symptom is not None

@@ -1,6 +1,5 @@
 """Explanations as text and as JSON."""
 
-import json
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -9,6 +8,7 @@ from pathlib import Path
 from xla_golden.commands.explain.explanation import Explained, Explanation
 from xla_golden.reports import json_report
 from xla_golden.reports.text import printable, title
+from xla_golden.verdict.runs import Run
 
 _STAGES = {
     "model": "the model or its data",
@@ -30,11 +30,11 @@ def render(explained: Explained) -> str:
 
 
 def render_json(explained: Sequence[Explained]) -> str:
-    report = json.loads(json_report.render([each.result for each in explained]))
+    report = json_report.fields_of(Run(tuple(each.result for each in explained)))
     for row, each in zip(report["results"], explained, strict=True):
         fields = asdict(each.explanation).items() if each.explanation else ()
         row["explanation"] = {key.removesuffix("_name"): value for key, value in fields} or None
-    return json.dumps(report, indent=2) + "\n"
+    return json_report.document(report)
 
 
 def _rows(found: Explanation) -> Iterator[tuple[str, str]]:

@@ -49,7 +49,8 @@ def write(folder: Path, evidence: Evidence, explanation: Explanation) -> None:
     sample = evidence.sample
     inputs = list(sample.arrays if evidence.call else sample.lowered.parameters)
     arrays = {f"input{i}": sample.arrays[name] for i, name in enumerate(inputs)}
-    expected = {f"expected{i}": values for i, values in enumerate((sample.expected or {}).values())}
+    outputs = sample.expected["full"].outputs if sample.expected else {}
+    expected = {f"expected{i}": values for i, values in enumerate(outputs.values())}
     lines = evidence.hlo.strip().splitlines()
     context = {
         "evidence": evidence,

@@ -5,15 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from xla_golden.cases.settings import Settings
-from xla_golden.commands.explain import investigation, reproducer
-from xla_golden.commands.explain.experiments import Lab, Limits
+from xla_golden.commands.explain import investigation, reproducer, samples
+from xla_golden.commands.explain.experiments import Experiments, Limits
 from xla_golden.commands.explain.explanation import Explained, Explanation
-from xla_golden.engine import suite
+from xla_golden.engine import listing, suite
 from xla_golden.engine.runner import Runner
 from xla_golden.errors import UsageError
-from xla_golden.store.folder import GOLDEN, REFUSAL, Folder
+from xla_golden.store.folder import FAILED_RECORD, GOLDEN, Folder
 from xla_golden.verdict.result import Result
-from xla_golden.workers.protocol import Job
+from xla_golden.verdict.stages import Stage
 
 #: What a finding says of the model, where the compiler does its work rightly.
 _MODEL_CAUSES = {
@@ -38,46 +38,45 @@ def explain(
         progress("Starting", 0, 0)
         setups = suite.setups_for(runner, request)
         traced = settings.models.is_dir() or any(setup.platform.traces for setup in setups)
-        listings = request.selection.apply(runner.cases(traced))
+        listings = request.selection.apply(listing.cases(runner, traced))
         runner.require_interpreter()
-        for listing in listings:
+        for case in listings:
             for setup in setups:
                 name = ".".join([setup.platform.name, *{setup.config.name} - {"default"}])
-                folder = output / listing.id / name
-                lab = Lab(runner, listing, setup, limits, progress)
-                explained.append(_explain_case(lab, folder))
+                folder = output / case.id / name
+                experiments = Experiments(runner, settings, case, setup, limits, progress)
+                explained.append(_explain_case(experiments, folder))
                 if explained[-1].interrupted:
                     return explained
     return explained
 
 
-def _explain_case(lab: Lab, folder: Path) -> Explained:
-    runner, listing = lab.runner, lab.listing
-    stored = Folder(runner.settings.goldens / listing.id)
-    lab.say(f"Checking {listing.id}")
-    own = lab.check() if stored.has(GOLDEN) or stored.has(REFUSAL) or listing.error else None
+def _explain_case(experiments: Experiments, folder: Path) -> Explained:
+    settings, case = experiments.settings, experiments.listing
+    stored = Folder(settings.goldens / case.id)
+    experiments.say(f"Checking {case.id}")
+    recorded = stored.has(GOLDEN) or stored.has(FAILED_RECORD)
+    own = experiments.check() if recorded or case.error else None
     if own and own.status in ("pass", "compiled"):
         return Explained(own)
-    with runner.pool().scratch() as scratch:
+    with experiments.runner.scratch() as scratch:
         # A replay is about the stored module. A fresh trace gets a fresh reference, so that a
         # changed model is not taken for a miscompile.
-        replays = own and not lab.setup.platform.traces and not stored.has(REFUSAL)
-        afresh = listing.file is not None and not listing.error and not replays
-        goldens = scratch if afresh else runner.settings.goldens
-        lab.runner = runner.under(
-            replace(runner.settings, goldens=goldens, hlo="off", max_growth={})
-        )
-        lab.listing = replace(listing, declarations=replace(listing.declarations, known=()))
-        lab.say("Asking the interpreter")
-        fresh = lab.check(recorded=lab.runner.record(lab.listing) if afresh else None)
+        replays = own and not experiments.setup.platform.traces and not stored.has(FAILED_RECORD)
+        record = case.file is not None and not case.error and not replays
+        goldens = scratch / "goldens" if record else settings.goldens
+        experiments.settings = replace(settings, goldens=goldens, hlo="off", max_growth={})
+        experiments.listing = replace(case, declarations=replace(case.declarations, known=()))
+        experiments.say("Asking the interpreter")
+        fresh = experiments.check(record=record)
         note = "it has no golden, so it was held against the interpreter directly"
         result = own or replace(fresh, notes=(*fresh.notes, note))
-        found, interrupted = _investigate(lab, result, fresh, folder)
-    return Explained(result, found and replace(found, compiles=lab.compiles), interrupted)
+        found, interrupted = _investigate(experiments, result, fresh, folder)
+    return Explained(result, found and replace(found, compiles=experiments.compiles), interrupted)
 
 
 def _investigate(
-    lab: Lab, result: Result, fresh: Result, folder: Path
+    experiments: Experiments, result: Result, fresh: Result, folder: Path
 ) -> tuple[Explanation | None, bool]:
     # What is declared is explained only if nothing else fails.
     declared = {(f.kind, f.output) for f in result.findings if f.severity == "known"}
@@ -91,20 +90,16 @@ def _investigate(
     fault = next((errors[kind] for kind in investigation.COMPILER_FAULTS if kind in errors), None)
     if fault is None and "lowering" not in errors:
         return _without_a_fault(result), False
-    lab.say("Loading the HLO tools (their first use builds them)")
-    if (
-        death := lab.runner.pool()
-        .run_once(Job("xla_golden.commands.explain.samples:load_tools"))
-        .death
-    ):
+    experiments.say("Loading the HLO tools (their first use builds them)")
+    if death := experiments.runner.run_in_reference(samples.load_tools).death:
         raise UsageError(f"The HLO tools do not work: {death.message}.\n{death.detail}")
     reproducer.clear(folder)
-    if fault and "building the model" in fault.message:
+    if fault and fault.stage == Stage.BUILDING:
         return Explanation("model", "The case's builder does not finish."), False
     if fault:
-        return investigation.compiler_fault(lab, fault, fresh, folder)
-    disputed = [each.output for each in found if each.kind == "lowering"]
-    return investigation.lowering_fault(lab, list(filter(None, disputed)), folder), False
+        return investigation.compiler_fault(experiments, fault, fresh, folder)
+    disagreeing = [each.output for each in found if each.kind == "lowering"]
+    return investigation.lowering_fault(experiments, list(filter(None, disagreeing)), folder), False
 
 
 def _without_a_fault(result: Result) -> Explanation | None:

@@ -1,32 +1,32 @@
 """Makes samples: a case's whole program, and smaller ones cut from it."""
 
-from collections.abc import Generator, Iterator, Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from xla_golden.cases.case import Listing
 from xla_golden.cases.settings import Settings
-from xla_golden.commands.explain import surgery
 from xla_golden.commands.explain.explanation import Cut, Sample
-from xla_golden.engine import entry, tracing
+from xla_golden.engine import tracing
 from xla_golden.errors import CaseError, NoReferenceError, WorkLimitError
-from xla_golden.frontends.tensorflow import lower, names
-from xla_golden.frontends.tensorflow.trace import CPU
+from xla_golden.frontends.tensorflow import names
 from xla_golden.native import toolbox
 from xla_golden.native.build import BUILD_SECONDS
-from xla_golden.numerics import compare, dtypes
-from xla_golden.numerics.compare import PRECISIONS
+from xla_golden.numerics import dtypes
+from xla_golden.numerics.compare import PRECISIONS, Expected
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import generate
 from xla_golden.numerics.recipe import Recipe
-from xla_golden.protos import proto
+from xla_golden.protos import proto, surgery
 from xla_golden.protos.lowered import Lowered
 from xla_golden.reference import budgets
 from xla_golden.reference import measure as reference
 from xla_golden.reference.interpreter import Interpreter
 from xla_golden.store import pins
 from xla_golden.store.folder import Folder
-from xla_golden.workers.protocol import Stage
+from xla_golden.verdict.stages import Stage
+from xla_golden.workers.protocol import enter_stage
 
 #: A cut can make a loop endless. This much work is some ten seconds.
 _WORK_LIMIT = 10**10
@@ -34,36 +34,29 @@ _SMALL_WORK_LIMIT = 2 * 10**8
 _SMALL = 200
 
 
-def load_tools() -> Iterator[Stage]:
-    yield Stage("building the HLO tools", BUILD_SECONDS)
+def load_tools() -> Iterator[None]:
+    enter_stage(Stage.LOADING_HLO_TOOLS, BUILD_SECONDS)
     toolbox.library()
+    yield None
 
 
-def whole_program(settings: Settings, listing: Listing) -> Iterator[Stage | Sample]:
-    """From the golden if there is one; else traced. Nothing, if it does not lower."""
+def whole_program(settings: Settings, listing: Listing) -> Iterator[Sample]:
+    """Yields it from the golden if there is one, and else traced. Nothing, if it does not lower."""
     folder = Folder(settings.goldens / listing.id)
-    if folder.refusal() is None and (golden := folder.golden()):
+    if folder.failed_record() is None and (golden := folder.golden()):
         golden = pins.with_pinned_weights(golden, settings.root)
-        limits = {
-            precision: compare.limits_for(
-                golden.outputs, golden.budgets, precision, listing.declarations
-            )
-            for precision in PRECISIONS
-        }
-        judged = golden.outputs, replace(golden.budgets, limits=limits)
-        yield described(Sample(golden.lowered, golden.data.arrays, *judged))
+        expected = {each: golden.expected(each, listing.declarations) for each in PRECISIONS}
+        yield described(Sample(golden.lowered, golden.data.arrays, expected))
         return
-    try:
-        trace = yield from tracing.traced(entry.source_of(settings, listing), listing.id, CPU)
-        yield Stage("lowering")
-        yield described(Sample(lower.lower(trace)[0], trace.data.arrays))
-    except CaseError:
-        return
+    with contextlib.suppress(CaseError):
+        program = tracing.trace(settings, listing)
+        enter_stage(Stage.LOWERING)
+        yield described(Sample(program.lower(), program.data.arrays))
 
 
-def cut_down(sample: Sample, cut: Cut, judged: bool) -> Iterator[Stage | Sample]:
+def cut_down(sample: Sample, cut: Cut, judged: bool) -> Iterator[Sample]:
     """The sample after the cut, with expected values if `judged`; nothing if it does not fit."""
-    yield reference.first_stage(sample.lowered)
+    reference.start_interpreting(sample.lowered)
     try:
         module, arguments = _cut(sample, cut)
         module = toolbox.flatten(module)
@@ -72,12 +65,12 @@ def cut_down(sample: Sample, cut: Cut, judged: bool) -> Iterator[Stage | Sample]
             return
         smaller = _named(module, arguments)
         if smaller.lowered.results:
-            yield described((yield from measured(smaller)) if judged else smaller)
+            yield described(measured(smaller) if judged else smaller)
     except CaseError:
         return
 
 
-def measured(sample: Sample) -> Generator[Stage, None, Sample]:
+def measured(sample: Sample) -> Sample:
     program = Interpreter().compile(sample.lowered)
     small = (
         surgery.size(program.module) < _SMALL
@@ -86,10 +79,9 @@ def measured(sample: Sample) -> Generator[Stage, None, Sample]:
     outputs, work = program.measure(
         sample.arrays, limit=_SMALL_WORK_LIMIT if small else _WORK_LIMIT
     )
-    found = yield from budgets.measure_budgets(
-        budgets.Trials(program, sample.arrays, work), outputs
-    )
-    return replace(sample, expected=outputs, budgets=found)
+    found = budgets.measure_budgets(budgets.Trials(program, sample.arrays, work), outputs)
+    expected = {p: Expected(outputs, found.limits[p], found.signed_zeros) for p in PRECISIONS}
+    return replace(sample, expected=expected)
 
 
 def described(sample: Sample) -> Sample:

@@ -21,7 +21,7 @@ class Weights(enum.StrEnum):
     file = enum.auto()
 
 
-def init(
+def command(
     model: Annotated[
         Path | None, typer.Argument(help="A .keras file, a Keras .h5 file or a SavedModel.")
     ] = None,

@@ -9,15 +9,17 @@ from typing import Any
 from xla_golden.cases.settings import Settings
 from xla_golden.commands.init.request import ModelFacts, ModelRequest
 from xla_golden.errors import CaseError, UsageError
-from xla_golden.frontends.model_files import loaders, signatures
-from xla_golden.frontends.tensorflow.trace import require_tensorflow_backend
 from xla_golden.numerics.recipe import Recipe
-from xla_golden.workers.protocol import Stage
+from xla_golden.workers.protocol import enter_stage
 
 
-def inspect(settings: Settings, request: ModelRequest) -> Iterator[Stage | ModelFacts]:
+def inspect(settings: Settings, request: ModelRequest) -> Iterator[ModelFacts]:
+    """A job, which alone may import TensorFlow."""
+    from xla_golden.frontends.model_files import loaders, signatures
+    from xla_golden.frontends.tensorflow.trace import require_tensorflow_backend
+
     require_tensorflow_backend()
-    yield Stage("loading the model")
+    enter_stage("loading the model")
     sys.path[:0] = map(str, settings.import_paths)
     owned = _owned(request.imports)
     try:

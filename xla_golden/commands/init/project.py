@@ -1,5 +1,6 @@
 """Writes a project's files. It creates and appends, and never overwrites."""
 
+import functools
 import json
 import os
 import re
@@ -10,10 +11,10 @@ from typing import Literal
 
 from xla_golden.cases import selection
 from xla_golden.cases.settings import Settings
+from xla_golden.commands.init import inspection
 from xla_golden.commands.init.request import ModelFacts, ModelRequest
 from xla_golden.engine.runner import Runner
 from xla_golden.errors import UsageError
-from xla_golden.workers.protocol import Job
 
 Done = tuple[Literal["created", "extended", "left alone"], Path]
 
@@ -99,9 +100,7 @@ def _model_case(settings: Settings, model: ModelRequest) -> tuple[Path, str]:
     if not model.path.exists():
         raise UsageError(f"There is no model at {model.path}. Check the path.")
     with Runner(settings) as runner:
-        outcome = runner.pool().run_once(
-            Job("xla_golden.commands.init.inspection:inspect", (settings, model))
-        )
+        outcome = runner.pool().run(functools.partial(inspection.inspect, settings, model))
     if outcome.death:
         raise UsageError(f"{model.path}: {outcome.death.message}. Check that Keras loads it.")
     place = model.path.absolute()

@@ -11,16 +11,16 @@ from xla_golden.numerics.compare import PRECISIONS
 from xla_golden.numerics.dtypes import Array
 from xla_golden.numerics.generate import digest
 from xla_golden.reports.text import printable
-from xla_golden.store.golden import Golden, Refusal
+from xla_golden.store.golden import FailedRecord, Golden
 
 
 def render(golden: Golden) -> str:
     return printable("\n".join(_lines(golden)))
 
 
-def render_refusal(refusal: Refusal) -> str:
-    head = f"no reference: {refusal.finding.kind}: {refusal.finding.message}"
-    return printable("\n".join([head, *_declared(refusal.declarations)]))
+def render_failed(failed: FailedRecord) -> str:
+    head = f"no reference: {failed.finding.kind}: {failed.finding.message}"
+    return printable("\n".join([head, *_declared(failed.declarations)]))
 
 
 def _lines(golden: Golden) -> Iterator[str]:

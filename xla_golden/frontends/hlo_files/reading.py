@@ -8,7 +8,7 @@ from typing import Any
 from xla_golden.cases.paths import beside_caller
 from xla_golden.cases.program import Program
 from xla_golden.errors import CaseError
-from xla_golden.frontends.hlo_files.hlo_file import HloFile
+from xla_golden.frontends.hlo_files import HloFile
 
 _ELIDED = re.compile(rb"constant\(\{\.\.\.\}\)|__elided__")
 

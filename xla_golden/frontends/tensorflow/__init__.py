@@ -1,1 +1,1 @@
-"""From a Program to an HLO module, by way of TensorFlow."""
+"""TensorFlow and Keras programs. `private.py` has every call of a private interface."""

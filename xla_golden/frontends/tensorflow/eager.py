@@ -3,16 +3,14 @@
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import tensorflow as tf
 
-from xla_golden.frontends.hlo_files.imported import ImportedTrace
+from xla_golden.frontends.base import EagerRun
 from xla_golden.frontends.tensorflow import private
 from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.native import messages
-from xla_golden.numerics.dtypes import Arrays
 
 _ASSERTS = ("Assert", "CheckNumerics", "CheckNumericsV2")
 #: Eager TensorFlow lacks the feature, as opposed to rejecting the program's values.
@@ -23,20 +21,7 @@ _NOT_OFFERED = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class EagerRun:
-    """Exactly one field is set."""
-
-    outputs: Arrays | None = None
-    #: The exception that the program raised.
-    raised: str = ""
-    #: Why there is no eager answer to be had.
-    unavailable: str = ""
-
-
 def run_eagerly(trace: Trace, updated: Sequence[str]) -> EagerRun:
-    if isinstance(trace, ImportedTrace):
-        return EagerRun(unavailable="the program is a bare HLO module")
     graph = trace.function.graph.as_graph_def()
     if ops := sorted({node.op for node in _nodes(graph) if node.op.startswith("Xla")}):
         return EagerRun(unavailable=f"{ops[0]} exists only under XLA")

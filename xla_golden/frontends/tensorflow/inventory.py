@@ -10,7 +10,6 @@ import keras
 import tensorflow as tf
 from tensorflow.python.framework import kernels
 
-from xla_golden.commands.audit.inventory import Inventory
 from xla_golden.frontends.tensorflow import liveness
 from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.protos import proto
@@ -20,7 +19,7 @@ _OPCODE = re.compile(r'V\(k\w+,[\s\\]*"([a-z0-9-]+)"')
 _NO_ELEMENTS = ("TUPLE", "TOKEN", "OPAQUE_TYPE")
 
 
-def offered() -> Inventory:
+def offered() -> dict[str, frozenset[str]]:
     # The first compilation registers XLA's kernels.
     tf.function(tf.negative, jit_compile=True)(tf.constant(1))
     registered = kernels.get_all_registered_kernels().kernel
@@ -40,7 +39,7 @@ def offered() -> Inventory:
     }
 
 
-def in_module(lowered: Lowered) -> Inventory:
+def in_module(lowered: Lowered) -> dict[str, frozenset[str]]:
     live = liveness.live_instructions(proto.load(lowered.module))
     types = {each.shape.element_type for each in live}
     return {
@@ -53,7 +52,9 @@ def in_module(lowered: Lowered) -> Inventory:
     }
 
 
-def in_trace(trace: Trace, lowered: Lowered, layers: set[tuple[str, str]]) -> Inventory:
+def in_trace(
+    trace: Trace, lowered: Lowered, layers: set[tuple[str, str]]
+) -> dict[str, frozenset[str]]:
     """What only the trace can tell: the layers, and the ops that lower to no instruction."""
     module = proto.load(lowered.module)
     scopes = {

@@ -6,12 +6,11 @@ from typing import Any
 import tensorflow as tf
 
 from xla_golden.errors import CaseError, CompileError
-from xla_golden.frontends.hlo_files.imported import ImportedTrace
 from xla_golden.frontends.tensorflow import private
 from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.native import messages
 from xla_golden.protos import canonical, proto
-from xla_golden.protos.lowered import HloText, Lowered
+from xla_golden.protos.lowered import Lowered
 
 _STATEFUL_RANDOM = ("rng", "rng-get-and-update-state")
 #: No program's argument has this shape.
@@ -20,11 +19,8 @@ _MARKER_SHAPE = [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 3]
 
 def lower(trace: Trace) -> tuple[Lowered, dict[str, str]]:
     """The module, and the digests of its constants under the names that its text will use."""
-    if isinstance(trace, ImportedTrace):
-        _refuse_stateful_random_ops(proto.load(trace.lowered.module))
-        return trace.lowered, {}
     module = proto.load(stage(trace, "hlo_serialized"))
-    _refuse_stateful_random_ops(module)
+    refuse_stateful_random_ops(module)
     constants = canonical.constant_digests(module)
     parameters = _parameter_names(trace, module)
     aliased = {
@@ -44,13 +40,6 @@ def lower(trace: Trace) -> tuple[Lowered, dict[str, str]]:
     return Lowered(proto.dump(module), tuple(parameters), tuple(results), aliases), constants
 
 
-def lowered_text(trace: Trace, constants: dict[str, str]) -> HloText:
-    """Lowers a second time: TensorFlow cannot print a proto."""
-    if isinstance(trace, ImportedTrace):
-        return HloText(trace.text)
-    return HloText(stage(trace, "hlo").decode(errors="replace"), constants)
-
-
 def stage(trace: Trace, name: str) -> bytes:
     """One of the stages of `experimental_get_compiler_ir`."""
     return _stage(trace.function, trace.arguments, trace.captures, trace.device, name)
@@ -63,7 +52,7 @@ def _stage(function: Any, arguments: Any, captures: Any, device: str, name: str)
         raise CompileError(f"TensorFlow cannot lower it: {messages.summary(error)}") from error
 
 
-def _refuse_stateful_random_ops(module: proto.Module) -> None:
+def refuse_stateful_random_ops(module: proto.Module) -> None:
     for instruction in proto.instructions(module):
         if instruction.opcode in _STATEFUL_RANDOM:
             raise CaseError(

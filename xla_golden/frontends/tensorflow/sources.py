@@ -1,25 +1,12 @@
 """Where in the user's code an op was made."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from xla_golden.cases.importing import users_line
 from xla_golden.frontends.tensorflow import private
 from xla_golden.frontends.tensorflow.trace import Trace
-
-_OURS = str(Path(__file__).parents[2])
-
-
-def users_line(frames: Iterable[Any], root: Path) -> str:
-    """The innermost of the frames that is in the project, as "file:line"; empty if none is."""
-    own = [
-        frame
-        for frame in frames
-        if Path(frame.filename).is_relative_to(root)
-        and "site-packages" not in frame.filename
-        and not frame.filename.startswith(_OURS)
-    ]
-    return f"{Path(own[-1].filename).relative_to(root)}:{own[-1].lineno}" if own else ""
 
 
 def line_of(trace: Trace, op_name: str, op_type: str, root: Path) -> str:

@@ -12,7 +12,7 @@ from xla_golden.numerics.dtypes import Arrays
 
 
 def load(subject: Subject) -> Loaded:
-    trace = graphs.python_trace(subject)
+    trace = subject.traced
     fn, arguments = trace.program.fn, trace.nested(trace.arguments)
     tf.config.run_functions_eagerly(True)
 

@@ -9,21 +9,15 @@ import tensorflow as tf
 
 from xla_golden.commands.bench.runtimes.base import Subject
 from xla_golden.errors import CaseError, UnsupportedError
-from xla_golden.frontends.hlo_files.imported import ImportedTrace
+from xla_golden.frontends.base import CPU
 from xla_golden.frontends.tensorflow import eager, lower, private
-from xla_golden.frontends.tensorflow.trace import CPU, Trace
+from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.numerics.generate import digest
-
-
-def python_trace(subject: Subject) -> Trace:
-    if isinstance(subject.trace, ImportedTrace):
-        raise UnsupportedError("the program is a bare HLO module, which only PJRT can time")
-    return subject.traced
 
 
 def uncompiled(subject: Subject) -> tuple[Any, Any]:
     """A `tf.function` with no XLA in it, and its trace. Both take and return flat lists."""
-    trace = python_trace(subject)
+    trace = subject.traced
     nested = eager.compiled_functions(trace.function.graph.as_graph_def())
     function = tf.function(
         lambda *tensors: list(trace.applied(tensors).values()), jit_compile=False, autograph=False

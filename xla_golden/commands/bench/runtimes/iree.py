@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from iree import compiler, runtime
 
-from xla_golden.commands.bench.runtimes import graphs
 from xla_golden.commands.bench.runtimes.base import Loaded, Subject
 from xla_golden.errors import UnsupportedError
 from xla_golden.frontends.tensorflow import lower
@@ -24,7 +23,7 @@ _OPTIONS = (
 
 
 def load(subject: Subject) -> Loaded:
-    trace = graphs.python_trace(subject)
+    trace = subject.traced
     lowered, _ = lower.lower(trace)
     with subject.timed("lower"):
         text = lower.stage(trace, "stablehlo").decode()

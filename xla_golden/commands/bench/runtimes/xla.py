@@ -15,7 +15,7 @@ _TRIES, _PATIENCE_SECONDS = 3, 3.0
 
 
 def load(subject: Subject) -> Loaded:
-    trace = graphs.python_trace(subject)
+    trace = subject.traced
 
     def afterwards() -> dict[str, Any]:
         """A call does not say how long its steps took, so they are made again, one by one."""

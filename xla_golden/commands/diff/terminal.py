@@ -6,10 +6,8 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from xla_golden import hlo
-from xla_golden.commands.diff.review import Review
-from xla_golden.reports import entries
-from xla_golden.reports.document import Entry, Section
-from xla_golden.reports.text import printable
+from xla_golden.reports.document import Document, Entry, Section
+from xla_golden.reports.text import figures, printable
 from xla_golden.verdict.evidence import HloChange
 
 _STYLES = {"bad": "bold red", "warn": "yellow", "note": "cyan", "good": "green", "quiet": "dim"}
@@ -22,8 +20,7 @@ _GROUPS = 25
 _Line = tuple[str, str]
 
 
-def render_review(review: Review) -> Text:
-    page = entries.of_review(review)
+def render(page: Document) -> Text:
     clusters = page.clusters()
     lines = [(page.title, "bold")]
     for cluster in clusters:
@@ -38,11 +35,6 @@ def render_review(review: Review) -> Text:
     lines += [("", ""), *((f"Note: {note}", "yellow") for note in page.notes)]
     lines.append((page.verdict, _STYLES[page.tone]))
     return Text("\n").join(Text(printable(line), style) for line, style in lines)
-
-
-def figures(change: HloChange) -> str:
-    known = (each for each in change.figures if each[1:] != (None, None))
-    return "; ".join(str(hlo.Figure(*each)) for each in known)
 
 
 def _cluster(cluster: Sequence[Entry], diffs: bool) -> Iterator[_Line]:

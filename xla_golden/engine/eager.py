@@ -1,0 +1,137 @@
+"""The third answer: whether eager TensorFlow agrees with the interpreter."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from xla_golden.cases.declarations import Declarations
+from xla_golden.engine import known
+from xla_golden.engine.task import Task, Write
+from xla_golden.frontends.base import Traced
+from xla_golden.numerics.compare import Mismatch, Precision
+from xla_golden.numerics.dtypes import Arrays
+from xla_golden.protos.lowered import Lowered
+from xla_golden.store.golden import EAGER_COMPARED, Golden
+from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.observations import (
+    Compared,
+    Inapplicable,
+    NotCompared,
+    Observation,
+    ProgramEdited,
+)
+from xla_golden.verdict.owed import Check
+from xla_golden.verdict.stages import Stage
+from xla_golden.workers.protocol import enter_stage
+
+_REMEDY = (
+    "Eager TensorFlow and XLA compute different things. Change the program, or declare it with "
+    'xg.Known("lowering", ...).'
+)
+_NO_FRAMEWORK = "the program is a bare HLO module"
+#: What a worker's death in the eager run becomes.
+DIED = Finding(
+    Kind.LOWERING, "eager TensorFlow crashes or hangs where XLA gives an answer", remedy=_REMEDY
+)
+
+
+@dataclass(frozen=True)
+class EagerResult:
+    observation: Compared | NotCompared | Inapplicable
+    mismatches: tuple[Mismatch, ...] = ()
+    #: Warnings that XLA drops the program's asserts.
+    asserts: tuple[Finding, ...] = ()
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        """Their messages hold no eager value, since those vary with the machine; details do."""
+        own = () if isinstance(self.observation, Inapplicable) else self.observation.findings
+        return (*own, *self.asserts)
+
+    @property
+    def provenance(self) -> str:
+        seen = self.observation
+        return EAGER_COMPARED if isinstance(seen, Compared) else f"not available: {seen.reason}"
+
+
+def compare(
+    program: Traced,
+    lowered: Lowered,
+    golden: Golden,
+    declarations: Declarations,
+    precision: Precision = "full",
+) -> EagerResult:
+    """Runs the program eagerly, and holds its outputs against the golden's."""
+    enter_stage(Stage.EAGER)
+    if (run := program.run_eagerly(lowered)) is None:
+        return EagerResult(Inapplicable(Check.EAGER, _NO_FRAMEWORK))
+    asserts: tuple[Finding, ...] = ()
+    if dropped := program.dropped_asserts():
+        message = f"XLA drops the program's {' and '.join(dropped)}: compiled, it checks nothing"
+        asserts = (Finding(Kind.LOWERING, message, "warning"),)
+    if run.unavailable:
+        message = f"eager TensorFlow gives no answer to compare: {run.unavailable}"
+        remedy = 'Change the program, or declare it with xg.Known("lowering", ...).'
+        finding = Finding(Kind.LOWERING, message, remedy=remedy)
+        return EagerResult(NotCompared(Check.EAGER, run.unavailable, (finding,)), (), asserts)
+    if run.outputs is None:
+        message = f"eager TensorFlow raises where XLA gives an answer: {run.raised}"
+        finding = Finding(Kind.LOWERING, message, remedy=_REMEDY)
+        return EagerResult(Compared(Check.EAGER, (finding,)), (), asserts)
+    mismatches = golden.expected_without_xla(precision, declarations).mismatches(run.outputs)
+    findings = tuple(
+        Finding(
+            Kind.LOWERING,
+            f"eager TensorFlow and XLA's interpreter disagree on output '{found.output}'",
+            output=found.output,
+            remedy=_REMEDY,
+            detail=f"Eager {found.message}",
+        )
+        for found in mismatches
+    )
+    borrowed = ", ".join(run.borrowed)
+    remark = borrowed and f"with no eager kernel, these ran alone through XLA: {borrowed}"
+    return EagerResult(Compared(Check.EAGER, findings, remark), tuple(mismatches), asserts)
+
+
+def compare_again(
+    task: Task, program: Traced, lowered: Lowered, golden: Golden, compiled: Arrays | None
+) -> Iterator[Observation | Write]:
+    """Runs eager for a check. `compiled` has the compiled outputs of a program that has changed.
+
+    Where both those and eager's differ from the golden, the program now computes something else.
+    The outputs' own finding says so, and the lowering is not at fault.
+    """
+    declarations, precision = task.owed.declarations, task.setup.target.precision
+    result = compare(program, lowered, golden, declarations, precision)
+    yield from result.asserts
+    if not isinstance(seen := result.observation, Compared):
+        yield seen
+        return
+    wrong = golden.expected(precision, declarations).mismatches(compiled) if compiled else []
+    if outdated := {each.output for each in wrong} & {each.output for each in result.mismatches}:
+        yield ProgramEdited()
+        others = tuple(finding for finding in seen.findings if finding.output not in outdated)
+        yield NotCompared(Check.EAGER, "the golden's outputs are those of another program", others)
+    else:
+        yield from known.with_elements(task, golden, Kind.LOWERING, seen, result.mismatches)
+
+
+def stored_match_holds(program: Traced, golden: Golden) -> bool:
+    """Whether the record's eager run can stand for a new one, of the same HLO and toolchain.
+
+    Only a clean match does. Asserts are not in the HLO, so a program with any is run again.
+    """
+    clean = all(finding.kind != Kind.LOWERING for finding in golden.findings)
+    return clean and golden.provenance["eager"] == EAGER_COMPARED and not program.dropped_asserts()
+
+
+def stored(golden: Golden) -> Compared | NotCompared:
+    """Repeats what the record's eager run found."""
+    findings = tuple(
+        replace(each, remedy=_REMEDY) if each.severity == "error" else each
+        for each in golden.findings
+        if each.kind == Kind.LOWERING
+    )
+    if golden.provenance["eager"] != EAGER_COMPARED:
+        return NotCompared(Check.EAGER, golden.provenance["eager"], findings, golden.toolchain)
+    return Compared(Check.EAGER, findings, "as recorded", toolchain=golden.toolchain)

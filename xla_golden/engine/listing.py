@@ -1,0 +1,104 @@
+"""Lists a project's cases, from its case files or from its goldens."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from xla_golden.backends import registry
+from xla_golden.cases import importing, selection
+from xla_golden.cases.case import Listing
+from xla_golden.cases.declarations import Declarations
+from xla_golden.cases.settings import Settings
+from xla_golden.engine.runner import Runner
+from xla_golden.errors import BadGoldenError, UsageError, suggestion
+from xla_golden.store.folder import GOLDEN, Folder, case_ids
+from xla_golden.workers.protocol import enter_stage
+
+
+def cases(runner: Runner, from_models: bool = True) -> list[Listing]:
+    """Lists the cases, and raises `UsageError` if there is none."""
+    settings = runner.settings
+    if listings := in_models(runner) if from_models else in_goldens(settings):
+        return listings
+    raise UsageError(
+        f"There is no case in {settings.models}. Write a function with @xg.case there."
+        if from_models
+        else f"There is no golden in {settings.goldens}. Run `xla-golden record` first."
+    )
+
+
+def in_models(runner: Runner) -> list[Listing]:
+    """Imports the case files in a worker. One that kills it costs only its own cases."""
+    settings = runner.settings
+    selection.require_models(settings)
+    listings: list[Listing] = []
+    files = selection.case_files(settings)
+    while files:
+        outcome = runner.pool().run_with_retry(functools.partial(_import_each, settings, files))[-1]
+        listings += [listing for found in outcome.events for listing in found]
+        files = files[len(outcome.events) :]
+        if (death := outcome.death) and files:
+            file = files.pop(0)
+            prefix = importing.id_prefix(file)
+            listings.append(Listing(prefix, Declarations(), file, death.message, death.detail))
+    listings = [_refuse_unknown_names(listing, settings) for listing in listings]
+    return _refuse_twins(listings) if _ignores_case(settings.models) else listings
+
+
+def in_goldens(settings: Settings) -> list[Listing]:
+    """Lists the recorded cases. One whose golden is damaged or gone is listed with that error."""
+    listings = []
+    for case_id in case_ids(settings.goldens):
+        try:
+            declared = Folder(settings.goldens / case_id).declarations()
+            error = (
+                "" if declared else f"{GOLDEN} is gone. Restore it from git, or record the case."
+            )
+        except BadGoldenError as damage:
+            declared, error = None, str(damage)
+        listings.append(Listing(case_id, declared or Declarations(), error=error))
+    return listings
+
+
+def unused_goldens(settings: Settings, listings: Sequence[Listing]) -> list[str]:
+    """Returns the goldens that no case claims, apart from those of files that did not load."""
+    claimed = {each.id for each in listings}
+    unknown = tuple(f"{each.id}/" for each in listings if each.error)
+    return [i for i in case_ids(settings.goldens) if i not in claimed and not i.startswith(unknown)]
+
+
+def _import_each(settings: Settings, files: Sequence[str]) -> Iterator[list[Listing]]:
+    for file in files:
+        enter_stage(f"importing {file}")
+        yield importing.listings_in(settings, file)
+
+
+def _refuse_unknown_names(listing: Listing, settings: Settings) -> Listing:
+    """A misspelled limit would never apply, so the fault could never be seen to be fixed."""
+    for known in listing.declarations.known:
+        for noun, named, choices in (
+            ("platform", known.platforms, registry.names(settings)),
+            ("config", known.configs, settings.all_configs),
+        ):
+            plain = (name.removeprefix("!") for name in named)
+            if (stray := next((name for name in plain if name not in choices), None)) is not None:
+                error = f"its xg.Known names the {noun} '{stray}', and there is none. "
+                return replace(listing, error=listing.error or error + suggestion(stray, choices))
+    return listing
+
+
+def _ignores_case(folder: Path) -> bool:
+    other = folder.with_name(folder.name.swapcase())
+    return other != folder and other.exists() and other.samefile(folder)
+
+
+def _refuse_twins(listings: list[Listing]) -> list[Listing]:
+    """On a file system that ignores case, two such ids would share one golden."""
+    first: dict[str, Listing] = {}
+    checked = []
+    for each in listings:
+        twin = first.setdefault(each.id.casefold(), each)
+        error = f"its id and '{twin.id}' of {twin.file} differ at most in case; rename one"
+        checked.append(each if twin is each else replace(each, error=error))
+    return checked

@@ -1,0 +1,120 @@
+"""Holds a compiled program's outputs against the golden."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from xla_golden.backends.base import Observed
+from xla_golden.engine import known
+from xla_golden.engine.task import Task, Write
+from xla_golden.errors import suggestion
+from xla_golden.numerics.compare import Expected, Mismatch
+from xla_golden.numerics.dtypes import Arrays
+from xla_golden.reference import weakness
+from xla_golden.store.golden import Golden
+from xla_golden.verdict import movement
+from xla_golden.verdict.finding import Finding, Kind, Severity
+from xla_golden.verdict.observations import Compared, NotCompared, Note, Observation
+from xla_golden.verdict.owed import Check
+from xla_golden.verdict.stages import Stage
+from xla_golden.workers.protocol import enter_stage
+
+_WEAK_REMEDY = (
+    "Choose livelier inputs or weights, or say that it is meant: "
+    'weak="why", in @xg.case or @pytest.mark.xla_golden.'
+)
+
+
+def compare(
+    task: Task, golden: Golden, got: Arrays, changed: bool
+) -> Iterator[Observation | Write]:
+    """`changed` says that the program is not the recorded one."""
+    enter_stage(Stage.COMPARING)
+    expected = golden.expected(task.setup.target.precision, task.owed.declarations)
+    mismatches = expected.mismatches(got)
+    findings = [
+        *_findings(task, mismatches, got, expected, changed),
+        *(got.faults if isinstance(got, Observed) else ()),
+    ]
+    unchecked = {name: int(np.count_nonzero(np.isinf(v))) for name, v in expected.limits.items()}
+    unusable = tuple(_without_a_compared_element(expected, unchecked))
+    if not findings and len(unusable) == len(expected.outputs):
+        yield NotCompared(Check.OUTPUTS, "no output has an element to compare", unusable)
+    else:
+        share, left_out = expected.budget_used(got), sum(unchecked.values())
+        compared = Compared(
+            Check.OUTPUTS,
+            tuple(findings),
+            f"rounding decides {left_out} elements, which were left out" if left_out else "",
+            budget_used=share if math.isfinite(share) else None,
+        )
+        yield from known.with_elements(task, golden, Kind.OUTPUTS, compared, mismatches)
+        yield from unusable
+    reported = {finding.output for finding in unusable}
+    yield from (each for each in _weak(golden, expected) if each.output not in reported)
+    for name, count in unchecked.items():
+        if count:
+            size = expected.outputs[name].size
+            yield Note(
+                f"{count} of {size} elements of '{name}' were not compared: rounding decides"
+            )
+    if strays := sorted(task.owed.declarations.named_outputs() - set(golden.outputs)):
+        message = f"a declaration names the output '{strays[0]}', and there is none. "
+        yield Finding(Kind.BAD_CASE, message + suggestion(strays[0], golden.outputs))
+
+
+def around(got: Arrays, expected: Expected) -> Expected:
+    """Returns the same limits around other values. An output of another shape gets none."""
+    limits = {
+        name: expected.limits[name]
+        if name in expected.limits and expected.limits[name].shape == values.shape
+        else np.zeros(values.shape)
+        for name, values in got.items()
+    }
+    return Expected(got, limits)
+
+
+def _findings(
+    task: Task, mismatches: list[Mismatch], got: Arrays, expected: Expected, changed: bool
+) -> Iterator[Finding]:
+    remedy = (
+        f"The program changed. If that is intended, run: {task.record_command}"
+        if changed
+        else "The program is the recorded one, so recording again will not help: the compiler "
+        f"is at fault.{task.run_explain}"
+    )
+    for count, found in enumerate(mismatches):
+        name, drawn = found.output, count < movement.MOST_PICTURES and found.in_values
+        yield Finding(
+            Kind.OUTPUTS,
+            f"output '{name}' {found.message}",
+            output=name,
+            remedy=remedy,
+            evidence=movement.picture(name, got[name], expected) if drawn else None,
+            declarable=found.in_values or not changed,
+        )
+
+
+def _without_a_compared_element(expected: Expected, unchecked: dict[str, int]) -> Iterator[Finding]:
+    """Yields an error for each. An empty output only warns, if another output is compared."""
+    names = [name for name, values in expected.outputs.items() if unchecked[name] == values.size]
+    for name in names:
+        empty = not expected.outputs[name].size
+        cause = "is empty" if empty else "may be anything: rounding decides every element"
+        severity: Severity = "warning" if empty and len(names) < len(expected.outputs) else "error"
+        yield Finding(Kind.WEAK_GOLDEN, f"output '{name}' {cause}", severity, name, _WEAK_REMEDY)
+
+
+def _weak(golden: Golden, expected: Expected) -> Iterator[Finding]:
+    """Yields the stored weaknesses, and those that come with a tolerance or a lower precision."""
+    stored = [finding for finding in golden.findings if finding.kind == Kind.WEAK_GOLDEN]
+    measured, weak = golden.budgets.limits["full"], {finding.output for finding in stored}
+    looser = {
+        name: values
+        for name, values in golden.outputs.items()
+        if name not in weak and expected.limits[name] is not measured[name]
+    }
+    here = weakness.weak_outputs(looser, expected.limits, set(), only_here=True)
+    return (replace(finding, remedy=_WEAK_REMEDY) for finding in (*stored, *here))

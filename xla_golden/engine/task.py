@@ -1,0 +1,124 @@
+"""Plans the work on one case, for one platform and config, before any worker starts."""
+
+import enum
+import os
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from xla_golden.backends import flags
+from xla_golden.backends.base import Platform, Target
+from xla_golden.cases.case import Listing
+from xla_golden.cases.program import Program
+from xla_golden.cases.settings import Config, Settings
+from xla_golden.store.folder import Content, Folder, file_stem
+from xla_golden.verdict.owed import Owed, Toolchain, checks_owed
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A platform under a config, known to work on this machine."""
+
+    platform: Platform
+    config: Config
+    target: Target
+
+    @property
+    def environment(self) -> Mapping[str, str]:
+        return environment_for(self.config)
+
+    @property
+    def stem(self) -> str:
+        """How the names of its files in a case's folder start."""
+        return file_stem(self.target.name or self.platform.name, self.config.name)
+
+
+class Recorded(enum.Enum):
+    """What became of a record that came just before the check."""
+
+    NOT_TRIED = enum.auto()
+    SUCCEEDED = enum.auto()
+    FAILED = enum.auto()
+
+
+@dataclass(frozen=True)
+class Task:
+    owed: Owed
+    listing: Listing
+    setup: Setup
+    settings: Settings
+    folder: Folder
+    #: The commands that remedies name. There may be none for `explain`.
+    record_command: str
+    explain_command: str = ""
+    #: Takes the place of the case's file, for a program that is at hand already.
+    build: Callable[[], Program] | None = None
+    #: Whether to write the target's own files, rather than compare with them.
+    update: bool = False
+    recorded: Recorded = Recorded.NOT_TRIED
+
+    @property
+    def run_record(self) -> str:
+        return f"Run: {self.record_command}"
+
+    @property
+    def record_if_intended(self) -> str:
+        return f"If the change is intended, run: {self.record_command}"
+
+    @property
+    def run_explain(self) -> str:
+        return self.explain_command and f" To find where, run: {self.explain_command}"
+
+
+@dataclass(frozen=True)
+class Write:
+    """A file for the job's caller to commit. A worker may be killed, so it writes no golden."""
+
+    name: str
+    content: Content
+
+
+@dataclass(frozen=True)
+class Keep:
+    """A file that `record` leaves alone."""
+
+    name: str
+
+
+def plan(settings: Settings, listing: Listing, setup: Setup, folder: Folder | None = None) -> Task:
+    """Works out what the case owes, from the settings, the platform and the files on disk."""
+    folder = folder or Folder(settings.goldens / listing.id)
+    platform, config, target = setup.platform, setup.config.name, setup.target
+    keeps_snapshot = target.name is not None and config in settings.snapshot_configs
+    required = target.name is not None and (
+        target.name in settings.targets_required_for(listing.declarations.tags)
+        or folder.has(f"{setup.stem}.hlo")
+    )
+    owed = Owed(
+        listing.id,
+        platform.name,
+        config,
+        checks_owed(
+            settings,
+            traces=platform.traces,
+            runs=target.runs,
+            keeps_snapshot=keeps_snapshot,
+            required=required,
+        ),
+        listing.declarations,
+        Toolchain(target.compiler, os.uname().machine),
+        target.name,
+        settings.hlo,
+        required,
+    )
+    arguments = [listing.id]
+    if settings.default_platforms != (platform.name,) and target.name:
+        arguments += ["--platform", platform.name]
+    if config != "default":
+        arguments += ["--config", config]
+    record, explain = (shlex.join(["xla-golden", c, *arguments]) for c in ("record", "explain"))
+    return Task(owed, listing, setup, settings, folder, record, explain)
+
+
+def environment_for(config: Config) -> dict[str, str]:
+    return {"XLA_FLAGS": " ".join(flags.overridden(flags.in_force(config.flags), config.overrides))}

@@ -1,0 +1,48 @@
+"""TensorFlow and Keras programs behind the `Traced` interface."""
+
+import keras
+import tensorflow as tf
+
+from xla_golden.cases.program import Program
+from xla_golden.frontends.base import EagerRun
+from xla_golden.frontends.tensorflow import eager, lower
+from xla_golden.frontends.tensorflow.trace import Trace
+from xla_golden.numerics.dtypes import Arrays
+from xla_golden.protos.lowered import HloText, Lowered
+
+VERSIONS = {"compiler": f"tensorflow {tf.__version__}", "keras": keras.__version__}
+
+
+class TracedFunction:
+    versions = VERSIONS
+
+    def __init__(self, function: Trace) -> None:
+        self.function, self.program, self.data = function, function.program, function.data
+        self._constants: dict[str, str] = {}
+
+    def load(self, arrays: Arrays) -> None:
+        self.function.load(arrays)
+
+    def restore(self) -> None:
+        self.function.restore()
+
+    def lower(self) -> Lowered:
+        lowered, self._constants = lower.lower(self.function)
+        return lowered
+
+    def lowered_text(self) -> HloText:
+        """Lowers a second time, since TensorFlow cannot print a proto."""
+        return HloText(lower.stage(self.function, "hlo").decode(errors="replace"), self._constants)
+
+    def rename(self, name: str) -> str:
+        return self.function.rename(name)
+
+    def run_eagerly(self, lowered: Lowered) -> EagerRun | None:
+        return eager.run_eagerly(self.function, list(lowered.aliases))
+
+    def dropped_asserts(self) -> list[str]:
+        return eager.dropped_asserts(self.function)
+
+
+def trace(program: Program, case_id: str, device: str) -> TracedFunction:
+    return TracedFunction(Trace(program, case_id, device))

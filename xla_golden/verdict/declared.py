@@ -1,0 +1,98 @@
+"""Holds findings against the faults that a case declares with `xg.Known`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from xla_golden.cases import versions
+from xla_golden.cases.declarations import Known
+from xla_golden.numerics.compare import WHOLE_OUTPUT
+from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.observations import Compared
+from xla_golden.verdict.owed import Owed, Toolchain
+
+
+def in_force(owed: Owed, eager_toolchain: Toolchain | None = None) -> list[Known]:
+    """Returns the declared faults whose limits take in this platform, config and toolchain.
+
+    A replay repeats eager's stored findings, so for those the recording's toolchain counts.
+    """
+
+    def applies(known: Known) -> bool:
+        toolchain = (known.kind == Kind.LOWERING and eager_toolchain) or owed.toolchain
+        return (
+            admits(known.platforms, owed.platform)
+            and admits(known.configs, owed.config)
+            and admits(known.architectures, toolchain.architecture)
+            and (
+                not known.versions
+                or any(versions.contains(each, toolchain.compiler) for each in known.versions)
+            )
+        )
+
+    return list(filter(applies, owed.declarations.known))
+
+
+def admits(names: Sequence[str], name: str) -> bool:
+    """Whether a limit takes in a name. "!name" leaves one out; with only those, the rest are in."""
+    wanted = [each for each in names if not each.startswith("!")]
+    return f"!{name}" not in names and (not wanted or name in wanted)
+
+
+def describes(known: Known, finding: Finding) -> bool:
+    return (
+        known.kind == finding.kind
+        and finding.severity == "error"
+        and (not known.outputs or finding.output in known.outputs)
+        and re.search(known.match or "", finding.message) is not None
+    )
+
+
+def excused(finding: Finding, declared: Sequence[Known], source: object, edited: bool) -> Finding:
+    """Returns the finding as `known` if a declaration covers it, or with the reason why not.
+
+    `source` is the observation that holds it. `edited` says that the program has changed.
+    """
+    known = next((each for each in declared if describes(each, finding)), None)
+    if known is None or not finding.declarable:
+        return finding
+    if edited:
+        message = f"{finding.message}\n  Its xg.Known was recorded for another program."
+        return replace(finding, message=message, declarable=False)
+    if isinstance(source, Compared) and (spread := _spread(finding, source)):
+        remedy = (
+            "If it is still the declared fault, delete the *.known.json files in the case's "
+            "folder, and record it again."
+        )
+        return replace(finding, message=finding.message + spread, remedy=remedy, declarable=False)
+    link = f" ({known.link})" if known.link else ""
+    return replace(finding, severity="known", remedy=f"Known: {known.reason}{link}")
+
+
+def _spread(finding: Finding, compared: Compared) -> str:
+    """Says how the fault goes beyond the recorded elements; empty if it does not."""
+    output = finding.output or ""
+    if output not in compared.wrong_when_recorded:
+        return ""
+    wrong = compared.wrong.get(output, WHOLE_OUTPUT)
+    new = np.setdiff1d(wrong, compared.wrong_when_recorded[output])
+    if not new.size:
+        return ""
+    what = "this" if new[0] < 0 else f"{new.size} of the {wrong.size} wrong elements"
+    return f"\n  Its xg.Known does not cover {what}: the recorded fault was another."
+
+
+def fixed(known: Known, findings: Sequence[Finding]) -> Iterator[Finding]:
+    """Yields an error for each part of a declared fault that none of the findings shows."""
+    seen = {finding.output for finding in findings if describes(known, finding)}
+    gone: list[str | None] = [name for name in known.outputs if name not in seen]
+    for output in gone if known.outputs or seen else [None]:
+        place = f" in '{output}'" if output else ""
+        yield Finding(
+            Kind.FIXED,
+            f"the known '{known.kind}' fault no longer occurs{place}: {known.reason}",
+            output=output,
+            remedy="Remove the xg.Known, or limit its platforms, configs, versions or outputs.",
+        )

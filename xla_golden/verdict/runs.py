@@ -1,0 +1,140 @@
+"""Splits a run into shards, and puts the runs of shards and platforms together again."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from xla_golden.errors import UsageError
+from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.judge import judge
+from xla_golden.verdict.owed import Owed
+from xla_golden.verdict.result import Result
+
+
+@dataclass(frozen=True)
+class Shard:
+    """One of `count` parts, counted from 1."""
+
+    index: int
+    count: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Shard":
+        found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+        if not found or not 1 <= int(found[1]) <= int(found[2]):
+            raise UsageError(f"--shard takes I/N with I from 1 to N, such as 2/4, not '{text}'.")
+        return cls(int(found[1]), int(found[2]))
+
+    def part_of(self, case_ids: Iterable[str]) -> list[str]:
+        """Dealt in turn, by name alone: every machine agrees, and a family of cases is spread."""
+        return sorted(set(case_ids))[self.index - 1 :: self.count]
+
+
+@dataclass(frozen=True)
+class Split:
+    """What one shard knows of the whole run; enough to tell what the others owe."""
+
+    index: int
+    count: int
+    #: Of all shards together.
+    cases: tuple[str, ...]
+    #: Each a platform and a config.
+    columns: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Required:
+    """What the settings ask of all of a project's runs together."""
+
+    platforms: tuple[str, ...] = ()
+    #: By required target, the cases that it must check.
+    targets: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a command found, and what a result file holds."""
+
+    results: tuple[Result, ...]
+    shard: Split | None = None
+    required: Required = field(default_factory=Required)
+
+    def __post_init__(self) -> None:
+        if self.shard and not 1 <= self.shard.index <= self.shard.count:
+            raise ValueError(f"there is no shard {self.shard.index}/{self.shard.count}")
+
+
+def merged(runs: Sequence[Run], required: Required | None = None) -> Run:
+    """Gives every result once, and a failure for each that a missing shard or platform owes.
+
+    `required` takes the place of what the runs themselves require. Two results for the same case,
+    platform and config both stay unless they say the same, so that a pass on one machine cannot
+    hide a failure on another.
+    """
+    required = required or _together([run.required for run in runs])
+    results: dict[tuple[str, str, str], list[Result]] = defaultdict(list)
+    given = [r for run in runs for r in run.results if not _stands_for(Kind.MISSING_PLATFORM, r)]
+    for result in given:
+        same = results[_key(result)]
+        seen = any(replace(result, seconds=each.seconds) == each for each in same)
+        if not seen and not _stands_for(Kind.MISSING_SHARD, result):
+            same.append(result)
+    for result in [*given, *_of_missing_shards([run.shard for run in runs if run.shard])]:
+        if not results[_key(result)]:
+            results[_key(result)].append(result)
+    present = [each for same in results.values() for each in same]
+    everything = [*present, *_of_missing_platforms(present, required)]
+    return Run(tuple(sorted(everything, key=lambda result: result.case)), None, required)
+
+
+def _together(parts: Sequence[Required]) -> Required:
+    targets: dict[str, set[str]] = defaultdict(set)
+    for each in parts:
+        for target, cases in each.targets.items():
+            targets[target].update(cases)
+    platforms = dict.fromkeys(name for each in parts for name in each.platforms)
+    return Required(tuple(platforms), {target: sorted(cases) for target, cases in targets.items()})
+
+
+def _of_missing_shards(splits: Sequence[Split]) -> Iterable[Result]:
+    present = defaultdict(set)
+    for split in splits:
+        for column in split.columns:
+            present[column, split.count, split.cases].add(split.index)
+    for ((platform, config), count, cases), indices in present.items():
+        for position, case in enumerate(sorted(set(cases))):
+            if (index := position % count + 1) not in indices:
+                message = f"shard {index}/{count} is missing, so the case was not checked"
+                remedy = "Run that shard, and give its result file too."
+                finding = Finding(Kind.MISSING_SHARD, message, remedy=remedy)
+                yield judge(Owed(case, platform, config), [finding])
+
+
+def _of_missing_platforms(results: Sequence[Result], required: Required) -> Iterable[Result]:
+    checked = {(result.case, result.target) for result in results}
+    failed = {result.case for result in results if _stands_for(Kind.MISSING_SHARD, result)}
+    absent = sorted(set(required.platforms) - {result.platform for result in results})
+    cases_seen = sorted({result.case for result in results})
+    owed = [(case, name) for name in absent for case in cases_seen]
+    owed += [
+        (case, target)
+        for target, cases in required.targets.items()
+        for case in cases
+        if (case, target) not in checked and case not in failed
+    ]
+    for case, name in dict.fromkeys(owed):
+        message = f"no result file has this case on '{name}', which is required"
+        remedy = "Give that platform's result file too, or name the ones to expect with --platform."
+        yield judge(
+            Owed(case, name, "default"), [Finding(Kind.MISSING_PLATFORM, message, remedy=remedy)]
+        )
+
+
+def _key(result: Result) -> tuple[str, str, str]:
+    return result.case, result.platform, result.config
+
+
+def _stands_for(kind: Kind, result: Result) -> bool:
+    """Whether an earlier merge made this result in the place of a missing one."""
+    return [finding.kind for finding in result.findings] == [kind]
