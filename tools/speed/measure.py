@@ -112,12 +112,16 @@ def large(project: Path) -> None:
     project /= "large"
     _write(project / "models/m.py", LARGE)
     for weights in ("stored", "generated"):
-        for command in (functools.partial(suite.run, record=True), suite.run):
+        for command in ("record", "check"):
             started = time.perf_counter()
-            profiles = _profiled(project, command, f"m/model-{weights}")
+            profiles = _profiled(
+                project,
+                functools.partial(suite.run, record=command == "record"),
+                f"m/model-{weights}",
+            )
             times = max(each.growth for each in profiles) / LARGE_BYTES
             seconds = time.perf_counter() - started
-            print(f"{command.__name__}, {weights}: {times:.2f} times the weights, {seconds:.0f} s")
+            print(f"{command}, {weights}: {times:.2f} times the weights, {seconds:.0f} s")
     shutil.rmtree(project)
 
 

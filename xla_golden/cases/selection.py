@@ -36,7 +36,7 @@ class Selection:
         return any(_matches(each, i, ids) for each in self.patterns or [""] for i in ids)
 
     def apply(self, listings: Sequence[Listing]) -> list[Listing]:
-        """Picks the cases. A file that did not load is picked whenever a wanted case might be in it."""
+        """Picks the cases, and each file that did not load if a wanted case might be in it."""
         ids = [each.id for each in listings]
         broken = [each for each in listings if each.error]
         picked = set() if self.patterns else set(ids)

@@ -23,6 +23,8 @@ class EagerRun:
     unavailable: str = ""
     #: The kinds of op that have no eager kernel, and were each run alone through XLA.
     borrowed: tuple[str, ...] = ()
+    #: Whether it took apart a function that an ordinary eager call would have compiled.
+    calls_compiled: bool = False
 
 
 class Traced(Protocol):

@@ -1,44 +1,75 @@
-"""Runs a program in eager TensorFlow, with no XLA anywhere in it."""
+"""Runs a program op by op with TensorFlow's eager kernels, for an answer that is not XLA's."""
 
 import contextlib
-import re
+import traceback
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from xla_golden.frontends.base import EagerRun
-from xla_golden.frontends.tensorflow import private
+from xla_golden.frontends.tensorflow import op_runner
 from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.native import messages
+from xla_golden.numerics.dtypes import Arrays
 
 _ASSERTS = ("Assert", "CheckNumerics", "CheckNumericsV2")
-#: Eager TensorFlow lacks the feature, as opposed to rejecting the program's values.
-_NOT_OFFERED = re.compile(
-    r"No OpKernel|No registered '\w+' OpKernel|Could not find device|only supports? (the )?NHWC"
-    r"|not in the list of allowed values|when eager execution is enabled|not yet supported"
-    r"|[Cc]urrent implementation (only supports|does not)|not supported on CPU"
-)
 
 
 def run_eagerly(trace: Trace, updated: Sequence[str]) -> EagerRun:
-    graph = trace.function.graph.as_graph_def()
-    if ops := sorted({node.op for node in _nodes(graph) if node.op.startswith("Xla")}):
-        return EagerRun(unavailable=f"{ops[0]} exists only under XLA")
-    compiled = compiled_functions(graph)
-    executed: set[str] = set()
-    watch = private.watching_ops(lambda name, *_: executed.add(name))
+    """Runs the program's Python eagerly, or its traced graph if the Python works only in a graph.
+
+    The `updated` variables are outputs too.
+    """
+    outputs, raised = None, ""
+    with op_by_op(trace) as runner:
+        try:
+            outputs = _outputs(trace, updated)
+        except Exception as error:
+            raised = f"{type(error).__name__}: {trace.rename(messages.summary(error, limit=300))}"
+    if runner.unavailable:
+        return EagerRun(unavailable=runner.unavailable)
+    borrowed = tuple(sorted(runner.borrowed))
+    return EagerRun(outputs, raised, borrowed=borrowed, calls_compiled=runner.calls_compiled)
+
+
+def _outputs(trace: Trace, updated: Sequence[str]) -> Arrays:
     try:
-        with without_graphs(), watch if compiled else contextlib.nullcontext():
-            outputs = trace.run_python(updated)
+        return trace.run_python(updated)
     except Exception as error:
-        message = trace.rename(messages.summary(error, limit=300))
-        if isinstance(error, tf.errors.UnimplementedError) or _NOT_OFFERED.search(str(error)):
-            return EagerRun(unavailable=f"it has no kernel for part of it ({type(error).__name__})")
-        return EagerRun(raised=f"{type(error).__name__}: {message}")
-    if executed & compiled:
-        return EagerRun(unavailable="it calls a saved or concrete function with jit_compile=True")
-    return EagerRun(outputs)
+        if not needs_graph(error):
+            raise
+    return trace.run_compiled(updated)  # inside `op_by_op`, this compiles nothing
+
+
+@contextlib.contextmanager
+def op_by_op(trace: Trace) -> Iterator[op_runner.OpRunner]:
+    """Makes every function run one op at a time, with XLA only for the ops that need it."""
+    with without_graphs(), _whole_tracebacks(), op_runner.installed(trace) as runner:
+        yield runner
+
+
+def needs_graph(error: BaseException) -> bool:
+    """Whether TensorFlow's own Python refused to work eagerly, as `tf.gradients` does."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    raiser = frames[-1].f_globals.get("__name__", "") if frames else ""
+    if raiser.startswith("tensorflow.") and not isinstance(error, tf.errors.OpError):
+        return "eager" in str(error).lower().replace("eagertensor", "")
+    # A Keras layer replaces the exception with a copy that has lost TensorFlow's frames.
+    original = error.__context__
+    return original is not None and type(original) is type(error) and needs_graph(original)
+
+
+@contextlib.contextmanager
+def _whole_tracebacks() -> Iterator[None]:
+    """Keeps TensorFlow's own frames in tracebacks, so that they show who raised an exception."""
+    filtering = tf.debugging.is_traceback_filtering_enabled()
+    tf.debugging.disable_traceback_filtering()
+    try:
+        yield
+    finally:
+        if filtering:
+            tf.debugging.enable_traceback_filtering()
 
 
 @contextlib.contextmanager

@@ -9,12 +9,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from xla_golden.frontends.tensorflow import eager, private, sources
+from xla_golden.cases.importing import users_line
+from xla_golden.frontends.tensorflow import eager, private
 from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.dtypes import Array
 
-#: Ops that cannot go wrong, or whose numbers differ by design.
+#: Ops that cannot go wrong, or whose numbers come from XLA in the eager run too.
 _UNTELLING = ("Identity", "_EagerConst", "Reshape", "Shape", "ExpandDims", "Squeeze", "Stateless")
 
 
@@ -76,16 +77,22 @@ def eager_ops(
         telling = hasattr(tf.raw_ops, op_type) and not op_type.startswith(_UNTELLING)
         if telling and made and all(map(_is_numbers, [*read, *made])):
             given, got = ([dtypes.plain(each.numpy()) for each in side] for side in (read, made))
-            line = sources.users_line(traceback.extract_stack(), root)
+            line = users_line(traceback.extract_stack(), root)
             op = EagerOp(op_type, attributes, given, got, trace.rename(private.keras_scope()), line)
         steps.append((read, written, op))
 
     try:
-        with eager.without_graphs(), private.watching_ops(note):
-            returned = trace.python_tensors()
+        with eager.op_by_op(trace), private.watching_ops(note):
+            try:
+                returned = trace.python_tensors()
+            except Exception as error:
+                if not eager.needs_graph(error):
+                    raise
+                steps.clear()
+                returned = _graph_tensors(trace)
     except Exception as error:
         named = str(error).partition("[Op:")[2].partition("]")[0]
-        line = sources.users_line(traceback.extract_tb(error.__traceback__), root)
+        line = users_line(traceback.extract_tb(error.__traceback__), root)
         return [], Raised(named or type(error).__name__, line)
     returned |= {name: variable.handle for name, variable in trace.variables.items()}
     needed, ops = {id(returned[name]) for name in outputs if name in returned}, []
@@ -94,6 +101,15 @@ def eager_ops(
             needed.update(map(id, read))
             ops += [op] if op else []
     return ops[::-1], None
+
+
+def _graph_tensors(trace: Trace) -> dict[str, Any]:
+    """Calls the program's traced graph, and names its outputs."""
+    trace.prepare(list(trace.variables))
+    with tf.device(trace.device):
+        returned = private.call(trace.function, trace.arguments, trace.captures)
+    tensors = [leaf for _, leaf in private.leaves_with_paths(returned) if leaf is not None]
+    return dict(zip(trace.output_names, tensors, strict=True))
 
 
 def _is_numbers(value: Any) -> bool:

@@ -1,19 +1,35 @@
 """Every use of a private TensorFlow or Keras interface, apart from the HLO protos."""
 
 import contextlib
+import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import keras
 import tensorflow as tf
 from keras.src.backend.common import global_state
+from tensorflow.core.framework import function_pb2
+from tensorflow.python import pywrap_tfe
 from tensorflow.python.autograph.core import ag_ctx, converter
 from tensorflow.python.autograph.impl import api as autograph
-from tensorflow.python.eager import context
+from tensorflow.python.eager import context, core, execute
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
-from tensorflow.python.framework import kernels, op_callbacks, op_def_registry
+from tensorflow.python.framework import kernels, op_callbacks, op_def_library, op_def_registry
 from tensorflow.python.ops import handle_data_util
 from tensorflow.python.util import nest
+
+_EXECUTE = pywrap_tfe.TFE_Py_Execute
+
+
+@dataclass(frozen=True)
+class OpCall:
+    """One eager call of an op, or of a graph function, whose name is then the `type`."""
+
+    type: str
+    inputs: Sequence[Any]
+    attributes: Mapping[str, Any]
+    output_count: int
 
 
 def settle_kernel_registry() -> None:
@@ -91,14 +107,157 @@ def watching_ops(see: Callable[[str, Any, dict[str, Any], Any], None]) -> Iterat
     def note(
         name: str | bytes, inputs: Any, attributes: Any, outputs: Any, *_: Any, **__: Any
     ) -> None:
-        flat = list(attributes or ())
-        see(tf.compat.as_str(name), inputs, dict(zip(flat[::2], flat[1::2], strict=True)), outputs)
+        see(tf.compat.as_str(name), inputs, _paired(attributes), outputs)
 
     op_callbacks.add_op_callback(note)
     try:
         yield
     finally:
         op_callbacks.remove_op_callback(note)
+
+
+@contextlib.contextmanager
+def intercepting_ops(
+    run: Callable[[OpCall], list[Any]], wanted: Callable[[str, Exception | None], bool]
+) -> Iterator[None]:
+    """Has `run` execute eager ops and graph functions in place of TensorFlow.
+
+    TensorFlow runs most ops on a fast path, which `run` does not see. An op leaves that path if
+    `wanted(op_type, None)` is true, or if it fails there and `wanted(op_type, error)` is true.
+    Gradient tapes and `watching_ops` record whatever `run` returns.
+    """
+    originals = pywrap_tfe.TFE_Py_FastPathExecute, pywrap_tfe.TFE_Py_Execute
+
+    def fast(eager_context: Any, op_type: str, *arguments: Any) -> Any:
+        if not wanted(op_type, None):
+            try:
+                return originals[0](eager_context, op_type, *arguments)
+            except core._NotOkStatusException as status:
+                if not wanted(op_type, core._status_to_exception(status)):
+                    raise
+        raise core._FallbackException
+
+    def slow(_handle: Any, _device: str, name: Any, inputs: Any, flat: Any, count: int) -> Any:
+        return run(OpCall(tf.compat.as_str(name), inputs, _paired(flat), count))
+
+    pywrap_tfe.TFE_Py_FastPathExecute, pywrap_tfe.TFE_Py_Execute = fast, slow
+    try:
+        yield
+    finally:
+        pywrap_tfe.TFE_Py_FastPathExecute, pywrap_tfe.TFE_Py_Execute = originals
+
+
+def dispatch(op: OpCall) -> list[Any]:
+    """Runs an op as TensorFlow's own wrappers do, so that it is intercepted and watched."""
+    flat = _flattened(op.attributes)
+    return list(execute.execute(op.type, op.output_count, op.inputs, flat, context.context()))
+
+
+def run_kernel(op: OpCall) -> list[Any]:
+    """Runs an op or a graph function in TensorFlow's runtime, bypassing `intercepting_ops`."""
+    eager, flat = context.context(), _flattened(op.attributes)
+    try:
+        return list(
+            _EXECUTE(eager._handle, eager.device_name, op.type, op.inputs, flat, op.output_count)
+        )
+    except core._NotOkStatusException as status:
+        raise core._status_to_exception(status) from None
+
+
+@contextlib.contextmanager
+def compiling_ops() -> Iterator[Callable[[OpCall], list[Any]]]:
+    """Gives a function that runs one op through XLA, as a `jit_compile=True` function of its own.
+
+    TensorFlow finds the inputs that XLA needs as constants, and compiles for each of their values.
+    """
+    with contextlib.ExitStack() as registered:
+
+        def run(op: OpCall) -> list[Any]:
+            function, eager = _compiled_function_of(op), context.context()
+            name = function.signature.name
+            if not eager.has_function(name):
+                eager.add_function_def(function)
+                registered.callback(eager.remove_function, name)
+            return run_kernel(OpCall(name, op.inputs, {}, op.output_count))
+
+        yield run
+
+
+def _compiled_function_of(op: OpCall) -> Any:
+    function = function_pb2.FunctionDef(control_ret={"op": "op"})
+    function.attr["_XlaMustCompile"].b = True
+    signature, node = function.signature, function.node_def.add(name="op", op=op.type)
+    signature.is_stateful = op_definition(op.type).is_stateful
+    signature.control_output.append("op")
+    for declared in op_definition(op.type).attr:
+        if declared.name in op.attributes:
+            value = op.attributes[declared.name]
+            if "func" in declared.type:
+                value = tf.nest.map_structure(lambda each: getattr(each, "name", each), value)
+            encoded = op_def_library.value_to_attr_value(value, declared.type, declared.name)
+            node.attr[declared.name].CopyFrom(encoded)
+    for i, tensor in enumerate(op.inputs):
+        signature.input_arg.add(name=f"input_{i}", type=tensor.dtype.as_datatype_enum)
+        node.input.append(f"input_{i}")
+    for i, (name, dtype) in enumerate(node_outputs(node).items()):
+        signature.output_arg.add(name=f"output_{i}", type=dtype)
+        function.ret[f"output_{i}"] = name
+    # XLA caches executables by the function's name, so the name must follow from the content.
+    digest = hashlib.sha256(function.SerializeToString(deterministic=True)).hexdigest()
+    signature.name = f"{op.type}_alone_{digest[:16]}"
+    return function
+
+
+def _paired(flat: Sequence[Any] | None) -> dict[str, Any]:
+    return dict(zip(flat[::2], flat[1::2], strict=True)) if flat else {}
+
+
+def _flattened(attributes: Mapping[str, Any]) -> tuple[Any, ...]:
+    return tuple(each for pair in attributes.items() for each in pair)
+
+
+def op_definition(op_type: str) -> Any:
+    """The `OpDef` of an op, or None if this is the name of a graph function."""
+    return op_def_registry.get(op_type)
+
+
+def function_definition(name: str) -> Any:
+    """The `FunctionDef` of a traced or loaded function."""
+    return context.context().get_function_def(name)
+
+
+def node_outputs(node: Any) -> dict[str, int]:
+    """The dtype of each output of a function's node, under the name that other nodes use for it."""
+    definition = op_definition(node.op) or function_definition(node.op).signature
+    values = {each.name: each.default_value for each in definition.attr} | dict(node.attr)
+    outputs: dict[str, int] = {}
+    for output in definition.output_arg:
+        if output.type_list_attr:
+            types = values[output.type_list_attr].list.type
+        else:
+            count = values[output.number_attr].i if output.number_attr else 1
+            types = [output.type or values[output.type_attr].type] * count
+        outputs |= {f"{node.name}:{output.name}:{i}": each for i, each in enumerate(types)}
+    return outputs
+
+
+def has_cpu_kernel(op: OpCall) -> bool:
+    """Whether the kernel registry holds a CPU kernel for this op with these attributes."""
+
+    def allows(constraint: Any) -> bool:
+        given = tf.nest.flatten(op.attributes.get(constraint.name, []))
+        allowed = constraint.allowed_values.list
+        if allowed.type:
+            return all(tf.as_dtype(each).as_datatype_enum in allowed.type for each in given)
+        values = (tf.compat.as_bytes(each) if isinstance(each, str) else each for each in given)
+        return all(each in (*allowed.s, *allowed.i, *allowed.b) for each in values)
+
+    return any(
+        kernel.device_type in ("CPU", "DEFAULT")
+        and not kernel.label
+        and all(map(allows, kernel.constraint))
+        for kernel in kernels.get_registered_kernels_for_op(op.type).kernel
+    )
 
 
 def op_inputs(op_type: str, attributes: Mapping[str, Any]) -> Iterator[tuple[str, int | None]]:

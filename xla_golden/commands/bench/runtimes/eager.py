@@ -21,6 +21,9 @@ def load(subject: Subject) -> Loaded:
         run = eager.run_eagerly(trace, subject.updated)
         if run.outputs is None:
             raise UnsupportedError(run.unavailable or run.raised)
+        if run.borrowed or run.calls_compiled:
+            part = f"{run.borrowed[0]} op" if run.borrowed else "function with jit_compile=True"
+            raise UnsupportedError(f"its {part} runs only under XLA")
         return run.outputs
 
     call = graphs.waiting(trace, lambda: fn(*arguments))
