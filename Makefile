@@ -20,8 +20,8 @@ else
 	@echo "NOT CHECKED: GPU and TPU HLO. Their compilers are not built for $(shell uname -sm)."
 endif
 
-test: lint check-offline
-	$(BIN)/pytest -n 2 $(ARGS)
+test: lint check check-offline
+	$(BIN)/pytest -n 2 tests $(PYTEST_ARGS)
 
 lint: .venv
 	$(BIN)/ruff check

@@ -104,6 +104,23 @@ class Project:
         )
         return self._finished(done.returncode, done.stdout + done.stderr)
 
+    def pytest(self, *arguments):
+        """A real pytest, in a process of its own."""
+        done = subprocess.run(
+            [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *arguments],
+            cwd=self.root,
+            env={k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")},
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        return Run(done.returncode, done.stdout + done.stderr, [])
+
+    def keep_result_file(self):
+        """Moves the last command's result file out of the next one's way, and returns its path."""
+        number = len(list(self.root.glob("kept-*.json")))
+        return (self.root / "result.json").rename(self.root / f"kept-{number}.json")
+
     def _with_json(self, arguments):
         (self.root / "result.json").unlink(missing_ok=True)
         reports = (

@@ -51,6 +51,30 @@ def test_more_steps_of_a_loop_count_as_more_flops(project):
     assert "steps of loops 200 → 300" in run.message("cost")
 
 
+def test_no_loop_escapes_the_limit_on_flops(project):
+    project.cases("""
+        def repeat(count, step, x):
+            return tf.while_loop(lambda i, x: i < count, lambda i, x: (i + 1, step(x)), (0, x))[1]
+
+        @xg.case
+        def unknown():
+            return xg.Program(lambda x, n: repeat(1 * n, tf.cos, x), [xg.normal(4), np.int32(200)])
+
+        @xg.case
+        def heavier():
+            run = lambda x, m: (repeat(1000, lambda x: tf.cos(x), x), m @ m)
+            return xg.Program(run, [xg.normal(4), xg.normal((64, 64))])
+    """)
+    project.run("record")
+    limited = ("check", "--hlo", "off", "--max-growth", "flops=50")
+    assert project.run(*limited).code == 0
+    project.edit("1 * n", "9 * n")
+    project.edit("tf.cos(x), x)", "tf.cos(tf.cos(tf.cos(tf.cos(x)))), x)")
+    run = project.run(*limited)
+    assert "cannot be checked: steps of loops" in run.message("cost", "unknown")
+    assert "elements computed in loops" in run.message("cost", "heavier")
+
+
 def test_a_limit_on_a_config_without_snapshots_is_refused(recorded):
     run = recorded.run("check", "--config", "O1", "--max-growth", "flops=5")
     assert (run.code, "snapshot-configs" in run.text) == (2, True)

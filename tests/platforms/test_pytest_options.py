@@ -1,4 +1,3 @@
-import os
 import shutil
 import subprocess
 import sys
@@ -17,16 +16,8 @@ socketserver.startserver(socket, loop=False)
 
 
 def run_pytest(project, *arguments):
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-v", "-rs", "-p", "no:cacheprovider", *arguments],
-        cwd=project.root,
-        env=environment,
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    return done.returncode, done.stdout + done.stderr
+    run = project.pytest("-v", "-rs", *arguments)
+    return run.code, run.text
 
 
 @pytest.fixture

@@ -82,3 +82,45 @@ def test_max(xla_snapshot, second):
     run = pytester.runpytest_subprocess("--snapshot-update")
     run.assert_outcomes(xfailed=1, failed=1)
     run.stdout.fnmatch_lines(["*fixed: the known 'outputs' fault no longer occurs*"])
+
+
+def test_an_update_deletes_only_the_goldens_of_tests_that_are_gone(pytester, files):
+    pytester.makepyfile(
+        test_skipped="import pytest\npytest.importorskip('no_such_module')",
+        test_broken="1 / 0",
+        test_ignored="def test_a(): assert 1",
+        test_kept="""
+        import pytest
+
+        def test_a(): pytest.importorskip("no_such_module")
+        def test_other(): assert 1
+        """,
+    )
+    spared = [
+        f"test_{name}/test_a.xla/golden.h5" for name in ("skipped", "broken", "ignored", "kept")
+    ]
+    for name in [*spared, "test_kept/test_gone.xla/golden.h5", "test_gone/test_a.xla/golden.h5"]:
+        (pytester.path / "__snapshots__" / name).parent.mkdir(parents=True)
+        (pytester.path / "__snapshots__" / name).touch()
+    for workers in ([], ["-n", "2"]):
+        options = ["--continue-on-collection-errors", "--ignore=test_ignored.py", *workers]
+        pytester.runpytest_subprocess("--snapshot-update", *options)
+        assert set(files()) == set(spared)
+
+
+def test_an_hlo_file_has_an_optimized_snapshot_too(pytester, files):
+    pytester.makefile(
+        ".hlo", m="HloModule m\nENTRY e {\n x = f32[3] parameter(0)\n ROOT y = f32[3] tanh(x)\n}"
+    )
+    pytester.makepyfile(
+        test_m="""
+        import xla_golden as xg
+
+        def test_file(xla_snapshot):
+            assert xg.from_hlo("m.hlo", [xg.normal(3)]) == xla_snapshot
+        """
+    )
+    pytester.runpytest_subprocess("--snapshot-update").assert_outcomes(passed=1)
+    snapshot = pytester.path / "__snapshots__/test_m/test_file.xla" / CPU_HLO
+    snapshot.write_text(snapshot.read_text().replace("tanh(", "sine("))
+    pytester.runpytest_subprocess().stdout.fnmatch_lines(["*optimized-hlo: the HLO differs*"])

@@ -1,9 +1,13 @@
-"""Goldens that a release wrote. The files under format-1/ are frozen: never record them again."""
+"""Files that a release wrote. Those under format-1/ and reproducer/ are frozen."""
 
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from xla_golden.store.folder import Folder
 
@@ -32,3 +36,15 @@ def test_format_1_replays(project):
     shutil.copytree(FROZEN, project.goldens)
     run = project.run("check", "--platform", "interpreter")
     assert run.statuses == {"frozen/refused": "skip", "frozen/step": "xfail"}
+
+
+@pytest.mark.parametrize(("flags", "code"), [({}, 1), ({"XLA_FLAGS": ""}, 0)])
+def test_a_released_reproducer_still_shows_its_fault(tmp_path, flags, code):
+    shutil.copytree(FROZEN.with_name("reproducer"), tmp_path, dirs_exist_ok=True)
+    done = subprocess.run(
+        [sys.executable, tmp_path / "reproduce.py"],
+        env=os.environ | flags,
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, "expected nan" in done.stdout) == (code, bool(code)), done.stderr

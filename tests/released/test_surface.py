@@ -34,7 +34,7 @@ COMMANDS = {
     "audit": f"{ON_CASES} --faults --seed --min-caught --coverage --verbose",
     "bench": f"{ON_CASES} --runtime --threads --rounds --baseline --max-slowdown --html --markdown",
     "matrix": f"{ON_CASES} --tensorflow",
-    "report": "--format --output",
+    "report": "--format --output --platform",
     "list": ON_CASES,
     "show": "--hlo",
     "doctor": "",

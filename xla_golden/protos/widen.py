@@ -1,12 +1,11 @@
 """Rewrites a prepared module to compute in float64: the high-precision answer."""
 
+import functools
+
 from xla_golden.protos import proto, rounding
 from xla_golden.protos.proto import Editor, Instruction
 
-_WIDER = {
-    proto.element_type(narrow): proto.element_type(wide)
-    for narrow, wide in {"F16": "F64", "BF16": "F64", "F32": "F64", "C64": "C128"}.items()
-}
+_WIDER = {"F16": "F64", "BF16": "F64", "F32": "F64", "C64": "C128"}
 #: Ops whose meaning lies in their exact types.
 _PINNED = frozenset({"bitcast-convert", "constant", "fft", "iota", "stochastic-convert"})
 _CAN_LEAVE_RANGE = frozenset(
@@ -38,10 +37,10 @@ def widened(module: proto.Module) -> proto.Module:
         ):
             originals = [types[here, operand] for operand in instruction.operand_ids]
             narrowed = list(map(editor.convert, operands, originals))
-            return editor.convert(editor.copy(instruction, narrowed), _WIDER.get(before, before))
+            return editor.convert(editor.copy(instruction, narrowed), _wider(before))
         value = editor.copy(instruction, operands)
         _widen(value.shape)
-        if before in _WIDER and here in steps and instruction.opcode in _CAN_LEAVE_RANGE:
+        if _wider(before) != before and here in steps and instruction.opcode in _CAN_LEAVE_RANGE:
             return rounding.nudge(editor, value, rounding.Rule.RANGE)
         return value
 
@@ -53,7 +52,15 @@ def widened(module: proto.Module) -> proto.Module:
     return wide
 
 
+@functools.cache
+def _wider(element_type: int) -> int:
+    types = {
+        proto.element_type(narrow): proto.element_type(wide) for narrow, wide in _WIDER.items()
+    }
+    return types.get(element_type, element_type)
+
+
 def _widen(shape: proto.Shape) -> None:
-    shape.element_type = _WIDER.get(shape.element_type, shape.element_type)
+    shape.element_type = _wider(shape.element_type)
     for element in shape.tuple_shapes:
         _widen(element)

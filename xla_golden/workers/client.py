@@ -37,7 +37,10 @@ class Pool:
     ) -> None:
         self._timeout = timeout
         self._memory_limit = memory_limit * 1e9 if memory_limit else 0.75 * memory.total_bytes()
-        self._scratch = Path(tempfile.mkdtemp(prefix="xla-golden-"))
+        try:
+            self._scratch = Path(tempfile.mkdtemp(prefix="xla-golden-"))
+        except OSError as error:
+            raise UsageError(f"{error.strerror}. Free some space, or set TMPDIR.") from error
         self._control, theirs = socket.socketpair()
         self._sending = threading.Lock()
         self._closed = False

@@ -1,0 +1,215 @@
+"""A backend that is wrong, dies, skips or stays silent at any step never gives a false pass."""
+
+import json
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+
+from xla_golden.backends import registry
+
+LENGTHS = (2, 3, 4)
+CASES = f"""
+@xg.case(params={LENGTHS}, known=())
+def double(length):
+    return xg.Program(lambda x: {{f"y{{length}}": 2 * x}}, [xg.normal(length)])
+"""
+SCRIPTED = ("--platform", "scripted")
+ENDINGS = ["die", "exit", "skip", "refuse", "raise"]
+ACTIONS = {
+    "compile": ENDINGS,
+    "run": [*ENDINGS, "wrong", "wrong", "silent"],
+    "optimized": [*ENDINGS, "wrong", "silent"],
+}
+EARNED = ["compile fine", "run fine", "optimized fine"]
+
+
+@pytest.fixture(scope="module")
+def script_folder(tmp_path_factory):
+    """Installs the platform `scripted`, as another package would."""
+    site = tmp_path_factory.mktemp("site")
+    shutil.copy(Path(__file__).with_name("scripted") / "scripted_backend.py", site)
+    (site / "scripted-1.0.dist-info").mkdir()
+    (site / "scripted-1.0.dist-info/METADATA").write_text("Name: scripted\nVersion: 1.0\n")
+    (site / "scripted-1.0.dist-info/entry_points.txt").write_text(
+        "[xla_golden.platforms]\nscripted = scripted_backend:PLATFORM\n"
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(site)
+        patch.setenv("PYTHONPATH", str(site), prepend=":")
+        patch.setenv("SCRIPT_FOLDER", str(site / "script"))
+        registry._entry_points.cache_clear()
+        yield site / "script"
+    registry._entry_points.cache_clear()
+
+
+@pytest.fixture(scope="module")
+def script(script_folder):
+    """Sets the plans for each length's tries, and clears the logs."""
+
+    def write(plans):
+        shutil.rmtree(script_folder, ignore_errors=True)
+        script_folder.mkdir()
+        for length, tries in plans.items():
+            (script_folder / f"{length}.json").write_text(json.dumps(tries))
+
+    return write
+
+
+@pytest.fixture(scope="module")
+def original(new_project, script):
+    project = new_project()
+    project.cases(CASES)
+    script({})
+    assert project.run("record", "--platform", "cpu", *SCRIPTED).code == 0
+    return project
+
+
+@pytest.fixture
+def recorded(project, original, script):
+    script({})
+    return project.copy_of(original)
+
+
+def random_plans(draw):
+    def one_try():
+        return {step: draw.choice(some) for step, some in ACTIONS.items() if draw.random() < 0.4}
+
+    faulty = draw.sample(LENGTHS, draw.choice([1, 1, 1, 3]))
+    return {length: [one_try(), one_try() if draw.random() < 0.3 else {}] for length in faulty}
+
+
+def earned(script_folder, recording):
+    """Reads from the backend's own logs whether it gave right answers to all, and no wrong one."""
+    wrong = {"run wrong", "run silent"} | (set() if recording else {"optimized wrong"})
+    for length in LENGTHS:
+        log = (script_folder / f"{length}.log").read_text().splitlines()
+        last = [line.replace("wrong", "fine") if recording else line for line in log[-3:]]
+        if wrong & set(log) or last != EARNED:
+            return False
+    return True
+
+
+def assert_nothing_lost(before, after, recording):
+    kept = {name for name in before if recording and name.endswith("scripted.hlo")}
+    assert after.keys() == before.keys()
+    assert all(after[name] == before[name] for name in before.keys() - kept)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_command_exits_with_0_only_if_every_comparison_was_made(
+    recorded, script, script_folder, seed
+):
+    script(random_plans(random.Random(seed)))
+    before, recording = recorded.files(), seed % 3 == 0
+    run = recorded.run("record" if recording else "check", *SCRIPTED)
+    assert run.code == (0 if earned(script_folder, recording) else 1), run.text
+    assert_nothing_lost(before, recorded.files(), recording)
+    for result in run.results:
+        outcomes = {check: ended["outcome"] for check, ended in result["checks"].items()}
+        assert outcomes.keys() == {"lowered-hlo", "outputs", "optimized-hlo"}
+        assert set(outcomes.values()) == {"matched"} or result["status"] == "fail"
+    assert (
+        recorded.run("report", "--platform", "scripted", recorded.keep_result_file()).code
+        == run.code
+    )
+
+
+@pytest.mark.parametrize("seed", range(100, 112))
+def test_pytest_exits_with_0_only_if_every_comparison_was_made(
+    recorded, script, script_folder, seed
+):
+    shutil.rmtree(recorded.root / "models")
+    script(random_plans(random.Random(seed)))
+    before, recording = recorded.files(), seed % 3 == 0
+    run = recorded.pytest("--xla-platform=scripted", *["--snapshot-update"] * recording)
+    assert run.code == (0 if earned(script_folder, recording) else 1), run.text
+    assert_nothing_lost(before, recorded.files(), recording)
+
+
+def test_a_retry_keeps_the_wrong_outputs_of_the_first_try(recorded, script):
+    script({2: [{"run": "wrong", "optimized": "die"}], 3: [{"optimized": "die"}]})
+    run = recorded.run("check", *SCRIPTED)
+    assert (run.kinds("double-2"), run.kinds("double-2", "warning")) == ({"outputs"}, {"crash"})
+    assert run.statuses["m/double-3"] == "pass"
+
+
+def test_a_missing_optimized_hlo_switches_no_check_off(recorded, script):
+    script({2: [{"optimized": "silent"}] * 2})
+    run = recorded.run("check", "m/double-2", *SCRIPTED)
+    assert run.kinds() == {"not-compared"}
+    assert "not compared: 1 optimized-hlo" in run.text
+    limited = recorded.run("check", "m/double-2", *SCRIPTED, "--hlo=off", "--max-growth=flops=5")
+    assert (limited.code, limited.result()["checks"]["cost"]["outcome"]) == (1, "missing")
+
+
+def test_a_skip_is_free_only_where_nothing_requires_the_target(recorded, script):
+    def check(*skipping, platforms=SCRIPTED):
+        script({length: [{"compile": "skip"}] for length in skipping})
+        return recorded.run("check", *platforms)
+
+    assert check(2).kinds("double-2") == {"compile-error"}  # it has a snapshot
+    for snapshot in recorded.goldens.rglob("scripted.hlo"):
+        snapshot.unlink()
+    run = check(2)
+    assert (run.code, run.result("double-2")["checks"]["outputs"]["outcome"]) == (0, "skipped")
+    everything = check(*LENGTHS, platforms=("--platform=interpreter", *SCRIPTED))
+    assert (everything.code, "skipped on 'scripted'" in everything.text) == (2, True)
+    recorded.write("pyproject.toml", '[tool.xla-golden]\nrequired-targets = ["scripted"]')
+    assert set(check(*LENGTHS).statuses.values()) == {"fail"}
+
+
+@pytest.mark.parametrize("workers", [[], ["-n", "2"]], ids=["alone", "xdist"])
+def test_pytest_fails_where_every_case_is_skipped(recorded, script, workers):
+    shutil.rmtree(recorded.root / "models")
+    for snapshot in recorded.goldens.rglob("scripted.hlo"):
+        snapshot.unlink()
+    script({length: [{"compile": "skip"}] for length in LENGTHS})
+    run = recorded.pytest("--xla-platform=scripted", *workers)
+    assert (run.code, "Every case was skipped" in run.text) == (2, True), run.text
+
+
+def test_a_known_crash_covers_no_python_exception(recorded, script):
+    recorded.edit("known=()", "known=xg.Known('crash', 'why', platforms='scripted', strict=False)")
+    recorded.run("record")
+    script({2: [{"run": "die"}] * 2, 3: [{"run": "raise"}] * 2})
+    run = recorded.run("check", *SCRIPTED)
+    assert run.statuses == {"m/double-2": "xfail", "m/double-3": "fail", "m/double-4": "pass"}
+    assert run.result("double-2")["checks"]["outputs"]["outcome"] == "waived"
+
+
+def test_a_known_fault_covers_only_the_elements_that_were_wrong(recorded, script):
+    def run(command, *wrong):
+        script({4: [{"run": list(wrong)}]})
+        return recorded.run(command, "m/double-4", *SCRIPTED)
+
+    recorded.edit("known=()", "known={'4': xg.Known('outputs', 'why', platforms='scripted')}")
+    recorded.run("record")
+    assert "covers whole outputs until" in run("check", 0, 1).text
+    assert run("record", 0, 1).statuses == run("check", 1).statuses == {"m/double-4": "xfail"}
+    stored = json.loads(recorded.files()["m/double-4/scripted.known.json"])
+    assert stored["wrong_elements"]["y4"] == "0-1"
+    for command in ("check", "record", "check"):
+        assert "does not cover 1 of the 2 wrong elements" in run(command, 1, 3).message("outputs")
+    (recorded.goldens / "m/double-4/scripted.known.json").unlink()
+    assert run("record", 1, 3).code == 0
+
+
+def test_report_notices_an_absent_platform_or_required_target(recorded):
+    def report(settings, *options):
+        recorded.write("pyproject.toml", f"[tool.xla-golden]\n{settings}")
+        files = []
+        for name in ("interpreter", "scripted"):
+            recorded.run("check", "--platform", name)
+            files.append(recorded.keep_result_file())
+        assert recorded.run("report", *files, *options).code == 0
+        return recorded.run("report", files[0], *options)
+
+    for run in (
+        report('platforms = ["interpreter", "scripted"]'),
+        report('required-targets = ["scripted"]'),
+        report("", "--platform", "scripted"),
+    ):
+        assert (run.code, run.text.count("fail (missing-platform)")) == (1, 3)
+    assert report('required-targets = ["scripted"]', "--platform", "interpreter").code == 0
