@@ -59,7 +59,7 @@ def dynamic_ops():
     return xg.Program(run, [xg.normal(8), i32([7, 1, 7, 0, 1, 4, 0, 7])])
 
 
-@xg.case(tags=["edge"])
+@xg.case(tags=["edge"], weak=xg.Weak("only its shape can be wrong", outputs="still_empty"))
 def empty():
     """No elements: reductions give their identities, and a dot over nothing gives zeros."""
 
