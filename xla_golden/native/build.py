@@ -31,7 +31,7 @@ def library_path(source: Path) -> Path:
     # The size tells apart the tensorflow and tensorflow-cpu wheels of one version.
     size = (Path(tf.sysconfig.get_lib()) / "libtensorflow_cc.so.2").stat().st_size
     identity = f"{tf.version.GIT_VERSION} {size} {os.uname().machine}".encode()
-    sources = [source, *sorted({*_HERE.glob("*.h"), *source.parent.glob("*.h")})]
+    sources = [source, *sorted({*_HERE.glob("*.h"), *source.parent.rglob("*.h")})]
     key = hashlib.sha256(identity + b"".join(each.read_bytes() for each in sources))
     return Path(root) / f"{source.stem}-{tf.__version__}-{key.hexdigest()[:16]}.so"
 
@@ -75,7 +75,9 @@ def _compile(compiler: list[str], source: Path, library: Path) -> None:
     external = Path(tf.sysconfig.get_include()) / "external"
     command = [
         *compiler,
-        *("-O2", "-DNDEBUG", "-shared", "-fPIC", "-w", "-ffp-contract=off"),
+        *("-O2", "-DNDEBUG", "-shared", "-fPIC", "-w", "-fno-strict-aliasing"),
+        # Loops are vectorized, but every operation still rounds as it is written.
+        *("-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"),
         *tf.sysconfig.get_compile_flags(),
         *(f"-I{external / folder}" for folder in _VENDORED_HEADERS),
         f"-I{_HERE}",

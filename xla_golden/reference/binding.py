@@ -1,6 +1,7 @@
 """The Python side of evaluator.cc."""
 
 import functools
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,8 @@ from xla_golden.numerics.dtypes import Array
 from xla_golden.protos import proto
 
 SOURCE = Path(__file__).with_name("evaluator.cc")
+#: Set it to 1 to run XLA's evaluator alone, without the kernels in kernels/.
+STOCK_VARIABLE = "XLA_GOLDEN_STOCK_EVALUATOR"
 
 
 @functools.cache
@@ -18,7 +21,7 @@ def library() -> native.Library:
     signatures = {
         "xg_prepare": [],
         "xg_cost": [],
-        "xg_evaluate": [native.POINTER, *4 * [native.INT]],
+        "xg_evaluate": [native.POINTER, *5 * [native.INT]],
     }
     return native.Library(SOURCE, signatures, _failure)
 
@@ -35,8 +38,10 @@ class Noise:
 @dataclass(frozen=True)
 class Evaluation:
     results: list[Array]
-    #: A count that is roughly nanoseconds, and the same on every machine.
+    #: Roughly nanoseconds with the kernels. It is the same without them, and on every machine.
     work: int
+    #: How many instructions a kernel computed, in place of XLA's evaluator.
+    kernel_calls: int
 
 
 def prepare(module: bytes) -> proto.Module:
@@ -55,16 +60,26 @@ def cost(module: bytes) -> dict[str, int]:
 
 
 def evaluate(
-    module: proto.Module, arguments: Sequence[Array], noise: Noise | None = None, limit: int = 0
+    module: proto.Module,
+    arguments: Sequence[Array],
+    noise: Noise | None = None,
+    limit: int = 0,
+    *,
+    stock: bool | None = None,
 ) -> Evaluation:
-    """Runs a prepared module. With a `limit`, loops fail once the run's work exceeds it."""
+    """Runs a prepared module. With a `limit`, loops fail once the run's work exceeds it.
+
+    `stock` runs XLA's evaluator alone, without the kernels. By default the environment decides.
+    """
+    if stock is None:
+        stock = os.environ.get(STOCK_VARIABLE, "") not in ("", "0")
     noise = noise or Noise()
-    options = limit, noise.seed, noise.mirror, noise.flush
+    options = limit, noise.seed, noise.mirror, noise.flush, stock
     with (
         native.buffers(module, arguments, _failure) as buffers,
         library().call("xg_evaluate", proto.dump(module), buffers, *options) as reply,
     ):
-        return Evaluation(reply.arrays(), reply.number(0))
+        return Evaluation(reply.arrays(), reply.number(0), reply.number(1))
 
 
 def _failure(cause: str) -> Exception:

@@ -19,11 +19,11 @@ from xla_golden.workers.protocol import enter_stage
 _MATMUL_RULES = {"tf32": Rule.TF32, "bfloat16": Rule.BFLOAT16, "coarse": Rule.COARSE}
 #: Shared between the nudged runs and those with coarse matmuls.
 _RUNS = 12
-#: A run with more work than this (a few seconds) is repeated less often.
-_LARGE_WORK = 5e9
+#: A run with more work than this is repeated less often. BERT-base at 128 tokens has a tenth.
+_LARGE_WORK = 2e10
 _LARGE_NUDGED_RUNS = 3
-#: Float64 dots have no fast path, so beyond this many products they take too long.
-_PRECISE_PRODUCTS = 1e9
+#: Beyond this many products, the run in float64 takes too long.
+_PRECISE_PRODUCTS = 2e11
 
 
 def work_limit(work: int) -> int:

@@ -1,5 +1,6 @@
 // The custom call that simulates another compiler's rounding while budgets are measured.
-// rewrites/noise.py places the calls and documents the rules; a reference run has none.
+// protos/noise.py places the calls and protos/rounding.py documents the rules; a reference run
+// has none. kernels/fast_nudge.h gives the same bits faster, so a rule must change in both.
 
 #pragma once
 
@@ -7,6 +8,7 @@
 #include <complex>
 #include <cstdio>
 #include <limits>
+#include <optional>
 #include <vector>
 
 #include "reply.h"
@@ -16,13 +18,17 @@
 
 namespace xla_golden {
 
+inline constexpr char kNudgeTarget[] = "xla_golden.nudge";
+
 struct Noise {
   uint64_t state;
   bool mirror;  // the same nudges as the run with this seed, in the opposite direction
   bool flush;   // subnormals become zero, as in compiled code
 
-  uint64_t Next() {  // SplitMix64
-    uint64_t z = state += 0x9e3779b97f4a7c15;
+  // The generator is SplitMix64: a counter, and a function that mixes its bits.
+  static constexpr uint64_t kIncrement = 0x9e3779b97f4a7c15;
+
+  static uint64_t Mix(uint64_t z) {
     z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
     z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
     return z ^ (z >> 31);
@@ -30,7 +36,7 @@ struct Noise {
 
   // Never near zero, so that few runs suffice; varied, so that two nudges seldom cancel.
   double Ulps(bool narrow) {
-    uint64_t bits = Next();
+    uint64_t bits = Mix(state += kIncrement);
     double size = narrow ? 1 + (bits >> 63) : 2 + (bits >> 11) * 0x1p-52;
     return (bits & 1) != mirror ? size : -size;
   }
@@ -83,9 +89,16 @@ inline double BitSpan(const xla::Literal& array, int most) {
   return largest ? std::log2(largest) - lowest : 0;
 }
 
+// Whether products of the factors have so few bits that every order of summing them is exact.
+inline bool SumsAreExact(int64_t terms, absl::Span<const xla::Literal* const> factors, int digits) {
+  double bits = std::log2(terms);
+  for (const xla::Literal* factor : factors) bits += BitSpan(*factor, digits);
+  return bits <= digits;
+}
+
 inline bool SumIsExact(double a, double b, double sum) { return sum - a == b && sum - b == a; }
 
-enum class Rule {  // in the order of rewrites/noise.py's Rule
+enum class Rule {  // in the order of protos/rounding.py's Rule
   kAlways, kAdd, kSubtract, kMultiply, kDivide, kSqrt, kConvert, kFunction, kBounded,
   kSum, kScatter, kFft, kFlush, kRange, kTf32, kBfloat16, kCoarse,
 };
@@ -149,11 +162,7 @@ void NudgeReals(T* data, int64_t count, int parts, Rule rule, double gain, int64
   // Compiled code computes with float16 and float8 in float32, where they are normal.
   const bool flush = noise.flush && tiny < 1e-30;
   bool exact = rule == Rule::kFlush;
-  if (rule == Rule::kSum) {
-    double bits = std::log2(terms * parts);
-    for (const xla::Literal* factor : witnesses) bits += BitSpan(*factor, Limits::digits);
-    exact = bits <= Limits::digits;
-  }
+  if (rule == Rule::kSum) exact = SumsAreExact(terms * parts, witnesses, Limits::digits);
   std::vector<double> a, b, scales;
   if (rule != Rule::kSum && parts == 1) {
     if (witnesses.size() > 0) a = Reals(*witnesses[0]);
@@ -181,20 +190,31 @@ void NudgeReals(T* data, int64_t count, int parts, Rule rule, double gain, int64
   }
 }
 
+struct NudgeConfig {
+  Rule rule;
+  double gain;
+  int64_t terms;
+
+  // The backend config is "rule gain terms", with the gain in hundredths.
+  static std::optional<NudgeConfig> Of(const xla::HloInstruction& call) {
+    int rule;
+    long long terms, hundredths;
+    const char* text = call.raw_backend_config_string().c_str();
+    if (std::sscanf(text, "%d %lld %lld", &rule, &hundredths, &terms) != 3 || terms < 1) {
+      return std::nullopt;
+    }
+    return NudgeConfig{static_cast<Rule>(rule), hundredths / 100.0, terms};
+  }
+};
+
 // Operands: the value, then the witnesses that show whether it was rounded.
-// Backend config: "rule gain terms", the gain in hundredths.
 inline absl::StatusOr<xla::Literal> Nudge(Noise& noise, const xla::HloInstruction& call,
                                           absl::Span<const xla::Literal*> operands) {
-  int rule;
-  long long terms, hundredths;
-  const char* config = call.raw_backend_config_string().c_str();
-  if (std::sscanf(config, "%d %lld %lld", &rule, &hundredths, &terms) != 3 || terms < 1) {
-    return absl::InvalidArgumentError("malformed nudge");
-  }
-  double gain = hundredths / 100.0;
+  std::optional<NudgeConfig> config = NudgeConfig::Of(call);
+  if (!config) return absl::InvalidArgumentError("malformed nudge");
   xla::Literal value = RowMajor(*operands[0]);
   WithReals(value, [&](auto* data, int64_t count, int parts) {
-    NudgeReals(data, count, parts, static_cast<Rule>(rule), gain, terms, operands.subspan(1),
+    NudgeReals(data, count, parts, config->rule, config->gain, config->terms, operands.subspan(1),
                noise);
   });
   return value;
