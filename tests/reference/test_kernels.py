@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from xla_golden.errors import WorkLimitError
 from xla_golden.native import toolbox
@@ -30,6 +31,10 @@ REALS = [*FLOATS, *INTEGERS, "pred"]
 COMPLEX = ["c64", "c128"]
 SPECIAL = [0.0, -0.0, 1, -1, 0.5, 2.5, -1.5, np.inf, -np.inf, np.nan, 6e-8, 3e38]
 SUBNORMAL = [1e-40, -1e-310]
+# Where an older stock evaluator is itself wrong, there is nothing to compare with.
+RELEASE = tuple(map(int, tf.__version__.split(".")[:2]))
+STOCK_MIXES_UP_LAYOUTS = RELEASE == (2, 20)
+STOCK_IGNORES_GATHER_BATCHES = RELEASE < (2, 22)
 
 
 def dtype_of(kind):
@@ -78,7 +83,7 @@ class Module:
         return sorted(self.order(rank)[: self.number(0, rank)])
 
     def shape(self, kind, sizes, row_major=False):
-        usual = row_major or self.number(0, 1)
+        usual = row_major or STOCK_MIXES_UP_LAYOUTS or self.number(0, 1)
         layout = reversed(range(len(sizes))) if usual else self.order(len(sizes))
         return f"{kind}[{','.join(map(str, sizes))}]{listed(layout) if sizes else ''}"
 
@@ -347,11 +352,11 @@ def test_iota(m):
 class Indexing:
     """Random slices of an operand, in the terms that gather and scatter share."""
 
-    def __init__(self, m):
+    def __init__(self, m, batched=True):
         self.sizes = m.sizes(m.number(1, 4))
         rank = len(self.sizes)
         axes = m.order(rank)
-        self.batch = axes[: m.number(0, min(1, rank - 1))]
+        self.batch = axes[: m.number(0, min(batched, rank - 1))]
         rest = axes[len(self.batch) :]
         self.indexed = rest[: m.number(1, len(rest))]
         self.dropped = sorted(axis for axis in rest if m.number(0, 1))
@@ -381,7 +386,7 @@ class Indexing:
 @pytest.mark.parametrize("kind", ["pred", "bf16", "f32", "c128"])
 def test_gather(m, kind):
     for _ in range(60):
-        at = Indexing(m)
+        at = Indexing(m, batched=not STOCK_IGNORES_GATHER_BATCHES)
         m.op(
             kind,
             at.slices,
