@@ -36,11 +36,17 @@ class Answers:
 
     @functools.cached_property
     def compiled(self):
+        return self.lowered.run_all(self._run_compiled, self.trace.data.arrays)
+
+    def _run_compiled(self, arrays):
+        self.trace.load(arrays)
         return self.trace.run_compiled(list(self.lowered.aliases))
 
     @functools.cached_property
     def eager(self):
-        return eager.compare(self.program, self.lowered, self.golden, Declarations())
+        return eager.compare(
+            self.program, self.lowered, self.golden, self.trace.data.arrays, Declarations()
+        )
 
     def mismatches(self, got=None, precision="full"):
         """Of the compiled outputs, or of `got`, with the reference."""

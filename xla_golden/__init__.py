@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from xla_golden.errors import XlaGoldenError
     from xla_golden.frontends.hlo_files.reading import from_hlo
     from xla_golden.frontends.model_files.loaders import from_model, load_model
+    from xla_golden.frontends.tensorflow.training import training
 
 __all__ = [
     "GeneratedWeights",
@@ -28,6 +29,7 @@ __all__ = [
     "integers",
     "load_model",
     "normal",
+    "training",
     "uniform",
 ]
 
@@ -39,6 +41,7 @@ _HOMES = (
     "cases.case",
     "cases.declarations",
     "cases.program",
+    "frontends.tensorflow.training",
     "frontends.model_files.loaders",
 )
 

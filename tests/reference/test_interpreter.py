@@ -87,7 +87,7 @@ def test_arguments_are_not_copied():
     )
     script = (
         "import resource, sys, numpy as np\n"
-        "from xla_golden.backends.interpreter.binding import evaluate, library, proto\n"
+        "from xla_golden.reference.binding import evaluate, library, proto\n"
         "peak = lambda: resource.getrusage(0).ru_maxrss * 1024\n"
         "module, big = proto.load(sys.stdin.buffer.read()), np.ones(10**8, 'float32')\n"
         "library(); before = peak()\n"

@@ -11,7 +11,8 @@ from xla_golden.cli import app
 #: Arguments that may be given by position, in order; then, after *, the others.
 PYTHON = {
     "case": "builder * tags params known tolerance weak",
-    "Program": "fn inputs * weights",
+    "Program": "fn inputs * weights more steps",
+    "training": "model x y * steps sample_weight weights",
     "GeneratedWeights": "gain *",
     "Known": "kind reason link * outputs match platforms configs architectures versions strict",
     "Tolerance": "* reason rtol atol outputs",

@@ -1,8 +1,9 @@
 """What a case says about itself. A golden stores it, so that a replay honours it too."""
 
+import fnmatch
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -22,6 +23,16 @@ def as_names(names: Names) -> tuple[str, ...]:
     if not all(isinstance(name, str) for name in listed):
         raise TypeError(f"expected a name or a list of names, got {names!r}")
     return listed
+
+
+def matches(pattern: str, output: str | None) -> bool:
+    """Whether a declaration's name for an output, which may be a glob, takes this one in."""
+    return output is not None and (pattern == output or fnmatch.fnmatchcase(output, pattern))
+
+
+def covers(patterns: Names, output: str | None) -> bool:
+    """Whether any of the names does. With no name, a declaration is for every output."""
+    return not patterns or any(matches(pattern, output) for pattern in patterns)
 
 
 def _normalize(declaration: Any, *name_fields: str) -> None:
@@ -131,14 +142,16 @@ class Declarations:
         )
 
     def tolerance_of(self, output: str) -> Tolerance | None:
-        return next((t for t in self.tolerances if not t.outputs or output in t.outputs), None)
+        return next((t for t in self.tolerances if covers(t.outputs, output)), None)
 
     def means_weak(self, output: str | None) -> bool:
-        return any(not weak.outputs or output in weak.outputs for weak in self.weak)
+        return any(covers(weak.outputs, output) for weak in self.weak)
 
-    def named_outputs(self) -> set[str]:
+    def unmatched_names(self, outputs: Collection[str]) -> list[str]:
+        """Returns the names and globs in `outputs=` that match none of these."""
         groups: tuple[Known | Tolerance | Weak, ...] = (*self.known, *self.tolerances, *self.weak)
-        return {name for declared in groups for name in declared.outputs}
+        named = {name for declared in groups for name in declared.outputs}
+        return sorted(name for name in named if not any(matches(name, each) for each in outputs))
 
 
 def _several(given: Any, kind: type, argument: str) -> tuple[Any, ...]:

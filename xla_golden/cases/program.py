@@ -27,17 +27,30 @@ class WeightsInFile:
 class Program:
     """`fn(*inputs)`, where `fn` is a Keras model or layer, a `tf.Module` or any function.
 
-    Each input is an array, a tensor, a generated input or a nest of them.
+    Each input is an array, a tensor, a generated input or a nest of them. `more` holds further
+    lists of inputs with the same shapes, for the same executable and weights. With `steps`, the
+    executable runs that often on each, every time on the variables that it last updated.
     """
 
     fn: Callable[..., Any]
     inputs: Sequence[Any] = ()
     _: KW_ONLY
     weights: Literal["stored", "generated"] | GeneratedWeights | WeightsInFile = "stored"
+    more: Sequence[Sequence[Any]] = ()
+    steps: int = 1
 
     def __post_init__(self) -> None:
         if not callable(self.fn):
             raise TypeError(f"xg.Program needs a model or function first, got {self.fn!r:.80}")
+        _refuse_keras_loops(self.fn, self.inputs)
+        if not isinstance(self.more, list | tuple) or not all(
+            isinstance(each, list | tuple) for each in self.more
+        ):
+            raise TypeError(
+                "more= takes a list of lists of inputs: write [[x1], [x2]], not [x1, x2]"
+            )
+        if isinstance(self.steps, bool) or not isinstance(self.steps, int) or self.steps < 1:
+            raise ValueError(f"steps= must be a whole number from 1, got {self.steps!r}")
         if not isinstance(self.inputs, list | tuple):
             raise TypeError(
                 "xg.Program takes the list of the function's arguments: write [x], not x"
@@ -52,3 +65,28 @@ class Program:
     def __repr__(self) -> str:
         name = getattr(self.fn, "name", None) or getattr(self.fn, "__name__", None)
         return f"Program({name or type(self.fn).__name__})"
+
+
+def refuse_datasets(*values: Any) -> None:
+    for value in values:
+        if any(kind.__name__ in ("DatasetV2", "PyDataset") for kind in type(value).__mro__):
+            raise TypeError(
+                "a dataset is no input of a compiled program. Take one batch, as in "
+                "x, y = next(iter(dataset)), and pass that to xg.Program or xg.training"
+            )
+
+
+def _refuse_keras_loops(fn: Any, inputs: Any) -> None:
+    """Keras' `fit` and `predict` are Python loops around what XLA compiles."""
+    of_a_model = hasattr(getattr(fn, "__self__", None), "train_step")
+    method = getattr(fn, "__name__", "") if of_a_model else ""
+    if method in ("fit", "train_on_batch"):
+        raise TypeError(
+            f"XLA does not compile model.{method}, but its step. Write xg.training(model, x, y)"
+        )
+    if method in ("predict", "predict_on_batch", "evaluate", "test_on_batch"):
+        instead = "model, [x]" if method.startswith("predict") else "model.test_step, [(x, y)]"
+        raise TypeError(
+            f"XLA does not compile model.{method}, but its step. Write xg.Program({instead})"
+        )
+    refuse_datasets(*(inputs if isinstance(inputs, list | tuple) else [inputs]))

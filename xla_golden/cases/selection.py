@@ -13,7 +13,10 @@ from xla_golden.errors import UsageError, suggestion
 
 @dataclass(frozen=True)
 class Selection:
-    """Cases that match any pattern and have any tag; an empty list does not narrow."""
+    """Cases that match any pattern and have any tag, but no tag that follows a `!`.
+
+    An empty list does not narrow.
+    """
 
     patterns: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
@@ -28,7 +31,7 @@ class Selection:
             whole = f"{case_id}/".startswith(f"{pattern.rstrip('/')}/")
             return whole or fnmatch.fnmatchcase(case_id, pattern)
 
-        patterns = () if self.tags else self.patterns or ("*",)
+        patterns = () if any(tag[:1] != "!" for tag in self.tags) else self.patterns or ("*",)
         return [case_id for case_id in unused if any(names(each, case_id) for each in patterns)]
 
     def picks_any(self, listings: Sequence[Listing]) -> bool:
@@ -47,14 +50,17 @@ class Selection:
                 raise UsageError(f"No case matches '{pattern}'. {suggestion(pattern, ids)}")
             picked |= found
         known_tags = {tag for each in listings for tag in each.declarations.tags}
-        for tag in self.tags:
+        barred = {tag[1:] for tag in self.tags if tag.startswith("!")}
+        wanted = {tag for tag in self.tags if not tag.startswith("!")}
+        for tag in sorted(wanted | barred):
             if tag not in known_tags and not broken:
                 raise UsageError(f"No case has the tag '{tag}'. {suggestion(tag, known_tags)}")
         chosen = [
             each
             for each in listings
             if each.id in picked
-            and (each.error or not self.tags or set(self.tags) & set(each.declarations.tags))
+            and (each.error or not wanted or wanted & set(each.declarations.tags))
+            and barred.isdisjoint(each.declarations.tags)
         ]
         if not chosen:
             raise UsageError("No case has both one of those names and one of those tags.")

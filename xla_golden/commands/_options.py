@@ -24,7 +24,10 @@ Cases = Annotated[
     list[str] | None,
     typer.Argument(help="Ids, prefixes or globs. By default, every case.", show_default=False),
 ]
-Tags = Annotated[list[str] | None, typer.Option("--tag", help="Only cases with one of these tags.")]
+Tags = Annotated[
+    list[str] | None,
+    typer.Option("--tag", help="Only cases with one of these tags; !TAG leaves one out."),
+]
 Platforms = Annotated[
     list[str] | None, typer.Option("--platform", help="Repeatable. By default, as in the settings.")
 ]

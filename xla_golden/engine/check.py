@@ -47,7 +47,7 @@ def _check_model(task: Task, backend: Backend) -> Iterator[Event]:
     failed, golden = task.folder.failed_record(), task.folder.golden()
     last_record_failed = failed is not None or task.recorded is Recorded.FAILED
     assert backend.device is not None
-    with tracing.traced(task, backend.device) as program:
+    with tracing.traced(task, backend.device, golden) as program:
         if golden is None and not last_record_failed:  # only now: a broken case is the first news
             raise MissingGoldenError("there is no golden")
         try:
@@ -84,7 +84,10 @@ def _compare(
     lowered = program.lower()
     # The same module has the same text, which saves lowering it a second time.
     fresh = None if lowered == golden.lowered else tracing.lowered_snapshot(program, lowered)
-    changed = fresh is not None and fresh.body != golden.hlo
+    changed = fresh is not None and (fresh.body, lowered.steps) != (
+        golden.hlo,
+        golden.lowered.steps,
+    )
     same_toolchain = backend.device == CPU and _has_the_recorded_toolchain(program, golden)
     if changed and same_toolchain:
         yield ProgramEdited()
@@ -99,7 +102,7 @@ def _compare(
     got = None
     if backend.target.runs:
         enter_stage(Stage.COMPILING_AND_RUNNING)
-        got = executable.run(arrays)
+        got = outputs.run(executable, golden, lowered, arrays)
         yield from outputs.compare(task, golden, got, changed)
     yield Completed(Stage.COMPILING)
     source = fresh.body if fresh else golden.hlo
@@ -108,12 +111,13 @@ def _compare(
     )
 
     if not changed_data:
-        yield from _compare_rounded_data(task, executable, program, golden, got)
-        program.load(arrays)
+        yield from _compare_rounded_data(task, executable, program, lowered, golden, got)
     if same_toolchain and not changed and eager.stored_match_holds(program, golden):
         yield eager.stored(golden)
     else:
-        yield from eager.compare_again(task, program, lowered, golden, got if changed else None)
+        yield from eager.compare_again(
+            task, program, lowered, golden, arrays, got if changed else None
+        )
     return lowered
 
 
@@ -137,20 +141,26 @@ def _replay(task: Task, backend: Backend) -> Iterator[Event]:
     executable = backend.compile(golden.lowered, None)
     if backend.target.runs:
         enter_stage(Stage.RUNNING)
-        yield from outputs.compare(task, golden, executable.run(golden.data.arrays), changed=False)
+        got = outputs.run(executable, golden, golden.lowered, golden.data.arrays)
+        yield from outputs.compare(task, golden, got, changed=False)
     yield Completed(Stage.COMPILING)
     yield from snapshots.compare_optimized(task, executable, golden.lowered, golden.hlo, golden.hlo)
 
 
 def _compare_rounded_data(
-    task: Task, executable: Executable, program: Traced, golden: Golden, got: Arrays | None
+    task: Task,
+    executable: Executable,
+    program: Traced,
+    lowered: Lowered,
+    golden: Golden,
+    got: Arrays | None,
 ) -> Iterator[Compared]:
     """Accepts data that differ only by rounding, if the program gives the same outputs on them."""
     if not (rounded := data.rounded(program.data, golden.data)):
         yield Compared(Check.DATA)
     elif got is not None:
         enter_stage(Stage.COMPILING_AND_RUNNING)
-        on_fresh_data = executable.run(program.data.arrays)
+        on_fresh_data = outputs.run(executable, golden, lowered, program.data.arrays)
         before = outputs.around(
             got, golden.expected(task.setup.target.precision, task.owed.declarations)
         )
@@ -197,7 +207,7 @@ def _retry_the_interpreter(
             return
     else:
         measure.start_interpreting(lowered)
-        interpreter.compile(lowered).run(program.data.arrays)
+        interpreter.compile(lowered).measure(program.data.arrays)
         yield Completed(Stage.INTERPRETING)
     raise MissingGoldenError(
         f"there is no current golden: {FAILED_RECORD} says that the last record ended in "

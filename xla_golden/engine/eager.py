@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from xla_golden.cases.declarations import Declarations
 from xla_golden.engine import known
 from xla_golden.engine.task import Task, Write
-from xla_golden.frontends.base import Traced
+from xla_golden.frontends.base import EagerRun, Traced
 from xla_golden.numerics.compare import Mismatch, Precision
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos.lowered import Lowered
@@ -57,12 +57,17 @@ def compare(
     program: Traced,
     lowered: Lowered,
     golden: Golden,
+    arrays: Arrays,
     declarations: Declarations,
     precision: Precision = "full",
 ) -> EagerResult:
-    """Runs the program eagerly, and holds its outputs against the golden's."""
+    """Runs the program eagerly on `arrays`, and holds its outputs against the golden's.
+
+    Eager's long running sums drift. So if it disagrees, it runs again with precise sums, and an
+    output is at fault only if it disagrees both times.
+    """
     enter_stage(Stage.EAGER)
-    if (run := program.run_eagerly(lowered)) is None:
+    if (run := _run(program, lowered, golden, arrays)) is None:
         return EagerResult(Inapplicable(Check.EAGER, _NO_FRAMEWORK))
     asserts: tuple[Finding, ...] = ()
     if dropped := program.dropped_asserts():
@@ -77,7 +82,14 @@ def compare(
         message = f"eager TensorFlow raises where XLA gives an answer: {run.raised}"
         finding = Finding(Kind.LOWERING, message, remedy=_REMEDY)
         return EagerResult(Compared(Check.EAGER, (finding,)), (), asserts)
-    mismatches = golden.expected_without_xla(precision, declarations).mismatches(run.outputs)
+    expected = golden.expected_without_xla(precision, declarations)
+    mismatches = expected.mismatches(run.outputs)
+    if any(each.in_values for each in mismatches):
+        enter_stage(Stage.EAGER)
+        again = _run(program, lowered, golden, arrays, precise_sums=True)
+        if again and again.outputs:
+            still = {each.output: each for each in expected.mismatches(again.outputs)}
+            mismatches = [still[each.output] for each in mismatches if each.output in still]
     findings = tuple(
         Finding(
             Kind.LOWERING,
@@ -93,8 +105,33 @@ def compare(
     return EagerResult(Compared(Check.EAGER, findings, remark), tuple(mismatches), asserts)
 
 
+def _run(
+    program: Traced, lowered: Lowered, golden: Golden, arrays: Arrays, precise_sums: bool = False
+) -> EagerRun | None:
+    """Makes all the program's runs eagerly. The first that gives no outputs stands for all."""
+    runs: list[EagerRun | None] = []
+
+    def once(given: Arrays) -> Arrays:
+        program.load(given)
+        runs.append(run := program.run_eagerly(lowered, precise_sums))
+        return run.outputs if run and run.outputs else {}
+
+    outputs = golden.run(once, lowered, arrays)
+    made = [run for run in runs if run]
+    if not made:
+        return None
+    if stopped := [run for run in made if run.outputs is None]:
+        return stopped[0]
+    return EagerRun(outputs, borrowed=tuple(sorted({op for run in made for op in run.borrowed})))
+
+
 def compare_again(
-    task: Task, program: Traced, lowered: Lowered, golden: Golden, compiled: Arrays | None
+    task: Task,
+    program: Traced,
+    lowered: Lowered,
+    golden: Golden,
+    arrays: Arrays,
+    compiled: Arrays | None,
 ) -> Iterator[Observation | Write]:
     """Runs eager for a check. `compiled` has the compiled outputs of a program that has changed.
 
@@ -102,7 +139,7 @@ def compare_again(
     The outputs' own finding says so, and the lowering is not at fault.
     """
     declarations, precision = task.owed.declarations, task.setup.target.precision
-    result = compare(program, lowered, golden, declarations, precision)
+    result = compare(program, lowered, golden, arrays, declarations, precision)
     yield from result.asserts
     if not isinstance(seen := result.observation, Compared):
         yield seen

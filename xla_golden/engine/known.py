@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from xla_golden.cases.declarations import covers
 from xla_golden.engine.task import Task, Write
 from xla_golden.numerics.compare import WHOLE_OUTPUT, Mismatch
 from xla_golden.numerics.dtypes import Array
@@ -42,7 +43,9 @@ def with_elements(
     recorded = ({} if kind is Kind.LOWERING else _on_any_target(task, golden)) | own
     beyond = (n for n in wrong if n not in recorded or np.setdiff1d(wrong[n], recorded[n]).size)
     if task.update and any(output not in own for output in beyond):
-        outputs = {output for each in faults for output in each.outputs or (*golden.outputs, "")}
+        outputs = {
+            n for n in (*golden.outputs, "") if any(covers(each.outputs, n) for each in faults)
+        }
         recorded = {output: wrong.get(output, _NONE) for output in outputs | set(wrong)} | own
         yield Write(name, known_elements.text_of(recorded, golden))
     yield replace(compared, wrong=wrong, wrong_when_recorded=recorded)

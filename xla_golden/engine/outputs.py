@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from xla_golden.backends.base import Observed
+from xla_golden.backends.base import Executable, Observed
 from xla_golden.engine import known
 from xla_golden.engine.task import Task, Write
 from xla_golden.errors import suggestion
 from xla_golden.numerics.compare import Expected, Mismatch
 from xla_golden.numerics.dtypes import Arrays
+from xla_golden.protos.lowered import Lowered
 from xla_golden.reference import weakness
 from xla_golden.store.golden import Golden
 from xla_golden.verdict import movement
@@ -27,8 +28,20 @@ _WEAK_REMEDY = (
 )
 
 
+def run(executable: Executable, golden: Golden, lowered: Lowered, arrays: Arrays) -> Observed:
+    """Makes all the program's runs, and keeps the faults that the backend saw in any of them."""
+    faults: list[Finding] = []
+
+    def once(given: Arrays) -> Arrays:
+        got = executable.run(given)
+        faults.extend(got.faults if isinstance(got, Observed) else ())
+        return got
+
+    return Observed(golden.run(once, lowered, arrays), tuple(faults))
+
+
 def compare(
-    task: Task, golden: Golden, got: Arrays, changed: bool
+    task: Task, golden: Golden, got: Observed, changed: bool
 ) -> Iterator[Observation | Write]:
     """`changed` says that the program is not the recorded one."""
     enter_stage(Stage.COMPARING)
@@ -36,7 +49,7 @@ def compare(
     mismatches = expected.mismatches(got)
     findings = [
         *_findings(task, mismatches, got, expected, changed),
-        *(got.faults if isinstance(got, Observed) else ()),
+        *got.faults,
     ]
     unchecked = {name: int(np.count_nonzero(np.isinf(v))) for name, v in expected.limits.items()}
     unusable = tuple(_without_a_compared_element(expected, unchecked))
@@ -54,13 +67,8 @@ def compare(
         yield from unusable
     reported = {finding.output for finding in unusable}
     yield from (each for each in _weak(golden, expected) if each.output not in reported)
-    for name, count in unchecked.items():
-        if count:
-            size = expected.outputs[name].size
-            yield Note(
-                f"{count} of {size} elements of '{name}' were not compared: rounding decides"
-            )
-    if strays := sorted(task.owed.declarations.named_outputs() - set(golden.outputs)):
+    yield from map(Note, (*_how_far_compared(expected), *golden.notes))
+    if strays := task.owed.declarations.unmatched_names(golden.outputs):
         message = f"a declaration names the output '{strays[0]}', and there is none. "
         yield Finding(Kind.BAD_CASE, message + suggestion(strays[0], golden.outputs))
 
@@ -73,7 +81,7 @@ def around(got: Arrays, expected: Expected) -> Expected:
         else np.zeros(values.shape)
         for name, values in got.items()
     }
-    return Expected(got, limits)
+    return Expected(got, limits, sketches=expected.sketches)
 
 
 def _findings(
@@ -86,7 +94,12 @@ def _findings(
         f"is at fault.{task.run_explain}"
     )
     for count, found in enumerate(mismatches):
-        name, drawn = found.output, count < movement.MOST_PICTURES and found.in_values
+        name, drawn = (
+            found.output,
+            count < movement.MOST_PICTURES
+            and found.in_values
+            and found.output not in expected.sketches,
+        )
         yield Finding(
             Kind.OUTPUTS,
             f"output '{name}' {found.message}",
@@ -111,10 +124,32 @@ def _weak(golden: Golden, expected: Expected) -> Iterator[Finding]:
     """Yields the stored weaknesses, and those that come with a tolerance or a lower precision."""
     stored = [finding for finding in golden.findings if finding.kind == Kind.WEAK_GOLDEN]
     measured, weak = golden.budgets.limits["full"], {finding.output for finding in stored}
-    looser = {
-        name: values
-        for name, values in golden.outputs.items()
-        if name not in weak and expected.limits[name] is not measured[name]
-    }
-    here = weakness.weak_outputs(looser, expected.limits, set(), only_here=True)
+    looser = [n for n in golden.outputs if n not in weak and expected.limits[n] is not measured[n]]
+    here = weakness.weak_outputs(expected, golden.lowered, looser, only_here=True)
     return (replace(finding, remedy=_WEAK_REMEDY) for finding in (*stored, *here))
+
+
+def _how_far_compared(expected: Expected) -> Iterator[str]:
+    """Says which elements were left out, barely checked, or checked only through a sketch."""
+    free, loose = {}, {}
+    for name in expected.outputs:
+        values, limits = expected.elements(name)
+        free[name] = int(np.count_nonzero(np.isinf(limits))), values.size
+        loose[name] = weakness.barely_checked(values, limits), values.size
+    for counts, state in (
+        (free, "were not compared: rounding decides"),
+        (loose, "are barely checked: their budgets are over a tenth of the values"),
+    ):
+        worst = sorted(
+            (n for n in counts if counts[n][0]), key=lambda n: -counts[n][0] / counts[n][1]
+        )
+        if worst:
+            (count, size), name = counts[worst[0]], worst[0]
+            elements = "sampled elements" if name in expected.sketches else "elements"
+            others = f", and some of {len(worst) - 1} more outputs," if len(worst) > 1 else ""
+            yield f"{count} of {size} {elements} of '{name}'{others} {state}"
+    if sketches := expected.sketches:
+        names = (
+            f"{len(sketches)} outputs are" if len(sketches) > 1 else f"'{next(iter(sketches))}' is"
+        )
+        yield f"{names} too large to store, and compared through a sketch that covers every element"

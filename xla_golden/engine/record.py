@@ -15,7 +15,7 @@ from xla_golden.engine import eager, snapshots, tracing
 from xla_golden.engine.task import Keep, Task, Write
 from xla_golden.errors import BadGoldenError, UsageError
 from xla_golden.frontends.base import CPU, Traced
-from xla_golden.numerics import data
+from xla_golden.numerics import data, sketch
 from xla_golden.numerics.compare import PRECISIONS
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Array
@@ -43,18 +43,20 @@ def _record(task: Task, staging: Path, eager_dies: bool) -> Iterator[Write | Kee
     old = None
     with contextlib.suppress(BadGoldenError):
         old = task.folder.golden()
-    with tracing.traced(task, CPU) as program:
+    with tracing.traced(task, CPU, old) as program:
         # Another machine's initializers differ by rounding, which must not look like a change.
         if old and data.differences(program.data, old.data):
             old = None
         used = _with_stored_values(program.data, old.data) if old else program.data
-        new, snapshot = _interpreted(task, program, used)
+        new, snapshot = _interpreted(task, program, used, old)
         if not _fresh_data_give_the_same(program, new):
-            old, (new, snapshot) = None, _interpreted(task, program, program.data)
+            old, (new, snapshot) = None, _interpreted(task, program, program.data, None)
         if eager_dies:
             new = replace(new, findings=(eager.DIED, *new.findings))
         else:
-            third = eager.compare(program, new.lowered, new, task.owed.declarations)
+            third = eager.compare(
+                program, new.lowered, new, new.data.arrays, task.owed.declarations
+            )
             provenance = {**new.provenance, "eager": third.provenance}
             new = replace(new, findings=(*third.findings, *new.findings), provenance=provenance)
 
@@ -79,7 +81,9 @@ def _with_stored_values(fresh: Data, stored: Data) -> Data:
     return Data(inputs, weights, fresh.recipes)
 
 
-def _interpreted(task: Task, program: Traced, used: Data) -> tuple[Golden, hlo.Snapshot]:
+def _interpreted(
+    task: Task, program: Traced, used: Data, old: Golden | None
+) -> tuple[Golden, hlo.Snapshot]:
     """Returns the golden for these data, as yet without eager's findings, and `lowered.hlo`."""
     if isinstance(place := program.program.weights, WeightsInFile):
         enter_stage(Stage.PINNING)
@@ -99,8 +103,16 @@ def _interpreted(task: Task, program: Traced, used: Data) -> tuple[Golden, hlo.S
         measured.weak,
         task.owed.declarations,
         provenance,
+        notes=measured.notes,
     )
-    return golden, snapshot
+    # A golden from before there were sketches stays whole while its program does.
+    whole = (
+        old is not None
+        and old.hlo == golden.hlo
+        and old.lowered.steps == lowered.steps
+        and not old.sketches
+    )
+    return golden.sketched({} if whole else sketch.choose(golden.outputs)), snapshot
 
 
 def _fresh_data_give_the_same(program: Traced, golden: Golden) -> bool:
@@ -112,7 +124,7 @@ def _fresh_data_give_the_same(program: Traced, golden: Golden) -> bool:
     lowered = program.lower()  # TensorFlow bakes some inputs into the module
     program.load(golden.data.arrays)
     measure.start_interpreting(lowered)
-    got = Interpreter().compile(lowered).run(program.data.arrays)
+    got = golden.run(Interpreter().compile(lowered).run, lowered, program.data.arrays)
     return not data.moved_outputs(got, golden.expected(), program.data, golden.data)
 
 
@@ -132,6 +144,7 @@ def _same_results(old: Golden, new: Golden) -> bool:
     """Whether the two differ by no more than the reference's own rounding."""
     return (
         old.hlo == new.hlo
+        and old.sketches == new.sketches
         and list(map(stored_fields, old.findings)) == list(map(stored_fields, new.findings))
         and old.provenance["eager"] == new.provenance["eager"]
         and old.budgets.signed_zeros == new.budgets.signed_zeros

@@ -22,7 +22,9 @@ from xla_golden.errors import (
     XlaGoldenError,
 )
 from xla_golden.frontends.base import CPU, Traced
+from xla_golden.numerics import data
 from xla_golden.protos.lowered import Lowered
+from xla_golden.store.golden import Golden
 from xla_golden.verdict.finding import FATAL_KINDS, Finding
 from xla_golden.verdict.observations import Declined
 from xla_golden.verdict.stages import Stage
@@ -47,9 +49,11 @@ def trace(
 
 
 @contextlib.contextmanager
-def traced(task: Task, device: str) -> Iterator[Traced]:
+def traced(task: Task, device: str, golden: Golden | None) -> Iterator[Traced]:
     """Traces the task's case, and gives its variables their values back afterwards."""
     program = trace(task.settings, task.listing, device, task.build)
+    if golden:
+        program.data = data.with_recorded_recipes(program.data, golden.data)
     try:
         yield program
     finally:

@@ -1,12 +1,13 @@
 """The interface that every front end offers to the engine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from xla_golden.cases.program import Program
+from xla_golden.errors import CaseError
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Arrays
-from xla_golden.protos.lowered import HloText, Lowered
+from xla_golden.protos.lowered import HloText, Lowered, input_set_prefix
 
 #: The device on which goldens are lowered.
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
@@ -25,6 +26,21 @@ class EagerRun:
     borrowed: tuple[str, ...] = ()
     #: Whether it took apart a function that an ordinary eager call would have compiled.
     calls_compiled: bool = False
+
+
+def with_runs(lowered: Lowered, program: Program, data: Data) -> Lowered:
+    """Adds the program's steps and further input sets to its module."""
+    for prefix in map(input_set_prefix, range(len(program.more))):
+        for name in (n.removeprefix(prefix) for n in data.inputs if n.startswith(prefix)):
+            same = data.inputs[name].tobytes() == data.inputs[prefix + name].tobytes()
+            if name not in lowered.parameters and not same:
+                raise CaseError(
+                    f"the value of '{name}' is compiled into the program, as a size is, so it must "
+                    "be the same in more=. Make a case for each value with params="
+                )
+    if program.steps > 1 and not lowered.aliases:
+        raise CaseError("the program updates no variable, so further steps would only repeat it")
+    return replace(lowered, steps=program.steps, more=len(program.more))
 
 
 class Traced(Protocol):
@@ -53,8 +69,11 @@ class Traced(Protocol):
     def rename(self, name: str) -> str:
         """Removes from a layer's or an op's name what depends on the process."""
 
-    def run_eagerly(self, lowered: Lowered) -> EagerRun | None:
-        """Runs the program with no compiler. None if it comes from no framework."""
+    def run_eagerly(self, lowered: Lowered, precise_sums: bool = False) -> EagerRun | None:
+        """Runs the program with no compiler. None if it comes from no framework.
+
+        With `precise_sums`, ops that add up many terms do so in a higher precision.
+        """
 
     def dropped_asserts(self) -> list[str]:
         """Returns the kinds of run-time check that the program has, and XLA leaves out."""

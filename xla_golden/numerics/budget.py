@@ -4,7 +4,7 @@ docs/budgets.md explains the method and the constants.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -68,7 +68,9 @@ def full_budget(noise: Spread, precise: Array | None) -> Array:
     if not dtypes.is_inexact(expected.dtype):
         return np.asarray(np.maximum(noise.largest, own_error))
     if noise.runs < _FEW_RUNS:
-        spread, sigmas = np.maximum(noise.rms, _typical(noise.rms) * (noise.rms > 0)), 24.0
+        # So few nudges can cancel in an element, which then seems exact. Only a zero is believed.
+        moves = (noise.rms > 0) | (expected != 0)
+        spread, sigmas = np.maximum(noise.rms, compare.typical(noise.rms) * moves), 24.0
     else:
         # One run mirrors another, and adds no degree of freedom.
         spread, sigmas = noise.rms, _sigmas(expected.size, noise.runs - 1)
@@ -92,8 +94,13 @@ def matmul_budgets(full: Array, noise: Spread, runs: dict[str, Array]) -> dict[P
     # Two runs are few for one element, but many for the whole output. The nudged runs say how
     # sensitive each element is, and these say how much larger everything becomes.
     with np.errstate(all="ignore"):
-        growth = _typical(coarse.rms / noise.rms)
+        growth = compare.typical(coarse.rms / noise.rms)
         pooled = np.where((coarse.rms > 0) & np.isfinite(noise.rms), growth * noise.rms, 0.0)
+        if expected.dtype.itemsize < 4 and coarse.largest.any():
+            # A narrow type's last rounding hides small errors in most runs, and not in all.
+            pooled = np.maximum(
+                pooled, dtypes.epsilon(expected.dtype) * compare.magnitude(expected)
+            )
         spread = np.maximum(coarse.rms, pooled) * _MATMUL_SIGMAS
         tf32 = np.where(np.isfinite(spread), spread / 8, 0.0)
         return {
@@ -103,23 +110,20 @@ def matmul_budgets(full: Array, noise: Spread, runs: dict[str, Array]) -> dict[P
 
 
 def for_eager(expected: Expected) -> Expected:
-    """Widens the limits for an answer that XLA did not compute, and frees the signs of zeros."""
-    limits = {n: eager_limit(values, expected.limits[n]) for n, values in expected.outputs.items()}
-    return Expected(expected.outputs, limits)
-
-
-def eager_limit(expected: Array, budget: Array) -> Array:
-    """The limit for eager TensorFlow, which may use other algorithms and not only other rounding.
+    """Widens the limits for eager TensorFlow, which may use other algorithms than XLA.
 
     Its ELU, for one, subtracts 1 from `exp(x)`: an error on the scale of the output as a whole.
     """
-    if not dtypes.is_inexact(expected.dtype):
-        return budget
-    size = compare.magnitude(expected)
-    ulps = 16 if expected.dtype.itemsize >= 4 else 1
-    with np.errstate(over="ignore"):
-        unit = ulps * dtypes.epsilon(expected.dtype)
-        return np.asarray(4.0 * dtypes.widened(budget) + unit * size + unit * _typical(size))
+    limits = dict(expected.limits)
+    for name in limits:
+        if dtypes.is_inexact(dtype := expected.dtype(name)):
+            unit = (16 if dtype.itemsize >= 4 else 1) * dtypes.epsilon(dtype)
+            scale = compare.typical(compare.magnitude(expected.elements(name)[0]))
+            with np.errstate(over="ignore"):
+                limits[name] = 4.0 * dtypes.widened(limits[name]) + expected.fixed_limit(
+                    name, unit, unit * scale
+                )
+    return replace(expected, limits=limits, signed_zeros=())
 
 
 def stored(budget: Array, expected: Array) -> Array:
@@ -133,11 +137,6 @@ def stored(budget: Array, expected: Array) -> Array:
         rounded = np.where(np.isfinite(budget) & np.isinf(rounded), budget, rounded)
         narrow = rounded.astype(np.float32)
     return np.asarray(narrow if np.array_equal(narrow, rounded) else rounded)
-
-
-def _typical(values: Array) -> float:
-    usable = values[np.isfinite(values) & (values > 0)]
-    return float(np.quantile(usable, 0.5, method="lower")) if usable.size else 0.0
 
 
 def _sigmas(elements: int, freedom: int) -> float:

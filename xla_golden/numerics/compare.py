@@ -8,6 +8,7 @@ import numpy as np
 
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.dtypes import Array, Arrays
+from xla_golden.numerics.sketch import Sketch
 
 _WORST_SHOWN = 3
 #: What a platform does with the operands of float32 dots and convolutions.
@@ -57,20 +58,47 @@ class Expected:
     limits: Arrays
     #: The outputs whose zeros must keep their sign.
     signed_zeros: tuple[str, ...] = ()
+    #: The outputs that are sketches here, and must be in an answer too.
+    sketches: Mapping[str, Sketch] = field(default_factory=dict)
+
+    def fixed_limit(self, name: str, rtol: float, atol: float) -> Array:
+        """Returns an output's limits under a tolerance. Whole numbers get none."""
+        values = self.outputs[name]
+        if not dtypes.is_inexact(self.dtype(name)):
+            return np.zeros(values.shape)
+        if sketch := self.sketches.get(name):
+            return sketch.fixed_limits(values, rtol, atol)
+        return np.asarray(atol + rtol * magnitude(values))
+
+    def dtype(self, name: str) -> dtypes.DType:
+        sketch = self.sketches.get(name)
+        return dtypes.resolve(sketch.dtype) if sketch else self.outputs[name].dtype
+
+    def elements(self, name: str) -> tuple[Array, Array]:
+        """Returns an output's values and their limits; of a sketch, those in its sample."""
+        end = self.sketches[name].samples if name in self.sketches else None
+        return self.outputs[name].reshape(-1)[:end], self.limits[name].reshape(-1)[:end]
 
     def mismatches(self, got: Arrays) -> list[Mismatch]:
-        """Returns one for each output that is missing, unexpected or outside its limits."""
+        """Returns one for each output that is missing, new or outside its limits, worst first."""
         found = []
         for name, values in self.outputs.items():
             if name not in got:
                 found.append(Mismatch(name, "is no longer produced"))
             elif (got[name].dtype, got[name].shape) != (values.dtype, values.shape):
-                kinds = dtypes.describe(got[name]), dtypes.describe(values)
+                sketch = self.sketches.get(name)
+                whole = (
+                    np.broadcast_to(np.zeros((), self.dtype(name)), sketch.shape)
+                    if sketch
+                    else values
+                )
+                kinds = dtypes.describe(got[name]), dtypes.describe(whole)
                 found.append(Mismatch(name, "is {}, expected {}".format(*kinds)))
             elif mismatch := _mismatch(name, got[name], self):
                 found.append(mismatch)
         new = (name for name in got if name not in self.outputs)
-        return [*found, *(Mismatch(name, "is new, and has no expected value") for name in new)]
+        found += [Mismatch(name, "is new, and has no expected value") for name in new]
+        return sorted(found, key=lambda each: -each.times_over)
 
     def times_over(self, name: str, got: Array) -> Array:
         """Returns each element's distance as a multiple of its limit; above 1 is a failure."""
@@ -122,10 +150,10 @@ def magnitude(array: Array) -> Array:
     return np.where(np.isfinite(size), size, 0.0)
 
 
-def fixed_limit(expected: Array, rtol: float, atol: float) -> Array:
-    if not dtypes.is_inexact(expected.dtype):
-        return np.zeros(expected.shape)
-    return np.asarray(atol + rtol * magnitude(expected))
+def typical(values: Array) -> float:
+    """Returns the median of the values that are finite and above zero."""
+    usable = values[np.isfinite(values) & (values > 0)]
+    return float(np.quantile(usable, 0.5, method="lower")) if usable.size else 0.0
 
 
 def _mismatch(name: str, got: Array, against: Expected) -> Mismatch | None:
@@ -136,14 +164,17 @@ def _mismatch(name: str, got: Array, against: Expected) -> Mismatch | None:
         return None
     worst = wrong[np.argsort(-over.reshape(-1)[wrong], kind="stable")[:_WORST_SHOWN]]
     most = float(over.flat[worst[0]])
-    head = f"differs in {wrong.size} of {expected.size} elements"
+    sketch = against.sketches.get(name)
+    counted = "numbers of its sketch" if sketch else "elements"
+    head = f"differs in {wrong.size} of {expected.size} {counted}"
     lines = [f"{head}, up to {_times(most)} over budget" if np.isfinite(most) else head]
     for flat in worst:
         index = ", ".join(map(str, np.unravel_index(flat, expected.shape)))
+        place = sketch.place(flat) if sketch else f"[{index}]"
         ratio = float(over.flat[flat])
         excess = f"{_times(ratio)} the budget of {float(limit.flat[flat]):.2g}"
         lines.append(
-            f"  [{index}] got {got.flat[flat]!s}, expected {expected.flat[flat]!s} "
+            f"  {place} got {got.flat[flat]!s}, expected {expected.flat[flat]!s} "
             f"({excess if np.isfinite(ratio) else 'no rounding explains it'})"
         )
     return Mismatch(name, "\n".join(lines), most, wrong)

@@ -6,7 +6,7 @@ same outputs on them. An orthogonal kernel from another machine passes both. A t
 that goes from 1 to 1.000001 passes the first, and fails the second.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -52,10 +52,20 @@ class Data:
     recipes: Mapping[str, Recipe] = field(default_factory=dict)
     #: Weights that a golden does not hold. They are absent from `weights` until they are read.
     pins: Mapping[str, Pin] = field(default_factory=dict)
+    #: By generated weight, the recipes that earlier releases chose for it. Never stored.
+    former: Mapping[str, Sequence[Recipe]] = field(default_factory=dict)
 
     @property
     def arrays(self) -> Arrays:
         return {**self.inputs, **self.weights}
+
+
+def with_recorded_recipes(fresh: Data, stored: Data) -> Data:
+    """Keeps the generated weights of a golden from an earlier release, so that it is not stale."""
+    kept = [n for n, recipe in stored.recipes.items() if recipe in fresh.former.get(n, ())]
+    weights = {**fresh.weights, **{name: stored.weights[name] for name in kept}}
+    recipes = {**fresh.recipes, **{name: stored.recipes[name] for name in kept}}
+    return replace(fresh, weights=weights, recipes=recipes)
 
 
 def differences(fresh: Data, stored: Data) -> list[str]:
@@ -85,8 +95,14 @@ def moved_outputs(got: Arrays, before: Expected, fresh: Data, stored: Data) -> l
     An updated variable starts from its own fresh value, so it may move by as much as that did.
     """
     limits, new, old = dict(before.limits), fresh.arrays, stored.arrays
-    for name in limits.keys() & rounded(fresh, stored):
-        limits[name] = limits[name] + compare.distance(new[name], old[name])
+    for variable in rounded(fresh, stored):
+        for name in (each for each in limits if f".{each}".endswith(f".{variable}")):
+            gap = compare.distance(new[variable], old[variable])
+            sketch = before.sketches.get(name)
+            gap = (
+                sketch.limits(gap, old[variable]) if sketch and sketch.fits(old[variable]) else gap
+            )
+            limits[name] = limits[name] + gap if gap.shape == limits[name].shape else limits[name]
     return [found.output for found in replace(before, limits=limits).mismatches(got)]
 
 

@@ -64,6 +64,15 @@ def dependent_results(module: proto.Module, is_source: Source) -> list[bool]:
     return [_any(_element(root, i)) for i in range(len(proto.result_shapes(module)))]
 
 
+def computed_with(computation: proto.Computation) -> set[int]:
+    """The instructions whose values are computed with, and not only passed on to a result."""
+    found: set[int] = set()
+    for each in reversed(computation.instructions):
+        if each.opcode not in MOVES or each.called_computation_ids or each.id in found:
+            found.update(each.operand_ids)
+    return found
+
+
 def random_results(module: proto.Module) -> list[bool]:
     """The results that depend on a random op, whose stream differs between eager and XLA."""
     return dependent_results(

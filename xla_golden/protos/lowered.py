@@ -1,7 +1,10 @@
 """A program as XLA receives it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
+
+from xla_golden.numerics.dtypes import Array, Arrays
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,44 @@ class Lowered:
     results: tuple[str, ...]
     #: The parameter whose buffer a result may take over, by the result's name.
     aliases: Mapping[str, str] = field(default_factory=dict)
+    #: How often the module runs on each input set, each time on the variables that it last gave.
+    steps: int = 1
+    #: The number of further input sets. Each starts from the same weights.
+    more: int = 0
+
+    def run_all(self, run: Callable[[Arrays], Arrays], arrays: Arrays) -> dict[str, Array]:
+        """Calls `run` for each step on each input set, and returns all the outputs.
+
+        Those of a later input set start with `more.0.`, and those of one of several steps with
+        `step1.`. Updated variables are given once, after the last step. An array whose name
+        starts in the same way takes the place of the plain one, in those runs.
+        """
+        outputs = {}
+        for start in ["", *map(input_set_prefix, range(self.more))]:
+            state = dict(arrays) | _under(start, arrays)
+            for step in range(1, self.steps + 1):
+                own = f"{start}step{step}." if self.steps > 1 else start
+                got = run(state | _under(own, arrays))
+                updated = {name: got[name] for name in self.aliases if name in got}
+                state |= {self.aliases[name]: values for name, values in updated.items()}
+                for name, values in got.items():
+                    if name not in updated or step == self.steps:
+                        outputs[(start if name in updated else own) + name] = values
+        return outputs
+
+    def sources(self) -> dict[str, str]:
+        """Returns, for each output of `run_all`, the result that it comes from."""
+        own_names: Any = {name: name for name in self.results}
+        return {name: str(each) for name, each in self.run_all(lambda _: own_names, {}).items()}
+
+
+def input_set_prefix(index: int) -> str:
+    return f"more.{index}."
+
+
+def _under(prefix: str, arrays: Arrays) -> dict[str, Array]:
+    found = (name for name in arrays if prefix and name.startswith(prefix))
+    return {name.removeprefix(prefix): arrays[name] for name in found}
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from xla_golden.protos import proto, rounding
+from xla_golden.protos import dataflow, proto, rounding, steps
 from xla_golden.protos.dataflow import MOVES
 from xla_golden.protos.proto import Editor, Instruction
 from xla_golden.protos.rounding import Rule, nudge, size
@@ -14,16 +14,21 @@ _FUNCTION_GAIN = 2.0
 _READ_SUBNORMALS = frozenset(
     "abs ceil clamp compare convert floor maximum minimum negate remainder sign".split()
 )
-_ROUNDING = frozenset({*rounding.ARITHMETIC, *rounding.FUNCTIONS})
+#: Complex functions that are computed from a rounded form of their operands, as a power is from
+#: `y * log(x)`. Near a pole, or for a large exponent, that error outweighs the result's own.
+_SENSITIVE = frozenset({"power", "tan", "tanh"})
 _PRECISION_HIGHEST = 2
 
 
-def with_noise(module: proto.Module, has_subnormals: bool) -> proto.Module | None:
+def with_noise(
+    module: proto.Module, has_subnormals: bool, last_casts_pushed: bool = False
+) -> proto.Module | None:
     """The module with a nudge wherever it rounds; None if it never does.
 
-    `has_subnormals` says whether its data or constants may hold any.
+    `has_subnormals` says whether its data or constants may hold any. With `last_casts_pushed`,
+    the casts that `steps.last_casts` finds get no nudge, since their operands are pushed instead.
     """
-    noisy = proto.rewritten(module, _Noise(module, has_subnormals))
+    noisy = proto.rewritten(module, _Noise(module, has_subnormals, last_casts_pushed))
     return noisy if _nudges(noisy) else None
 
 
@@ -49,17 +54,19 @@ def _nudges(module: proto.Module) -> bool:
 
 
 class _Noise:
-    def __init__(self, module: proto.Module, has_subnormals: bool) -> None:
+    def __init__(self, module: proto.Module, has_subnormals: bool, last_casts_pushed: bool) -> None:
         self._has_subnormals = has_subnormals
-        self._steps = rounding.control_flow_computations(module)
+        self._control_flow = rounding.control_flow_computations(module)
         self._float_opcodes = rounding.float_opcodes(module)
         self._plain_casts = _plain_casts(proto.entry(module))
+        if last_casts_pushed:
+            self._plain_casts |= steps.last_casts(proto.entry(module))
         self._entry = module.entry_computation_id
 
     def __call__(self, editor: Editor, instruction: Instruction) -> Instruction:
         opcode = instruction.opcode
         operands = editor.operands(instruction)
-        if editor.original.id not in self._steps:
+        if editor.original.id not in self._control_flow:
             # Its caller answers for it: the evaluator takes no custom call in a reducer.
             return editor.copy(instruction)
         if self._has_subnormals and self._computes(instruction):
@@ -67,12 +74,14 @@ class _Noise:
                 nudge(editor, each, Rule.FLUSH) if proto.is_inexact(each.shape) else each
                 for each in operands
             ]
-        if opcode in rounding.COMBINERS:
+        if instruction.called_computation_ids and opcode not in MOVES:
             return self._combiner(editor, instruction, operands)
         if not proto.is_inexact(instruction.shape) or not operands:
             return editor.copy(instruction, operands)
         if opcode in rounding.MATMULS:
             return _matmul(editor, instruction, operands)
+        if opcode in _SENSITIVE and proto.type_name(instruction.shape).startswith("C"):
+            operands = [nudge(editor, each, Rule.ALWAYS) for each in operands]
         value = editor.copy(instruction, operands)
         if opcode == "fft":
             terms = math.prod(instruction.shape.dimensions[-len(instruction.fft_length) :])
@@ -90,15 +99,18 @@ class _Noise:
             called = instruction.called_computation_ids
             assigns = self._float_opcodes[called[-1]] <= {"parameter"}
             return not (instruction.opcode == "scatter" and assigns)
-        return instruction.opcode in _READ_SUBNORMALS | _ROUNDING | rounding.MATMULS | {"fft"}
+        return instruction.opcode in _READ_SUBNORMALS or instruction.opcode not in rounding.EXACT
 
     def _combiner(
         self, editor: Editor, instruction: Instruction, operands: list[Instruction]
     ) -> Instruction:
-        # The scatter of select-and-scatter is its second computation.
-        opcodes = self._float_opcodes[instruction.called_computation_ids[-1]] & _ROUNDING
-        if not opcodes:
+        """Nudges an op that applies scalar computations, unless all that they do is exact."""
+        inner = set().union(
+            *map(self._float_opcodes.__getitem__, instruction.called_computation_ids)
+        )
+        if not (opcodes := inner - rounding.EXACT):
             return editor.copy(instruction, operands)
+        opcodes = opcodes - {"convert"} or opcodes
         terms, positions = _combined(instruction, operands)
         if terms <= 1 and opcodes == {"add"} and instruction.opcode != "map":
             return editor.copy(instruction, operands)
@@ -128,13 +140,15 @@ def _elementwise(editor: Editor, value: Instruction, operands: list[Instruction]
         # Complex ops are formulas of several real ones, and compilers differ in the formulas.
         if opcode in ("add", "subtract", "multiply"):
             return nudge(editor, value, Rule.ALWAYS)
-        if opcode in _ROUNDING or opcode in ("abs", "sign"):
+        if opcode not in rounding.EXACT or opcode in ("abs", "sign"):
             return nudge(editor, value, Rule.ALWAYS, gain=_FUNCTION_GAIN)
     elif opcode in rounding.ARITHMETIC:
         return nudge(editor, value, rounding.ARITHMETIC[opcode], operands)
-    elif opcode in rounding.FUNCTIONS:
+    elif opcode not in rounding.EXACT:
         # Narrow types are computed in float32, so only their last rounding counts.
         gain = 1.0 if proto.type_name(value.shape) in rounding.NARROW_TYPES else _FUNCTION_GAIN
+        if opcode not in rounding.FUNCTIONS:
+            return nudge(editor, value, Rule.ALWAYS, gain=gain)
         return nudge(editor, value, rounding.FUNCTIONS[opcode], operands[-1:], gain)
     return value
 
@@ -195,10 +209,7 @@ def _plain_casts(entry: proto.Computation) -> set[int]:
         moves = each.opcode in MOVES and not each.called_computation_ids
         if moves and unrounded.issuperset(each.operand_ids):
             unrounded.add(each.id)
-    computed_with: set[int] = set()
-    for each in reversed(entry.instructions):
-        if each.opcode not in MOVES or each.called_computation_ids or each.id in computed_with:
-            computed_with.update(each.operand_ids)
+    computed_with = dataflow.computed_with(entry)
     return {
         each.id
         for each in entry.instructions

@@ -9,7 +9,7 @@ from xla_golden.protos.dataflow import MOVES
 
 
 class Rule(enum.IntEnum):
-    """How a nudge treats a value. Mirrors `Rule` in backends/interpreter/nudge.h."""
+    """How a nudge treats a value. Mirrors `Rule` in reference/nudge.h."""
 
     ALWAYS = 0
     # Spared where the operands show that the result is exact.
@@ -51,6 +51,13 @@ FUNCTIONS = dict.fromkeys(("cosine", "erf", "logistic", "sine", "tanh"), Rule.BO
         "log-plus-one power rsqrt sinh tan".split(),
         Rule.FUNCTION,
     )
+)
+#: Opcodes that give the same bits under every compiler, for real floats. Any other is nudged, so
+#: an opcode that a later XLA brings gets a budget, and no false alarm.
+EXACT = MOVES | frozenset(
+    "abs bitcast bitcast-convert ceil clamp complex custom-call floor imag iota is-finite maximum "
+    "minimum negate real reduce-precision remainder round-nearest-afz round-nearest-even "
+    "sign".split()
 )
 MATMULS = frozenset({"dot", "convolution"})
 #: Opcodes that apply a scalar computation many times.

@@ -4,7 +4,7 @@ In a 16-bit program so many elements sit near a step that random nudges miss a f
 operands' own budgets are measured, and each is then pushed that far, both ways.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,12 +33,17 @@ def steps_in(module: proto.Module) -> list[Step]:
     ):
         return []
     by_id = {each.id: each for each in proto.entry(module).instructions}
-    found = []
+    found, casts = [], last_casts(proto.entry(module))
     for each in by_id.values():
         to_integer = each.opcode == "convert" and not proto.is_inexact(each.shape)
         if _ranks(each):
             candidates = [Step(each.id, 0, each.dimensions[0])] if each.dimensions else []
-        elif each.opcode in _ON_ONE_VALUE or each.opcode == "compare" or to_integer:
+        elif (
+            each.opcode in _ON_ONE_VALUE
+            or each.opcode == "compare"
+            or to_integer
+            or each.id in casts
+        ):
             candidates = [Step(each.id, i) for i in range(len(each.operand_ids))]
         else:
             continue
@@ -47,6 +52,22 @@ def steps_in(module: proto.Module) -> list[Step]:
             if element == "F32" or element in rounding.NARROW_TYPES:
                 found.append(step)
     return found
+
+
+def last_casts(entry: proto.Computation) -> set[int]:
+    """The converts from float32 to a narrow float whose values go straight to a result.
+
+    Every compiler rounds those to the nearest, so they differ only near a tie.
+    """
+    by_id, used = {each.id: each for each in entry.instructions}, dataflow.computed_with(entry)
+    return {
+        each.id
+        for each in entry.instructions
+        if each.opcode == "convert"
+        and each.id not in used
+        and proto.type_name(each.shape) in rounding.NARROW_TYPES
+        and proto.type_name(by_id[each.operand_ids[0]].shape) == "F32"
+    }
 
 
 def ranked_results(module: proto.Module) -> list[bool]:
@@ -64,24 +85,25 @@ def with_operands_exposed(module: proto.Module, steps: Sequence[Step]) -> proto.
     return surgery.with_results(module, [entry.root_id, *wanted])
 
 
-def with_operands_pushed(module: proto.Module, pushes: Mapping[Step, Array]) -> proto.Module:
-    """The module with an array added to each step's operand, as that step alone sees it."""
-    by_instruction: dict[int, list[Step]] = {}
-    for step in pushes:
-        by_instruction.setdefault(step.instruction, []).append(step)
+def with_operands_pushed(module: proto.Module, steps: Sequence[Step]) -> proto.Module:
+    """The module with a further float32 parameter for each step, which is added to its operand."""
+    first = len(module.host_program_shape.parameters)
+    by_instruction: dict[int, list[tuple[int, Step]]] = {}
+    for number, step in enumerate(steps, first):
+        by_instruction.setdefault(step.instruction, []).append((number, step))
 
     def visit(editor: Editor, each: Instruction) -> Instruction:
         operands = editor.operands(each)
-        for step in by_instruction.get(each.id, ()):
-            value = editor.convert(operands[step.operand], proto.element_type("F32"))
-            push = editor.constant(pushes[step])
+        for number, step in by_instruction.get(each.id, ()):
+            operand = operands[step.operand]
+            value = editor.convert(operand, proto.element_type("F32"))
+            push = editor.add("parameter", value.shape, [], parameter_number=number)
+            push.shape.layout.minor_to_major[:] = reversed(range(len(push.shape.dimensions)))
             moved = editor.add("add", value.shape, [value, push])
-            operands[step.operand] = editor.convert(
-                moved, operands[step.operand].shape.element_type
-            )
+            operands[step.operand] = editor.convert(moved, operand.shape.element_type)
         return editor.copy(each, operands)
 
-    return proto.rewritten(module, visit)
+    return proto.resigned(proto.rewritten(module, visit))
 
 
 def direction(step: Step, values: Array) -> Array:

@@ -9,7 +9,7 @@ from pathlib import Path
 from xla_golden.errors import NoReferenceError, WorkLimitError
 from xla_golden.native import library as native
 from xla_golden.numerics.dtypes import Array
-from xla_golden.protos import proto
+from xla_golden.protos import expand, proto
 
 SOURCE = Path(__file__).with_name("evaluator.cc")
 #: Set it to 1 to run XLA's evaluator alone, without the kernels in kernels/.
@@ -42,11 +42,13 @@ class Evaluation:
     work: int
     #: How many instructions a kernel computed, in place of XLA's evaluator.
     kernel_calls: int
+    #: The branches of conditionals that did not run, in words.
+    unreached: list[str]
 
 
 def prepare(module: bytes) -> proto.Module:
     """Verifies a module, and expands what the evaluator cannot run, or would run wrongly."""
-    with library().call("xg_prepare", module) as reply:
+    with library().call("xg_prepare", expand.expanded(module)) as reply:
         prepared = proto.load(reply.content())
     proto.renumber(prepared)
     return prepared
@@ -79,7 +81,8 @@ def evaluate(
         native.buffers(module, arguments, _failure) as buffers,
         library().call("xg_evaluate", proto.dump(module), buffers, *options) as reply,
     ):
-        return Evaluation(reply.arrays(), reply.number(0), reply.number(1))
+        unreached = reply.content().decode(errors="replace").splitlines()
+        return Evaluation(reply.arrays(), reply.number(0), reply.number(1), unreached)
 
 
 def _failure(cause: str) -> Exception:

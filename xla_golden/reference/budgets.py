@@ -1,5 +1,6 @@
 """Measures error budgets, by running rewrites of a module in the interpreter."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -57,7 +58,7 @@ def measure_budgets(trials: Trials, outputs: Arrays) -> Budgets:
     jumps = [] if large else steps.steps_in(trials.program.module)
     wide = _exposing(trials, jumps)
     module = wide.program.module
-    if (noisy := noise.with_noise(module, subnormals)) is None:
+    if (noisy := noise.with_noise(module, subnormals, last_casts_pushed=bool(jumps))) is None:
         zeros = {name: np.zeros(values.shape, np.float32) for name, values in outputs.items()}
         return Budgets(dict.fromkeys(PRECISIONS, zeros), signed, "exact: the program never rounds")
     expected = wide.run(module) if jumps else outputs
@@ -73,7 +74,7 @@ def measure_budgets(trials: Trials, outputs: Arrays) -> Budgets:
     if not large and _products(module) <= _PRECISE_PRODUCTS:
         precise = wide.run(widen.widened(module))
     full = {name: budget.full_budget(spreads[name], precise.get(name)) for name in expected}
-    for got in _pushed_runs(trials, jumps, expected, full):
+    for got in _pushed_runs(trials, wide, jumps, expected, full):
         for name, values in got.items():
             full[name] = np.maximum(full[name], budget.deviation(values, outputs[name]))
 
@@ -88,12 +89,20 @@ def measure_budgets(trials: Trials, outputs: Arrays) -> Budgets:
     return Budgets(limits, signed, method + (" (fewer, for a large model)" if large else ""))
 
 
+def _by_output(trials: Trials, flags: list[bool]) -> set[str]:
+    """Returns the outputs that come from the flagged results of the module."""
+    lowered = trials.program.lowered
+    flagged = dict(zip(lowered.results, flags, strict=True))
+    return {name for name, result in lowered.sources().items() if flagged[result]}
+
+
 def _signed_zeros(trials: Trials, outputs: Arrays) -> tuple[str, ...]:
-    flags = dataflow.signed_zero_results(proto.load(trials.program.lowered.module))
+    lowered = trials.program.lowered
+    flags = dataflow.signed_zero_results(proto.load(lowered.module))
+    # Over several steps, a result can take its zeros from another that blurs their signs.
+    signed = _by_output(trials, flags) if lowered.steps == 1 else set()
     return tuple(
-        name
-        for (name, values), flag in zip(outputs.items(), flags, strict=True)
-        if flag and dtypes.is_inexact(values.dtype)
+        n for n, values in outputs.items() if n in signed and dtypes.is_inexact(values.dtype)
     )
 
 
@@ -118,17 +127,23 @@ def _exposing(trials: Trials, jumps: list[steps.Step]) -> Trials:
 
 
 def _pushed_runs(
-    trials: Trials, jumps: list[steps.Step], expected: Arrays, full: Arrays
-) -> list[Arrays]:
+    trials: Trials, wide: Trials, jumps: list[steps.Step], expected: Arrays, full: Arrays
+) -> Iterator[Arrays]:
+    """Runs the program with each step's operand moved by its own budget, both ways."""
+    if not jumps:
+        return
+    lowered, by_name = trials.program.lowered, {_name(step): step for step in jumps}
     reach = {
-        step: compare.magnitude(full[_name(step)]) * steps.direction(step, expected[_name(step)])
-        for step in jumps
+        name: compare.magnitude(full[name]) * steps.direction(by_name[result], expected[name])
+        for name, result in wide.program.lowered.sources().items()
+        if result in by_name
     }
-    runs = []
-    for sign in (1, -1) if jumps else ():
-        pushes = {step: sign * push for step, push in reach.items() if push.any()}
-        runs.append(trials.run(steps.with_operands_pushed(trials.program.module, pushes)))
-    return runs
+    module = steps.with_operands_pushed(trials.program.module, jumps)
+    pushed = Interpreted(replace(lowered, parameters=(*lowered.parameters, *by_name)), module)
+    for sign in (1, -1):
+        with np.errstate(over="ignore"):
+            pushes = {name: np.asarray(sign * push, np.float32) for name, push in reach.items()}
+        yield replace(trials, program=pushed).run(module, arrays={**trials.arrays, **pushes})
 
 
 def _name(step: steps.Step) -> str:
@@ -139,13 +154,13 @@ def _limits(
     trials: Trials, spreads: dict[str, budget.Spread], full: Arrays, coarse: dict[str, Arrays]
 ) -> dict[Precision, Arrays]:
     limits: dict[Precision, dict[str, Array]] = {precision: {} for precision in PRECISIONS}
-    ranked = steps.ranked_results(trials.program.module)
-    for (name, spread), is_ranked in zip(spreads.items(), ranked, strict=True):
+    ranked = _by_output(trials, steps.ranked_results(trials.program.module))
+    for name, spread in spreads.items():
         runs = {kind: got[name] for kind, got in coarse.items()}
         coarser = budget.matmul_budgets(full[name], spread, runs) if "bfloat16" in runs else {}
         for precision in PRECISIONS:
             limit = coarser.get(precision, full[name])
-            if is_ranked and not dtypes.is_inexact(spread.expected.dtype):
+            if name in ranked and not dtypes.is_inexact(spread.expected.dtype):
                 limit = np.where(limit > 0, np.inf, 0.0)
             limits[precision][name] = budget.stored(limit, spread.expected)
     return dict(limits)

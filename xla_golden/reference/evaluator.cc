@@ -29,6 +29,30 @@ absl::Status Prepare(HloModule* module, Reply& reply) {
   return status;
 }
 
+// A line for each branch that did not run. One that only passes values on has nothing to check.
+std::string UnreachedBranches(const HloModule& module, const Run& run) {
+  auto computes = [](const HloInstruction* hlo) {
+    return hlo->operand_count() > 0 && hlo->opcode() != HloOpcode::kTuple &&
+           hlo->opcode() != HloOpcode::kGetTupleElement && hlo->opcode() != HloOpcode::kReshape;
+  };
+  std::string lines;
+  for (const HloComputation* computation : module.computations()) {
+    for (const HloInstruction* hlo : computation->instructions()) {
+      if (hlo->opcode() != HloOpcode::kConditional) continue;
+      const bool is_boolean = hlo->operand(0)->shape().element_type() == PRED;
+      for (int i = 0; i < hlo->branch_count(); ++i) {
+        const HloComputation* branch = hlo->branch_computation(i);
+        if (run.entered.contains(branch) || absl::c_none_of(branch->instructions(), computes)) continue;
+        const std::string& name = hlo->metadata().op_name();
+        absl::StrAppend(&lines,
+                        is_boolean ? (i ? "the false branch" : "the true branch") : absl::StrCat("branch ", i),
+                        " of `", name.empty() ? hlo->name() : name, "`\n");
+      }
+    }
+  }
+  return lines;
+}
+
 absl::Status Evaluate(HloModule* module, char** buffers, Run& run, Reply& reply) {
   absl::Status verified = RunPasses(module, Verifier());
   if (!verified.ok()) return verified;
@@ -42,6 +66,7 @@ absl::Status Evaluate(HloModule* module, char** buffers, Run& run, Reply& reply)
   auto result = Evaluator(&run).Evaluate(*module->entry_computation(), arguments.literals);
   if (!result.ok()) return result.status();
   reply.numbers = {static_cast<double>(run.work), static_cast<double>(run.kernel_calls)};
+  reply.bytes = UnreachedBranches(*module, run);
   return SetResults(std::move(*result), reply);
 }
 

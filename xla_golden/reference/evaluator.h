@@ -24,6 +24,7 @@ struct Run {
   absl::flat_hash_set<const HloInstruction*> loop_conditions;
   int64_t work = 0;
   int64_t kernel_calls = 0;
+  absl::flat_hash_set<const HloComputation*> entered;
 };
 
 // The padder hands back dynamic results as (padded data, the size of each dimension).
@@ -73,6 +74,7 @@ class Evaluator : public StockEvaluator {
 
   void OnEvaluateComputation(const HloComputation& computation) override {
     computation_ = run_->stock ? nullptr : &computation;
+    run_->entered.insert(&computation);
     finished_readers_.clear();
     split_tuples_.clear();
   }

@@ -1,6 +1,7 @@
 """The interpreter behind the `Backend` interface."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from xla_golden.backends.base import Target
 from xla_golden.numerics.dtypes import Arrays
@@ -25,6 +26,13 @@ class Interpreter:
         return Interpreted(lowered, binding.prepare(lowered.module))
 
 
+class Measured(NamedTuple):
+    outputs: Arrays
+    work: int
+    #: The branches of conditionals that no run took, in words.
+    unreached: list[str]
+
+
 @dataclass(frozen=True)
 class Interpreted:
     lowered: Lowered
@@ -32,15 +40,31 @@ class Interpreted:
     module: proto.Module
 
     def run(self, arrays: Arrays) -> Arrays:
-        return self.measure(arrays)[0]
+        """Runs the module once, as any backend does."""
+        return self._evaluated(arrays, None, 0)[0]
 
     def measure(
         self, arrays: Arrays, noise: binding.Noise | None = None, limit: int = 0
-    ) -> tuple[Arrays, int]:
-        """The outputs, and the work that they took."""
+    ) -> Measured:
+        """Makes all the program's runs. `limit` is for the work of each."""
+        evaluations: list[tuple[int, set[str]]] = []
+
+        def once(given: Arrays) -> Arrays:
+            varied = noise and replace(noise, seed=noise.seed + 0x9E37 * len(evaluations))
+            outputs, evaluation = self._evaluated(given, varied, limit)
+            evaluations.append((evaluation.work, set(evaluation.unreached)))
+            return outputs
+
+        outputs = self.lowered.run_all(once, arrays)
+        works, unreached = zip(*evaluations, strict=True)
+        return Measured(outputs, sum(works), sorted(set.intersection(*unreached)))
+
+    def _evaluated(
+        self, arrays: Arrays, noise: binding.Noise | None, limit: int
+    ) -> tuple[Arrays, binding.Evaluation]:
         arguments = [arrays[name] for name in self.lowered.parameters]
         evaluation = binding.evaluate(self.module, arguments, noise, limit)
-        return dict(zip(self.lowered.results, evaluation.results, strict=True)), evaluation.work
+        return dict(zip(self.lowered.results, evaluation.results, strict=True)), evaluation
 
     def optimized(self) -> None:
         return None

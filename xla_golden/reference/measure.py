@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from xla_golden.errors import NoReferenceError
 from xla_golden.native.build import BUILD_SECONDS
-from xla_golden.numerics.compare import Budgets
+from xla_golden.numerics.compare import Budgets, Expected
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Arrays
-from xla_golden.protos.lowered import Lowered
+from xla_golden.protos.lowered import Lowered, input_set_prefix
 from xla_golden.reference import binding, weakness
 from xla_golden.reference.budgets import Trials, measure_budgets
 from xla_golden.reference.interpreter import Interpreter
@@ -17,6 +17,7 @@ from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
 
 _RESPONSE_TRIES = 3
+_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Reference:
     outputs: Arrays
     budgets: Budgets
     weak: tuple[Finding, ...]
+    notes: tuple[str, ...]
 
 
 def start_interpreting(lowered: Lowered) -> None:
@@ -31,7 +33,7 @@ def start_interpreting(lowered: Lowered) -> None:
     flops = 0
     with contextlib.suppress(NoReferenceError):
         flops = binding.cost(lowered.module).get("flops", 0)
-    enter_stage(Stage.INTERPRETING, flops * 1e-7)
+    enter_stage(Stage.INTERPRETING, flops * 1e-7 * lowered.steps * (1 + lowered.more))
 
 
 def measure(lowered: Lowered, data: Data) -> Reference:
@@ -39,29 +41,39 @@ def measure(lowered: Lowered, data: Data) -> Reference:
     interpreter = Interpreter()
     start_interpreting(lowered)
     program = interpreter.compile(lowered)
-    outputs, work = program.measure(data.arrays)
+    outputs, work, unreached = program.measure(data.arrays)
     trials = Trials(program, data.arrays, work)
     budgets = measure_budgets(trials, outputs)
-    limits = budgets.limits["full"]
-    unresponsive = _unresponsive(trials, data, outputs, limits)
-    return Reference(outputs, budgets, tuple(weakness.weak_outputs(outputs, limits, unresponsive)))
+    expected = Expected(outputs, budgets.limits["full"])
+    weak = weakness.weak_outputs(expected, lowered, outputs, _unresponsive(trials, data, expected))
+    others = f" and {len(unreached) - _NAMED} more" if len(unreached) > _NAMED else ""
+    note = f"no input reaches {', '.join(unreached[:_NAMED])}{others}; more= gives further inputs"
+    return Reference(outputs, budgets, tuple(weak), (note,) if unreached else ())
 
 
-def _unresponsive(trials: Trials, data: Data, outputs: Arrays, limits: Arrays) -> set[str]:
-    lowered = trials.program.lowered
-    inputs = {name: array for name, array in data.inputs.items() if name in lowered.parameters}
+def _unresponsive(trials: Trials, data: Data, expected: Expected) -> set[str]:
+    """Returns the outputs that stay the same on other inputs."""
+    lowered, outputs, limits = trials.program.lowered, expected.outputs, expected.limits
+    prefixes = ["", *map(input_set_prefix, range(lowered.more))]
+    parameters = {prefix + name for prefix in prefixes for name in lowered.parameters}
+    inputs = {name: array for name, array in data.inputs.items() if name in parameters}
     if not inputs:
         return set()
     # A step counter ignores the inputs, and still shows whether it was updated.
+    variables = {
+        n: lowered.aliases[r] for n, r in lowered.sources().items() if r in lowered.aliases
+    }
     pending = {
         name
         for name, values in outputs.items()
         if values.size
         and not (
-            name in lowered.aliases
-            and weakness.responds(data.arrays[lowered.aliases[name]], values, limits[name])
+            name in variables
+            and weakness.responds(data.arrays[variables[name]], values, limits[name])
         )
     }
+    if pending <= variables.keys() and 2 * len(pending) <= len(variables):
+        return set()  # so few would not be reported
     for attempt in range(_RESPONSE_TRIES):
         if pending:
             arrays = {**data.arrays, **weakness.varied(inputs, attempt)}

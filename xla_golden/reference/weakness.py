@@ -1,13 +1,15 @@
 """Finds outputs that could not show a fault."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
 from xla_golden.numerics import compare, dtypes
+from xla_golden.numerics.compare import Expected
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import generate, seed_of
 from xla_golden.numerics.recipe import Recipe
+from xla_golden.protos.lowered import Lowered
 from xla_golden.verdict.finding import Finding, Kind
 
 
@@ -27,13 +29,37 @@ def responds(got: Array, expected: Array, limit: Array) -> bool:
 
 
 def weak_outputs(
-    outputs: Arrays, limits: Arrays, unresponsive: set[str], only_here: bool = False
-) -> Iterator[Finding]:
-    """`only_here` says that the limits are not the measured ones, but wider."""
-    for name, values in outputs.items():
-        if values.size and (cause := _weakness(values, limits[name], name in unresponsive)):
+    expected: Expected,
+    lowered: Lowered,
+    names: Iterable[str],
+    unresponsive: Collection[str] = (),
+    only_here: bool = False,
+) -> list[Finding]:
+    """Returns a warning for each of the named outputs that could not show a fault.
+
+    Updated variables count only if most of them are weak: in a healthy training step, some have
+    a gradient of zero. `only_here` says that the limits are wider than the measured ones.
+    """
+    found = []
+    for name in names:
+        values, limits = expected.elements(name)
+        if values.size and (cause := _weakness(values, limits, name in unresponsive)):
             cause = "has a budget as large as its values here" if only_here else cause
-            yield Finding(Kind.WEAK_GOLDEN, f"output '{name}' {cause}", "warning", name)
+            found.append(Finding(Kind.WEAK_GOLDEN, f"output '{name}' {cause}", "warning", name))
+    variables = {name for name, result in lowered.sources().items() if result in lowered.aliases}
+    most = 2 * sum(each.output in variables for each in found) > len(variables)
+    return [each for each in found if most or each.output not in variables]
+
+
+def barely_checked(values: Array, limits: Array) -> int:
+    """Counts the elements whose budget is finite, yet over a tenth of both their own size and the
+    output's typical size."""
+    size = compare.magnitude(values)
+    return int(
+        np.count_nonzero(
+            np.isfinite(limits) & (limits > np.maximum(size, compare.typical(size)) / 10)
+        )
+    )
 
 
 def _weakness(values: Array, limit: Array, unresponsive: bool) -> str | None:

@@ -23,8 +23,8 @@ _STATUS_WORDS: dict[Status, str] = {
     "xfail": "with known faults",
     "skip": "skipped",
 }
-#: With more findings of a kind than this, the rest get one line each.
-_IN_FULL = 3
+#: Of many findings of one kind, so many are given in full, and so many get a line at all.
+_IN_FULL, _LISTED = 3, 8
 
 
 def printable(text: str) -> str:
@@ -38,16 +38,24 @@ def title(result: Result) -> str:
 
 
 def finding_blocks(result: Result, tracebacks: bool = False) -> Iterator[tuple[Finding, str]]:
-    """Each finding with its text. A remedy comes once, after the last finding that it serves."""
-    seen: Counter[str] = Counter()
+    """Yields findings with their text, worst first, and one line for the tail of a long run.
+
+    A remedy comes once, after the last finding that it serves.
+    """
+    seen: Counter[tuple[str, str]] = Counter()
     last = {finding.remedy: i for i, finding in enumerate(result.findings)}
+    total = Counter((finding.kind, finding.severity) for finding in result.findings)
     for i, finding in enumerate(result.findings):
-        seen[finding.kind] += 1
+        seen[group := (finding.kind, finding.severity)] += 1
         head, _, rest = finding.message.partition("\n")
         shown = tracebacks or finding.kind != "bad-case"
         parts = [textwrap.dedent(rest), finding.detail if shown else ""]
-        if seen[finding.kind] > _IN_FULL or finding.severity == "known":
+        if seen[group] > _IN_FULL or finding.severity == "known":
             parts = []
+        if total[group] > _LISTED + 1 and seen[group] > _LISTED:
+            if seen[group] < total[group]:
+                continue
+            head = f"and {total[group] - _LISTED} more, none of them worse; --json lists them all"
         if last[finding.remedy] == i:
             parts.append(finding.remedy)
         body = "".join(f"\n{textwrap.indent(part.rstrip(), '  ')}" for part in parts if part)

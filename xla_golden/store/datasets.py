@@ -1,15 +1,17 @@
 """Arrays and text as HDF5 datasets. A file may come from a pull request, so reads are guarded."""
 
+import json
 import math
 import re
 from collections.abc import Iterable
 from typing import Any
 
 import h5py
+import msgspec
 import numpy as np
 
 from xla_golden.numerics import dtypes
-from xla_golden.numerics.dtypes import Array
+from xla_golden.numerics.dtypes import Array, Arrays
 
 #: Below this, the index of a compressed dataset costs more than compression saves.
 _COMPRESS_FROM = 4096
@@ -19,6 +21,7 @@ _CHUNK_BYTES = 1 << 20
 #: Deflate cannot expand more than about 1,032 times.
 _MAX_EXPANSION = 1100
 MAX_BYTES = 32 << 30
+_PACKED = "packed"
 _FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE}
 
 
@@ -47,6 +50,39 @@ def write_array(group: h5py.Group, name: str, array: Array) -> None:
     dataset = group.create_dataset(name, data=bits, track_times=False, **options)
     if not native:
         dataset.attrs["dtype"] = np.bytes_(array.dtype.name)
+
+
+def write_packed(group: h5py.Group, arrays: Arrays) -> None:
+    """Writes many arrays as an index and one flat dataset for each type. Zeros are left out."""
+    zeros = {
+        name: not np.frombuffer(dtypes.raw_bytes(a), np.uint8).any() for name, a in arrays.items()
+    }
+    group.attrs[_PACKED] = 1
+    rows = [(name, a.dtype.name, a.shape, zeros[name]) for name, a in arrays.items()]
+    write_text(group, "index", "\n".join(map(json.dumps, rows)))
+    for dtype in sorted({array.dtype.name for array in arrays.values()}):
+        own = [a.reshape(-1) for n, a in arrays.items() if a.dtype.name == dtype and not zeros[n]]
+        write_array(group, dtype, np.concatenate([np.zeros(0, dtypes.resolve(dtype)), *own]))
+
+
+def read_arrays(file: h5py.File, *path: str) -> dict[str, Array]:
+    """Reads all the arrays of a group, whether it is packed or not."""
+    group = member(file, *path)
+    if _PACKED not in group.attrs:
+        return {name: read_array(file, *path, name) for name in group}
+    lines = read_text(file, *path, "index").splitlines()
+    rows = [msgspec.convert(json.loads(line), tuple[str, str, list[int], bool]) for line in lines]
+    rest = {dtype: read_array(file, *path, dtype) for dtype in {row[1] for row in rows}}
+    if sum(abs(math.prod(shape)) * rest[dtype].itemsize for _, dtype, shape, _ in rows) > MAX_BYTES:
+        raise ValueError(f"'{'/'.join(path)}' claims more than {MAX_BYTES:,} bytes")
+    arrays = {}
+    for name, dtype, shape, all_zeros in rows:
+        if all_zeros:
+            arrays[name] = np.zeros(shape, rest[dtype].dtype)
+        else:
+            flat, rest[dtype] = np.split(rest[dtype], [math.prod(shape)])
+            arrays[name] = flat.reshape(shape)
+    return arrays
 
 
 def write_text(group: h5py.Group, name: str, text: str) -> None:

@@ -91,7 +91,7 @@ class Folder:
             return None
         try:
             stored = json.loads((self.path / name).read_bytes())
-            golden_file.require_known_format(self.path / name, stored["format_version"])
+            golden_file.require_known_format(self.path / name, stored["format_version"], newest=1)
             return msgspec.convert(stored, kind)
         except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
             raise _unreadable(name, error) from error

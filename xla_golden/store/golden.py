@@ -1,15 +1,16 @@
 """What is recorded for a case."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from xla_golden.cases.declarations import Declarations
-from xla_golden.numerics import budget, compare, dtypes
+from xla_golden.numerics import budget, dtypes, sketch
 from xla_golden.numerics.compare import Budgets, Expected, Precision
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Arrays
+from xla_golden.numerics.sketch import Sketch
 from xla_golden.protos.lowered import Lowered
 from xla_golden.verdict.finding import Finding
 from xla_golden.verdict.owed import Toolchain
@@ -31,6 +32,10 @@ class Golden:
     declarations: Declarations
     #: The versions that recorded it, and whether eager TensorFlow was compared.
     provenance: Mapping[str, str]
+    #: The outputs that are too large to store. `outputs` and `budgets` hold their sketches.
+    sketches: Mapping[str, Sketch] = field(default_factory=dict)
+    #: What the record saw that a check repeats, such as a branch that no input reaches.
+    notes: tuple[str, ...] = ()
 
     @property
     def toolchain(self) -> Toolchain:
@@ -44,20 +49,40 @@ class Golden:
         `declarations` take the place of the stored ones.
         """
         tolerance_of = (declarations or self.declarations).tolerance_of
-        limits = dict(self.budgets.limits[precision])
-        for name, values in self.outputs.items():
-            if dtypes.is_inexact(values.dtype) and (tolerance := tolerance_of(name)):
-                limits[name] = compare.fixed_limit(values, tolerance.rtol, tolerance.atol)
         signed = tuple(name for name in self.budgets.signed_zeros if not tolerance_of(name))
-        return Expected(self.outputs, limits, signed)
+        measured = Expected(self.outputs, self.budgets.limits[precision], signed, self.sketches)
+        limits = dict(measured.limits)
+        for name in self.outputs:
+            if (tolerance := tolerance_of(name)) and dtypes.is_inexact(measured.dtype(name)):
+                limits[name] = measured.fixed_limit(name, tolerance.rtol, tolerance.atol)
+        return replace(measured, limits=limits)
+
+    def run(self, run_once: Callable[[Arrays], Arrays], lowered: Lowered, arrays: Arrays) -> Arrays:
+        """Makes all the program's runs, and gives their outputs in the form that is stored."""
+        return sketch.applied(self.sketches, lowered.run_all(run_once, arrays))
+
+    def sketched(self, sketches: Mapping[str, Sketch]) -> "Golden":
+        """Returns the golden with these outputs, and their budgets, as sketches."""
+        limits = {
+            precision: {
+                name: budget.stored(sketches[name].limits(limit, self.outputs[name]), np.zeros(()))
+                if name in sketches
+                else limit
+                for name, limit in own.items()
+            }
+            for precision, own in self.budgets.limits.items()
+        }
+        signed = tuple(name for name in self.budgets.signed_zeros if name not in sketches)
+        budgets = replace(self.budgets, limits=limits, signed_zeros=signed)
+        outputs = sketch.applied(sketches, self.outputs)
+        return replace(self, outputs=outputs, budgets=budgets, sketches=sketches)
 
     def expected_without_xla(self, precision: Precision, declarations: Declarations) -> Expected:
         """Returns what eager TensorFlow and other compilers are held against."""
         wide = budget.for_eager(self.expected(precision, Declarations())).limits
         declared = self.expected(precision, declarations).limits
-        return Expected(
-            self.outputs, {name: np.maximum(wide[name], declared[name]) for name in wide}
-        )
+        limits = {name: np.maximum(wide[name], declared[name]) for name in wide}
+        return Expected(self.outputs, limits, sketches=self.sketches)
 
 
 @dataclass(frozen=True)

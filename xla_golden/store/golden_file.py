@@ -1,12 +1,13 @@
 """`golden.h5`. docs/format.md is its specification."""
 
 import contextlib
+import functools
 import json
 import math
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import h5py
 import msgspec
@@ -20,13 +21,15 @@ from xla_golden.numerics.data import Data, Pin
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import digest, shared
 from xla_golden.numerics.recipe import Recipe
+from xla_golden.numerics.sketch import Sketch
 from xla_golden.protos.lowered import Lowered
 from xla_golden.store import checksum, datasets
 from xla_golden.store.datasets import dataset_names, read_array, read_text, write_array, write_text
 from xla_golden.store.golden import Golden
 from xla_golden.verdict.finding import Finding
 
-FORMAT_VERSION = 1
+#: The newest that is read. A golden is written in version 1 unless it needs more.
+FORMAT_VERSION = 2
 #: Generated inputs below this size are stored too, so that other tools can read them.
 _SMALL_INPUT = 16 << 10
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -44,6 +47,12 @@ class _Manifest(msgspec.Struct):
     declarations: Declarations
     provenance: dict[str, str]
     pins: dict[str, Pin] = {}
+    notes: tuple[str, ...] = ()
+    # From version 2.
+    results: tuple[str, ...] | None = None
+    steps: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1
+    more: Annotated[int, msgspec.Meta(ge=0, le=1_000_000)] = 0
+    sketches: dict[str, Sketch] = {}
 
 
 def write_golden(path: Path, golden: Golden) -> None:
@@ -56,9 +65,11 @@ def write_golden(path: Path, golden: Golden) -> None:
     }
     with h5py.File(path, "w", libver="earliest", locking=False) as file:
         file.attrs["checksum"] = np.bytes_(checksum.PLACEHOLDER)
-        file.attrs["format_version"] = FORMAT_VERSION
+        file.attrs["format_version"] = 2 if _needs_version_2(golden) else 1
         write_text(file, "manifest", json.dumps(_manifest(golden), indent=0, sort_keys=True))
         arrays = data.arrays
+        # A training step has hundreds of outputs, and each dataset costs kilobytes.
+        write_group = functools.partial(_write_group, packed=bool(golden.sketches))
         table = [
             {"name": name, **asdict(recipe), "digest": digest(arrays[name])}
             for name, recipe in sorted(generated.items())
@@ -66,15 +77,15 @@ def write_golden(path: Path, golden: Golden) -> None:
         write_text(file, "generated", "\n".join(map(json.dumps, table)))
         write_text(file.create_group("hlo"), "lowered", golden.hlo)
         write_array(file, "module", np.frombuffer(golden.lowered.module, np.uint8))
-        _write_group(file, "inputs", data.inputs, set(generated))
+        write_group(file, "inputs", data.inputs, set(generated))
         held = {name: array for name, array in data.weights.items() if name not in data.pins}
-        _write_group(file, "weights", held, set(generated))
-        _write_group(file, "outputs", golden.outputs, set())
+        write_group(file, "weights", held, set(generated))
+        write_group(file, "outputs", golden.outputs, set())
         finer: Arrays = {}
         for precision in PRECISIONS:
             limits = golden.budgets.limits[precision]
             same = {name for name in limits if (limits[name] == finer.get(name, 0)).all()}
-            _write_group(file, f"budgets/{precision}", limits, same)
+            write_group(file, f"budgets/{precision}", limits, same)
             finer = limits
     checksum.seal(path)
 
@@ -89,7 +100,12 @@ def read_golden(path: Path) -> Golden:
         data = Data(inputs, weights, recipes, manifest.pins)
         outputs = _read_group(file, "outputs", manifest.outputs, {})
         module = read_array(file, "module").tobytes()
-        lowered = Lowered(module, manifest.parameters, tuple(outputs), manifest.aliases)
+        results = manifest.results or tuple(outputs)
+        lowered = Lowered(
+            module, manifest.parameters, results, manifest.aliases, manifest.steps, manifest.more
+        )
+        if any(outputs[name].shape != (each.length,) for name, each in manifest.sketches.items()):
+            raise ValueError("an output does not fit its sketch")
         if not outputs or not set(lowered.parameters) <= {*data.arrays, *data.pins}:
             raise ValueError("it lacks outputs, or data for a parameter")
         return Golden(
@@ -101,6 +117,8 @@ def read_golden(path: Path) -> Golden:
             manifest.findings,
             manifest.declarations,
             {"architecture": "", **manifest.provenance},
+            manifest.sketches,
+            manifest.notes,
         )
 
 
@@ -110,11 +128,11 @@ def read_declarations(path: Path) -> Declarations:
         return manifest.declarations
 
 
-def require_known_format(path: Path, version: int) -> None:
-    if version > FORMAT_VERSION:
+def require_known_format(path: Path, version: int, newest: int = FORMAT_VERSION) -> None:
+    if version > newest:
         raise NewerFormatError(
             f"{path.name} has format version {version}, and this xla-golden reads version "
-            f"{FORMAT_VERSION}. Upgrade xla-golden."
+            f"{newest}. Upgrade xla-golden."
         )
     if version < 1:
         raise ValueError(f"there is no format version {version}")
@@ -125,8 +143,20 @@ def stored_fields(finding: Finding) -> dict[str, Any]:
     return {key: getattr(finding, key) for key in ("kind", "message", "severity", "output")}
 
 
+def _needs_version_2(golden: Golden) -> bool:
+    return bool(golden.sketches or golden.lowered.more or golden.lowered.steps > 1)
+
+
 def _manifest(golden: Golden) -> dict[str, Any]:
+    version_2 = {
+        "results": golden.lowered.results,
+        "steps": golden.lowered.steps,
+        "more": golden.lowered.more,
+        "sketches": {name: asdict(each) for name, each in golden.sketches.items()},
+    }
     return {
+        **(version_2 if _needs_version_2(golden) else {}),
+        **({"notes": golden.notes} if golden.notes else {}),
         "inputs": list(golden.data.inputs),
         "weights": [name for name in golden.data.weights if name not in golden.data.pins],
         "pins": {name: asdict(pin) for name, pin in golden.data.pins.items()},
@@ -141,17 +171,22 @@ def _manifest(golden: Golden) -> dict[str, Any]:
     }
 
 
-def _write_group(file: h5py.File, path: str, arrays: Arrays, omitted: set[str]) -> None:
+def _write_group(
+    file: h5py.File, path: str, arrays: Arrays, omitted: set[str], packed: bool
+) -> None:
     group = file.create_group(path)
-    for name, dataset in dataset_names(arrays).items():
-        if name not in omitted:
-            write_array(group, dataset, arrays[name])
+    held = {dataset: arrays[n] for n, dataset in dataset_names(arrays).items() if n not in omitted}
+    if packed:
+        datasets.write_packed(group, held)
+    else:
+        for dataset, array in held.items():
+            write_array(group, dataset, array)
 
 
 def _read_group(file: h5py.File, group: str, names: list[str], made: Arrays) -> dict[str, Array]:
+    stored = datasets.read_arrays(file, group)
     return {
-        name: made[name] if name in made else read_array(file, group, dataset)
-        for name, dataset in dataset_names(names).items()
+        n: made[n] if n in made else stored[dataset] for n, dataset in dataset_names(names).items()
     }
 
 
@@ -160,10 +195,10 @@ def _read_limits(file: h5py.File, outputs: Arrays) -> dict[Precision, Arrays]:
     limits: dict[Precision, Arrays] = {}
     current = {name: np.zeros(values.shape, np.float32) for name, values in outputs.items()}
     for precision in PRECISIONS:
-        stored = set(datasets.member(file, "budgets", precision))
+        stored = datasets.read_arrays(file, "budgets", precision)
         for name, dataset in dataset_names(outputs).items():
             if dataset in stored:
-                current[name] = limit = read_array(file, "budgets", precision, dataset)
+                current[name] = limit = stored[dataset]
                 if limit.shape != outputs[name].shape or not (limit >= 0).all():
                     raise ValueError(f"the budget of '{name}' does not fit that output")
         limits[precision] = dict(current)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from xla_golden.cases import versions
-from xla_golden.cases.declarations import Known
+from xla_golden.cases.declarations import Known, covers, matches
 from xla_golden.numerics.compare import WHOLE_OUTPUT
 from xla_golden.verdict.finding import Finding, Kind
 from xla_golden.verdict.observations import Compared
@@ -45,7 +45,7 @@ def describes(known: Known, finding: Finding) -> bool:
     return (
         known.kind == finding.kind
         and finding.severity == "error"
-        and (not known.outputs or finding.output in known.outputs)
+        and covers(known.outputs, finding.output)
         and re.search(known.match or "", finding.message) is not None
     )
 
@@ -87,7 +87,9 @@ def _spread(finding: Finding, compared: Compared) -> str:
 def fixed(known: Known, findings: Sequence[Finding]) -> Iterator[Finding]:
     """Yields an error for each part of a declared fault that none of the findings shows."""
     seen = {finding.output for finding in findings if describes(known, finding)}
-    gone: list[str | None] = [name for name in known.outputs if name not in seen]
+    gone: list[str | None] = [
+        name for name in known.outputs if not any(matches(name, e) for e in seen)
+    ]
     for output in gone if known.outputs or seen else [None]:
         place = f" in '{output}'" if output else ""
         yield Finding(

@@ -6,6 +6,9 @@ import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
+from xla_golden.numerics.dtypes import Array
 from xla_golden.protos import proto, rounding
 from xla_golden.protos.proto import Editor, Instruction
 
@@ -26,6 +29,8 @@ _WRONG_REDUCERS = {
     "and": "or",
     "or": "and",
 }
+
+LOCAL_KINDS = ("wrong row", "wrong tile")
 
 Plant = Callable[[Editor, Instruction], Instruction]
 
@@ -66,6 +71,19 @@ def possible_faults(module: proto.Module, seed: int) -> list[Fault]:
     groups = [sorted(group, key=lambda _: generator.random()) for group in groups]
     groups.sort(key=lambda _: generator.random())
     return [fault for turn in itertools.zip_longest(*groups) for fault in turn if fault]
+
+
+def local_fault(values: Array, in_a_row: bool, draw: random.Random) -> tuple[str, str, Array]:
+    """Grows one row of an output, or one tile of 8 by 8, as a constant is grown.
+
+    Returns the fault's kind, its place, and the spoiled output.
+    """
+    spoiled = values.reshape(-1, values.shape[-1] if values.ndim > 1 else 1).copy()
+    row, column = (int(draw.random() * size) for size in spoiled.shape)
+    tile = np.s_[row - row % 8 : row - row % 8 + 8, column - column % 8 : column - column % 8 + 8]
+    spoiled[row if in_a_row else tile] *= np.asarray(1 + _NUDGE, values.dtype)
+    place = f"row {row}" if in_a_row else f"the tile at row {row}, column {column}"
+    return LOCAL_KINDS[0 if in_a_row else 1], place, spoiled.reshape(values.shape)
 
 
 def _live(

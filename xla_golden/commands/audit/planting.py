@@ -1,11 +1,13 @@
 """Plants faults in a golden's stored module, and sees whether its budgets notice."""
 
 import functools
+import random
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from xla_golden.cases.declarations import covers
 from xla_golden.cases.settings import Settings
 from xla_golden.commands.audit import faults
 from xla_golden.commands.audit.trials import FIXED_TOLERANCES, CaseAudit, Trial
@@ -15,7 +17,7 @@ from xla_golden.errors import (
     UnsupportedError,
     WorkLimitError,
 )
-from xla_golden.numerics import compare
+from xla_golden.numerics import compare, dtypes, sketch
 from xla_golden.numerics.compare import Expected, Precision
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos import proto, widen
@@ -58,6 +60,8 @@ def plant_faults(
         error_text = "the interpreter no longer gives its outputs, so every fault would seem caught"
         yield CaseAudit(case, error=error_text)
         return
+    if first == 0:
+        yield from subject.local_trials(seed, wanted // 3)
     module = proto.load(golden.lowered.module)
     for fault in faults.possible_faults(module, seed)[first : first + 3 * wanted]:
         enter_stage(RUNNING_A_FAULT, 20e-9 * subject.limit)
@@ -72,7 +76,7 @@ def _excused(golden: Golden) -> set[str]:
     """The outputs in which a check on `cpu` would take a wrong value for a declared fault."""
     owed = Owed("", "cpu", "default", declarations=golden.declarations, toolchain=golden.toolchain)
     declared = [known for known in in_force(owed) if known.kind == Kind.OUTPUTS]
-    return {name for known in declared for name in known.outputs or golden.outputs}
+    return {name for name in golden.outputs if any(covers(k.outputs, name) for k in declared)}
 
 
 class _Subject:
@@ -82,13 +86,27 @@ class _Subject:
         self._golden, self._arrays = golden, golden.data.arrays
         self._expected = golden.expected(precision)
         self._program = Interpreter().compile(golden.lowered)
-        self.outputs, work = self._program.measure(self._arrays)
+        self.outputs, work, _ = self._program.measure(self._arrays)
         self.limit = budgets.work_limit(work)
 
     def mismatches(self, got: Arrays) -> bool:
-        return bool(
-            {each.output for each in self._expected.mismatches(got)} - _excused(self._golden)
-        )
+        found = self._expected.mismatches(self._stored(got))
+        return bool({each.output for each in found} - _excused(self._golden))
+
+    def _stored(self, got: Arrays) -> Arrays:
+        return sketch.applied(self._golden.sketches, got)
+
+    def local_trials(self, seed: int, count: int) -> Iterator[Trial]:
+        """Spoils one row or one tile of outputs that are stored as sketches."""
+        floats = [n for n in self._golden.sketches if dtypes.is_inexact(self.outputs[n].dtype)]
+        draw = random.Random(seed)
+        for number in range(count if floats else 0):
+            name = floats[int(draw.random() * len(floats))]
+            kind, place, spoiled = faults.local_fault(self.outputs[name], number % 2 == 0, draw)
+            got, whole = {name: spoiled}, Expected({name: self.outputs[name]}, {})
+            caught = any(e.output == name for e in self._expected.mismatches(self._stored(got)))
+            unchanged = spoiled.tobytes() == self.outputs[name].tobytes()
+            yield Trial(kind, f"{place} of '{name}'", caught, unchanged, _caught_by(whole, got))
 
     def trial(self, fault: faults.Fault, module: bytes) -> Trial | None:
         try:
@@ -98,15 +116,10 @@ class _Subject:
             return Trial(fault.kind, fault.place, True, caught_by=FIXED_TOLERANCES)
         except NoReferenceError:
             return None
-        expected = self._golden.outputs
-        caught_by = tuple(
-            name
-            for name in FIXED_TOLERANCES
-            if _with_tolerance(expected, float(name)).mismatches(got)
-        )
+        caught_by = _caught_by(Expected(self.outputs, {}), got)
         if self.mismatches(got):
             return Trial(fault.kind, fault.place, True, caught_by=caught_by)
-        share = self._expected.budget_used(got)
+        share = self._expected.budget_used(self._stored(got))
         return Trial(fault.kind, fault.place, False, self._is_harmless(faulty), caught_by, share)
 
     def _is_harmless(self, faulty: Interpreted) -> bool:
@@ -132,6 +145,11 @@ class _Subject:
             return None
 
 
-def _with_tolerance(outputs: Arrays, size: float) -> Expected:
-    limits = {name: compare.fixed_limit(values, size, size) for name, values in outputs.items()}
-    return Expected(outputs, limits)
+def _caught_by(expected: Expected, got: Arrays) -> tuple[str, ...]:
+    """Returns the fixed tolerances under which `got` would fail."""
+
+    def fails(size: float) -> bool:
+        limits = {name: expected.fixed_limit(name, size, size) for name in expected.outputs}
+        return bool(replace(expected, limits=limits).mismatches(got))
+
+    return tuple(name for name in FIXED_TOLERANCES if fails(float(name)))

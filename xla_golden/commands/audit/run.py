@@ -5,6 +5,7 @@ import functools
 from xla_golden.cases.case import Listing
 from xla_golden.cases.settings import Settings
 from xla_golden.commands.audit import planting
+from xla_golden.commands.audit.faults import LOCAL_KINDS
 from xla_golden.commands.audit.trials import CaseAudit, Trial
 from xla_golden.engine import listing, suite
 from xla_golden.engine.runner import Runner
@@ -44,10 +45,17 @@ def _audit_case(
         return CaseAudit(case.id, skipped="it has no reference")
     tried: list[Trial | None] = []
     for _ in range(_MOST_DEATHS):
-        wanted = faults - sum(trial is not None for trial in tried)
+        planted = [t for t in tried if t is None or t.kind not in LOCAL_KINDS]
+        wanted = faults - sum(trial is not None for trial in planted)
         own_seed = seed_of(case.id, str(seed))
         job = functools.partial(
-            planting.plant_faults, case.id, runner.settings, precision, own_seed, len(tried), wanted
+            planting.plant_faults,
+            case.id,
+            runner.settings,
+            precision,
+            own_seed,
+            len(planted),
+            wanted,
         )
         outcome = runner.run_in_reference(job)
         for event in outcome.events:

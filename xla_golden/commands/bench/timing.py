@@ -109,6 +109,7 @@ def _subject(runtime: Runtime, settings: Settings, listing: Listing, threads: in
     if backend.device is None:
         return Subject(pins.with_pinned_weights(golden, settings.root), backend, threads, None)
     program = tracing.trace(settings, listing, backend.device)
+    program.data = data.with_recorded_recipes(program.data, golden.data)
     if changes := data.differences(program.data, golden.data):
         raise StaleGoldenError(f"the golden is stale: {changes[0]}")
     program.load(data.overlay(program.data, golden.data))
@@ -141,7 +142,12 @@ def _mismatches(
 ) -> list[Mismatch]:
     golden, precision = subject.golden, subject.backend.target.precision
     expected = golden.expected if runtime.kind == "xla" else golden.expected_without_xla
-    return expected(precision, listing.declarations).mismatches(got)
+    # Only the first run is made. Of several steps, that leaves the updated variables out.
+    answers = [got]
+    first = golden.run(lambda _: answers.pop() if answers else {}, golden.lowered, {})
+    found = expected(precision, listing.declarations).mismatches(first)
+    several = golden.lowered.more or golden.lowered.steps > 1
+    return [each for each in found if not several or each.output in first]
 
 
 def _drawn(runtime: Runtime, subject: Subject, wrong: list[Mismatch]) -> list[Mismatch]:
@@ -152,7 +158,7 @@ def _drawn(runtime: Runtime, subject: Subject, wrong: list[Mismatch]) -> list[Mi
     random = dict(
         zip(lowered.results, dataflow.random_results(proto.load(lowered.module)), strict=True)
     )
-    return [each for each in wrong if each.in_values and random[each.output]]
+    return [each for each in wrong if each.in_values and random[lowered.sources()[each.output]]]
 
 
 def _rounds(call: Callable[[], Any], count: int) -> tuple[float, ...]:

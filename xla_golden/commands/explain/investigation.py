@@ -28,7 +28,9 @@ def compiler_fault(
     experiments: Experiments, finding: Finding, checked: Result, folder: Path
 ) -> tuple[Explanation, bool]:
     """Of one of `checked`'s findings. Also says whether Ctrl-C cut the search short."""
-    sample = experiments.ask(samples.whole_program, experiments.settings, experiments.listing)
+    sample = experiments.ask(
+        samples.whole_program, experiments.settings, experiments.listing, finding.output
+    )
     if sample is None:
         return _refused_while_lowering(experiments, finding), False
     if finding.output in sample.lowered.results:

@@ -25,6 +25,7 @@ from xla_golden.reference import measure as reference
 from xla_golden.reference.interpreter import Interpreter
 from xla_golden.store import pins
 from xla_golden.store.folder import Folder
+from xla_golden.store.golden import Golden
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
 
@@ -40,18 +41,37 @@ def load_tools() -> Iterator[None]:
     yield None
 
 
-def whole_program(settings: Settings, listing: Listing) -> Iterator[Sample]:
+def whole_program(settings: Settings, listing: Listing, output: str | None) -> Iterator[Sample]:
     """Yields it from the golden if there is one, and else traced. Nothing, if it does not lower."""
     folder = Folder(settings.goldens / listing.id)
     if folder.failed_record() is None and (golden := folder.golden()):
         golden = pins.with_pinned_weights(golden, settings.root)
+        if golden.sketches or tuple(golden.outputs) != golden.lowered.results:
+            yield described(measured(_one_run(golden, output)))
+            return
         expected = {each: golden.expected(each, listing.declarations) for each in PRECISIONS}
         yield described(Sample(golden.lowered, golden.data.arrays, expected))
         return
     with contextlib.suppress(CaseError):
         program = tracing.trace(settings, listing)
         enter_stage(Stage.LOWERING)
-        yield described(Sample(program.lower(), program.data.arrays))
+        yield described(Sample(replace(program.lower(), steps=1, more=0), program.data.arrays))
+
+
+def _one_run(golden: Golden, output: str | None) -> Sample:
+    """Returns the one of a program's several runs that gives `output`, with that run's data."""
+    lowered, runs = golden.lowered, []
+    program = Interpreter().compile(lowered)
+    reference.start_interpreting(lowered)
+
+    def once(arrays: Arrays) -> Arrays:
+        runs.append((arrays, program.run(arrays)))
+        return runs[-1][1]
+
+    wanted = lowered.run_all(once, golden.data.arrays).get(output or "")
+    arrays = next((a for a, got in runs if any(v is wanted for v in got.values())), runs[0][0])
+    result = lowered.sources().get(output or "")
+    return Sample(replace(lowered, steps=1, more=0), arrays, focus=result)
 
 
 def cut_down(sample: Sample, cut: Cut, judged: bool) -> Iterator[Sample]:
@@ -76,7 +96,7 @@ def measured(sample: Sample) -> Sample:
         surgery.size(program.module) < _SMALL
         and sum(a.size for a in sample.arrays.values()) < 10**4
     )
-    outputs, work = program.measure(
+    outputs, work, _ = program.measure(
         sample.arrays, limit=_SMALL_WORK_LIMIT if small else _WORK_LIMIT
     )
     found = budgets.measure_budgets(budgets.Trials(program, sample.arrays, work), outputs)

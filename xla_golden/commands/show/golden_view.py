@@ -29,6 +29,7 @@ def _lines(golden: Golden) -> Iterator[str]:
     yield f"eager: {provenance['eager']}"
     yield f"budgets: {golden.budgets.method}"
     yield from _declared(golden.declarations)
+    yield from (f"note: {note}" for note in golden.notes)
     for finding in golden.findings:
         yield f"finding: {finding.kind} ({finding.severity}): {finding.message}"
     for name, pin in golden.data.pins.items():
@@ -39,7 +40,13 @@ def _lines(golden: Golden) -> Iterator[str]:
             yield f"{role} {name}: {dtypes.describe(array)} #{digest(array)}{made}"
     yield f"module: #{digest(np.frombuffer(golden.lowered.module, np.uint8))}"
     for name, values in golden.outputs.items():
-        yield f"output {name}: {dtypes.describe(values)} #{digest(values)}"
+        sketch = golden.sketches.get(name)
+        what = (
+            f"{sketch.dtype}{list(sketch.shape)} as a sketch,"
+            if sketch
+            else dtypes.describe(values)
+        )
+        yield f"output {name}: {what} #{digest(values)}"
         shown = dtypes.widened(values) if values.dtype.kind == "V" else values
         yield textwrap.indent(np.array2string(shown, threshold=64, max_line_width=96), "  ")
         limits = (f"{p} {_budget(golden.budgets.limits[p][name], values)}" for p in PRECISIONS)

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from xla_golden.cases.program import Program
 from xla_golden.errors import CaseError
-from xla_golden.frontends.base import Traced
+from xla_golden.frontends.base import Traced, with_runs
 from xla_golden.frontends.hlo_files import HloFile
 from xla_golden.frontends.tensorflow import lower, names, private
 from xla_golden.frontends.tensorflow.inputs import Inputs
@@ -46,7 +46,7 @@ def trace(program: Program, case_id: str, device: str) -> Traced:
 class _CalledModule(TracedFunction):
     """StableHLO, which a TensorFlow function calls."""
 
-    def run_eagerly(self, lowered: Lowered) -> None:
+    def run_eagerly(self, lowered: Lowered, precise_sums: bool = False) -> None:
         return None
 
 
@@ -58,7 +58,7 @@ class _BareModule:
 
     def __init__(self, program: Program, case_id: str, module: proto.Module) -> None:
         inputs = Inputs(program.inputs, case_id)
-        self.program, self.data = program, inputs.data
+        self.program, self.data = program, inputs.with_more(program.more, case_id)
         lower.refuse_stateful_random_ops(module)
         canonical.canonicalize(module, str)
         shapes = module.host_program_shape.parameters
@@ -71,7 +71,7 @@ class _BareModule:
             f"{proto.numpy_dtype(s.element_type).name}[{','.join(map(str, s.dimensions))}]"
             for s in shapes
         ]
-        if (given := list(map(dtypes.describe, self.data.inputs.values()))) != wanted:
+        if (given := list(map(dtypes.describe, inputs.data.inputs.values()))) != wanted:
             raise CaseError(f"the module takes {wanted}, and from_hlo was given {given}")
         results = names.numbered_outputs(len(proto.result_shapes(module)))
         aliases = {
@@ -87,7 +87,7 @@ class _BareModule:
         """Does nothing: a module has no variables."""
 
     def lower(self) -> Lowered:
-        return self._lowered
+        return with_runs(self._lowered, self.program, self.data)
 
     def lowered_text(self) -> HloText:
         return HloText(toolbox.text_of(self._lowered.module))
@@ -95,7 +95,7 @@ class _BareModule:
     def rename(self, name: str) -> str:
         return name
 
-    def run_eagerly(self, lowered: Lowered) -> None:
+    def run_eagerly(self, lowered: Lowered, precise_sums: bool = False) -> None:
         return None
 
     def dropped_asserts(self) -> list[str]:

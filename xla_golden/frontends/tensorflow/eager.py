@@ -16,13 +16,13 @@ from xla_golden.numerics.dtypes import Arrays
 _ASSERTS = ("Assert", "CheckNumerics", "CheckNumericsV2")
 
 
-def run_eagerly(trace: Trace, updated: Sequence[str]) -> EagerRun:
+def run_eagerly(trace: Trace, updated: Sequence[str], precise_sums: bool = False) -> EagerRun:
     """Runs the program's Python eagerly, or its traced graph if the Python works only in a graph.
 
     The `updated` variables are outputs too.
     """
     outputs, raised = None, ""
-    with op_by_op(trace) as runner:
+    with op_by_op(trace, precise_sums) as runner:
         try:
             outputs = _outputs(trace, updated)
         except Exception as error:
@@ -43,9 +43,9 @@ def _outputs(trace: Trace, updated: Sequence[str]) -> Arrays:
 
 
 @contextlib.contextmanager
-def op_by_op(trace: Trace) -> Iterator[op_runner.OpRunner]:
+def op_by_op(trace: Trace, precise_sums: bool = False) -> Iterator[op_runner.OpRunner]:
     """Makes every function run one op at a time, with XLA only for the ops that need it."""
-    with without_graphs(), _whole_tracebacks(), op_runner.installed(trace) as runner:
+    with without_graphs(), _whole_tracebacks(), op_runner.installed(trace, precise_sums) as runner:
         yield runner
 
 

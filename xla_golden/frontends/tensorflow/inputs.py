@@ -7,21 +7,24 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from xla_golden.errors import CompileError
+from xla_golden.errors import CaseError, CompileError
 from xla_golden.frontends.tensorflow import names, private, tensors
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.generate import generate, seed_of
 from xla_golden.numerics.recipe import Recipe
+from xla_golden.protos.lowered import input_set_prefix
 
 
 class Inputs:
-    def __init__(self, given: Sequence[Any], case_id: str) -> None:
+    def __init__(self, given: Sequence[Any], case_id: str, prefix: str = "") -> None:
         self._given = list(given)
         leaves = private.leaves_with_paths(self._given)
         self._leaves = [leaf for _, leaf in leaves]
         self._positions = [i for i, leaf in enumerate(self._leaves) if _is_data(leaf)]
-        self.names = names.distinct(names.input_name(leaves[i][0]) for i in self._positions)
+        self.names = names.distinct(
+            prefix + names.input_name(leaves[i][0]) for i in self._positions
+        )
         recipes, self.tensors = {}, []
         for name, position in zip(self.names, self._positions, strict=True):
             if isinstance(leaf := self._leaves[position], Recipe):
@@ -35,6 +38,27 @@ class Inputs:
             )
         arrays = dict(zip(self.names, map(tensors.to_array, self.tensors), strict=True))
         self.data = Data(arrays, {}, recipes)
+
+    def with_more(self, more: Sequence[Sequence[Any]], case_id: str) -> Data:
+        """Returns these data and those of further input sets, which must have the same form."""
+        arrays, recipes = dict(self.data.inputs), dict(self.data.recipes)
+        for index, given in enumerate(more):
+            other = Inputs(given, case_id, input_set_prefix(index))
+            if other._form() != self._form():
+                raise CaseError(
+                    f"more[{index}] is {other._form()}, and the first inputs are {self._form()}. "
+                    "One executable takes one set of shapes, types and plain values"
+                )
+            arrays |= other.data.inputs
+            recipes |= other.data.recipes
+        return Data(arrays, {}, recipes)
+
+    def _form(self) -> str:
+        leaves = list(self._leaves)
+        for position, array in zip(self._positions, self.data.inputs.values(), strict=True):
+            leaves[position] = dtypes.describe(array)
+        paths = (names.input_name(path) for path, _ in private.leaves_with_paths(self._given))
+        return str(dict(zip(paths, leaves, strict=True)))
 
     def nested(self, flat: Sequence[Any]) -> Any:
         """Returns the function's arguments, with these tensors in the places of the data."""

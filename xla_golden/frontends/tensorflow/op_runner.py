@@ -12,7 +12,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from xla_golden.frontends.tensorflow import graph_functions, lower, private
+from xla_golden.frontends.tensorflow import graph_functions, lower, private, sums
 from xla_golden.frontends.tensorflow.graph_functions import GraphFunction
 from xla_golden.frontends.tensorflow.private import OpCall
 from xla_golden.frontends.tensorflow.trace import Trace
@@ -40,8 +40,10 @@ _MISSING_FEATURES = {
 class OpRunner:
     """Runs the ops of one eager run, and notes what it had to do differently."""
 
-    def __init__(self, trace: Trace, run_alone: Callable[[OpCall], list[Any]]) -> None:
-        self._trace, self._run_alone = trace, run_alone
+    def __init__(
+        self, trace: Trace, run_alone: Callable[[OpCall], list[Any]], precise_sums: bool
+    ) -> None:
+        self._trace, self._run_alone, self._precise_sums = trace, run_alone, precise_sums
         self._function = functools.cache(GraphFunction)
         #: The types of the ops that XLA ran, apart from the random ones.
         self.borrowed: set[str] = set()
@@ -59,7 +61,8 @@ class OpRunner:
         if _RANDOM.match(op.type):
             return self._draw(op)
         if (results := _run_kernel_if_able(op)) is not None:
-            return results
+            precise = self._precise_sums and op.type in sums.OP_TYPES
+            return sums.precisely(op, results) if precise else results
         self.borrowed.add(op.type)
         return self._run_through_xla(op)
 
@@ -96,11 +99,16 @@ class OpRunner:
 
 
 @contextlib.contextmanager
-def installed(trace: Trace) -> Iterator[OpRunner]:
+def installed(trace: Trace, precise_sums: bool) -> Iterator[OpRunner]:
     """Has a new `OpRunner` run the eager ops inside the `with` block."""
     with private.compiling_ops() as run_alone:
-        runner = OpRunner(trace, run_alone)
-        with private.intercepting_ops(runner.run, _needs_runner):
+        runner = OpRunner(trace, run_alone, precise_sums)
+        summing = sums.OP_TYPES if precise_sums else frozenset()
+
+        def wanted(op_type: str, error: Exception | None) -> bool:
+            return op_type in summing or _needs_runner(op_type, error)
+
+        with private.intercepting_ops(runner.run, wanted):
             yield runner
 
 

@@ -58,7 +58,7 @@ class Trace:
         returned = _named_leaves(self.function.structured_outputs)
         self.output_names = names.distinct(returned, self.variables)
         self._originals = {name: to_array(variable) for name, variable in self.variables.items()}
-        self.data = self._fresh_data(inputs.data, case_id)
+        self.data = self._fresh_data(inputs.with_more(program.more, case_id), case_id)
         self._current = dict(self._originals)
         self.load(self.data.arrays)
 
@@ -141,7 +141,7 @@ class Trace:
             raise CompileError(f"TensorFlow cannot trace it: {messages.summary(error)}") from error
 
     def _fresh_data(self, inputs: Data, case_id: str) -> Data:
-        recipes = dict(inputs.recipes)
+        recipes, former = dict(inputs.recipes), {}
         captured = {
             name: self._originals[name] if name in self.variables else to_array(capture)
             for name, capture in zip(self.capture_names, self.captures, strict=True)
@@ -150,14 +150,18 @@ class Trace:
             gain = self.program.weights.gain
             for name, variable in self.variables.items():
                 seed = seed_of(case_id, name)
-                if recipe := weights.recipe_for(
+                if found := weights.recipes_for(
                     name, captured[name], variable.trainable, gain, seed
                 ):
-                    recipes[name], captured[name] = recipe, shared(recipe)
+                    recipes[name], captured[name], former[name] = (
+                        found[0],
+                        shared(found[0]),
+                        found[1:],
+                    )
         for name, array in captured.items():
             if not dtypes.is_numeric(array.dtype):
                 raise CaseError(f"variable '{name}' is not numeric, and a golden cannot hold it")
-        return Data(inputs.inputs, dict(sorted(captured.items())), recipes)
+        return Data(inputs.inputs, dict(sorted(captured.items())), recipes, former=former)
 
 
 def _leaves(structure: Any) -> list[Any]:

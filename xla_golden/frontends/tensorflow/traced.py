@@ -4,7 +4,7 @@ import keras
 import tensorflow as tf
 
 from xla_golden.cases.program import Program
-from xla_golden.frontends.base import EagerRun
+from xla_golden.frontends.base import EagerRun, with_runs
 from xla_golden.frontends.tensorflow import eager, lower
 from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.numerics.dtypes import Arrays
@@ -28,7 +28,7 @@ class TracedFunction:
 
     def lower(self) -> Lowered:
         lowered, self._constants = lower.lower(self.function)
-        return lowered
+        return with_runs(lowered, self.program, self.data)
 
     def lowered_text(self) -> HloText:
         """Lowers a second time, since TensorFlow cannot print a proto."""
@@ -37,8 +37,8 @@ class TracedFunction:
     def rename(self, name: str) -> str:
         return self.function.rename(name)
 
-    def run_eagerly(self, lowered: Lowered) -> EagerRun | None:
-        return eager.run_eagerly(self.function, list(lowered.aliases))
+    def run_eagerly(self, lowered: Lowered, precise_sums: bool = False) -> EagerRun | None:
+        return eager.run_eagerly(self.function, list(lowered.aliases), precise_sums)
 
     def dropped_asserts(self) -> list[str]:
         return eager.dropped_asserts(self.function)

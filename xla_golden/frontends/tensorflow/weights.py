@@ -10,23 +10,27 @@ _SCALES = ("gamma", "scale", "moving_variance")
 _PROJECTIONS = ("query", "key", "value")
 
 
-def recipe_for(name: str, array: Array, trainable: bool, gain: float, seed: int) -> Recipe | None:
-    """None for what has to keep its value: counters, optimizer state, fixed tables."""
+def recipes_for(name: str, array: Array, trainable: bool, gain: float, seed: int) -> list[Recipe]:
+    """Returns a weight's recipe, and after it those that earlier releases chose.
+
+    There is none for what has to keep its value: counters, optimizer state, fixed tables.
+    """
     *parents, role = name.split("#")[0].split("/")
     statistic = role in ("moving_mean", "moving_variance")
     if not dtypes.is_inexact(array.dtype) or not (trainable or statistic) or not array.ndim:
-        return None
+        return []
     if role in _SCALES:
-        return Recipe("uniform", array.shape, array.dtype.name, (0.8, 1.2), seed)
+        return [Recipe("uniform", array.shape, array.dtype.name, (0.8, 1.2), seed)]
     if "embedding" in role:
-        stddev = 1.0
+        # As in trained models. Larger ones hide the epsilon of the normalization that follows.
+        stddevs = [0.03, 1.0]
     elif array.ndim == 1 or role == "bias":
-        stddev = 0.05
+        stddevs = [0.05]
     else:
-        stddev = gain / math.sqrt(
-            max(1, _fan_in(array.shape, role, parents[-1] if parents else ""))
-        )
-    return Recipe("normal", array.shape, array.dtype.name, (0.0, stddev), seed)
+        stddevs = [
+            gain / math.sqrt(max(1, _fan_in(array.shape, role, parents[-1] if parents else "")))
+        ]
+    return [Recipe("normal", array.shape, array.dtype.name, (0.0, each), seed) for each in stddevs]
 
 
 def _fan_in(shape: tuple[int, ...], role: str, layer: str) -> int:

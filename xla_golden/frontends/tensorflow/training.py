@@ -1,0 +1,40 @@
+"""`training`: what `model.fit` compiles, as a program."""
+
+from typing import Any, Literal
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from xla_golden.cases.program import GeneratedWeights, Program, refuse_datasets
+
+
+def training(
+    model: Any,
+    x: Any,
+    y: Any = None,
+    *,
+    steps: int = 1,
+    sample_weight: Any = None,
+    weights: Literal["stored", "generated"] | GeneratedWeights = "stored",
+) -> Program:
+    """A program that runs a compiled Keras model's own `train_step` on one batch, `steps` times.
+
+    Its outputs are each step's loss and metrics, and in the end every variable that the steps
+    updated: weights, the optimizer's state, batch-norm statistics and the metrics' totals.
+    """
+    if not hasattr(model, "train_step"):
+        raise TypeError(f"xg.training needs a Keras model, got {model!r:.80}")
+    if not model.compiled:
+        raise ValueError("xg.training needs an optimizer and a loss: call model.compile(...) first")
+    refuse_datasets(x, y)
+    model.reset_metrics()  # as `fit` does
+    batch = tf.nest.map_structure(
+        _as_fit_feeds_it, keras.utils.pack_x_y_sample_weight(x, y, sample_weight)
+    )
+    return Program(model.train_step, [batch], weights=weights, steps=steps)
+
+
+def _as_fit_feeds_it(value: Any) -> Any:
+    is_float = isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    return value.astype(keras.config.floatx()) if is_float else value
