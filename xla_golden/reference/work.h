@@ -65,7 +65,7 @@ inline double Terms(const HloInstruction& hlo) {
 // The work of one instruction. That of a combiner includes its computations; that of a call or a
 // loop does not.
 inline int64_t Work(const HloInstruction& hlo) {
-  constexpr double kPerInstruction = 1000, kPerProduct = 0.1, kPerScalarOp = 2;
+  constexpr double kPerInstruction = 1000, kPerProduct = 0.1, kPerScalarOp = 4;
   if (hlo.operand_count() == 0) return kPerInstruction;
   double work = hlo.shape().IsArray() ? Elements(hlo.shape()) : 0;
   if (hlo.opcode() == HloOpcode::kDot || hlo.opcode() == HloOpcode::kConvolution) {
