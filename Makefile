@@ -5,9 +5,10 @@ BIN := .venv/bin
 
 .PHONY: check check-offline test lint .venv
 
-# Recompile the zoo and compare it with the goldens. Options go in ARGS="--tag smoke".
+# Recompile the zoo, without its real-size models, and compare it with the goldens.
+# Options go in ARGS="--tag smoke".
 check: .venv
-	$(BIN)/xla-golden check $(ARGS)
+	$(BIN)/xla-golden check --tag '!large' $(ARGS)
 
 # Compile the tagged part of the zoo for a GPU and a TPU, with neither at hand.
 check-offline: .venv

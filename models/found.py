@@ -32,12 +32,6 @@ def int4_input():
     return xg.Program(lambda w: tf.cast(w, tf.int32) * 3, [weights])
 
 
-@_fault("no-reference", "the interpreter has no complex expm1", match="exponential-minus-one")
-def complex_expm1():
-    """The CPU compiles it, and nothing can vouch for the result."""
-    return xg.Program(tf.math.expm1, [xg.normal(3, "complex64")])
-
-
 @_fault("no-reference", "the interpreter has no complex128 FFT", match="must be .*complex64")
 def complex128_fft():
     """The CPU compiles this too."""

@@ -59,3 +59,9 @@ def bessel():
         return {"BesselI0e": raw.BesselI0e(x=x), "BesselI1e": raw.BesselI1e(x=x)}
 
     return xg.Program(run, [xg.uniform(31, -12, 12)])
+
+
+@xg.case(tags=["ops"])
+def complex_expm1():
+    """XLA's evaluator lacks it, so the reference uses a formula of its own."""
+    return xg.Program(tf.math.expm1, [xg.normal(12, "complex64")])

@@ -87,6 +87,11 @@ SMALL_CHANGES = {
         ROWS,
     ),
     "an overflow that is hidden": (lambda x: tf.math.log(tf.exp(x)), lambda x: x, f32(1, 100)),
+    "a bfloat16 mean over half of the elements": (
+        lambda x: tf.reduce_mean(x, 1),
+        lambda x: tf.reduce_mean(x[:, :2048], 1),
+        xg.uniform((4, 4096), dtype="bfloat16", seed=9),
+    ),
     "a biased variance": (
         lambda x: tf.math.reduce_variance(x, 1),
         lambda x: tf.math.reduce_variance(x, 1) * (768 / 767),
@@ -288,3 +293,50 @@ def test_a_bitcast_after_a_transpose_reads_each_elements_own_bits():
     answers = Answers(lambda x: cut(tf.transpose(x) * 1.1, 22), x)
     assert answers.alarms() == []
     assert (answers.budget() < 1e-5 * answers.expected["output"]).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_long_running_sum_raises_no_alarm_and_a_wrong_one_does(dtype):
+    x = np.full((10_000, 3), 0.1, dtype)
+    assert Answers(lambda x: tf.reduce_sum(x, 0), x).alarms() == []
+    short = Answers(lambda x: tf.reduce_sum(x[2 * tf.executing_eagerly() :], 0), x)
+    assert "disagree on output" in "".join(short.alarms())
+
+
+def test_a_bias_gradient_over_many_pixels_raises_no_alarm():
+    layers = [
+        keras.layers.Conv2D(8, 1),
+        keras.layers.GlobalAveragePooling2D(),
+        keras.layers.Dense(1),
+    ]
+    model = keras.Sequential([keras.Input((64, 64, 1)), *layers])
+
+    def gradients(images):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean((model(images) - 1.3) ** 2)
+        return tape.gradient(loss, model.trainable_variables)
+
+    assert Answers(gradients, xg.normal((4, 64, 64, 1))).alarms() == []
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        tf.pow,
+        lambda x, _: tf.tanh(x),
+        lambda x, _: tf.math.expm1(x),
+        lambda x, _: tf.math.expm1(1e-6 * x),
+    ],
+)
+def test_complex_functions_have_a_reference_and_raise_no_alarm(fn):
+    answers = Answers(fn, *(xg.normal((100, 200), "complex64", stddev=3, seed=i) for i in (1, 2)))
+    assert answers.alarms() == []
+    assert np.median(answers.budget() / abs(answers.expected["output"])) < 2e-5
+
+
+def test_generated_embeddings_do_not_hide_a_layer_norms_epsilon():
+    def embedded(epsilon):
+        layers = [keras.layers.Embedding(50, 768), keras.layers.LayerNormalization(epsilon=epsilon)]
+        return Answers(keras.Sequential(layers), xg.integers((1, 8), 50), weights="generated")
+
+    assert embedded(1e-12).budget_used(embedded(1e-5).compiled) > 1000

@@ -8,7 +8,7 @@ from harness import REPO
 FUZZER = """
 import pathlib, random, sys
 from xla_golden.errors import BadGoldenError
-from xla_golden.reports import golden_view
+from xla_golden.commands.show import golden_view
 from xla_golden.store import checksum
 from xla_golden.store.golden_file import read_golden
 

@@ -81,7 +81,7 @@ def around(got: Arrays, expected: Expected) -> Expected:
         else np.zeros(values.shape)
         for name, values in got.items()
     }
-    return Expected(got, limits, sketches=expected.sketches)
+    return replace(expected, outputs=got, limits=limits, signed_zeros=())
 
 
 def _findings(
@@ -148,6 +148,11 @@ def _how_far_compared(expected: Expected) -> Iterator[str]:
             elements = "sampled elements" if name in expected.sketches else "elements"
             others = f", and some of {len(worst) - 1} more outputs," if len(worst) > 1 else ""
             yield f"{count} of {size} {elements} of '{name}'{others} {state}"
+    if expected.outliers:
+        yield (
+            "rounding makes this step erratic, so a tenth of each updated variable's elements may "
+            "be over budget, by about the size of an update"
+        )
     if sketches := expected.sketches:
         names = (
             f"{len(sketches)} outputs are" if len(sketches) > 1 else f"'{next(iter(sketches))}' is"

@@ -20,6 +20,8 @@ _LEAST_SIGMAS = 12.0
 _FALSE_ALARM = 1e-3
 #: With fewer runs than this, an element's own spread is too uncertain to stand alone.
 _FEW_RUNS = 6
+#: Smooth rounding never makes one run's deviation this many times that of the others.
+_JUMP = 64
 _MATMUL_SIGMAS = 8.0
 #: The error of these matmul runs, in units of rounding to bfloat16.
 _MATMUL_SCALE = {"bfloat16": 1.0, "coarse": 5.5}
@@ -42,6 +44,15 @@ class Spread:
         self.largest = np.maximum(self.largest, gap)
         with np.errstate(over="ignore"):
             self._norm = np.hypot(self._norm, gap / scale)
+
+    @property
+    def jumped(self) -> bool:
+        """Whether one run alone moved an element far more than all the others did."""
+        with np.errstate(all="ignore"):
+            others = np.sqrt((self._norm / self.largest) ** 2 - 1) / math.sqrt(
+                max(self.runs - 1, 1)
+            )
+            return bool(((others > 0) & (others < 1 / _JUMP)).any())
 
     @property
     def rms(self) -> Array:
@@ -77,6 +88,16 @@ def full_budget(noise: Spread, precise: Array | None) -> Array:
     with np.errstate(over="ignore"):
         statistical = np.maximum(spread * (sigmas / _AMPLIFICATION), noise.largest)
         return np.asarray(statistical + 2 * own_error)
+
+
+def outlier_reach(noise: Spread, before: Array) -> float:
+    """Returns how far an outlier of an updated variable may go; `before` is its value at the start.
+
+    That is beyond the largest jump that any run saw in it, and beyond a typical update that
+    changes its sign.
+    """
+    seen = float(noise.largest[np.isfinite(noise.largest)].max(initial=0))
+    return 2.5 * max(seen, compare.typical(deviation(before, noise.expected)))
 
 
 def matmul_budgets(full: Array, noise: Spread, runs: dict[str, Array]) -> dict[Precision, Array]:

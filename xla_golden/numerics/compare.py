@@ -1,7 +1,7 @@
 """Compares outputs with their expected values, element by element."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -11,6 +11,8 @@ from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.sketch import Sketch
 
 _WORST_SHOWN = 3
+#: Where outliers are allowed, one element in so many may be one.
+_OUTLIER_SHARE = 10
 #: What a platform does with the operands of float32 dots and convolutions.
 Precision = Literal["full", "tf32", "bfloat16"]
 PRECISIONS: tuple[Precision, ...] = ("full", "tf32", "bfloat16")
@@ -27,6 +29,8 @@ class Budgets:
     signed_zeros: tuple[str, ...] = ()
     #: The interpreter runs behind them, in words.
     method: str = ""
+    #: For a variable of an erratic training step: how far a few elements may stray beyond budget.
+    outliers: Mapping[str, float] = field(default_factory=dict)
 
 
 #: Stands in a list of wrong elements for a fault of the output as a whole, such as its shape.
@@ -60,6 +64,8 @@ class Expected:
     signed_zeros: tuple[str, ...] = ()
     #: The outputs that are sketches here, and must be in an answer too.
     sketches: Mapping[str, Sketch] = field(default_factory=dict)
+    #: As in `Budgets`.
+    outliers: Mapping[str, float] = field(default_factory=dict)
 
     def fixed_limit(self, name: str, rtol: float, atol: float) -> Array:
         """Returns an output's limits under a tolerance. Whole numbers get none."""
@@ -104,6 +110,9 @@ class Expected:
         """Returns each element's distance as a multiple of its limit; above 1 is a failure."""
         expected, limit = self.outputs[name], self.limits[name]
         over = times_over(got, expected, limit)
+        if name in self.outliers and 0 < _OUTLIER_SHARE * np.count_nonzero(over > 1) <= over.size:
+            wide = limit + self.fixed_limit(name, 0.0, self.outliers[name])
+            over = np.where(over > 1, times_over(got, expected, wide), over)
         if name not in self.signed_zeros:
             return over
         a, b = dtypes.widened(got), dtypes.widened(expected)
@@ -113,7 +122,7 @@ class Expected:
     def budget_used(self, got: Arrays) -> float:
         """Returns the worst element's share of its limit, over outputs of the right shape."""
         shares = (
-            float(times_over(got[name], values, self.limits[name]).max(initial=0))
+            float(replace(self, signed_zeros=()).times_over(name, got[name]).max(initial=0))
             for name, values in self.outputs.items()
             if name in got and (got[name].dtype, got[name].shape) == (values.dtype, values.shape)
         )

@@ -1,5 +1,6 @@
 """A program as XLA receives it."""
 
+import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -28,7 +29,8 @@ class Lowered:
         """Calls `run` for each step on each input set, and returns all the outputs.
 
         Those of a later input set start with `more.0.`, and those of one of several steps with
-        `step1.`. Updated variables are given once, after the last step. An array whose name
+        `step1.`. Updated variables have their plain names after the last step. They are given
+        after the first too, since each further step can amplify rounding. An array whose name
         starts in the same way takes the place of the plain one, in those runs.
         """
         outputs = {}
@@ -40,14 +42,25 @@ class Lowered:
                 updated = {name: got[name] for name in self.aliases if name in got}
                 state |= {self.aliases[name]: values for name, values in updated.items()}
                 for name, values in got.items():
-                    if name not in updated or step == self.steps:
-                        outputs[(start if name in updated else own) + name] = values
+                    if name in updated and step == self.steps:
+                        outputs[start + name] = values
+                    elif name not in updated or step == 1:
+                        outputs[own + name] = values
         return outputs
 
     def sources(self) -> dict[str, str]:
         """Returns, for each output of `run_all`, the result that it comes from."""
         own_names: Any = {name: name for name in self.results}
         return {name: str(each) for name, each in self.run_all(lambda _: own_names, {}).items()}
+
+    def later_outputs(self) -> set[str]:
+        """Returns the outputs of `run_all` that come from a step after the first."""
+        numbers = itertools.count()
+
+        def mark(_: Arrays) -> Any:
+            return dict.fromkeys(self.results, next(numbers) % self.steps)
+
+        return {name for name, step in self.run_all(mark, {}).items() if step}
 
 
 def input_set_prefix(index: int) -> str:

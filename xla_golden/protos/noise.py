@@ -115,7 +115,9 @@ class _Noise:
         if terms <= 1 and opcodes == {"add"} and instruction.opcode != "map":
             return editor.copy(instruction, operands)
         # XLA sums long runs as a tree, whose error grows more slowly than a running sum's.
-        gain = _sum_gain(terms if terms <= 64 else 8 * math.sqrt(terms))
+        gain = max(
+            _sum_gain(terms if terms <= 64 else 8 * math.sqrt(terms)), _drift(operands[0], terms)
+        )
         rule = Rule.SUM if opcodes == {"add"} else Rule.ALWAYS
         summed = [operands[i] for i in positions if proto.is_inexact(operands[i].shape)]
         if instruction.opcode == "scatter" and proto.is_inexact(operands[0].shape):
@@ -160,7 +162,7 @@ def _matmul(editor: Editor, instruction: Instruction, operands: list[Instruction
     wide = proto.element_type("F32") if narrow else instruction.shape.element_type
     factors = [editor.convert(each, wide) for each in operands]
     terms = rounding.matmul_terms(instruction, factors)
-    gain = _sum_gain(terms)
+    gain = max(_sum_gain(terms), _drift(instruction, terms))
     smaller = min((0, 1), key=lambda i: size(factors[i]))
     nudged = list(factors)
     nudged[smaller] = nudge(editor, factors[smaller], Rule.SUM, factors, gain, terms)
@@ -175,6 +177,14 @@ def _matmul(editor: Editor, instruction: Instruction, operands: list[Instruction
 
 def _sum_gain(terms: float) -> float:
     return max(1.0, 0.35 * math.sqrt(terms))
+
+
+def _drift(value: Instruction, terms: int) -> float:
+    """The gain for a long float64 sum, whose terms may all round the same way.
+
+    In narrower types, the float64 run shows how far the interpreter's own sum has drifted.
+    """
+    return terms / 12 if proto.type_name(value.shape) in ("F64", "C128") and terms > 256 else 0.0
 
 
 def _combined(instruction: Instruction, operands: Sequence[Instruction]) -> tuple[int, range]:

@@ -78,6 +78,11 @@ def measure_budgets(trials: Trials, outputs: Arrays) -> Budgets:
         for name, values in got.items():
             full[name] = np.maximum(full[name], budget.deviation(values, outputs[name]))
 
+    outliers = _outliers(trials, spreads)
+    for name in trials.program.lowered.later_outputs() & set(outputs) if outliers else ():
+        # After a jump, real rounding moves the later steps about as far as the nudges do.
+        full[name] = 4 * full[name]
+
     counts = {
         "nudged": next(iter(spreads.values())).runs,
         "with coarse matmuls": len(coarse),
@@ -86,7 +91,27 @@ def measure_budgets(trials: Trials, outputs: Arrays) -> Budgets:
     }
     method = "runs: " + ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
     limits = _limits(trials, {name: spreads[name] for name in outputs}, full, coarse)
-    return Budgets(limits, signed, method + (" (fewer, for a large model)" if large else ""))
+    return Budgets(
+        limits, signed, method + (" (fewer, for a large model)" if large else ""), outliers
+    )
+
+
+def _outliers(trials: Trials, spreads: dict[str, budget.Spread]) -> dict[str, float]:
+    """Allows outliers in the updated variables of a step that is erratic; else returns nothing.
+
+    In a deep network, rounding flips some ReLUs, which changes gradients by far more than it
+    rounds them, and Adam turns a gradient near zero into a full step of either sign. Where the
+    runs saw such jumps only once, there are others that they did not see.
+    """
+    lowered = trials.program.lowered
+    variables = {
+        name: trials.arrays[lowered.aliases[result]]
+        for name, result in lowered.sources().items()
+        if result in lowered.aliases and dtypes.is_inexact(spreads[name].expected.dtype)
+    }
+    if not any(spreads[name].jumped for name in variables):
+        return {}
+    return {name: budget.outlier_reach(spreads[name], start) for name, start in variables.items()}
 
 
 def _by_output(trials: Trials, flags: list[bool]) -> set[str]:

@@ -51,7 +51,12 @@ class Interpreted:
 
         def once(given: Arrays) -> Arrays:
             varied = noise and replace(noise, seed=noise.seed + 0x9E37 * len(evaluations))
-            outputs, evaluation = self._evaluated(given, varied, limit)
+            # A float64 rewrite gives wider variables than it takes.
+            same = {
+                n: given[n].astype(arrays[n].dtype, copy=False)
+                for n in self.lowered.aliases.values()
+            }
+            outputs, evaluation = self._evaluated({**given, **same}, varied, limit)
             evaluations.append((evaluation.work, set(evaluation.unreached)))
             return outputs
 

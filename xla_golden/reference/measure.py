@@ -72,7 +72,9 @@ def _unresponsive(trials: Trials, data: Data, expected: Expected) -> set[str]:
             and weakness.responds(data.arrays[variables[name]], values, limits[name])
         )
     }
-    if pending <= variables.keys() and 2 * len(pending) <= len(variables):
+    later = lowered.later_outputs()
+    pending -= later
+    if pending <= variables.keys() and 2 * len(pending) <= len(variables.keys() - later):
         return set()  # so few would not be reported
     for attempt in range(_RESPONSE_TRIES):
         if pending:

@@ -38,15 +38,18 @@ def weak_outputs(
     """Returns a warning for each of the named outputs that could not show a fault.
 
     Updated variables count only if most of them are weak: in a healthy training step, some have
-    a gradient of zero. `only_here` says that the limits are wider than the measured ones.
+    a gradient of zero. Steps after the first do not count.
+    `only_here` says that the limits are wider than the measured ones.
     """
-    found = []
-    for name in names:
+    found, later = [], lowered.later_outputs()
+    for name in (name for name in names if name not in later):
         values, limits = expected.elements(name)
         if values.size and (cause := _weakness(values, limits, name in unresponsive)):
             cause = "has a budget as large as its values here" if only_here else cause
             found.append(Finding(Kind.WEAK_GOLDEN, f"output '{name}' {cause}", "warning", name))
-    variables = {name for name, result in lowered.sources().items() if result in lowered.aliases}
+    variables = {
+        name for name, result in lowered.sources().items() if result in lowered.aliases
+    } - later
     most = 2 * sum(each.output in variables for each in found) > len(variables)
     return [each for each in found if most or each.output not in variables]
 

@@ -50,7 +50,10 @@ class Golden:
         """
         tolerance_of = (declarations or self.declarations).tolerance_of
         signed = tuple(name for name in self.budgets.signed_zeros if not tolerance_of(name))
-        measured = Expected(self.outputs, self.budgets.limits[precision], signed, self.sketches)
+        outliers = {n: reach for n, reach in self.budgets.outliers.items() if not tolerance_of(n)}
+        measured = Expected(
+            self.outputs, self.budgets.limits[precision], signed, self.sketches, outliers
+        )
         limits = dict(measured.limits)
         for name in self.outputs:
             if (tolerance := tolerance_of(name)) and dtypes.is_inexact(measured.dtype(name)):
@@ -82,7 +85,7 @@ class Golden:
         wide = budget.for_eager(self.expected(precision, Declarations())).limits
         declared = self.expected(precision, declarations).limits
         limits = {name: np.maximum(wide[name], declared[name]) for name in wide}
-        return Expected(self.outputs, limits, sketches=self.sketches)
+        return Expected(self.outputs, limits, (), self.sketches, self.budgets.outliers)
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,7 @@ class _Manifest(msgspec.Struct):
     steps: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1
     more: Annotated[int, msgspec.Meta(ge=0, le=1_000_000)] = 0
     sketches: dict[str, Sketch] = {}
+    outliers: dict[str, Annotated[float, msgspec.Meta(ge=0)]] = {}
 
 
 def write_golden(path: Path, golden: Golden) -> None:
@@ -113,7 +114,12 @@ def read_golden(path: Path) -> Golden:
             lowered,
             read_text(file, "hlo", "lowered"),
             outputs,
-            Budgets(_read_limits(file, outputs), manifest.signed_zeros, manifest.budget_method),
+            Budgets(
+                _read_limits(file, outputs),
+                manifest.signed_zeros,
+                manifest.budget_method,
+                manifest.outliers,
+            ),
             manifest.findings,
             manifest.declarations,
             {"architecture": "", **manifest.provenance},
@@ -144,7 +150,8 @@ def stored_fields(finding: Finding) -> dict[str, Any]:
 
 
 def _needs_version_2(golden: Golden) -> bool:
-    return bool(golden.sketches or golden.lowered.more or golden.lowered.steps > 1)
+    several_runs = golden.lowered.more or golden.lowered.steps > 1
+    return bool(several_runs or golden.sketches or golden.budgets.outliers)
 
 
 def _manifest(golden: Golden) -> dict[str, Any]:
@@ -152,6 +159,7 @@ def _manifest(golden: Golden) -> dict[str, Any]:
         "results": golden.lowered.results,
         "steps": golden.lowered.steps,
         "more": golden.lowered.more,
+        "outliers": dict(golden.budgets.outliers),
         "sketches": {name: asdict(each) for name, each in golden.sketches.items()},
     }
     return {

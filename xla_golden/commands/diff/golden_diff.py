@@ -141,6 +141,9 @@ def _budgets(old: Golden, new: Golden) -> Iterator[Difference]:
             yield Difference("budgets", message, "budgets grew", True)
         elif any(not np.array_equal(had[name], has[name]) for had, has in limits.values()):
             others.append(f"`{name}` ×{growths['full'].median:.2g}")
+        if name in new.budgets.outliers.keys() - old.budgets.outliers.keys():
+            message = f"a few elements of `{name}` may now be over budget"
+            yield Difference("budgets", message, "outliers are now allowed", True)
         if name in set(old.budgets.signed_zeros) - set(new.budgets.signed_zeros):
             message = f"the signs of zeros in `{name}` are no longer compared"
             yield Difference("budgets", message, "signs of zeros no longer compared", True)

@@ -100,7 +100,10 @@ def measured(sample: Sample) -> Sample:
         sample.arrays, limit=_SMALL_WORK_LIMIT if small else _WORK_LIMIT
     )
     found = budgets.measure_budgets(budgets.Trials(program, sample.arrays, work), outputs)
-    expected = {p: Expected(outputs, found.limits[p], found.signed_zeros) for p in PRECISIONS}
+    expected = {
+        p: Expected(outputs, found.limits[p], found.signed_zeros, {}, found.outliers)
+        for p in PRECISIONS
+    }
     return replace(sample, expected=expected)
 
 
