@@ -1,5 +1,6 @@
 """Special functions, which lower to series and continued fractions."""
 
+import tensorflow as tf
 from _dtypes import WIDE
 from tensorflow import raw_ops as raw
 

@@ -23,6 +23,7 @@ from xla_golden.cases.settings_file import load_settings
 from xla_golden.engine import runner, suite
 from xla_golden.engine.check import check
 from xla_golden.engine.record import record
+from xla_golden.store.golden_file import read_golden
 from xla_golden.verdict.runs import Run
 from xla_golden.workers.client import Pool
 from xla_golden.workers.protocol import Job
@@ -125,6 +126,39 @@ def large(project: Path) -> None:
     shutil.rmtree(project)
 
 
+def real_sizes(project: Path) -> None:
+    """The cost of recording the zoo's real-size models, beside that of checking them."""
+    cases = "at_224-ResNet50 at_224-MobileNetV2 bert_base transformer_training mobilenet_training"
+    _record_and_check(project / "real", HERE.parents[1] / "models/large.py", cases.split())
+
+
+def pretrained(project: Path) -> None:
+    """The same for a pretrained ResNet50 and GPT-2, which it downloads."""
+    _record_and_check(project / "pretrained", HERE / "pretrained.py", ["resnet50", "gpt2"])
+
+
+def _record_and_check(project: Path, file: Path, cases: list[str]) -> None:
+    _write(project / "models" / file.name, file.read_text())
+    for case in (f"{file.stem}/{name}" for name in cases):
+        costs = []
+        for command in ("record", "check"):
+            process = subprocess.Popen(
+                [*_command(command), case], cwd=project, stdout=subprocess.PIPE
+            )
+            _, status, used = os.wait4(process.pid, 0)  # which counts its workers too
+            if status:
+                sys.exit(process.communicate()[0].decode())
+            costs.append((used.ru_utime + used.ru_stime, used.ru_maxrss / 1e6))
+        (recording, peak), (checking, _) = costs
+        golden = project / "goldens" / case / "golden.h5"
+        print(
+            f"{case}: record {recording:.0f} CPU s and {peak:.1f} GB, check {checking:.0f} CPU s: "
+            f"{recording / checking:.1f} times. {golden.stat().st_size / 1e6:.2f} MB; "
+            + read_golden(golden).budgets.method
+        )
+    shutil.rmtree(project)
+
+
 def _profiled(project: Path, command: Callable[..., Run], *cases: str) -> list[Profile]:
     profiles: list[Profile] = []
 
@@ -168,7 +202,7 @@ def _seconds(project: Path, command: list[str]) -> float:
 
 def main() -> None:
     parts: dict[str, Callable[[Path], None]] = {
-        part.__name__: part for part in (side_by_side, share, scale, large)
+        part.__name__: part for part in (side_by_side, share, scale, large, real_sizes, pretrained)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
