@@ -3,8 +3,8 @@
 import sys
 
 from xla_golden.backends import base
+from xla_golden.verdict import finding
 
 golden = lowered = base  # it has Precision, Array, Arrays, HloText and Lowered
-sys.modules.update(
-    {f"{__name__}.{name}": globals()[name] for name in ("finding", "golden", "lowered")}
-)
+for name, module in {"finding": finding, "golden": golden, "lowered": lowered}.items():
+    sys.modules[f"{__name__}.{name}"] = module

@@ -102,3 +102,38 @@ def test_a_case_belongs_to_the_case_file_that_makes_it(cases_in):
 def test_two_functions_of_one_name_are_an_error(cases_in, source):
     with pytest.raises(ValueError, match="'twice' is defined again"):
         cases_in(source)
+
+
+def test_decorated_cases_and_classes_come_from_a_helper_too(cases_in):
+    helper = """
+        def doubled(build):
+            return lambda: 2 * build()
+
+        @doubled
+        @xg.case
+        def shared():
+            return 1
+
+        class Suite:
+            @doubled
+            @xg.case
+            def member():
+                return 2
+    """
+    assert cases_in("from _helper import shared, Suite", _helper=helper) == {
+        "m/shared": 2,
+        "m/member": 4,
+    }
+
+
+def test_a_decorator_that_cannot_be_applied_is_an_error(cases_in):
+    with pytest.raises(ValueError, match=r"put @xg\.case first"):
+        cases_in("""
+            def make():
+                @(lambda build: lambda: 2 * build())
+                @xg.case
+                def inner():
+                    return 1
+
+            make()
+        """)

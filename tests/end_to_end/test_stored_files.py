@@ -57,9 +57,12 @@ def test_prune_stops_at_a_link_that_leads_nowhere(recorded):
     ],
     ids=lambda command: command[0],
 )
-@pytest.mark.parametrize("place", ["goldens/m/net/golden.h5", "link.json", "models/m.py"])
+@pytest.mark.parametrize(
+    "place", ["goldens/m/net/golden.h5", "link.json", "models/m.py", "net.keras"]
+)
 def test_no_report_lands_on_a_stored_file(recorded, command, place):
     (recorded.root / "link.json").symlink_to("goldens/m/net/lowered.hlo")
+    recorded.write("net.keras", "a model")
     before = (recorded.root / place).read_bytes()
     run = recorded.run(*command, place)
     assert (run.code, "Choose another place" in run.text) == (2, True)
@@ -156,3 +159,15 @@ def test_a_broken_builder_leaves_the_golden_to_replay(recorded, original):
     recorded.edit("    model =", "    model = 1 / 0 +")
     assert recorded.run("record").kinds() == {"bad-case"}
     assert recorded.files() == original.files()
+
+
+def test_a_case_that_cannot_be_reproduced_keeps_its_golden(recorded, original):
+    recorded.edit("xg.normal((2, 4))", "np.random.default_rng().random((2, 4), 'float32')")
+    assert (recorded.run("record").kinds(), recorded.files()) == ({"bad-case"}, original.files())
+
+
+def test_prune_spares_a_golden_that_a_case_reaches_through_a_link(recorded, original):
+    (recorded.root / "models/m.py").rename(recorded.root / "models/moved.py")
+    (recorded.goldens / "moved").symlink_to("m")
+    recorded.run("record", "--prune", "m")
+    assert original.files().keys() <= recorded.files().keys()

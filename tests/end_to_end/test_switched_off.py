@@ -99,7 +99,9 @@ def test_a_known_lowering_fault_excuses_no_other_row_and_no_other_program(projec
     assert project.run("record").statuses == project.run("check").statuses == {"m/rows": "xfail"}
     project.edit("[1, 0, 0]", "[1, 0, 1]")
     assert "does not cover 1 of the 2" in project.run("check").message("lowering")
-    project.edit("[1, 0, 1]", "[1, 0, 0]")
+    project.edit("[1, 0, 1]", "__import__('os').abort()")
+    assert project.run("check").kinds() == {"lowering"}
+    project.edit("__import__('os').abort()", "[1, 0, 0]")
     project.edit("argmax(x, 1)", "argmax(2 * x, 1)")
     assert project.run("check", "--hlo", "warn").kinds() == {"lowering"}
 
@@ -131,3 +133,17 @@ def test_a_changed_assert_is_seen_though_the_hlo_stays(project):
     assert project.run("record").code == 0
     project.edit("-90.0", "90.0")
     assert "lowering" in project.run("check", "--hlo", "off").kinds()
+
+
+def test_a_declared_refusal_holds_only_for_its_program_and_its_platform(project):
+    project.cases("""
+        @xg.case(known=xg.Known("compile-error", "no strings", platforms="cpu"))
+        def refused():
+            return xg.Program(lambda x: tf.strings.as_string(x), [xg.normal(3)])
+    """)
+    assert project.run("record").statuses == {"m/refused": "xfail"}
+    project.edit("tf.strings.as_string(x)", "tf.numpy_function(abs, [x], x.dtype)")
+    assert project.run("check").kinds() == {"compile-error"}
+    project.edit('"cpu"', '"gpu"')
+    project.run("record")
+    assert project.run("check", "--platform", "interpreter").kinds() == {"no-reference"}

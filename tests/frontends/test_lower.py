@@ -165,7 +165,8 @@ def test_every_dtype_goes_in_and_comes_out(name):
     through = "int8" if "int4" in name else "float32"
     answers = Answers(lambda x: tf.cast(tf.reverse(tf.cast(x, through), [0]), x.dtype), x)
     # TensorFlow holds one 4-bit integer a byte, and hands that to code that expects two.
-    assert answers.mismatches() == [] or "int4" in name
+    if "int4" not in name:
+        assert answers.mismatches() == []
     assert answers.expected["output"].dtype == x.dtype
     assert answers.expected["output"].tolist() == x[::-1].tolist()
 

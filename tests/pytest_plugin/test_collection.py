@@ -23,6 +23,7 @@ def test_no_spelling_of_the_table_and_no_folders_name_hides_a_case(project):
         ('[tool.xla-golden]\nmodels = "modles"', ["models/m.py"], "There is no folder"),
         ("[tool.xla-golden]", ["goldens/m/one/lowered.hlo"], "There is no folder"),
         ("[tool.xla-golden]", ["goldens/m/one/lowered.hlo", "models/_m.py"], "There is no case"),
+        ("[tool.xla-golden]", ["goldens/m/one/lowered.hlo", "models/m.py"], "There is no case"),
         ("[tool.xla_golden]", ["models/m.py"], "with a dash"),
     ],
 )

@@ -124,3 +124,30 @@ def test_an_hlo_file_has_an_optimized_snapshot_too(pytester, files):
     snapshot = pytester.path / "__snapshots__/test_m/test_file.xla" / CPU_HLO
     snapshot.write_text(snapshot.read_text().replace("tanh(", "sine("))
     pytester.runpytest_subprocess().stdout.fnmatch_lines(["*optimized-hlo: the HLO differs*"])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["-x"],
+        ["--collect-only"],
+        ["--setup-plan"],
+        ["-k", "first"],
+        ["--deselect=test_m.py::test_last"],
+        ["-k", "not first"],
+    ],
+    ids=" ".join,
+)
+def test_an_update_that_does_not_run_a_test_spares_its_golden(pytester, files, options):
+    pytester.makepyfile(
+        test_m="""
+        def test_first(): assert 0
+        def test_interrupted(): raise KeyboardInterrupt
+        def test_last(): assert 1
+        """
+    )
+    (pytester.path / "__snapshots__/test_m/test_last.xla").mkdir(parents=True)
+    (pytester.path / "__snapshots__/test_m/test_last.xla/golden.h5").touch()
+    for more in ([], ["-n", "1"]):
+        pytester.runpytest_subprocess("--snapshot-update", *options, *more)
+        assert list(files()) == ["test_m/test_last.xla/golden.h5"]

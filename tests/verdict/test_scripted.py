@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from harness import CPU_HLO
 
 from xla_golden.backends import registry
 
@@ -213,3 +214,38 @@ def test_report_notices_an_absent_platform_or_required_target(recorded):
     ):
         assert (run.code, run.text.count("fail (missing-platform)")) == (1, 3)
     assert report('required-targets = ["scripted"]', "--platform", "interpreter").code == 0
+
+
+def test_no_second_death_and_no_death_in_the_builder_is_declared_by_accident(recorded, script):
+    known = "xg.Known('crash', 'why', match='while compiling$', platforms='scripted', strict=False)"
+    recorded.edit(
+        "known=()", f"known=[{known}, xg.Known('crash', 'why', platforms='cpu', strict=False)]"
+    )
+    recorded.run("record")
+    script({2: [{"run": "die"}, {"compile": "die"}], 3: [{"compile": "die"}] * 2})
+    run = recorded.run("check", *SCRIPTED)
+    assert (run.kinds("double-2"), run.statuses["m/double-3"]) == ({"crash"}, "xfail")
+    recorded.edit("    return xg", "    __import__('os')._exit(3)\n    return xg")
+    assert recorded.run("check", "m/double-2").kinds() == {"crash"}
+
+
+def test_a_target_gets_its_own_elements_even_where_another_has_the_same(recorded, script):
+    recorded.edit("known=()", "known={'4': xg.Known('outputs', 'why', platforms='scripted')}")
+    recorded.run("record")
+    folder = recorded.goldens / "m/double-4"
+    for wrong, code in (([0], 0), ([0], 0), ([0, 1], 1)):
+        script({4: [{"run": wrong}]})
+        assert recorded.run("record", "m/double-4", *SCRIPTED).code == code
+        if not (folder / "other.known.json").exists():
+            (folder / "scripted.known.json").rename(folder / "other.known.json")
+
+
+def test_report_wants_every_case_and_the_config_that_keeps_the_snapshot(recorded):
+    def report(settings, *commands):
+        recorded.write("pyproject.toml", f"[tool.xla-golden]\n{settings}")
+        files = [recorded.run("check", *each) and recorded.keep_result_file() for each in commands]
+        return recorded.run("report", *files).text.count("fail (missing-platform)")
+
+    platforms = 'platforms = ["interpreter", "scripted"]'
+    assert report(platforms, ["--platform=interpreter"], ["m/double-2", *SCRIPTED]) == 2
+    assert report(f'required-targets = ["{CPU_HLO[:-4]}"]', ["m/double-2", "--config=O0"]) == 1

@@ -1,5 +1,6 @@
 """Cases, and the decorator that declares them."""
 
+import inspect
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
@@ -28,6 +29,8 @@ class Case:
     declarations: Declarations
     #: The file that was being imported when the case was made.
     made_in: Path
+    #: Whether another decorator stands above `@xg.case`, and so may wrap the builder.
+    decorated_above: bool = False
 
     def build(self) -> Program:
         return self.builder(*self.arguments)
@@ -89,11 +92,12 @@ def case(
         if not re.fullmatch(r"\w[\w.+-]*", name):  # it becomes a folder's name
             raise ValueError(f"a case cannot be called {name!r}; give the function a plain name")
         module = _importing_module()
+        above = _has_a_decorator_above(function)
         file = Path(module.get("__file__") or "")
         cases = [
-            Case(f"{name}-{label}", function, (value,), declarations(label), file)
+            Case(f"{name}-{label}", function, (value,), declarations(label), file, above)
             for label, value in (labelled or {}).items()
-        ] or [Case(name, function, (), declarations(""), file)]
+        ] or [Case(name, function, (), declarations(""), file, above)]
         module.setdefault(CASES, []).extend(cases)
         setattr(function, CASES, cases)  # for a case file that imports it from a helper
         return function
@@ -107,6 +111,18 @@ def _importing_module() -> dict[str, Any]:
     while frame.f_code.co_name != "<module>" and frame.f_back:
         frame = frame.f_back
     return frame.f_globals
+
+
+def _has_a_decorator_above(function: Any) -> bool:
+    """Whether the decorator that is being applied is not the first in the function's source."""
+    frame = sys._getframe()
+    while frame.f_code.co_filename == __file__ and frame.f_back:
+        frame = frame.f_back
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None or code.co_filename != frame.f_code.co_filename:
+        return False
+    body = [line for *_, line in code.co_lines() if line and line > code.co_firstlineno]
+    return bool(code.co_firstlineno < frame.f_lineno < min(body, default=0))
 
 
 def _labelled(params: Iterable[Any]) -> dict[str, Any]:

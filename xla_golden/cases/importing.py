@@ -34,12 +34,13 @@ def cases_in(settings: Settings, file: str) -> dict[str, Case]:
     """Returns, by id, the cases that the file makes, and those that it imports from a helper."""
     module = _imported(settings, file)
     own = vars(module).get(CASES, [])
+    values = {id(value) for value in vars(module).values()}
     imported = [
         case
-        for value in vars(module).values()
-        if not isinstance(value, types.ModuleType)
-        for case in getattr(value, "__dict__", {}).get(CASES, ())
+        for other in list(sys.modules.values())
+        for case in getattr(other, "__dict__", {}).get(CASES, ())
         if not _is_case_file(case.made_in, settings)
+        and not values.isdisjoint(map(id, (case.builder, *_holders(case, other))))
     ]
     cases: dict[str, Case] = {}
     for case in {id(each): each for each in (*own, *imported)}.values():
@@ -80,20 +81,39 @@ def users_line(frames: Iterable[Any], root: Path) -> str:
     return f"{Path(own[-1].filename).relative_to(root)}:{own[-1].lineno}" if own else ""
 
 
+def _holders(case: Case, module: types.ModuleType) -> list[Any]:
+    """Returns what the names on the way to a builder are bound to now, outermost first.
+
+    For `Suite.net` those are the class and its member. A builder that a function made is looked
+    for among the module's values, through `functools.wraps`.
+    """
+    path = getattr(case.builder, "__qualname__", "").split(".")
+    home, found = sys.modules.get(case.builder.__module__), []
+    if path[-1] == case.builder.__name__ and "<locals>" not in path:
+        for name in path:
+            found.append(home := getattr(home, name, None))
+        return [each for each in found if each is not None] if found[-1] is not None else []
+    marked = (value for value in vars(module).values() if isinstance(value, types.FunctionType))
+    return [value for value in marked if any(case is each for each in getattr(value, CASES, ()))][
+        :1
+    ]
+
+
 def _with_outer_decorators(case: Case, module: types.ModuleType) -> Case:
-    """Builds a top-level case through whatever its name is bound to in the end."""
-    builder, name = case.builder, case.builder.__name__
-    bound = vars(module).get(name)
-    top_level = (builder.__module__, getattr(builder, "__qualname__", "")) == (
-        module.__name__,
-        name,
-    )
-    if bound is builder or not callable(bound) or not top_level:
+    """Builds a case through whatever its name is bound to in the end."""
+    name, bound = case.builder.__name__, (_holders(case, module) or [None])[-1]
+    if bound is case.builder:
         return case
-    if isinstance(bound, types.FunctionType) and bound.__code__.co_qualname == name:
-        line = bound.__code__.co_firstlineno
-        raise ValueError(f"the case '{name}' is defined again on line {line}; rename one")
-    return replace(case, builder=bound)
+    code = getattr(bound, "__code__", None)
+    if code and code.co_qualname == getattr(case.builder, "__qualname__", ""):
+        raise ValueError(
+            f"the case '{name}' is defined again on line {code.co_firstlineno}; rename one"
+        )
+    if callable(bound):
+        return replace(case, builder=bound)
+    if case.decorated_above and "<locals>" in case.builder.__qualname__:
+        raise ValueError(f"a decorator above @xg.case would not reach '{name}'; put @xg.case first")
+    return case
 
 
 def _is_case_file(path: Path, settings: Settings) -> bool:

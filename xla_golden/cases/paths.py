@@ -1,6 +1,7 @@
 """Paths that a case file gives, and the walk through a project's folders."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,6 +29,7 @@ def files_under(top: Path) -> Iterator[Path]:
         above = {each.resolve() for each in (Path(folder), *Path(folder).parents)}
         folders[:] = [n for n in folders if n[0] != "." and Path(folder, n).resolve() not in above]
         for path in (Path(folder, name) for name in files if name[0] != "."):
-            if not path.suffix and not path.exists():
+            may_be_a_folder = not re.fullmatch(r"\.[A-Za-z]\w*", path.suffix)
+            if may_be_a_folder and not path.exists():
                 raise UsageError(f"The link {path} leads nowhere. Mend or remove it.")
             yield path

@@ -1,6 +1,7 @@
 """Finds a project's case files, and picks the cases that a command was asked for."""
 
 import fnmatch
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -75,7 +76,9 @@ def _matches(pattern: str, case_id: str, ids: Sequence[str]) -> bool:
 
 
 def _may_hold(prefix: str, pattern: str) -> bool:
-    return pattern.startswith((f"{prefix}/", "*", "?", "["))
+    """Whether the pattern could match a case of the file whose ids start with `prefix`."""
+    start = re.split(r"[*?[]", pattern)[0]
+    return start.startswith(f"{prefix}/") or (start != pattern and prefix.startswith(start))
 
 
 def require_models(settings: Settings) -> None:

@@ -28,6 +28,10 @@ FORMATS: dict[str, Callable[[Run], str]] = {
     "markdown": lambda run: markdown.render(run.results),
     "html": lambda run: html.render(run.results),
 }
+#: The endings of code, settings, data and models.
+_NEVER_REPORTS = frozenset(
+    ".py .toml .h5 .hdf5 .keras .pb .hlo .mlir .npy .npz .safetensors".split()
+)
 
 
 def show(text: Text | str) -> None:
@@ -82,7 +86,8 @@ class ResultFiles:
 
 def finish(run: Run) -> NoReturn:
     """Exits with the run's status."""
-    if run.shard and not run.results:  # more shards than cases
+    if run.shard and not any(each.checks or each.status == "fail" for each in run.results):
+        # There are more shards than cases, or this one has only goldens without a case.
         show(f"Shard {run.shard.index}/{run.shard.count} had nothing to check.")
         raise typer.Exit(0)
     if (status := judge.exit_status(run.results)) == 2:
@@ -91,7 +96,7 @@ def finish(run: Run) -> NoReturn:
 
 
 def refuse_stored_files(path: Path) -> None:
-    """Raises `UsageError` where a report would land among the goldens, or on a case file."""
+    """Raises `UsageError` where a report would land among the goldens, or on code or a model."""
     settings, real = load_settings(Path.cwd()), path.resolve()
 
     def inside(folder: Path) -> bool:
@@ -104,8 +109,10 @@ def refuse_stored_files(path: Path) -> None:
     )
     if among_goldens or real.name in Folder(real.parent).own_files():
         raise UsageError(f"{path} is among the goldens. Choose another place for the output.")
-    if inside(settings.models) and real.suffix == ".py":
-        raise UsageError(f"{path} is among the case files. Choose another place for the output.")
+    if real.is_file() and (real.suffix in _NEVER_REPORTS or real.name.startswith("variables.")):
+        raise UsageError(
+            f"{path} is no report, and is left alone. Choose another place for the output."
+        )
 
 
 def clear(*paths: Path | None) -> None:

@@ -46,7 +46,7 @@ def command(
         measured = bench_files.parse(*contents[0])
         _deliver(bench_files.FORMATS[format_name](measured), destination)
         raise typer.Exit(gate.exit_status(measured))
-    required = runs.Required(tuple(platform)) if platform else None
+    required = runs.Required(dict.fromkeys(platform, ())) if platform else None
     parsed = [json_report.parse(*each) for each in contents]
     run = runs.merged(parsed, required)
     if not run.results:

@@ -22,6 +22,7 @@ from xla_golden.verdict.finding import Finding, Kind
 from xla_golden.verdict.observations import (
     Compared,
     Completed,
+    Irreproducible,
     Note,
     NothingToReplay,
     Observation,
@@ -58,16 +59,17 @@ def _check_model(task: Task, backend: Backend) -> Iterator[Event]:
             if failed and task.recorded is Recorded.NOT_TRIED:
                 yield from _retry_the_interpreter(program, lowered, failed)
         except CaseError as error:
-            # Versions word an error differently, so other words cannot fail the case.
             if (
                 failed
                 and failed.finding.kind == error.kind
                 and failed.finding.message != str(error)
             ):
+                # Another version, device or flag may word the same error differently.
+                plain = backend.device == CPU and not task.setup.environment["XLA_FLAGS"]
+                if plain and failed.compiler == program.versions["compiler"]:
+                    yield ProgramEdited()
                 message = f"it was refused in other words when recorded: {failed.finding.message}"
-                yield Finding(
-                    error.kind, message, "warning", remedy="Limit an xg.Known with match=."
-                )
+                yield Finding(error.kind, message, "warning", remedy=task.record_if_intended)
             raise
 
 
@@ -76,7 +78,7 @@ def _compare(
 ) -> Generator[Event, None, Lowered]:
     """Makes every comparison that a traced model owes. The run uses the golden's data."""
     if changed_data := data.differences(program.data, golden.data):
-        yield _stale(task, changed_data)
+        yield from _stale(task, changed_data)
     arrays = data.overlay(program.data, golden.data)
     program.load(arrays)
 
@@ -92,7 +94,7 @@ def _compare(
     if changed and same_toolchain:
         yield ProgramEdited()
         if task.recorded is Recorded.SUCCEEDED:
-            yield _irreproducible("the program is another")
+            yield from (Irreproducible(), _irreproducible("it gives other HLO"))
     yield from snapshots.compare_lowered(task, golden.hlo, fresh)
     if golden.declarations != task.owed.declarations:
         yield Note(f"replay uses older tags or declarations until you run: {task.record_command}")
@@ -154,7 +156,7 @@ def _compare_rounded_data(
     lowered: Lowered,
     golden: Golden,
     got: Arrays | None,
-) -> Iterator[Compared]:
+) -> Iterator[Observation]:
     """Accepts data that differ only by rounding, if the program gives the same outputs on them."""
     if not (rounded := data.rounded(program.data, golden.data)):
         yield Compared(Check.DATA)
@@ -165,7 +167,7 @@ def _compare_rounded_data(
             got, golden.expected(task.setup.target.precision, task.owed.declarations)
         )
         if moved := data.moved_outputs(on_fresh_data, before, program.data, golden.data):
-            yield _stale(
+            yield from _stale(
                 task,
                 [f"'{name}' differs a little, and output '{moved[0]}' moves" for name in rounded],
             )
@@ -220,16 +222,17 @@ def _has_the_recorded_toolchain(program: Traced, golden: Golden) -> bool:
     return all(golden.provenance.get(key) in (value, "") for key, value in now.items())
 
 
-def _stale(task: Task, changes: list[str]) -> Compared:
+def _stale(task: Task, changes: list[str]) -> Iterator[Observation]:
     lines = [f"  {change}" for change in changes[:_DIFFERENCES_SHOWN]]
     if len(changes) > _DIFFERENCES_SHOWN:
         lines.append(f"  and {len(changes) - _DIFFERENCES_SHOWN} more")
     message = "\n".join(["the inputs or weights are no longer the recorded ones", *lines])
     if task.recorded is Recorded.SUCCEEDED:
-        return Compared(Check.DATA, (_irreproducible(message),))
-    return Compared(
-        Check.DATA, (Finding(Kind.STALE_GOLDEN, message, remedy=task.record_if_intended),)
-    )
+        yield from (Irreproducible(), Compared(Check.DATA, (_irreproducible(message),)))
+    else:
+        yield Compared(
+            Check.DATA, (Finding(Kind.STALE_GOLDEN, message, remedy=task.record_if_intended),)
+        )
 
 
 def _irreproducible(difference: str) -> Finding:

@@ -139,6 +139,7 @@ def compare_again(
     The outputs' own finding says so, and the lowering is not at fault.
     """
     declarations, precision = task.owed.declarations, task.setup.target.precision
+    yield from known.recorded_elements(task, golden, Kind.LOWERING)  # first, since eager may die
     result = compare(program, lowered, golden, arrays, declarations, precision)
     yield from result.asserts
     if not isinstance(seen := result.observation, Compared):
@@ -164,11 +165,15 @@ def stored_match_holds(program: Traced, golden: Golden) -> bool:
 
 def stored(golden: Golden) -> Compared | NotCompared:
     """Repeats what the record's eager run found."""
+    stored = [each for each in golden.findings if each.kind == Kind.LOWERING]
+    # The first release only warned of outputs that depend on a random op.
+    random = [each for each in stored if each.severity == "warning" and each.output]
     findings = tuple(
         replace(each, remedy=_REMEDY) if each.severity == "error" else each
-        for each in golden.findings
-        if each.kind == Kind.LOWERING
+        for each in stored
+        if each not in random
     )
     if golden.provenance["eager"] != EAGER_COMPARED:
         return NotCompared(Check.EAGER, golden.provenance["eager"], findings, golden.toolchain)
-    return Compared(Check.EAGER, findings, "as recorded", toolchain=golden.toolchain)
+    remark = f"as recorded, without {len(random)} random outputs" if random else "as recorded"
+    return Compared(Check.EAGER, findings, remark, toolchain=golden.toolchain)

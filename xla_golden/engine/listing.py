@@ -63,9 +63,10 @@ def in_goldens(settings: Settings) -> list[Listing]:
 
 def unused_goldens(settings: Settings, listings: Sequence[Listing]) -> list[str]:
     """Returns the goldens that no case claims, apart from those of files that did not load."""
-    claimed = {each.id for each in listings}
+    claimed = {(settings.goldens / each.id).resolve() for each in listings}  # links lead anywhere
     unknown = tuple(f"{each.id}/" for each in listings if each.error)
-    return [i for i in case_ids(settings.goldens) if i not in claimed and not i.startswith(unknown)]
+    stored = (i for i in case_ids(settings.goldens) if not i.startswith(unknown))
+    return [i for i in stored if (settings.goldens / i).resolve() not in claimed]
 
 
 def _import_each(settings: Settings, files: Sequence[str]) -> Iterator[list[Listing]]:

@@ -73,7 +73,8 @@ class Runner:
         return self.pool().run(job, {"XLA_FLAGS": ""})
 
     def scratch(self) -> contextlib.AbstractContextManager[Path]:
-        return self.pool().scratch()
+        """Gives a temporary folder, which a pool removes even if this process is killed."""
+        return (next(iter(self._pools.values()), None) or self.pool()).scratch()
 
     def set_up(self, platform: Platform, config: Config) -> Setup:
         """Starts the platform under the config, or raises `UsageError` with why it cannot."""

@@ -148,7 +148,10 @@ def _required(settings: Settings, cases: Sequence[Listing]) -> Required:
     for each in cases:
         for target in [] if each.error else settings.targets_required_for(each.declarations.tags):
             targets.setdefault(target, []).append(each.id)
-    return Required(settings.platforms, targets)
+    return Required(
+        dict.fromkeys(settings.platforms, tuple(each.id for each in cases if not each.error)),
+        targets,
+    )
 
 
 def _size(settings: Settings, case: Listing) -> int:

@@ -21,7 +21,7 @@ from xla_golden.store.folder import FAILED_RECORD, GOLDEN, failed_record_text
 from xla_golden.store.golden import FailedRecord
 from xla_golden.verdict.finding import FATAL_KINDS, Finding, Kind
 from xla_golden.verdict.judge import judge
-from xla_golden.verdict.observations import Compared, Note, Observation
+from xla_golden.verdict.observations import Compared, Irreproducible, Note, Observation
 from xla_golden.verdict.owed import Check
 from xla_golden.verdict.result import FileChange, Result
 from xla_golden.verdict.stages import Stage
@@ -61,7 +61,6 @@ def verify(
 
     With `record`, writes its golden first. With `update`, each target writes its own files.
     """
-    started, results = time.monotonic(), []
     first = tasks[0]
     if error := first.listing.error:
         stored = (
@@ -71,16 +70,37 @@ def verify(
         )
         kind = Kind.BAD_CASE if first.listing.file else stored
         return [judge(first.owed, [Finding(kind, error, detail=first.listing.traceback)])]
-    with first.folder.locked(writing=record or update):
-        recording = _record(executor, first) if record else _Recording()
-        for task in tasks:
-            result = _check(
-                executor, replace(task, update=update, recorded=recording.state), recording
-            )
-            files = {**(recording.files if task is first else {}), **result.files}
-            results.append(replace(result, files=files, seconds=time.monotonic() - started))
-            started = time.monotonic()
-    return results
+    if not (record or update):
+        with first.folder.locked(writing=False):
+            return [_check(executor, task, _Recording())[0] for task in tasks]
+    with first.folder.locked(writing=True), executor.scratch() as scratch:
+        # Everything is written to a draft first, so the case's files change together or not at all.
+        draft, started = first.folder.draft_in(scratch), time.monotonic()
+        tasks = [replace(task, folder=draft, update=update) for task in tasks]
+        recording = _record(executor, tasks[0]) if record else _Recording()
+        seconds = time.monotonic() - started
+        results, keep = zip(*(_check(executor, task, recording) for task in tasks), strict=True)
+        if not all(keep):
+            return [replace(result, files={}) for result in results]
+        head = results[0]
+        head = replace(
+            head, files={**recording.files, **head.files}, seconds=head.seconds + seconds
+        )
+        changes = {
+            name: c for r in (head, *results[1:]) for name, c in r.files.items() if c != "unchanged"
+        }
+        first.folder.commit(
+            {n: None if c == "removed" else draft.path / n for n, c in changes.items()}
+        )
+    return [head, *results[1:]]
+
+
+def _check(executor: Executor, task: Task, recording: _Recording) -> tuple[Result, bool]:
+    """Returns a check's result, and whether what was recorded is worth keeping."""
+    started = time.monotonic()
+    seen, files = _observe(executor, replace(task, recorded=recording.state), recording)
+    result = replace(judge(task.owed, seen), files=files, xla_flags=flags.user_flags())
+    return replace(result, seconds=time.monotonic() - started), Irreproducible() not in seen
 
 
 def _record(executor: Executor, task: Task) -> _Recording:
@@ -95,12 +115,14 @@ def _record(executor: Executor, task: Task) -> _Recording:
         if not errors:
             return _Recording(Recorded.SUCCEEDED, seen, files=_commit(task, tries[-1]))
     failure, files = errors[-1], {}
-    seen = [each for each in seen if each not in errors]
+    seen = [each for each in seen if each != failure]
     if _is_the_programs_fault(failure):
         # A corrupted heap ends in varying signals, and the file must not vary.
         died = replace(failure, message=f"the worker died while {failure.stage}")
         stored = FailedRecord(
-            died if failure.kind == Kind.CRASH else failure, task.owed.declarations
+            died if failure.kind == Kind.CRASH else failure,
+            task.owed.declarations,
+            task.owed.toolchain.compiler if task.setup.platform.traces else "",
         )
         files = task.folder.commit({FAILED_RECORD: failed_record_text(stored)})
         if task.folder.has(GOLDEN):
@@ -110,7 +132,10 @@ def _record(executor: Executor, task: Task) -> _Recording:
     return _Recording(Recorded.FAILED, seen, failure, files)
 
 
-def _check(executor: Executor, task: Task, recording: _Recording) -> Result:
+def _observe(
+    executor: Executor, task: Task, recording: _Recording
+) -> tuple[list[Observation], dict[str, FileChange]]:
+    """Runs the check. Returns all that it and the record saw, and what became of its files."""
     seen, files = list(recording.seen), {}
     if given := flags.user_flags():
         seen.append(Note(f"XLA_FLAGS={given}"))
@@ -125,12 +150,12 @@ def _check(executor: Executor, task: Task, recording: _Recording) -> Result:
         )
         seen += _observations(tries)
         files = _commit(task, tries[-1])
-    if failure and not _met_again(task, failure, seen):
+    if failure and not _check_reports_it(task, failure, seen):
         seen.append(failure)
-    return replace(judge(task.owed, seen), files=files, xla_flags=given)
+    return seen, files
 
 
-def _met_again(task: Task, failure: Finding, seen: Sequence[Observation]) -> bool:
+def _check_reports_it(task: Task, failure: Finding, seen: Sequence[Observation]) -> bool:
     """Whether the check reports the record's failure in its own way.
 
     A program that XLA refuses usually stops the interpreter too, and that is one fault.
@@ -152,13 +177,17 @@ def _observations(tries: Sequence[Outcome[Event]]) -> Iterator[Observation]:
     """Yields all that every try saw. A death only warns if a later try finished."""
     for outcome in tries:
         yield from (each for each in outcome.events if not isinstance(each, Write | Keep))
-    if _eager_died(tries[-1].death):
-        yield Compared(Check.EAGER, (eager.DIED,))
-    elif death := tries[-1].death:
-        yield death_finding(death)
-    elif death := tries[0].death:
-        message = f"{death.message}, but not when tried again in a fresh process"
-        yield replace(death_finding(death), severity="warning", message=message)
+    first, last = tries[0].death, tries[-1].death
+    if first and not last:
+        message = f"{first.message}, but not when tried again in a fresh process"
+        yield replace(death_finding(first), severity="warning", message=message)
+    elif first and last:
+        for death in (
+            [last] if (first.cause, first.stage) == (last.cause, last.stage) else [first, last]
+        ):
+            yield (
+                Compared(Check.EAGER, (eager.DIED,)) if _eager_died(death) else death_finding(death)
+            )
 
 
 def death_finding(death: Death) -> Finding:

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 _FIXTURE = "xla_snapshot"
 #: Ends the name of a folder that holds one assertion's golden.
 SNAPSHOT_SUFFIX = ".xla"
-#: The test files whose collection came to its end, so that all their tests are known.
-COLLECTED_FILES = pytest.StashKey[set[Path]]()
+#: The test files that were collected to their end, and of which no test was left out.
+WHOLE_FILES = pytest.StashKey[set[Path]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -58,8 +58,13 @@ def pytest_make_collect_report(
 ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
     report = yield
     if isinstance(collector, pytest.Module) and report.passed:
-        collector.config.stash.setdefault(COLLECTED_FILES, set()).add(collector.path)
+        collector.config.stash.setdefault(WHOLE_FILES, set()).add(collector.path)
     return report
+
+
+def pytest_deselected(items: Sequence[pytest.Item]) -> None:
+    for item in items:
+        item.config.stash.get(WHOLE_FILES, set()).discard(item.path)
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:

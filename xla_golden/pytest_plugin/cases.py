@@ -69,7 +69,8 @@ class CasePlugin:
         self._setups: list[Setup] = []
         #: Folders that pytest left out only for their names, such as `dist` and `build`.
         self._passed_over: list[Path] = []
-        self._reached = False
+        #: Whether the user told pytest to leave the whole folder out.
+        self._ignored = False
 
     @functools.cached_property
     def _files(self) -> list[Path]:
@@ -111,7 +112,8 @@ class CasePlugin:
         )
         if ignored and by_name and not by_user:
             self._passed_over.append(path)
-        self._reached |= path == self.folder and not by_user
+        elif ignored and self.folder.is_relative_to(path):
+            self._ignored = True
         return ignored
 
     @pytest.hookimpl(wrapper=True)
@@ -135,22 +137,30 @@ class CasePlugin:
         self, session: pytest.Session, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
         """Adds the cases that pytest's walk passed over, before any are selected."""
+        start = session.config.invocation_params.dir
+        asked = [(start / arg.partition("::")[0]).resolve() for arg in session.config.args]
         with outcomes.as_usage_error():
             collected = {item.path for item in items}
             for file in self._files:
-                if file not in collected and any(map(file.is_relative_to, self._passed_over)):
+                wanted = any(map(file.resolve().is_relative_to, asked)) and file not in collected
+                if wanted and any(map(file.is_relative_to, self._passed_over)):
                     cases = self.listings.get(file, [])
                     items += CaseFile.from_parent(
                         session, path=file, plugin=self, cases=cases
                     ).collect()
-            asked_for = any(isinstance(item, CaseItem) for item in items)
-            whole_folder = self._reached or session.isinitpath(self.folder)
-            if self._from_models and (asked_for or (whole_folder and not self._files)):
+            whole_folder = not self._ignored and any(
+                map(self.folder.resolve().is_relative_to, asked)
+            )
+            if whole_folder or any(isinstance(item, CaseItem) for item in items):
                 self._account_for_goldens()
         return (yield)
 
     def _account_for_goldens(self) -> None:
         cases = [case for each in self.listings.values() for case in each]
+        if not self._from_models and not cases:
+            raise UsageError(f"There is no golden in {self.folder}. Run `xla-golden record` first.")
+        if not self._from_models:
+            return
         unused = listing.unused_goldens(self.settings, cases)
         if unused and not cases:
             raise UsageError(f"There is no case in {self.folder}, though {unused[0]} has a golden.")

@@ -21,13 +21,15 @@ from xla_golden.cases.case import Listing
 from xla_golden.cases.declarations import Declarations
 from xla_golden.cases.program import Program
 from xla_golden.errors import UsageError
-from xla_golden.pytest_plugin import COLLECTED_FILES, SNAPSHOT_SUFFIX, outcomes
+from xla_golden.pytest_plugin import SNAPSHOT_SUFFIX, WHOLE_FILES, outcomes
 from xla_golden.reports import text
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, Folder
 
 _AS_RECORDED = "xla_snapshot"
 _LINES_THAT_PYTEST_SHOWS = 4
 _LONGEST_NAME = 200
+#: Options under which collected tests do not run.
+_PARTIAL_RUNS = ("collectonly", "setuponly", "setupplan", "lf", "stepwise")
 _SEEN = pytest.StashKey[set[Path]]()
 _ACTIVE = pytest.StashKey[bool]()
 
@@ -74,16 +76,18 @@ class XlaSnapshotExtension(base.AbstractSyrupyExtension):
     ) -> SnapshotCollections:
         """Finds whole folders, so that no target's file in one is ever unclaimed.
 
-        It leaves out those of a test file that was skipped, ignored or did not load: nothing
-        shows that their tests are gone.
+        It leaves out those of a test file that does not run as a whole: nothing shows that their
+        tests are gone.
         """
         assert self.config is not None
-        collected = self.config.stash.get(COLLECTED_FILES, set())
+        partly = any(self.config.getoption(name, False) for name in _PARTIAL_RUNS)
+        named = {Path(arg.partition("::")[0]).name for arg in self.config.args if "::" in arg}
+        whole = {f for f in self.config.stash.get(WHOLE_FILES, set()) if f.name not in named}
         found = SnapshotCollections()
         root = Path(self.discovery_dirname(test_location=test_location))
         for folder in root.glob(f"*/*{SNAPSHOT_SUFFIX}"):
             file = Path(test_location.filepath).with_name(f"{folder.parent.name}.py")
-            if _is_recorded(folder) and (file in collected or not file.exists()):
+            if _is_recorded(folder) and not partly and (file in whole or not file.exists()):
                 found.add(self.read_snapshot_collection(snapshot_location=str(folder)))
         return found
 
@@ -198,8 +202,10 @@ def _is_recorded(folder: Path) -> bool:
 def _unfinished_tests(config: pytest.Config, folder: Path) -> Iterator[str]:
     """Yields how the snapshot names start of the tests in the folder's file that did not pass."""
     reporter: Any = config.pluginmanager.get_plugin("terminalreporter")
-    if reporter is None:
-        yield ""  # nothing says which did
+    session = config._syrupy.pytest_session  # type: ignore[attr-defined]
+    ended = session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+    if reporter is None or not ended or session.shouldstop or session.shouldfail:
+        yield ""  # any test may not have run
         return
     for outcome in ("failed", "error", "xfailed", "skipped"):
         for report in reporter.stats.get(outcome, []):

@@ -43,7 +43,13 @@ def json_text(fields: Mapping[str, object]) -> str:
 
 def failed_record_text(failed: FailedRecord) -> str:
     finding = golden_file.stored_fields(failed.finding)
-    return json_text({"finding": finding, "declarations": asdict(failed.declarations)})
+    return json_text(
+        {
+            "finding": finding,
+            "compiler": failed.compiler,
+            "declarations": asdict(failed.declarations),
+        }
+    )
 
 
 def case_ids(goldens: Path) -> list[str]:
@@ -78,9 +84,12 @@ class Folder:
 
     def require_known_format(self) -> None:
         """Raises `NewerFormatError` if a file is from a later release. A damaged one is no bar."""
-        for read in (self.failed_record, lambda: golden_file.read_declarations(self.path / GOLDEN)):
+        for name in filter(self.has, (GOLDEN, FAILED_RECORD, *self.names(KNOWN_SUFFIX))):
             try:
-                read()
+                if name == GOLDEN:
+                    golden_file.read_declarations(self.path / name)
+                else:
+                    self.read_json(name, dict)
             except NewerFormatError:
                 raise
             except BadGoldenError:
@@ -131,6 +140,14 @@ class Folder:
                 if writing:
                     with contextlib.suppress(OSError):  # it removes only empty folders
                         os.removedirs(self.path)
+
+    def draft_in(self, scratch: Path) -> "Folder":
+        """Returns a folder with links to these files. A commit there replaces only the links."""
+        (draft := scratch / self.path.name).mkdir()
+        for file in self.path.iterdir():
+            if file.is_file() and not file.name.startswith("."):
+                (draft / file.name).symlink_to(file.absolute())
+        return Folder(draft)
 
     def commit(self, files: Mapping[str, Content]) -> dict[str, FileChange]:
         """Writes all the files aside, then renames them, so that each is old or new and whole.

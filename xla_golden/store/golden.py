@@ -94,3 +94,5 @@ class FailedRecord:
 
     finding: Finding
     declarations: Declarations
+    #: The version that failed, such as "tensorflow 2.22.0". The first release did not store it.
+    compiler: str = ""

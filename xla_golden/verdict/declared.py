@@ -10,8 +10,18 @@ from xla_golden.cases import versions
 from xla_golden.cases.declarations import Known, covers, matches
 from xla_golden.numerics.compare import WHOLE_OUTPUT
 from xla_golden.verdict.finding import Finding, Kind
-from xla_golden.verdict.observations import Compared
+from xla_golden.verdict.observations import (
+    WHOLE_CASE,
+    Compared,
+    Observation,
+    ProgramEdited,
+    RecordedElements,
+)
 from xla_golden.verdict.owed import Owed, Toolchain
+from xla_golden.verdict.stages import Stage
+
+#: A death in these stages is declared only by a `match` that names the stage.
+_NOT_THE_COMPILERS = (Stage.BUILDING, Stage.READING_GOLDEN, Stage.WRITING_GOLDEN)
 
 
 def in_force(owed: Owed, eager_toolchain: Toolchain | None = None) -> list[Known]:
@@ -46,22 +56,25 @@ def describes(known: Known, finding: Finding) -> bool:
         known.kind == finding.kind
         and finding.severity == "error"
         and covers(known.outputs, finding.output)
+        and (finding.stage not in _NOT_THE_COMPILERS or known.match is not None)
         and re.search(known.match or "", finding.message) is not None
     )
 
 
-def excused(finding: Finding, declared: Sequence[Known], source: object, edited: bool) -> Finding:
+def excused(
+    finding: Finding, declared: Sequence[Known], source: object, seen: Sequence[Observation]
+) -> Finding:
     """Returns the finding as `known` if a declaration covers it, or with the reason why not.
 
-    `source` is the observation that holds it. `edited` says that the program has changed.
+    `source` is the one among `seen` that holds it.
     """
     known = next((each for each in declared if describes(each, finding)), None)
     if known is None or not finding.declarable:
         return finding
-    if edited:
+    if ProgramEdited() in seen:
         message = f"{finding.message}\n  Its xg.Known was recorded for another program."
         return replace(finding, message=message, declarable=False)
-    if isinstance(source, Compared) and (spread := _spread(finding, source)):
+    if spread := _spread(finding, source, seen):
         remedy = (
             "If it is still the declared fault, delete the *.known.json files in the case's "
             "folder, and record it again."
@@ -71,17 +84,20 @@ def excused(finding: Finding, declared: Sequence[Known], source: object, edited:
     return replace(finding, severity="known", remedy=f"Known: {known.reason}{link}")
 
 
-def _spread(finding: Finding, compared: Compared) -> str:
+def _spread(finding: Finding, source: object, seen: Sequence[Observation]) -> str:
     """Says how the fault goes beyond the recorded elements; empty if it does not."""
-    output = finding.output or ""
-    if output not in compared.wrong_when_recorded:
+    output = finding.output or WHOLE_CASE
+    stored = [
+        each for each in seen if isinstance(each, RecordedElements) and each.kind == finding.kind
+    ]
+    if not stored or output not in stored[-1].by_output:
         return ""
-    wrong = compared.wrong.get(output, WHOLE_OUTPUT)
-    new = np.setdiff1d(wrong, compared.wrong_when_recorded[output])
+    wrong = source.wrong.get(output, WHOLE_OUTPUT) if isinstance(source, Compared) else WHOLE_OUTPUT
+    new = np.setdiff1d(wrong, stored[-1].by_output[output])
     if not new.size:
         return ""
     what = "this" if new[0] < 0 else f"{new.size} of the {wrong.size} wrong elements"
-    return f"\n  Its xg.Known does not cover {what}: the recorded fault was another."
+    return f"\n  Its xg.Known does not cover {what}, which the record did not see."
 
 
 def fixed(known: Known, findings: Sequence[Finding]) -> Iterator[Finding]:

@@ -22,7 +22,6 @@ from xla_golden.verdict.observations import (
     Note,
     NothingToReplay,
     Observation,
-    ProgramEdited,
 )
 from xla_golden.verdict.owed import Check, Owed
 from xla_golden.verdict.result import CheckResult, Ending, Result, Status
@@ -86,7 +85,7 @@ def why_incomplete(results: Sequence[Result]) -> str:
         for ended in result.checks.values():
             if ended.outcome is Ending.MISSING:
                 return f"Not everything was compared for {result.case}: {ended.reason}."
-    pruned = any(result.files and not result.checks for result in results)
+    pruned = any("removed" in result.files.values() for result in results)
     if all(result.status == "skip" for result in results) and not pruned:
         return "Every case was skipped, so nothing was checked."
     for (platform, _), own in columns.items():
@@ -154,16 +153,25 @@ def _skip_reasons(owed: Owed, seen: Sequence[Observation]) -> Iterator[str]:
 
 
 def _expects_no_reference(owed: Owed, seen: NothingToReplay) -> bool:
-    """Whether the case declares a fault that ends a record. A replay cannot check its limits."""
-    kinds = {known.kind for known in owed.declarations.known}
-    return seen.finding.kind in FATAL_KINDS and not kinds.isdisjoint(FATAL_KINDS)
+    """Whether the case declares, for `cpu`, the fault that ended its record.
+
+    A program that XLA refuses or crashes on usually stops the interpreter first, so a declared
+    fault of the compiler's also accounts for a failure of the interpreter's.
+    """
+    last = seen.finding
+    return any(
+        declared.describes(known, last) or (known.kind != last.kind == Kind.NO_REFERENCE)
+        for known in owed.declarations.known
+        if known.kind in FATAL_KINDS
+        and declared.admits(known.platforms, "cpu")
+        and declared.admits(known.configs, "default")
+    )
 
 
 def _judged_findings(owed: Owed, seen: Sequence[Observation], known: Sequence[Known]) -> _Judged:
     """Gives each finding its final severity, and adds one for each fault that is gone."""
     found = [(each, finding) for each in seen for finding in _findings_of(owed, each)]
     faulty = {f.output for _, f in found if f.kind in (Kind.OUTPUTS, Kind.LOWERING) and f.output}
-    edited = ProgramEdited() in seen
     judged: dict[object, tuple[Check | None, Finding]] = {}
     for source, finding in found:
         if finding.kind in HLO_KINDS and owed.hlo != "strict":
@@ -175,12 +183,12 @@ def _judged_findings(owed: Owed, seen: Sequence[Observation], known: Sequence[Kn
             or (finding.severity == "error" and finding.output in faulty)  # it can show a fault
         ):
             continue
-        finding = declared.excused(finding, known, source, edited)
+        finding = declared.excused(finding, known, source, seen)
         check = source.check if isinstance(source, Compared | NotCompared) else None
         # A second try reports the same again.
         judged[finding.kind, finding.output, finding.message, finding.severity] = check, finding
     findings = [finding for _, finding in found]
-    gone = (each for each in known if each.strict and _was_looked_for(each.kind, seen))
+    gone = (each for each in known if each.strict and _would_have_shown(each.kind, seen))
     return [*judged.values(), *((None, f) for each in gone for f in declared.fixed(each, findings))]
 
 
@@ -204,8 +212,8 @@ def _findings_of(owed: Owed, seen: Observation) -> Sequence[Finding]:
     return []
 
 
-def _was_looked_for(kind: str, seen: Sequence[Observation]) -> bool:
-    """Whether the check came far enough to have met a fault of this kind."""
+def _would_have_shown(kind: str, seen: Sequence[Observation]) -> bool:
+    """Whether the check came so far that a fault of this kind would have shown."""
     done = {each.check for each in _all(Compared, seen)} | {e.stage for e in _all(Completed, seen)}
     ran: set[Check | Stage] = {Check.OUTPUTS, Stage.INTERPRETING}
     proof: dict[str, set[Check | Stage]] = {

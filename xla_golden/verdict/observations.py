@@ -7,6 +7,9 @@ from xla_golden.verdict.finding import Finding
 from xla_golden.verdict.owed import Check, Toolchain
 from xla_golden.verdict.stages import Stage
 
+#: Stands for an output's name, for a finding about no single output.
+WHOLE_CASE = "(whole case)"
+
 
 @dataclass(frozen=True)
 class Compared:
@@ -18,8 +21,6 @@ class Compared:
     remark: str = ""
     #: By output, the positions of the wrong elements. Given where a fault is declared.
     wrong: Arrays = field(default_factory=dict)
-    #: By output, those that were wrong when the declared fault was recorded, where that is known.
-    wrong_when_recorded: Arrays = field(default_factory=dict)
     #: What made the comparison, where it is a stored one.
     toolchain: Toolchain | None = None
     #: For outputs: the worst element's error as a share of its budget, if that is finite.
@@ -68,6 +69,20 @@ class NothingToReplay:
 
 
 @dataclass(frozen=True)
+class RecordedElements:
+    """The elements that were wrong when the declared faults of this kind were recorded."""
+
+    kind: str
+    #: An output that is absent has never been seen with such a fault declared.
+    by_output: Arrays
+
+
+@dataclass(frozen=True)
+class Irreproducible:
+    """The case came out differently when it was built again, so its new golden is worthless."""
+
+
+@dataclass(frozen=True)
 class ProgramEdited:
     """The program is not the one that was recorded, so no declared fault holds for it."""
 
@@ -91,6 +106,8 @@ Observation = (
     | Inconclusive
     | Declined
     | NothingToReplay
+    | RecordedElements
+    | Irreproducible
     | ProgramEdited
     | Completed
     | Note

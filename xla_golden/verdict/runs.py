@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from xla_golden.errors import UsageError
 from xla_golden.verdict.finding import Finding, Kind
 from xla_golden.verdict.judge import judge
-from xla_golden.verdict.owed import Owed
+from xla_golden.verdict.owed import Check, Owed
 from xla_golden.verdict.result import Result
 
 
@@ -47,8 +47,9 @@ class Split:
 class Required:
     """What the settings ask of all of a project's runs together."""
 
-    platforms: tuple[str, ...] = ()
-    #: By required target, the cases that it must check.
+    #: By platform, the cases that it must check. With none named, any result on it will do.
+    platforms: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    #: By required target, the cases whose snapshot it must compare.
     targets: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
@@ -72,7 +73,10 @@ def merged(runs: Sequence[Run], required: Required | None = None) -> Run:
     platform and config both stay unless they say the same, so that a pass on one machine cannot
     hide a failure on another.
     """
-    required = required or _together([run.required for run in runs])
+    required = required or Required(
+        _together([run.required.platforms for run in runs]),
+        _together([run.required.targets for run in runs]),
+    )
     results: dict[tuple[str, str, str], list[Result]] = defaultdict(list)
     given = [r for run in runs for r in run.results if not _stands_for(Kind.MISSING_PLATFORM, r)]
     for result in given:
@@ -88,13 +92,9 @@ def merged(runs: Sequence[Run], required: Required | None = None) -> Run:
     return Run(tuple(sorted(everything, key=lambda result: result.case)), None, required)
 
 
-def _together(parts: Sequence[Required]) -> Required:
-    targets: dict[str, set[str]] = defaultdict(set)
-    for each in parts:
-        for target, cases in each.targets.items():
-            targets[target].update(cases)
-    platforms = dict.fromkeys(name for each in parts for name in each.platforms)
-    return Required(tuple(platforms), {target: sorted(cases) for target, cases in targets.items()})
+def _together(parts: Sequence[Mapping[str, Sequence[str]]]) -> dict[str, list[str]]:
+    names = dict.fromkeys(name for each in parts for name in each)
+    return {name: sorted({case for each in parts for case in each.get(name, ())}) for name in names}
 
 
 def _of_missing_shards(splits: Sequence[Split]) -> Iterable[Result]:
@@ -112,16 +112,22 @@ def _of_missing_shards(splits: Sequence[Split]) -> Iterable[Result]:
 
 
 def _of_missing_platforms(results: Sequence[Result], required: Required) -> Iterable[Result]:
-    checked = {(result.case, result.target) for result in results}
-    failed = {result.case for result in results if _stands_for(Kind.MISSING_SHARD, result)}
-    absent = sorted(set(required.platforms) - {result.platform for result in results})
-    cases_seen = sorted({result.case for result in results})
-    owed = [(case, name) for name in absent for case in cases_seen]
+    on_platform = {(result.case, result.platform) for result in results}
+    on_target = {(each.case, each.target) for each in results if Check.OPTIMIZED_HLO in each.checks}
+    absent = set(required.platforms) - {result.platform for result in results}
+    every_case = sorted({result.case for result in results})
+    owed = [
+        (case, name)
+        for name, cases in required.platforms.items()
+        for case in cases or (every_case if name in absent else ())
+        if (case, name) not in on_platform
+    ]
+    in_a_missing_shard = {each.case for each in results if _stands_for(Kind.MISSING_SHARD, each)}
     owed += [
         (case, target)
         for target, cases in required.targets.items()
         for case in cases
-        if (case, target) not in checked and case not in failed
+        if (case, target) not in on_target and case not in in_a_missing_shard
     ]
     for case, name in dict.fromkeys(owed):
         message = f"no result file has this case on '{name}', which is required"

@@ -178,7 +178,7 @@ def _with_reproducer(
     if (text := experiments.ask(samples.text_of, sample)) is None:
         return replace(found, caveats=(*found.caveats, "XLA could not print the module"))
     setup, given = experiments.setup, flags.affecting_code(" ".join(experiments.flags()))
-    evidence = reproducer.Evidence(
+    evidence = reproducer.Reproducer(
         sample, text, symptom, setup.platform.name, setup.target.compiler, given, call
     )
     reproducer.write(folder, evidence, found)

@@ -28,7 +28,7 @@ _QUOTED_LINES = 150
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Reproducer:
     sample: Sample
     hlo: str
     symptom: Symptom
@@ -45,7 +45,7 @@ def clear(folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
 
 
-def write(folder: Path, evidence: Evidence, explanation: Explanation) -> None:
+def write(folder: Path, evidence: Reproducer, explanation: Explanation) -> None:
     sample = evidence.sample
     inputs = list(sample.arrays if evidence.call else sample.lowered.parameters)
     arrays = {f"input{i}": sample.arrays[name] for i, name in enumerate(inputs)}
