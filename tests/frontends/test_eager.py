@@ -362,3 +362,14 @@ def test_tensorflow_is_left_as_it_was(index):
     before = state()
     assert bool(eager_run(Answers(fn, SEED, np.int32(index))).raised) == (index < 0)
     assert state() == before
+
+
+def test_a_miscompiled_op_with_no_eager_kernel_is_no_fault_of_the_lowering():
+    add = tf.function(lambda a, b: a + b).get_concrete_function(*2 * [tf.TensorSpec(())])
+    x = np.random.default_rng(0).standard_normal((96, 96)).astype("float32")
+    # TensorFlow 2.22's CPU compiler forgets this dilation.
+    answers = Answers(
+        lambda x: xla.reduce_window(x, 0.0, add, [2, 1], [2, 1], base_dilations=[1, 2]), x
+    )
+    assert not answers.expected["output"][:, 1::2].any()
+    assert findings(answers) == []

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from xla_golden.cases.declarations import Declarations
 from xla_golden.engine import known
 from xla_golden.engine.task import Task, Write
-from xla_golden.frontends.base import EagerRun, Traced
+from xla_golden.frontends.base import EagerRun, Interpret, Traced
 from xla_golden.numerics.compare import Mismatch, Precision
-from xla_golden.numerics.dtypes import Arrays
+from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.protos.lowered import Lowered
+from xla_golden.reference import binding
 from xla_golden.store.golden import EAGER_COMPARED, Golden
 from xla_golden.verdict.finding import Finding, Kind
 from xla_golden.verdict.observations import (
@@ -63,8 +64,8 @@ def compare(
 ) -> EagerResult:
     """Runs the program eagerly on `arrays`, and holds its outputs against the golden's.
 
-    Eager's long running sums drift. So if it disagrees, it runs again with precise sums, and an
-    output is at fault only if it disagrees both times.
+    Eager's long running sums drift, and the ops that it leaves to XLA can be miscompiled. So if it
+    disagrees, it runs again without either, and an output is at fault only if it disagrees twice.
     """
     enter_stage(Stage.EAGER)
     if (run := _run(program, lowered, golden, arrays)) is None:
@@ -86,7 +87,7 @@ def compare(
     mismatches = expected.mismatches(run.outputs)
     if any(each.in_values for each in mismatches):
         enter_stage(Stage.EAGER)
-        again = _run(program, lowered, golden, arrays, precise_sums=True)
+        again = _run(program, lowered, golden, arrays, _interpret)
         if again and again.outputs:
             still = {each.output: each for each in expected.mismatches(again.outputs)}
             mismatches = [still[each.output] for each in mismatches if each.output in still]
@@ -105,15 +106,23 @@ def compare(
     return EagerResult(Compared(Check.EAGER, findings, remark), tuple(mismatches), asserts)
 
 
+def _interpret(module: bytes, arguments: list[Array]) -> list[Array]:
+    return binding.evaluate(binding.prepare(module), arguments).results
+
+
 def _run(
-    program: Traced, lowered: Lowered, golden: Golden, arrays: Arrays, precise_sums: bool = False
+    program: Traced,
+    lowered: Lowered,
+    golden: Golden,
+    arrays: Arrays,
+    interpret: Interpret | None = None,
 ) -> EagerRun | None:
     """Makes all the program's runs eagerly. The first that gives no outputs stands for all."""
     runs: list[EagerRun | None] = []
 
     def once(given: Arrays) -> Arrays:
         program.load(given)
-        runs.append(run := program.run_eagerly(lowered, precise_sums))
+        runs.append(run := program.run_eagerly(lowered, interpret))
         return run.outputs if run and run.outputs else {}
 
     outputs = golden.run(once, lowered, arrays)

@@ -1,16 +1,19 @@
 """The interface that every front end offers to the engine."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from xla_golden.cases.program import Program
 from xla_golden.errors import CaseError
 from xla_golden.numerics.data import Data
-from xla_golden.numerics.dtypes import Arrays
+from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.protos.lowered import HloText, Lowered, input_set_prefix
 
 #: The device on which goldens are lowered.
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
+#: Runs a serialized module on arguments in XLA's interpreter.
+Interpret = Callable[[bytes, list[Array]], list[Array]]
 
 
 @dataclass(frozen=True)
@@ -69,10 +72,11 @@ class Traced(Protocol):
     def rename(self, name: str) -> str:
         """Removes from a layer's or an op's name what depends on the process."""
 
-    def run_eagerly(self, lowered: Lowered, precise_sums: bool = False) -> EagerRun | None:
+    def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> EagerRun | None:
         """Runs the program with no compiler. None if it comes from no framework.
 
-        With `precise_sums`, ops that add up many terms do so in a higher precision.
+        With `interpret`, the run is slower and surer: ops that add up many terms do so in a higher
+        precision, and those that need XLA are given to it, so that no miscompile can reach them.
         """
 
     def dropped_asserts(self) -> list[str]:

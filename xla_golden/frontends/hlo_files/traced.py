@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from xla_golden.cases.program import Program
 from xla_golden.errors import CaseError
-from xla_golden.frontends.base import Traced, with_runs
+from xla_golden.frontends.base import Interpret, Traced, with_runs
 from xla_golden.frontends.hlo_files import HloFile
 from xla_golden.frontends.tensorflow import lower, names, private
 from xla_golden.frontends.tensorflow.inputs import Inputs
@@ -46,7 +46,7 @@ def trace(program: Program, case_id: str, device: str) -> Traced:
 class _CalledModule(TracedFunction):
     """StableHLO, which a TensorFlow function calls."""
 
-    def run_eagerly(self, lowered: Lowered, precise_sums: bool = False) -> None:
+    def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> None:
         return None
 
 
@@ -95,7 +95,7 @@ class _BareModule:
     def rename(self, name: str) -> str:
         return name
 
-    def run_eagerly(self, lowered: Lowered, precise_sums: bool = False) -> None:
+    def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> None:
         return None
 
     def dropped_asserts(self) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from xla_golden.frontends.base import EagerRun
+from xla_golden.frontends.base import EagerRun, Interpret
 from xla_golden.frontends.tensorflow import op_runner
 from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.native import messages
@@ -16,13 +16,15 @@ from xla_golden.numerics.dtypes import Arrays
 _ASSERTS = ("Assert", "CheckNumerics", "CheckNumericsV2")
 
 
-def run_eagerly(trace: Trace, updated: Sequence[str], precise_sums: bool = False) -> EagerRun:
+def run_eagerly(
+    trace: Trace, updated: Sequence[str], interpret: Interpret | None = None
+) -> EagerRun:
     """Runs the program's Python eagerly, or its traced graph if the Python works only in a graph.
 
     The `updated` variables are outputs too.
     """
     outputs, raised = None, ""
-    with op_by_op(trace, precise_sums) as runner:
+    with op_by_op(trace, interpret) as runner:
         try:
             outputs = _outputs(trace, updated)
         except Exception as error:
@@ -43,9 +45,9 @@ def _outputs(trace: Trace, updated: Sequence[str]) -> Arrays:
 
 
 @contextlib.contextmanager
-def op_by_op(trace: Trace, precise_sums: bool = False) -> Iterator[op_runner.OpRunner]:
+def op_by_op(trace: Trace, interpret: Interpret | None = None) -> Iterator[op_runner.OpRunner]:
     """Makes every function run one op at a time, with XLA only for the ops that need it."""
-    with without_graphs(), _whole_tracebacks(), op_runner.installed(trace, precise_sums) as runner:
+    with without_graphs(), _whole_tracebacks(), op_runner.installed(trace, interpret) as runner:
         yield runner
 
 

@@ -6,16 +6,21 @@ cannot run. Each is compiled alone. Graph functions are taken apart, so their op
 
 import contextlib
 import functools
+import itertools
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
 
+from xla_golden.errors import XlaGoldenError
+from xla_golden.frontends.base import CPU, Interpret
 from xla_golden.frontends.tensorflow import graph_functions, lower, private, sums
 from xla_golden.frontends.tensorflow.graph_functions import GraphFunction
 from xla_golden.frontends.tensorflow.private import OpCall
+from xla_golden.frontends.tensorflow.tensors import is_numeric, to_array, to_tensor
 from xla_golden.frontends.tensorflow.trace import Trace
+from xla_golden.numerics.dtypes import Array
 from xla_golden.protos import proto
 
 #: Matches the types of the ops that draw from a seed or a generator, or prepare such a draw.
@@ -41,9 +46,9 @@ class OpRunner:
     """Runs the ops of one eager run, and notes what it had to do differently."""
 
     def __init__(
-        self, trace: Trace, run_alone: Callable[[OpCall], list[Any]], precise_sums: bool
+        self, trace: Trace, compiled: Callable[[OpCall], OpCall], interpret: Interpret | None
     ) -> None:
-        self._trace, self._run_alone, self._precise_sums = trace, run_alone, precise_sums
+        self._trace, self._compiled, self._interpret = trace, compiled, interpret
         self._function = functools.cache(GraphFunction)
         #: The types of the ops that XLA ran, apart from the random ones.
         self.borrowed: set[str] = set()
@@ -61,7 +66,7 @@ class OpRunner:
         if _RANDOM.match(op.type):
             return self._draw(op)
         if (results := _run_kernel_if_able(op)) is not None:
-            precise = self._precise_sums and op.type in sums.OP_TYPES
+            precise = self._interpret and op.type in sums.OP_TYPES
             return sums.precisely(op, results) if precise else results
         self.borrowed.add(op.type)
         return self._run_through_xla(op)
@@ -82,14 +87,16 @@ class OpRunner:
         return {each.metadata.op_type for each in proto.instructions(module)}
 
     def _run_through_xla(self, op: OpCall) -> list[Any]:
+        alone = self._compiled(op)
         try:
-            return self._run_alone(op)
+            results = private.run_kernel(alone)
         except tf.errors.OpError as error:
             self.unavailable = (
                 f"its {op.type} op needs XLA, which cannot run it apart from the rest of the "
                 f"program ({type(error).__name__})"
             )
             raise
+        return _interpreted(alone, results, self._interpret) if self._interpret else results
 
     def _run_function(self, op: OpCall) -> list[Any]:
         function = self._function(op.type)
@@ -99,17 +106,38 @@ class OpRunner:
 
 
 @contextlib.contextmanager
-def installed(trace: Trace, precise_sums: bool) -> Iterator[OpRunner]:
+def installed(trace: Trace, interpret: Interpret | None) -> Iterator[OpRunner]:
     """Has a new `OpRunner` run the eager ops inside the `with` block."""
-    with private.compiling_ops() as run_alone:
-        runner = OpRunner(trace, run_alone, precise_sums)
-        summing = sums.OP_TYPES if precise_sums else frozenset()
+    with private.compiling_ops() as compiled:
+        runner = OpRunner(trace, compiled, interpret)
+        summing = sums.OP_TYPES if interpret else frozenset()
 
         def wanted(op_type: str, error: Exception | None) -> bool:
             return op_type in summing or _needs_runner(op_type, error)
 
         with private.intercepting_ops(runner.run, wanted):
             yield runner
+
+
+def _interpreted(call: OpCall, compiled: list[Any], interpret: Interpret) -> list[Any]:
+    """Runs a compiled function again in the interpreter. Where that cannot be, `compiled` stays."""
+    if not all(map(is_numeric, [*call.inputs, *compiled])):
+        return compiled
+    signature = private.function_definition(call.type).signature
+    module = private.compiler_ir(signature, call.inputs, [], CPU, "hlo_serialized")
+    # The inputs that XLA needs as constants are no parameters.
+    inputs = map(to_array, call.inputs)
+    arguments: list[Array] = []
+    for shape in proto.load(module).host_program_shape.parameters:
+        wanted = tuple(shape.dimensions), proto.numpy_dtype(shape.element_type)
+        arguments += itertools.islice((a for a in inputs if (a.shape, a.dtype) == wanted), 1)
+    try:
+        results = interpret(module, arguments)
+    except XlaGoldenError:
+        return compiled
+    if len(results) != len(compiled):
+        return compiled
+    return [to_tensor(new, old.dtype) for new, old in zip(results, compiled, strict=True)]
 
 
 def _needs_runner(op_type: str, error: Exception | None) -> bool:

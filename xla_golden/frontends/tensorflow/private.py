@@ -165,22 +165,22 @@ def run_kernel(op: OpCall) -> list[Any]:
 
 
 @contextlib.contextmanager
-def compiling_ops() -> Iterator[Callable[[OpCall], list[Any]]]:
-    """Gives a function that runs one op through XLA, as a `jit_compile=True` function of its own.
+def compiling_ops() -> Iterator[Callable[[OpCall], OpCall]]:
+    """Gives a function that turns an op into a call of a `jit_compile=True` function of its own.
 
     TensorFlow finds the inputs that XLA needs as constants, and compiles for each of their values.
     """
     with contextlib.ExitStack() as registered:
 
-        def run(op: OpCall) -> list[Any]:
+        def compiled(op: OpCall) -> OpCall:
             function, eager = _compiled_function_of(op), context.context()
             name = function.signature.name
             if not eager.has_function(name):
                 eager.add_function_def(function)
                 registered.callback(eager.remove_function, name)
-            return run_kernel(OpCall(name, op.inputs, {}, op.output_count))
+            return OpCall(name, op.inputs, {}, op.output_count)
 
-        yield run
+        yield compiled
 
 
 def _compiled_function_of(op: OpCall) -> Any:

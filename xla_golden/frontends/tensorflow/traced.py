@@ -4,7 +4,7 @@ import keras
 import tensorflow as tf
 
 from xla_golden.cases.program import Program
-from xla_golden.frontends.base import EagerRun, with_runs
+from xla_golden.frontends.base import EagerRun, Interpret, with_runs
 from xla_golden.frontends.tensorflow import eager, lower
 from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.numerics.dtypes import Arrays
@@ -37,8 +37,8 @@ class TracedFunction:
     def rename(self, name: str) -> str:
         return self.function.rename(name)
 
-    def run_eagerly(self, lowered: Lowered, precise_sums: bool = False) -> EagerRun | None:
-        return eager.run_eagerly(self.function, list(lowered.aliases), precise_sums)
+    def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> EagerRun | None:
+        return eager.run_eagerly(self.function, list(lowered.aliases), interpret)
 
     def dropped_asserts(self) -> list[str]:
         return eager.dropped_asserts(self.function)
