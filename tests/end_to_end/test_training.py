@@ -230,3 +230,64 @@ def test_an_op_inside_a_fusion_has_a_budget(project):
     project.cases('@xg.case\ndef fused():\n    return xg.from_hlo("fused.hlo", [xg.normal(999)])')
     run = project.run("record")
     assert 0 < run.result()["budget_used"] <= 1, run.text
+
+
+def test_a_changed_learning_rate_is_stale_and_fails_on_outputs(trained, project):
+    project.copy_of(trained).edit("Adam(0.001", "Adam(0.00101")
+    run = project.run("check")
+    assert run.kinds() == {"outputs", "stale-golden"}
+    assert "the compiler is at fault" not in run.text
+
+
+def test_an_erratic_step_cannot_lose_a_sparse_update(project):
+    project.cases("""
+        class Net(keras.Sequential):
+            def train_step(self, data):
+                table = self.layers[0].embeddings
+                old = tf.identity(table)
+                logs = super().train_step(data)
+                table.assign(old + 1.0 * (table - old))
+                return logs
+
+        @xg.case
+        def sparse():
+            layers, policy = keras.layers, "mixed_bfloat16"
+            model = Net([
+                keras.Input((), dtype="int32"), layers.Embedding(1000, 8, dtype=policy),
+                *(layers.Dense(16, "relu", dtype=policy) for _ in range(2)), layers.Dense(1),
+            ])
+            model.compile("adam", "mse")
+            return xg.training(model, xg.integers(64, 1000), xg.normal((64, 1)))
+    """)
+    run = project.run("record")
+    assert (run.code, "erratic" in run.text) == (0, True), run.text
+    project.edit("1.0 *", "0.0 *")
+    assert project.run("check", "--hlo", "off").kinds() == {"outputs"}
+
+
+def test_gradient_accumulation_is_not_weak_and_mistakes_name_their_remedy(project):
+    project.cases("""
+        def model(optimizer):
+            made = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2)])
+            made.compile(optimizer, "mse")
+            return made
+
+        X, Y = xg.normal((3, 4)), xg.normal((3, 2))
+
+        @xg.case
+        def accumulating():
+            adam = keras.optimizers.Adam(gradient_accumulation_steps=2)
+            return xg.training(model(adam), X, Y, steps=3)
+
+        @xg.case(params={"target": ["sgd", None], "optimizer": [None, Y], "array": ["sgd", [1, 2]]})
+        def no(given):
+            return xg.training(model(given[0]), X, given[1])
+
+        @xg.case
+        def clash():
+            return xg.Program(lambda x: {"a": x, "more.0.a": -x}, [X], more=[[X]])
+    """)
+    run = project.run("record")
+    assert [each["findings"] for each in run.results if each["case"] == "m/accumulating"] == [[]]
+    for advice in ("needs targets", "model.compile(...)", "np.array", "named 'more.0.a'"):
+        assert advice in run.text

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import xla_golden as xg
-from xla_golden.numerics import sketch
-from xla_golden.numerics.compare import Expected
+from xla_golden.numerics import budget, sketch
+from xla_golden.numerics.compare import Expected, Outliers
 from xla_golden.numerics.generate import generate
 
 
@@ -62,9 +62,29 @@ def test_only_the_largest_outputs_of_a_large_case_are_sketched():
 
 
 def test_a_few_outliers_are_allowed_only_within_their_reach():
-    expected = Expected({"w": np.zeros(100)}, {"w": np.full(100, 1e-6)}, outliers={"w": 2e-3})
+    expected = Expected(
+        {"w": np.zeros(100)}, {"w": np.full(100, 1e-6)}, outliers={"w": Outliers(10, 2e-3)}
+    )
 
     def wrong(count, size):
         return bool(expected.mismatches({"w": size * (np.arange(100) < count)}))
 
     assert [wrong(10, 2e-3), wrong(11, 1e-5), wrong(1, 3e-3)] == [False, True, True]
+
+
+def test_outliers_are_a_tenth_of_what_the_step_moved_beyond_weight_decay():
+    before = np.full(8000, 0.03)
+    after = before * (1 - 4e-6) + 1e-3 * (np.arange(8000) < 500)
+    assert budget.most_outliers(before, after) == 50
+    assert budget.most_outliers(before, before) == 0
+
+
+@pytest.mark.parametrize("rows", [600, 4000])
+def test_a_tolerance_that_every_element_uses_holds_for_a_sketch(rows):
+    values = np.random.default_rng(0).standard_normal((rows, 500))
+    sketches = sketch.choose({"y": values})
+    stored = sketch.applied(sketches, {"y": values})
+    limits = {"y": Expected(stored, {}, sketches=sketches).fixed_limit("y", 1e-3, 0.0)}
+    expected = Expected(stored, limits, sketches=sketches)
+    assert not expected.mismatches(sketch.applied(sketches, {"y": values * 1.00099}))
+    assert expected.mismatches(sketch.applied(sketches, {"y": values * 1.0011}))

@@ -91,6 +91,7 @@ def _compare(
         golden.lowered.steps,
     )
     same_toolchain = backend.device == CPU and _has_the_recorded_toolchain(program, golden)
+    changed |= data.changed_settings(program.data, golden.data)
     if changed and same_toolchain:
         yield ProgramEdited()
         if task.recorded is Recorded.SUCCEEDED:

@@ -150,8 +150,8 @@ def _how_far_compared(expected: Expected) -> Iterator[str]:
             yield f"{count} of {size} {elements} of '{name}'{others} {state}"
     if expected.outliers:
         yield (
-            "rounding makes this step erratic, so a tenth of each updated variable's elements may "
-            "be over budget, by about the size of an update"
+            "rounding makes this step erratic, so in each variable a tenth of the updated elements "
+            "may be over budget, by about the size of an update"
         )
     if sketches := expected.sketches:
         names = (

@@ -90,14 +90,28 @@ def full_budget(noise: Spread, precise: Array | None) -> Array:
         return np.asarray(statistical + 2 * own_error)
 
 
-def outlier_reach(noise: Spread, before: Array) -> float:
-    """Returns how far an outlier of an updated variable may go; `before` is its value at the start.
+def outliers(noise: Spread, before: Array) -> compare.Outliers:
+    """Returns the outliers to allow in an updated variable; `before` is its value at the start.
 
-    That is beyond the largest jump that any run saw in it, and beyond a typical update that
+    They may go beyond the largest jump that any run saw in it, and beyond a typical update that
     changes its sign.
     """
     seen = float(noise.largest[np.isfinite(noise.largest)].max(initial=0))
-    return 2.5 * max(seen, compare.typical(deviation(before, noise.expected)))
+    reach = 2.5 * max(seen, compare.typical(deviation(before, noise.expected)))
+    return compare.Outliers(most_outliers(before, noise.expected), reach)
+
+
+def most_outliers(before: Array, after: Array) -> int:
+    """Returns a tenth of the elements that a step moved, so that no update can be lost whole.
+
+    An embedding moves in few of its rows. What weight decay does to the others does not count.
+    """
+    update = deviation(before, after)
+    update = update[np.isfinite(update) & (update > 0)]
+    if not update.size:
+        return 0
+    update /= update.max()
+    return int(np.count_nonzero(update > 0.01 * np.average(update, weights=update))) // 10
 
 
 def matmul_budgets(full: Array, noise: Spread, runs: dict[str, Array]) -> dict[Precision, Array]:

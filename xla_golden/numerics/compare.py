@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,18 @@ from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.sketch import Sketch
 
 _WORST_SHOWN = 3
-#: Where outliers are allowed, one element in so many may be one.
-_OUTLIER_SHARE = 10
 #: What a platform does with the operands of float32 dots and convolutions.
 Precision = Literal["full", "tf32", "bfloat16"]
 PRECISIONS: tuple[Precision, ...] = ("full", "tf32", "bfloat16")
+
+
+class Outliers(NamedTuple):
+    """What an erratic training step allows in one variable, beyond its budgets."""
+
+    #: How many elements may be over budget.
+    most: int
+    #: How much further they may go.
+    reach: float
 
 
 @dataclass(frozen=True)
@@ -29,8 +36,8 @@ class Budgets:
     signed_zeros: tuple[str, ...] = ()
     #: The interpreter runs behind them, in words.
     method: str = ""
-    #: For a variable of an erratic training step: how far a few elements may stray beyond budget.
-    outliers: Mapping[str, float] = field(default_factory=dict)
+    #: For the variables of an erratic training step.
+    outliers: Mapping[str, Outliers] = field(default_factory=dict)
 
 
 #: Stands in a list of wrong elements for a fault of the output as a whole, such as its shape.
@@ -65,15 +72,18 @@ class Expected:
     #: The outputs that are sketches here, and must be in an answer too.
     sketches: Mapping[str, Sketch] = field(default_factory=dict)
     #: As in `Budgets`.
-    outliers: Mapping[str, float] = field(default_factory=dict)
+    outliers: Mapping[str, Outliers] = field(default_factory=dict)
 
-    def fixed_limit(self, name: str, rtol: float, atol: float) -> Array:
-        """Returns an output's limits under a tolerance. Whole numbers get none."""
+    def fixed_limit(self, name: str, rtol: float, atol: float, reached: bool = True) -> Array:
+        """Returns an output's limits under a tolerance. Whole numbers get none.
+
+        `reached` says that all the elements may use the whole tolerance at once.
+        """
         values = self.outputs[name]
         if not dtypes.is_inexact(self.dtype(name)):
             return np.zeros(values.shape)
         if sketch := self.sketches.get(name):
-            return sketch.fixed_limits(values, rtol, atol)
+            return sketch.fixed_limits(values, rtol, atol, reached)
         return np.asarray(atol + rtol * magnitude(values))
 
     def dtype(self, name: str) -> dtypes.DType:
@@ -110,8 +120,8 @@ class Expected:
         """Returns each element's distance as a multiple of its limit; above 1 is a failure."""
         expected, limit = self.outputs[name], self.limits[name]
         over = times_over(got, expected, limit)
-        if name in self.outliers and 0 < _OUTLIER_SHARE * np.count_nonzero(over > 1) <= over.size:
-            wide = limit + self.fixed_limit(name, 0.0, self.outliers[name])
+        if (allowed := self.outliers.get(name)) and 0 < np.count_nonzero(over > 1) <= allowed.most:
+            wide = limit + self.fixed_limit(name, 0.0, allowed.reach, reached=False)
             over = np.where(over > 1, times_over(got, expected, wide), over)
         if name not in self.signed_zeros:
             return over

@@ -107,12 +107,24 @@ def moved_outputs(got: Arrays, before: Expected, fresh: Data, stored: Data) -> l
 
 
 def overlay(fresh: Data, stored: Data) -> Arrays:
-    """The fresh arrays, with the stored ones in their place wherever shape and dtype allow."""
-    old = stored.arrays
+    """The fresh arrays, with the stored ones in their place wherever shape and dtype allow.
+
+    A learning rate stays fresh: it is a setting of the program, though Keras keeps it as a weight.
+    """
+    old = {name: array for name, array in stored.arrays.items() if not _is_setting(name)}
     return {
         name: old[name] if name in old and _fits(array, old[name]) else array
         for name, array in fresh.arrays.items()
     }
+
+
+def changed_settings(fresh: Data, stored: Data) -> bool:
+    """Whether `overlay` gives a learning rate that is not the stored one."""
+    return any(map(_is_setting, rounded(fresh, stored)))
+
+
+def _is_setting(name: str) -> bool:
+    return name.endswith("/learning_rate")
 
 
 def _change(new: Array | Pin, old: Array | Pin) -> str:

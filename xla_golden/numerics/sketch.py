@@ -76,12 +76,17 @@ class Sketch:
         parts = [np.minimum(2 * norms, total) + rounding, norms + rounding]
         return np.concatenate([each[self._sampled()], *parts, np.where(free, np.inf, 0.0)])
 
-    def fixed_limits(self, sketched: Array, rtol: float, atol: float) -> Array:
-        """Returns what `limits` would give if each element may move by `atol + rtol * |value|`."""
+    def fixed_limits(self, sketched: Array, rtol: float, atol: float, reached: bool) -> Array:
+        """Returns the sketch's limits if each element may move by `atol + rtol * |value|`.
+
+        If all may go that far at once, a sum gets seven standard deviations, or its worst case.
+        """
         sample = np.nan_to_num(np.abs(sketched[: self.samples]), nan=0.0, posinf=0.0)
         norms = sketched[self.samples + self.blocks :][: self.blocks]
-        moved = atol * math.sqrt(math.ceil(self.size / self.blocks)) + max(rtol, 2.0**-40) * norms
-        return np.concatenate([atol + rtol * sample, 2 * moved, moved, np.zeros(self.blocks)])
+        root = math.sqrt(math.ceil(self.size / self.blocks))
+        moved = atol * root + max(rtol, 2.0**-40) * norms
+        sums = min(root, 7 if reached else 2) * moved
+        return np.concatenate([atol + rtol * sample, sums, moved, np.zeros(self.blocks)])
 
     def place(self, position: int) -> str:
         """Says which elements a number of the sketch stands for."""

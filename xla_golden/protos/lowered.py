@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from xla_golden.errors import CaseError
 from xla_golden.numerics.dtypes import Array, Arrays
 
 
@@ -42,10 +43,11 @@ class Lowered:
                 updated = {name: got[name] for name in self.aliases if name in got}
                 state |= {self.aliases[name]: values for name, values in updated.items()}
                 for name, values in got.items():
-                    if name in updated and step == self.steps:
-                        outputs[start + name] = values
-                    elif name not in updated or step == 1:
-                        outputs[own + name] = values
+                    last = name in updated and step == self.steps
+                    if last or name not in updated or step == 1:
+                        if (full := (start if last else own) + name) in outputs:
+                            raise CaseError(f"two outputs would be named '{full}'; rename that one")
+                        outputs[full] = values
         return outputs
 
     def sources(self) -> dict[str, str]:

@@ -96,7 +96,7 @@ def measure_budgets(trials: Trials, outputs: Arrays) -> Budgets:
     )
 
 
-def _outliers(trials: Trials, spreads: dict[str, budget.Spread]) -> dict[str, float]:
+def _outliers(trials: Trials, spreads: dict[str, budget.Spread]) -> dict[str, compare.Outliers]:
     """Allows outliers in the updated variables of a step that is erratic; else returns nothing.
 
     In a deep network, rounding flips some ReLUs, which changes gradients by far more than it
@@ -111,7 +111,7 @@ def _outliers(trials: Trials, spreads: dict[str, budget.Spread]) -> dict[str, fl
     }
     if not any(spreads[name].jumped for name in variables):
         return {}
-    return {name: budget.outlier_reach(spreads[name], start) for name, start in variables.items()}
+    return {name: budget.outliers(spreads[name], start) for name, start in variables.items()}
 
 
 def _by_output(trials: Trials, flags: list[bool]) -> set[str]:

@@ -63,14 +63,13 @@ def _unresponsive(trials: Trials, data: Data, expected: Expected) -> set[str]:
     variables = {
         n: lowered.aliases[r] for n, r in lowered.sources().items() if r in lowered.aliases
     }
+    updated = {
+        variable
+        for name, variable in variables.items()
+        if weakness.responds(data.arrays[variable], outputs[name], limits[name])
+    }
     pending = {
-        name
-        for name, values in outputs.items()
-        if values.size
-        and not (
-            name in variables
-            and weakness.responds(data.arrays[variables[name]], values, limits[name])
-        )
+        n for n, values in outputs.items() if values.size and variables.get(n) not in updated
     }
     later = lowered.later_outputs()
     pending -= later

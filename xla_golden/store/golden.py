@@ -50,7 +50,7 @@ class Golden:
         """
         tolerance_of = (declarations or self.declarations).tolerance_of
         signed = tuple(name for name in self.budgets.signed_zeros if not tolerance_of(name))
-        outliers = {n: reach for n, reach in self.budgets.outliers.items() if not tolerance_of(n)}
+        outliers = {n: each for n, each in self.budgets.outliers.items() if not tolerance_of(n)}
         measured = Expected(
             self.outputs, self.budgets.limits[precision], signed, self.sketches, outliers
         )
@@ -76,8 +76,13 @@ class Golden:
             for precision, own in self.budgets.limits.items()
         }
         signed = tuple(name for name in self.budgets.signed_zeros if name not in sketches)
-        budgets = replace(self.budgets, limits=limits, signed_zeros=signed)
-        outputs = sketch.applied(sketches, self.outputs)
+        outputs, outliers = sketch.applied(sketches, self.outputs), dict(self.budgets.outliers)
+        sources, arrays = self.lowered.sources(), self.data.arrays
+        for name in outliers.keys() & sketches.keys():
+            before = sketches[name].of(arrays[self.lowered.aliases[sources[name]]])
+            most = budget.most_outliers(before, outputs[name])
+            outliers[name] = outliers[name]._replace(most=most)
+        budgets = replace(self.budgets, limits=limits, signed_zeros=signed, outliers=outliers)
         return replace(self, outputs=outputs, budgets=budgets, sketches=sketches)
 
     def expected_without_xla(self, precision: Precision, declarations: Declarations) -> Expected:

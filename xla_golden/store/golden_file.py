@@ -16,7 +16,7 @@ import numpy as np
 from xla_golden.cases.declarations import Declarations
 from xla_golden.errors import BadGoldenError, NewerFormatError
 from xla_golden.numerics import dtypes
-from xla_golden.numerics.compare import PRECISIONS, Budgets, Precision
+from xla_golden.numerics.compare import PRECISIONS, Budgets, Outliers, Precision
 from xla_golden.numerics.data import Data, Pin
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import digest, shared
@@ -53,7 +53,7 @@ class _Manifest(msgspec.Struct):
     steps: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1
     more: Annotated[int, msgspec.Meta(ge=0, le=1_000_000)] = 0
     sketches: dict[str, Sketch] = {}
-    outliers: dict[str, Annotated[float, msgspec.Meta(ge=0)]] = {}
+    outliers: dict[str, Outliers] = {}
 
 
 def write_golden(path: Path, golden: Golden) -> None:

@@ -25,9 +25,14 @@ def training(
     """
     if not hasattr(model, "train_step"):
         raise TypeError(f"xg.training needs a Keras model, got {model!r:.80}")
-    if not model.compiled:
+    stock_step = type(model).train_step is keras.Model.train_step
+    if not model.compiled or (stock_step and model.optimizer is None):
         raise ValueError("xg.training needs an optimizer and a loss: call model.compile(...) first")
     refuse_datasets(x, y)
+    if stock_step and y is None and model.loss is not None:
+        raise ValueError("the model's loss needs targets: write xg.training(model, x, y)")
+    if any(isinstance(each, int | float) for each in tf.nest.flatten([x, y, sample_weight])):
+        raise TypeError("xg.training takes arrays, not Python numbers: wrap a list in np.array")
     model.reset_metrics()  # as `fit` does
     batch = tf.nest.map_structure(
         _as_fit_feeds_it, keras.utils.pack_x_y_sample_weight(x, y, sample_weight)
