@@ -3,7 +3,7 @@
 import os
 from collections.abc import Generator, Iterator
 
-from xla_golden.backends import registry
+from xla_golden.backends import flags, registry
 from xla_golden.backends.base import Backend, Executable
 from xla_golden.engine import eager, outputs, snapshots, tracing
 from xla_golden.engine.task import Keep, Recorded, Task, Write
@@ -65,7 +65,8 @@ def _check_model(task: Task, backend: Backend) -> Iterator[Event]:
                 and failed.finding.message != str(error)
             ):
                 # Another version, device or flag may word the same error differently.
-                plain = backend.device == CPU and not task.setup.environment["XLA_FLAGS"]
+                flagged = flags.affecting_code(task.setup.environment["XLA_FLAGS"])
+                plain = backend.device == CPU and not flagged
                 if plain and failed.compiler == program.versions["compiler"]:
                     yield ProgramEdited()
                 message = f"it was refused in other words when recorded: {failed.finding.message}"
