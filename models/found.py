@@ -27,9 +27,12 @@ def bfloat16_dot_saturates():
 
 @_fault("outputs", "TensorFlow gives each int4 a byte, and XLA reads two in one", platforms="cpu")
 def int4_input():
-    """A replay packs them as XLA expects, and is right."""
+    """A replay packs them as XLA expects, and is right.
+
+    The first element is left out: whether it is wrong depends on TensorFlow's version.
+    """
     weights = np.array([7, -8, 3, -1, 0, 5], ml_dtypes.int4)
-    return xg.Program(lambda w: tf.cast(w, tf.int32) * 3, [weights])
+    return xg.Program(lambda w: (tf.cast(w, tf.int32) * 3)[1:], [weights])
 
 
 @_fault("no-reference", "the interpreter has no complex128 FFT", match="must be .*complex64")

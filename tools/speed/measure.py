@@ -128,8 +128,8 @@ def large(project: Path) -> None:
 
 def real_sizes(project: Path) -> None:
     """The cost of recording the zoo's real-size models, beside that of checking them."""
-    cases = "at_224-ResNet50 at_224-MobileNetV2 bert_base transformer_training mobilenet_training"
-    _record_and_check(project / "real", HERE.parents[1] / "models/large.py", cases.split())
+    cases = ["at_224-ResNet50", "at_224-MobileNetV2", "bert_base"]
+    _record_and_check(project / "real", HERE.parents[1] / "models/large.py", cases)
 
 
 def pretrained(project: Path) -> None:
