@@ -32,7 +32,7 @@ def resnet50() -> xg.Program:
 
     def classify(image: Any) -> Any:
         x = tf.nn.relu(convolve(image, "conv1", "bn1", 2))
-        x = tf.nn.max_pool2d(x, 3, 2, [[0, 0], [1, 1], [1, 1], [0, 0]])
+        x = tf.nn.max_pool2d(tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), 3, 2, "VALID")
         for stage, blocks in enumerate((3, 4, 6, 3), 1):
             for block in range(blocks):
                 at, stride = f"layer{stage}.{block}", 2 if stage > 1 and block == 0 else 1
