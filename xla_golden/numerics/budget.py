@@ -156,7 +156,7 @@ def for_eager(expected: Expected) -> Expected:
             scale = compare.typical(compare.magnitude(expected.elements(name)[0]))
             with np.errstate(over="ignore"):
                 limits[name] = 4.0 * dtypes.widened(limits[name]) + expected.fixed_limit(
-                    name, unit, unit * scale
+                    name, unit, unit * scale, reached=False
                 )
     return replace(expected, limits=limits, signed_zeros=())
 
