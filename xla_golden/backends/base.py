@@ -37,6 +37,8 @@ class Platform:
     exclusive: bool = False
     #: For a built-in platform, globs for the names that its target can have.
     targets: tuple[str, ...] = ()
+    #: Changes when its compiler is rebuilt, where no package's version would tell.
+    build: str = ""
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 import functools
 import importlib.metadata
+import json
+import os
 import pkgutil
 import re
 import traceback
@@ -10,7 +12,7 @@ from dataclasses import replace
 from xla_golden.backends.base import Backend, Platform
 from xla_golden.backends.cards import CARDS
 from xla_golden.cases.declarations import ARCHITECTURES
-from xla_golden.cases.settings import NAME, OfflineDevice, Settings
+from xla_golden.cases.settings import NAME, OfflineDevice, Plugin, Settings
 from xla_golden.errors import UsageError, suggestion
 
 #: Each entry is a `Platform` of the entry's own name.
@@ -90,7 +92,10 @@ def target_patterns(settings: Settings) -> dict[str, tuple[str, ...]]:
     """Returns, by platform, globs for the names that its target can have."""
     patterns: dict[str, tuple[str, ...]] = {name: (f"{name}*",) for name in _entry_points()}
     for name, own in _own(settings).items():
-        patterns[name] = own.targets if isinstance(own, Platform) else (name,)
+        if isinstance(own, Platform):
+            patterns[name] = own.targets
+        else:
+            patterns[name] = (f"{name}-*" if isinstance(own, Plugin) else name,)
     return patterns
 
 
@@ -106,6 +111,9 @@ def platform_named(name: str, settings: Settings | None = None) -> Platform:
     if name not in own:
         raise UsageError(f"There is no platform '{name}'. {suggestion(name, names(settings))}")
     found = own[name]
+    if isinstance(found, Plugin):
+        assert settings is not None
+        return _plugin(name, found, settings)
     return found if isinstance(found, Platform) else _offline(name, found, settings)
 
 
@@ -124,15 +132,47 @@ def start(platform: Platform) -> Backend:
     return backend
 
 
-def _own(settings: Settings | None) -> dict[str, Platform | OfflineDevice]:
+def _own(settings: Settings | None) -> dict[str, Platform | OfflineDevice | Plugin]:
     devices = {**_OFFLINE, **(settings.offline if settings else {})}
     return {
         **{platform.name: platform for platform in _BUILT_IN},
         **{f"offline-{name}": device for name, device in devices.items()},
+        **{f"pjrt-{name}": each for name, each in (settings.plugins if settings else {}).items()},
     }
 
 
 def _offline(name: str, device: OfflineDevice, settings: Settings | None) -> Platform:
+    return replace(
+        PJRT_CPU,
+        name=name,
+        backend=f"{_PJRT}.offline:{device.kind}",
+        arguments=(name, _description(name, device, settings)),
+        install="Run: pip install 'xla-golden[offline]'",
+    )
+
+
+def _plugin(name: str, plugin: Plugin, settings: Settings) -> Platform:
+    library = settings.root / os.path.expandvars(os.path.expanduser(plugin.library))  # noqa: PTH111
+    if not library.is_file():
+        raise UsageError(
+            f"Platform '{name}' is not available: there is no file {library}. Build it, or correct "
+            "its path in [tool.xla-golden.plugins]."
+        )
+    device, status = plugin.offline, library.stat()
+    described = (device.kind, _description(name, device, settings)) if device else ("", "")
+    options = json.dumps(plugin.options)
+    return replace(
+        PJRT_CPU,
+        name=name,
+        backend=f"{_PJRT}.plugin:load",
+        arguments=(name, str(library), options, plugin.precision or "", *described),
+        exclusive=plugin.exclusive,
+        build=f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}",
+    )
+
+
+def _description(name: str, device: OfflineDevice, settings: Settings | None) -> str:
+    """A TPU's topology, or a GPU's target config."""
     description = device.description
     if device.kind == "gpu" and description in CARDS:
         description = CARDS[description].target_config()
@@ -145,13 +185,7 @@ def _offline(name: str, device: OfflineDevice, settings: Settings | None) -> Pla
                 f"Platform '{name}': '{description}' is neither a known card nor a file with a "
                 f"target config. {suggestion(description, CARDS)}"
             ) from error
-    return replace(
-        PJRT_CPU,
-        name=name,
-        backend=f"{_PJRT}.offline:{device.kind}",
-        arguments=(name, description),
-        install="Run: pip install 'xla-golden[offline]'",
-    )
+    return description
 
 
 @functools.cache

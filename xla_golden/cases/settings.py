@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from xla_golden.numerics.compare import Precision
+
 #: Whether a change of HLO fails, warns or is ignored.
 HloMode = Literal["strict", "warn", "off"]
 #: Of a config or platform. It becomes part of a file's name, where dots separate the parts.
@@ -51,6 +53,22 @@ class OfflineDevice:
 
 
 @dataclass(frozen=True)
+class Plugin:
+    """A PJRT plugin."""
+
+    #: The path of its shared library, from the project's root.
+    library: str
+    #: For creating its client, or its topology if it only compiles.
+    options: Mapping[str, str | bool | int | float | list[int]] = field(default_factory=dict)
+    #: Of its float32 matmuls; by default, that of the device that it finds.
+    precision: Precision | None = None
+    #: Whether only one process at a time can hold its device.
+    exclusive: bool = False
+    #: If given, it only compiles, for this device.
+    offline: OfflineDevice | None = None
+
+
+@dataclass(frozen=True)
 class Requirement:
     """A target that must have a snapshot of every case, or of those with one of the tags."""
 
@@ -83,6 +101,8 @@ class Settings:
     offline: Mapping[str, OfflineDevice] = field(default_factory=dict)
     #: The percentage by which each of `COSTS` may exceed its snapshot's.
     max_growth: Mapping[str, float] = field(default_factory=dict)
+    #: Each is the platform "pjrt-" and its name.
+    plugins: Mapping[str, Plugin] = field(default_factory=dict)
 
     @property
     def all_configs(self) -> Mapping[str, Config]:

@@ -18,10 +18,12 @@ from xla_golden.cases.settings import (
     Config,
     HloMode,
     OfflineDevice,
+    Plugin,
     Requirement,
     Settings,
 )
 from xla_golden.errors import UsageError, suggestion
+from xla_golden.numerics.compare import Precision
 
 #: For each key of a table: its type, and that type in words.
 _Keys = Mapping[str, tuple[Any, str]]
@@ -64,7 +66,19 @@ _SETTINGS: _Keys = {
     "configs": _NAMED_TABLES,
     "snapshot-configs": (str | list[str], "a list of strings"),
     "offline": _NAMED_TABLES,
+    "plugins": _NAMED_TABLES,
     "max-growth": (Any, "a table"),
+}
+_DEVICE: _Keys = {"gpu": _TEXT, "tpu": _TEXT}
+_PLUGIN: _Keys = {
+    "library": _TEXT,
+    "options": (
+        dict[str, str | bool | int | float | list[int]],
+        "a table of strings, booleans, numbers and lists of integers",
+    ),
+    "precision": (Precision, '"full", "tf32" or "bfloat16"'),
+    "exclusive": _SWITCH,
+    **_DEVICE,
 }
 _CONFIG: _Keys = {
     "optimization-level": (Annotated[int, Meta(ge=0, le=3)], "0, 1, 2 or 3"),
@@ -134,7 +148,11 @@ def _parsed(file: Path, table: Any) -> dict[str, Any]:
         ),
         "configs": _configs(file, given.get("configs", {})),
         "snapshot-configs": as_names(given.get("snapshot-configs", "default")),
-        "offline": {name: _device(file, name, t) for name, t in given.get("offline", {}).items()},
+        "offline": {
+            name: _device(file, f".offline.{name}", table)
+            for name, table in given.get("offline", {}).items()
+        },
+        "plugins": _plugins(file, given.get("plugins", {})),
         "max-growth": _checked(
             file, ".max-growth", given.get("max-growth", {}), dict.fromkeys(COSTS, _PERCENTAGE)
         ),
@@ -196,12 +214,28 @@ def _flags(key: str, value: Any) -> Iterator[str]:
             yield from as_names(value)
 
 
-def _device(file: Path, name: str, table: Any) -> OfflineDevice:
-    given = _checked(file, f".offline.{name}", table, {"gpu": _TEXT, "tpu": _TEXT})
+def _plugins(file: Path, tables: Mapping[str, Any]) -> dict[str, Plugin]:
+    plugins: dict[str, Plugin] = {}
+    for name, table in tables.items():
+        subtable = f".plugins.{name}"
+        place = f"{file}, [tool.xla-golden{subtable}]"
+        # Without regard to case, since each names a file.
+        if name.lower() in map(str.lower, ["cpu", "gpu", "tpu", *plugins]):
+            raise UsageError(f"{place}: there is a platform 'pjrt-{name}' already. Rename it.")
+        entry = table if isinstance(table, dict) else {"library": table}
+        given = _checked(file, subtable, entry, _PLUGIN)
+        if "library" not in given:
+            raise UsageError(f'{place}: name its shared library, as library = "build/plugin.so".')
+        device = {key: given.pop(key) for key in _DEVICE if key in given}
+        plugins[name] = Plugin(**given, offline=_device(file, subtable, device) if device else None)
+    return plugins
+
+
+def _device(file: Path, subtable: str, table: Any) -> OfflineDevice:
+    given = _checked(file, subtable, table, _DEVICE)
     if len(given) != 1:
         raise UsageError(
-            f'{file}, [tool.xla-golden.offline.{name}]: give either gpu = "a100" or '
-            'tpu = "v6e:2x2".'
+            f'{file}, [tool.xla-golden{subtable}]: give either gpu = "a100" or tpu = "v6e:2x2".'
         )
     ((kind, description),) = given.items()
     return OfflineDevice("gpu" if kind == "gpu" else "tpu", description)

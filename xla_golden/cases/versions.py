@@ -9,6 +9,8 @@ import re
 
 #: Backends from other packages may have others.
 _COMPILERS = ("tensorflow", "jaxlib", "libtpu")
+#: Stands for the compiler of a PJRT plugin, which does not say what version it is.
+PLUGIN = "plugin"
 _RANGE = re.compile(r"\s*([A-Za-z][\w-]*)?\s*(.*)")
 _CLAUSE = re.compile(r"\s*(==|!=|<=|>=|<|>)?\s*(\d+(?:\.\d+)*)(?:\.\*)?\s*")
 _OPERATORS = {
@@ -27,13 +29,14 @@ def contains(versions: str, compiler: str) -> bool:
 
     A bound is compared on as many parts as it has, so "==2.19" and "<=2.19" include 2.19.1.
     A range that names no compiler and has a bound of 2.x is TensorFlow's, and not jaxlib's.
+    A plugin is in no range.
     """
     name, _, version = compiler.partition(" ")
     parts = [*map(int, re.findall(r"\d+", version)[:3]), 0, 0, 0]
     wanted, rest = _RANGE.findall(versions)[0]
     if wanted not in _COMPILERS and (near := difflib.get_close_matches(wanted.lower(), _COMPILERS)):
         raise ValueError(f"'{versions}' names no known compiler. Did you mean '{near[0]}'?")
-    verdicts = [wanted in ("", name)]
+    verdicts = [wanted in ("", name), name != PLUGIN]
     for text in rest.split(",") if rest or not wanted else []:
         if not (clause := _CLAUSE.fullmatch(text)):
             raise ValueError(

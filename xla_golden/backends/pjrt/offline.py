@@ -27,8 +27,13 @@ _TPU_SHARED = {"ALLOW_MULTIPLE_LIBTPU_LOAD": "1", "TPU_LOG_DIR": "disabled"}
 
 def tpu(platform: str, topology: str) -> PjrtBackend:
     _require(platform, "libtpu")
-    os.environ.update(_TPU_WITHOUT_NETWORK | _TPU_SHARED)
+    keep_libtpu_offline()
     return _backend(platform, topology, "tpu")
+
+
+def keep_libtpu_offline() -> None:
+    """Call it before libtpu is loaded to compile for a TPU that is not there."""
+    os.environ.update(_TPU_WITHOUT_NETWORK | _TPU_SHARED)
 
 
 def gpu(platform: str, target_config: str) -> PjrtBackend:

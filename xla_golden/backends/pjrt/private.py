@@ -4,7 +4,7 @@ from typing import Any
 
 from jax._src import hardware_utils, lib
 from jax._src.interpreters import mlir
-from jaxlib import _jax
+from jaxlib import _jax, xla_client
 
 
 def mlir_context() -> Any:
@@ -39,3 +39,25 @@ def text(executable: Any, large_constants: bool = False) -> str:
 def tpu_chips() -> int:
     """Read from the PCI bus, without loading libtpu."""
     return int(hardware_utils.num_available_tpu_chips_and_device_id()[0])
+
+
+def plugin_device(name: str, library: str, options: dict[str, Any]) -> Any:
+    """Loads a PJRT plugin, and returns its first device."""
+    _load_plugin(name, library)
+    devices = xla_client.make_c_api_client(name, options).local_devices()
+    if not devices:
+        raise RuntimeError("the plugin finds no device")
+    return devices[0]
+
+
+def described_plugin_device(name: str, library: str, topology: str, options: dict[str, Any]) -> Any:
+    """Loads a PJRT plugin, and returns the first device of a topology, which can only compile."""
+    api = _load_plugin(name, library)
+    described = xla_client.make_c_api_device_topology(api, topology, **options)
+    return described._make_compile_only_devices()[0]
+
+
+def _load_plugin(name: str, library: str) -> Any:
+    api = xla_client.load_pjrt_plugin_dynamically(name, library)
+    xla_client.initialize_pjrt_plugin(name)
+    return api
