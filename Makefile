@@ -2,12 +2,15 @@
 PYTHON ?= python3
 EXTRAS ?= dev,pjrt,offline-gpu,peers
 BIN := .venv/bin
+# Compiled bytecode more than halves TensorFlow's import time.
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+	--constraint constraints.txt --editable
 
 .PHONY: check check-offline test lint .venv
 
 # Recompile the zoo, without its real-size models, and compare it with the goldens.
 # Options go in ARGS="--tag smoke".
-check: .venv
+check: .venv/for-check
 	$(BIN)/xla-golden check --tag '!large' $(ARGS)
 
 # Compile the tagged part of the zoo for a GPU and a TPU, with neither at hand.
@@ -32,13 +35,17 @@ lint: .venv
 
 .venv: .venv/installed
 
-# Compiled bytecode more than halves TensorFlow's import time.
-.venv/installed: pyproject.toml constraints.txt
+# The product alone.
+.venv/for-check: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
-		--constraint constraints.txt --editable ".[$(EXTRAS)]"
+	$(INSTALL) .
+	$(BIN)/python -m compileall -q xla_golden
+	touch $@
+
+# With the other compilers and the tools for development.
+.venv/installed: .venv/for-check
+	$(INSTALL) ".[$(EXTRAS)]"
 	@# Not every package index serves libtpu, and nothing else depends on it.
-	@$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
-		--editable ".[offline-tpu]" 2>/dev/null || echo "NOT INSTALLED: libtpu, the TPU compiler."
+	@$(INSTALL) ".[offline-tpu]" 2>/dev/null || echo "NOT INSTALLED: libtpu, the TPU compiler."
 	touch $@

@@ -29,7 +29,7 @@ def _corruption(reason, link, **limits):
         xg.Known(kind, reason, link, match=IN_XLA, strict=False, **limits)
         for kind in ("crash", "timeout")
     ]
-    return xg.case(tags=["known"], known=known)
+    return xg.case(tags=["known"], known=known, timeout=20)
 
 
 @_fault(

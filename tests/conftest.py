@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from harness import Project
 
+from xla_golden.cache.tracer import built
 from xla_golden.engine import runner
 from xla_golden.workers.client import Pool
 
@@ -18,10 +19,10 @@ def shared_pools():
     """Stands in for `Pool`, so that all tests together pay for each compiler's import once."""
     started = {}
 
-    def borrow(preload, environment, timeout, memory_limit=None):
+    def borrow(preload, environment, timeout, memory_limit=None, tracer=None):
         key = tuple(preload), tuple(environment.items())
         if key not in started:
-            started[key] = Pool(preload, environment, timeout)
+            started[key] = Pool(preload, environment, timeout, tracer=built())
         pool = copy.copy(started[key])
         pool.close = lambda: None
         pool._timeout = timeout

@@ -68,7 +68,7 @@ def test_eager_alone_raising_is_an_error():
     assert "raises where XLA gives an answer: InvalidArgumentError" in finding.message
 
 
-@pytest.mark.parametrize(("bound", "severities"), [(0.0, ["warning"]), (9.0, ["error", "warning"])])
+@pytest.mark.parametrize(("bound", "severities"), [(0.0, ["warning"]), (9.0, ["error"])])
 def test_a_dropped_assert_warns_and_is_an_error_once_it_would_fire(bound, severities):
     @tf.function
     def inner(x):
@@ -77,7 +77,8 @@ def test_a_dropped_assert_warns_and_is_an_error_once_it_would_fire(bound, severi
 
     answers = Answers(lambda x: inner(x), np.ones(2, "float32"))
     assert [severity for severity, _ in findings(answers)] == severities
-    assert "drops the program's Assert" in answers.eager.findings[-1].message
+    said = "did not hold" if bound else "drops the program's Assert"
+    assert said in answers.eager.findings[-1].message
 
 
 def test_a_random_op_in_a_loop_agrees_and_hides_nothing():

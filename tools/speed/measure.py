@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import json
 import os
 import shutil
 import statistics
@@ -16,6 +17,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import ordinary
 from sampler import Profile, sampled
 
 from xla_golden.cases.selection import Selection
@@ -34,9 +36,9 @@ ORDINARY = """\
 import ordinary
 import xla_golden as xg
 
-@xg.case(params=ordinary.NAMES)
-def model(name):
-    model, shape = ordinary.build(name)
+@xg.case
+def model():
+    model, shape = ordinary.build("{name}")
     return xg.Program(model, [xg.normal(shape, seed=0)], weights="generated")
 """
 #: Nothing in it is seeded from the id, so a copy of its goldens fits a copy of it.
@@ -61,20 +63,76 @@ def model(weights):
     model = keras.Sequential([keras.Input((4096,)), *layers])
     return xg.Program(model, [xg.normal((1, 4096))], weights=weights)
 """
+#: The middle size of each family.
+EDITED = ("mlp5", "cnn5", "rnn5", "text5")
 LARGE_BYTES = 15 * 4097 * 4096 * 4
 
 
 def side_by_side(project: Path, runs: int = 3) -> None:
-    """The check beside the suite that a user would write, in turns."""
+    """The check beside its floor and beside the suite that a user would write, in turns."""
     _recorded(project)
     (project / "expected").mkdir(exist_ok=True)
     by_hand = [sys.executable, str(HERE / "by_hand.py"), "expected"]
-    ratios = []
+    ratios, overheads = [], []
     for _ in range(runs):
         theirs, ours = _seconds(project, by_hand), _seconds(project, _command("check"))
+        floor = _seconds(project, [sys.executable, str(HERE / "floor.py")])
         ratios.append(theirs / ours)
-        print(f"by hand {theirs:.1f} s, check {ours:.1f} s: {ratios[-1]:.2f} times as fast")
-    print(f"median: {statistics.median(ratios):.2f} times as fast")
+        overheads.append(ours / floor - 1)
+        print(
+            f"by hand {theirs:.1f} s, check {ours:.1f} s, floor {floor:.1f} s: "
+            f"{ratios[-1]:.2f} times as fast, {overheads[-1]:+.1%} on the floor"
+        )
+    print(
+        f"median: {statistics.median(ratios):.2f} times as fast, "
+        f"{statistics.median(overheads):+.1%} on the floor"
+    )
+
+
+def daily_loop(project: Path) -> None:
+    """`--changed` and `--watch` beside a full check, and the commands that only look."""
+    _recorded(project)
+    full = _seconds(project, _command("check"))
+    changed = [*_command("check"), "--changed", "--json", "result.json"]
+    nothing = statistics.median(_seconds(project, changed) for _ in range(5))
+    print(
+        f"check {full:.1f} s; nothing changed {nothing:.2f} s, {full / nothing:.0f} times as fast"
+    )
+    for name in EDITED:
+        _edit(project, name)
+        seconds = _seconds(project, changed)
+        print(f"{name} edited: {seconds:.1f} s, {full / seconds:.1f} times as fast")
+    watch = [*_command("check"), "--watch", "--json", "result.json"]
+    with subprocess.Popen(watch, cwd=project, stdout=subprocess.PIPE, text=True) as process:
+
+        def wait_for(words: str) -> float:
+            assert process.stdout and any(words in line for line in process.stdout)
+            return time.perf_counter()
+
+        wait_for("Waiting")
+        for name in EDITED:
+            _edit(project, name)
+            started = time.perf_counter()
+            seconds = wait_for(f"{name}/model") - started
+            wait_for("Waiting")
+            results = json.loads((project / "result.json").read_text())["results"]
+            (own,) = (each["seconds"] for each in results if not each["cached"])
+            print(
+                f"--watch, {name}: verdict after {seconds:.2f} s, of which its own work {own:.2f}"
+            )
+        process.terminate()
+    _seconds(project, ["git", "init", "-q"])
+    _seconds(project, ["git", "add", "goldens"])
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    _seconds(project, ["git", *author, "commit", "-q", "--allow-empty", "-m", "Record"])
+    for words in ("list", "show mlp1/model", "diff", "report result.json", "--help"):
+        command = [sys.executable, "-m", "xla_golden", *words.split()]
+        print(f"{words}: {statistics.median(_seconds(project, command) for _ in range(3)):.2f} s")
+
+
+def _edit(project: Path, name: str) -> None:
+    with (project / f"models/{name}.py").open("a") as file:
+        file.write("# edited\n")
 
 
 def share(project: Path) -> None:
@@ -178,8 +236,10 @@ def _profiled(project: Path, command: Callable[..., Run], *cases: str) -> list[P
 
 
 def _recorded(project: Path) -> None:
-    if not (project / "goldens/m").exists():
-        _write(project / "models/m.py", ORDINARY)
+    """Makes a project with a file for each of the forty models."""
+    if not (project / "goldens").exists():
+        for name in ordinary.NAMES:
+            _write(project / f"models/{name}.py", ORDINARY.format(name=name))
         _seconds(project, _command("record"))
 
 
@@ -202,7 +262,8 @@ def _seconds(project: Path, command: list[str]) -> float:
 
 def main() -> None:
     parts: dict[str, Callable[[Path], None]] = {
-        part.__name__: part for part in (side_by_side, share, scale, large, real_sizes, pretrained)
+        part.__name__: part
+        for part in (side_by_side, daily_loop, share, scale, large, real_sizes, pretrained)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from xla_golden.numerics.compare import Precision
 from xla_golden.numerics.dtypes import Array, Arrays
@@ -11,6 +11,7 @@ from xla_golden.protos.lowered import HloText, Lowered
 from xla_golden.verdict.finding import Finding
 
 if TYPE_CHECKING:
+    from xla_golden.frontends.base import Traced
     from xla_golden.frontends.tensorflow.trace import Trace
 
 
@@ -97,6 +98,17 @@ class Backend(Protocol):
 
     def compile(self, lowered: Lowered, trace: "Trace | None" = None) -> Executable:
         """`trace` is the source of `lowered`, if the platform traces and it has one."""
+
+
+@runtime_checkable
+class RunsFirst(Protocol):
+    """A backend that can take the lowered module from a run, which saves lowering it twice."""
+
+    def run_first(self, program: "Traced", arrays: Arrays) -> tuple[Lowered, Executable] | None:
+        """Compiles the program and runs it on `arrays`, which it has loaded.
+
+        Returns None if it cannot, or if anything goes wrong: the usual steps then say what.
+        """
 
 
 def slug(device_kind: str) -> str:

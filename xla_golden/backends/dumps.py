@@ -39,6 +39,14 @@ class Dumps:
         shutil.rmtree(self._folder)
         self._folder.mkdir()
 
+    def unoptimized(self) -> proto.Module | None:
+        """The module that XLA was given since `clear`, if it was given just one."""
+        dumps = list(self._folder.glob("*before_optimizations.hlo.pb"))
+        try:
+            return proto.load_dump(dumps[0].read_bytes()).hlo_module if len(dumps) == 1 else None
+        except (OSError, DecodeError):
+            return None
+
     def take(self) -> Optimized | None:
         """The last module that was compiled since `clear`."""
         texts = sorted(self._folder.glob("*after_optimizations.txt"))

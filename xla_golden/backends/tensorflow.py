@@ -10,7 +10,7 @@ from xla_golden.backends.base import Executable, Optimized, Target, gpu_precisio
 from xla_golden.backends.dumps import Dumps
 from xla_golden.cases import versions
 from xla_golden.errors import CompileError, UsageError
-from xla_golden.frontends.base import CPU
+from xla_golden.frontends.base import CPU, Traced, with_runs
 from xla_golden.frontends.tensorflow import lower
 from xla_golden.frontends.tensorflow.trace import Trace, require_tensorflow_backend
 from xla_golden.frontends.tensorflow.traced import VERSIONS
@@ -83,6 +83,30 @@ class TensorFlowBackend:
             return _BareExecutable(lowered, "Host" if self.device == CPU else "CUDA", self.dumps)
         return _Executable(lowered, trace, self.dumps)
 
+    def run_first(self, program: Traced, arrays: Arrays) -> tuple[Lowered, Executable] | None:
+        trace = program.function
+        if not self.dumps or not isinstance(trace, Trace):
+            return None
+        self.dumps.clear()
+        updated = list(trace.variables)
+        try:
+            returned, module = trace.call(), self.dumps.unoptimized()
+            # Whatever happens now, TensorFlow will not compile it again, and leave another dump.
+            optimized = self.dumps.take()
+            lowered = (
+                with_runs(lower.lower(trace, module)[0], program.program, program.data)
+                if module
+                else program.lower()
+            )
+            updated = list(lowered.aliases)
+            first = arrays, trace.outputs_of(returned, updated)
+        except tf.errors.OpError:
+            return None
+        finally:
+            trace.prepare(updated)
+            trace.load(arrays)
+        return lowered, _Executable(lowered, trace, self.dumps, optimized, first)
+
 
 class _BareExecutable:
     """A module with no TensorFlow function around it. Only C++ can hand that to the compiler."""
@@ -104,12 +128,19 @@ class _BareExecutable:
         return Optimized(HloText(toolbox.text_of(self._compiled)), module=self._compiled)
 
 
+@dataclass
 class _Executable:
-    def __init__(self, lowered: Lowered, trace: Trace, dumps: Dumps | None) -> None:
-        self._lowered, self._trace, self._dumps = lowered, trace, dumps
-        self._optimized: Optimized | None = None
+    _lowered: Lowered
+    _trace: Trace
+    _dumps: Dumps | None
+    _optimized: Optimized | None = None
+    #: The data and the outputs of a run that has been made already.
+    _first: tuple[Arrays, Arrays] | None = None
 
     def run(self, arrays: Arrays) -> Arrays:
+        first, self._first = self._first, None
+        if first and self._optimized and all(first[0].get(n) is v for n, v in arrays.items()):
+            return first[1]
         self._trace.load(arrays)
         if self._dumps:
             self._dumps.clear()

@@ -31,6 +31,8 @@ class Case:
     made_in: Path
     #: Whether another decorator stands above `@xg.case`, and so may wrap the builder.
     decorated_above: bool = False
+    #: Seconds for each stage, in place of the setting.
+    timeout: float | None = None
 
     def build(self) -> Program:
         return self.builder(*self.arguments)
@@ -59,6 +61,7 @@ def case(
     known: Known | Iterable[Known] | Mapping[str, Known | Iterable[Known]] = (),
     tolerance: Tolerance | Iterable[Tolerance] | Mapping[str, Tolerance | Iterable[Tolerance]] = (),
     weak: str | Weak | Iterable[Weak] | Mapping[str, str | Weak | Iterable[Weak]] = (),
+    timeout: float | None = None,
 ) -> Callable[[Builder], Builder]: ...
 def case(
     builder: Any = None,
@@ -69,12 +72,16 @@ def case(
     known: Any = (),
     tolerance: Any = (),
     weak: Any = (),
+    timeout: float | None = None,
 ) -> Any:
     """Marks a function that returns a `Program` as a case.
 
     `params` makes one case per value, and passes the value to the function; a dict names the
-    values. `known`, `tolerance` and `weak` may then be dicts too, from those names.
+    values. `known`, `tolerance` and `weak` may then be dicts too, from those names. `timeout` is
+    the seconds for each stage, in place of the setting.
     """
+    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+        raise ValueError(f"timeout= takes a number of seconds above 0, not {timeout!r}")
     labelled = None if params is None else _labelled(params)
     declared = {"known": known, "tolerance": tolerance, "weak": weak}
     for argument, given in declared.items():
@@ -95,9 +102,9 @@ def case(
         above = _has_a_decorator_above(function)
         file = Path(module.get("__file__") or "")
         cases = [
-            Case(f"{name}-{label}", function, (value,), declarations(label), file, above)
+            Case(f"{name}-{label}", function, (value,), declarations(label), file, above, timeout)
             for label, value in (labelled or {}).items()
-        ] or [Case(name, function, (), declarations(""), file, above)]
+        ] or [Case(name, function, (), declarations(""), file, above, timeout)]
         module.setdefault(CASES, []).extend(cases)
         setattr(function, CASES, cases)  # for a case file that imports it from a helper
         return function

@@ -13,6 +13,7 @@ from typing import Any
 from xla_golden.cases.case import CASES, Case, Listing
 from xla_golden.cases.declarations import Declarations
 from xla_golden.cases.settings import Settings
+from xla_golden.workers.reads import INSTALLED
 
 #: Case files are imported inside this package, so that none can shadow a real module.
 _PACKAGE = "xla_golden_models"
@@ -120,13 +121,26 @@ def _is_case_file(path: Path, settings: Settings) -> bool:
     return path.is_relative_to(settings.models) and not is_helper(path.relative_to(settings.models))
 
 
+def _ignore_bytecode_under(root: Path) -> None:
+    """Python trusts bytecode by size and whole seconds, so a quick edit could run the old code."""
+    loader: Any = importlib.machinery.SourceFileLoader
+    path_stats = loader.path_stats
+
+    def unless_in_project(self: Any, path: str) -> Any:
+        if Path(path).is_relative_to(root) and not path.startswith((*INSTALLED, _OURS)):
+            raise OSError("a source without a time is always compiled")
+        return path_stats(self, path)
+
+    loader.path_stats = unless_in_project
+
+
 def _imported(settings: Settings, file: str) -> types.ModuleType:
     path = settings.models / file
-    # Bytecode is trusted by size and whole seconds, so a quick edit could run the old program.
     sys.dont_write_bytecode = True
     sys.path[:0] = [str(each) for each in settings.import_paths if str(each) not in sys.path]
     sys.path += [str(each) for each in (path.parent, settings.models) if str(each) not in sys.path]
     if _PACKAGE not in sys.modules:
+        _ignore_bytecode_under(settings.root)
         package = importlib.machinery.ModuleSpec(_PACKAGE, None, is_package=True)
         package.submodule_search_locations = [str(settings.models)]
         sys.modules[_PACKAGE] = importlib.util.module_from_spec(package)

@@ -1,32 +1,38 @@
 """Where the commands' output goes, and how they exit."""
 
-import contextlib
 import errno
+import importlib
 import os
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
 
 import typer
-from rich import progress as bars
 from rich.console import Console
 from rich.text import Text
 
 from xla_golden.cases.settings_file import load_settings
-from xla_golden.engine.suite import Progress, no_progress
+from xla_golden.commands._progress import progress_bar as progress_bar
 from xla_golden.errors import UsageError
-from xla_golden.reports import html, json_report, junit, markdown, table
+from xla_golden.reports import json_report
 from xla_golden.store.folder import Folder
 from xla_golden.verdict import judge
 from xla_golden.verdict.runs import Run
 
+
+def _renderer(module: str) -> Callable[[Run], str]:
+    """Imports a report's module only once it is needed: templates take long to load."""
+    return lambda run: str(
+        importlib.import_module(f"xla_golden.reports.{module}").render(run.results)
+    )
+
+
 FORMATS: dict[str, Callable[[Run], str]] = {
-    "text": lambda run: table.render(run.results),
+    "text": _renderer("table"),
     "json": json_report.render,
-    "junit": lambda run: junit.render(run.results),
-    "markdown": lambda run: markdown.render(run.results),
-    "html": lambda run: html.render(run.results),
+    "junit": _renderer("junit"),
+    "markdown": _renderer("markdown"),
+    "html": _renderer("html"),
 }
 #: The endings of code, settings, data and models.
 _NEVER_REPORTS = frozenset(
@@ -36,28 +42,6 @@ _NEVER_REPORTS = frozenset(
 
 def show(text: Text | str) -> None:
     Console(markup=False, emoji=False, highlight=False, soft_wrap=True).print(text)
-
-
-@contextlib.contextmanager
-def progress_bar() -> Iterator[Progress]:
-    """A bar on a terminal, and nothing in a log."""
-    if not sys.stderr.isatty():
-        yield no_progress
-        return
-    columns = (
-        bars.TextColumn("{task.description}"),
-        bars.BarColumn(),
-        bars.TextColumn("{task.fields[count]}"),
-        bars.TimeElapsedColumn(),
-    )
-    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Starting", total=None, count="")
-
-        def update(doing: str, done: int, total: int) -> None:
-            count = f"{done}/{total}" if total else ""
-            bar.update(task, description=doing, completed=done, total=total or None, count=count)
-
-        yield update
 
 
 class ResultFiles:
@@ -76,6 +60,9 @@ class ResultFiles:
             "html": html_file,
             "markdown": markdown_file,
         }
+        self.clear()
+
+    def clear(self) -> None:
         clear(*self._paths.values())
 
     def write(self, run: Run) -> None:

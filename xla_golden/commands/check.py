@@ -1,17 +1,21 @@
 """`check`."""
 
+import contextlib
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Annotated
 
 import typer
 
-from xla_golden.cases.settings import COSTS
+from xla_golden.cache import tracer
+from xla_golden.cases.settings import COSTS, Settings
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
-from xla_golden.engine import suite
+from xla_golden.engine import suite, watch
 from xla_golden.errors import UsageError, suggestion
-from xla_golden.reports import terminal
+from xla_golden.reports import terminal, text
+from xla_golden.verdict.result import Result
 
 
 def command(
@@ -22,6 +26,16 @@ def command(
     jobs: options.Jobs = None,
     timeout: options.Timeout = None,
     shard: options.Shard = None,
+    changed: Annotated[
+        bool,
+        typer.Option(
+            "--changed", help="Reuse earlier passes where nothing that a case depends on changed."
+        ),
+    ] = False,
+    watching: Annotated[
+        bool, typer.Option("--watch", help="Stay running, and check what each edit touches.")
+    ] = False,
+    verbose: options.Verbose = False,
     hlo: Annotated[
         options.HloMode | None,
         typer.Option(help="Whether an HLO change fails, warns or is ignored."),
@@ -40,21 +54,55 @@ def command(
     traceback: options.Traceback = False,
 ) -> None:
     """Recompile, and compare outputs and HLO with the goldens. Changes no golden."""
-    settings = options.settings_with(timeout=timeout, hlo=hlo and hlo.value)
     limits = dict(map(_growth_limit, max_growth or ()))
-    if limits and not set(config or ["default"]) & set(settings.snapshot_configs):
-        raise UsageError(
-            "--max-growth compares with a snapshot, and none of these configs keeps one. "
-            "List it in the setting snapshot-configs, and record."
-        )
-    settings = replace(settings, max_growth={**settings.max_growth, **limits})
-    request = options.request_of(cases, tag, platform, config, jobs, shard)
+
+    def settings() -> Settings:
+        found = options.settings_with(timeout=timeout, hlo=hlo and hlo.value)
+        if limits and not set(config or ["default"]) & set(found.snapshot_configs):
+            raise UsageError(
+                "--max-growth compares with a snapshot, and none of these configs keeps one. "
+                "List it in the setting snapshot-configs, and record."
+            )
+        return replace(found, max_growth={**found.max_growth, **limits})
+
+    request = replace(
+        options.request_of(cases, tag, platform, config, jobs, shard), changed=changed
+    )
     files = output.ResultFiles(json_file, junit_file, html_file, markdown_file)
+    if watching:
+        _watch(settings, request, files, traceback, verbose)
+        return
     with output.progress_bar() as progress:
-        run = suite.run(settings, request, progress)
-    output.show(terminal.render(run.results, traceback))
+        run = suite.run(settings(), request, progress)
+    output.show(terminal.render(run.results, traceback, verbose))
+    if any(result.ran_because == tracer.MISSING for result in run.results):
+        output.show(f"Nothing can be reused: {tracer.MISSING}.")
     files.write(run)
     output.finish(run)
+
+
+def _watch(
+    settings: Callable[[], Settings],
+    request: suite.Request,
+    files: output.ResultFiles,
+    traceback: bool,
+    verbose: bool,
+) -> None:
+    """Prints each verdict as it comes, until Ctrl-C."""
+
+    def show(result: Result) -> None:
+        shown = result if verbose else replace(result, ran_because="")
+        output.show(terminal.entry(shown, traceback)[:-1])
+
+    with contextlib.closing(watch.rounds(settings, request, show)) as rounds:
+        for run in rounds:
+            if isinstance(run, UsageError):
+                files.clear()
+                output.show(text.printable(f"Error: {run}"))
+            else:
+                files.write(run)
+                output.show(terminal.end_of_round(run.results))
+            output.show("Waiting for an edit. Ctrl-C stops.")
 
 
 def _growth_limit(given: str) -> tuple[str, float]:

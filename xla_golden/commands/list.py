@@ -3,6 +3,7 @@
 import typer
 
 from xla_golden.backends import registry
+from xla_golden.cache.jobs import Cache
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
 from xla_golden.engine import listing
@@ -28,7 +29,7 @@ def command(
         registry.platform_named(name, settings).traces
         for name in platform or settings.default_platforms
     )
-    with Runner(settings) as runner:
+    with Runner(settings, Cache(settings.root), reuse=True) as runner:
         listings = listing.cases(runner, traced)
     rows = []
     chosen = options.selection_of(cases, tag).apply(listings)

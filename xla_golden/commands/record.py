@@ -19,6 +19,7 @@ def command(
     timeout: options.Timeout = None,
     shard: options.Shard = None,
     prune: Annotated[bool, typer.Option("--prune", help="Remove goldens without a case.")] = False,
+    verbose: options.Verbose = False,
     json_file: options.Json = None,
     junit_file: options.Junit = None,
     html_file: options.Html = None,
@@ -31,7 +32,7 @@ def command(
     files = output.ResultFiles(json_file, junit_file, html_file, markdown_file)
     with output.progress_bar() as progress:
         run = suite.run(settings, request, progress, record=True, prune=prune)
-    output.show(terminal.render(run.results, traceback))
+    output.show(terminal.render(run.results, traceback, verbose))
     output.show(text.file_summary(run.results))
     files.write(run)
     output.finish(run)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Generator, Iterator
 
 from xla_golden.backends import flags, registry
-from xla_golden.backends.base import Backend, Executable
+from xla_golden.backends.base import Backend, Executable, RunsFirst
 from xla_golden.engine import eager, outputs, snapshots, tracing
 from xla_golden.engine.task import Keep, Recorded, Task, Write
 from xla_golden.errors import CaseError, MissingGoldenError, UsageError
@@ -30,6 +30,7 @@ from xla_golden.verdict.observations import (
 )
 from xla_golden.verdict.owed import Check
 from xla_golden.verdict.stages import Stage
+from xla_golden.workers import protocol
 from xla_golden.workers.protocol import enter_stage
 
 Event = Observation | Write | Keep
@@ -83,8 +84,10 @@ def _compare(
     arrays = data.overlay(program.data, golden.data)
     program.load(arrays)
 
-    enter_stage(Stage.LOWERING)
-    lowered = program.lower()
+    lowered, executable = _run_first(task, backend, program, arrays) or (None, None)
+    if lowered is None or lowered != golden.lowered:
+        enter_stage(Stage.LOWERING)
+        lowered = program.lower()
     # The same module has the same text, which saves lowering it a second time.
     fresh = None if lowered == golden.lowered else tracing.lowered_snapshot(program, lowered)
     changed = fresh is not None and (fresh.body, lowered.steps) != (
@@ -102,7 +105,7 @@ def _compare(
         yield Note(f"replay uses older tags or declarations until you run: {task.record_command}")
 
     enter_stage(Stage.COMPILING)
-    executable = backend.compile(lowered, program.function)
+    executable = executable or backend.compile(lowered, program.function)
     got = None
     if backend.target.runs:
         enter_stage(Stage.COMPILING_AND_RUNNING)
@@ -123,6 +126,20 @@ def _compare(
             task, program, lowered, golden, arrays, got if changed else None
         )
     return lowered
+
+
+def _run_first(
+    task: Task, backend: Backend, program: Traced, arrays: Arrays
+) -> tuple[Lowered, Executable] | None:
+    """Runs the program before it is lowered, which is quicker where it has not changed.
+
+    If XLA then died, nobody would know whether it had. So a retry keeps to the usual order, and so
+    does a case with declared faults, which hold only for the recorded program.
+    """
+    if not isinstance(backend, RunsFirst) or task.owed.declarations.known or protocol.is_retry:
+        return None
+    enter_stage(Stage.COMPILING_AND_RUNNING)
+    return backend.run_first(program, arrays)
 
 
 def _replay(task: Task, backend: Backend) -> Iterator[Event]:

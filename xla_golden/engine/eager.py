@@ -71,7 +71,8 @@ def compare(
     if (run := _run(program, lowered, golden, arrays)) is None:
         return EagerResult(Inapplicable(Check.EAGER, _NO_FRAMEWORK))
     asserts: tuple[Finding, ...] = ()
-    if dropped := program.dropped_asserts():
+    # Where eager raises, that finding says more.
+    if not run.raised and (dropped := program.dropped_asserts(own_only=True)):
         message = f"XLA drops the program's {' and '.join(dropped)}: compiled, it checks nothing"
         asserts = (Finding(Kind.LOWERING, message, "warning"),)
     if run.unavailable:
@@ -82,7 +83,7 @@ def compare(
     if run.outputs is None:
         message = f"eager TensorFlow raises where XLA gives an answer: {run.raised}"
         finding = Finding(Kind.LOWERING, message, remedy=_REMEDY)
-        return EagerResult(Compared(Check.EAGER, (finding,)), (), asserts)
+        return EagerResult(Compared(Check.EAGER, (finding,)))
     expected = golden.expected_without_xla(precision, declarations)
     mismatches = expected.mismatches(run.outputs)
     if any(each.in_values for each in mismatches):

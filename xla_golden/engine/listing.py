@@ -6,14 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from xla_golden.backends import registry
+from xla_golden.cache.jobs import Key
 from xla_golden.cases import importing, selection
 from xla_golden.cases.case import Listing
 from xla_golden.cases.declarations import Declarations
 from xla_golden.cases.settings import Settings
-from xla_golden.engine.runner import Runner
+from xla_golden.engine.runner import Runner, compiler_of
 from xla_golden.errors import BadGoldenError, UsageError, suggestion
 from xla_golden.store.folder import GOLDEN, Folder, case_ids
 from xla_golden.workers.protocol import enter_stage
+from xla_golden.workers.worker import Outcome
 
 
 def cases(runner: Runner, from_models: bool = True) -> list[Listing]:
@@ -35,7 +37,7 @@ def in_models(runner: Runner) -> list[Listing]:
     listings: list[Listing] = []
     files = selection.case_files(settings)
     while files:
-        outcome = runner.pool().run_with_retry(functools.partial(_import_each, settings, files))[-1]
+        outcome = _imported(runner, files)
         listings += [listing for found in outcome.events for listing in found]
         files = files[len(outcome.events) :]
         if (death := outcome.death) and files:
@@ -67,6 +69,18 @@ def unused_goldens(settings: Settings, listings: Sequence[Listing]) -> list[str]
     unknown = tuple(f"{each.id}/" for each in listings if each.error)
     stored = (i for i in case_ids(settings.goldens) if not i.startswith(unknown))
     return [i for i in stored if (settings.goldens / i).resolve() not in claimed]
+
+
+def _imported(runner: Runner, files: Sequence[str]) -> Outcome[list[Listing]]:
+    settings = runner.settings
+    job = functools.partial(_import_each, settings, files)
+    given = {"the files": files, "the folders": (settings.models, settings.import_paths)}
+    return runner.remembered(
+        registry.CPU,
+        Key(("list",), {**compiler_of(registry.CPU, ""), **given}),
+        lambda: runner.pool().run_with_retry(job)[-1],
+        is_failure=lambda listings: any(each.error for each in listings),
+    )
 
 
 def _import_each(settings: Settings, files: Sequence[str]) -> Iterator[list[Listing]]:

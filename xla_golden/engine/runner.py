@@ -3,11 +3,12 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from xla_golden.backends import flags, passes, registry
 from xla_golden.backends.base import Platform, Target
+from xla_golden.cache.jobs import Cache, Key, Miss
 from xla_golden.cases.settings import Config, Settings
 from xla_golden.engine.task import Setup, environment_for
 from xla_golden.errors import UsageError
@@ -18,14 +19,21 @@ from xla_golden.workers.worker import Outcome
 
 #: What every worker would otherwise import for itself.
 _JOBS = ("xla_golden.engine.verify", "xla_golden.engine.runner")
-_TRACING_JOBS = ("xla_golden.cases.inputs", "xla_golden.frontends.hlo_files.reading")
+_TRACING_JOBS = (
+    "xla_golden.cases.inputs",
+    "xla_golden.frontends.hlo_files.reading",
+    "xla_golden.frontends.model_files",
+)
 
 
 class Runner:
-    """Safe to use from several threads. Use it in a `with`, which ends its processes."""
+    """Safe to use from several threads. Use it in a `with`, which ends its processes.
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    With a cache, it stores what jobs saw. With `reuse` too, it takes that in place of running them.
+    """
+
+    def __init__(self, settings: Settings, cache: Cache | None = None, reuse: bool = False) -> None:
+        self.settings, self.cache, self.reuse = settings, cache, reuse
         self._pools: dict[object, Pool] = {}
         self._stack = contextlib.ExitStack()
         self._lock = threading.Lock()
@@ -40,6 +48,8 @@ class Runner:
     def close(self) -> None:
         with self._lock:
             self._stack.close()
+        if self.cache:
+            self.cache.close()
 
     def pool(self, platform: Platform = registry.CPU) -> Pool:
         """Returns the platform's pool. Platforms that import the same share one."""
@@ -57,6 +67,7 @@ class Runner:
                         environment,
                         self.settings.timeout,
                         self.settings.memory_limit,
+                        self.cache.tracer if self.cache else None,
                     )
                 )
             return self._pools[key]
@@ -72,25 +83,49 @@ class Runner:
         """Runs a job once, beside TensorFlow and with none of the user's XLA_FLAGS."""
         return self.pool().run(job, {"XLA_FLAGS": ""})
 
+    def remembered(
+        self,
+        platform: Platform,
+        key: Key,
+        compute: Callable[[], Outcome[T]],
+        is_failure: Callable[[T], bool] = lambda _: False,
+    ) -> Outcome[T]:
+        """Returns the outcome that the cache has for a job, or else computes and stores it."""
+        if self.cache and self.reuse and not isinstance(events := self.cache.load(key), Miss):
+            return Outcome(events)
+        outcome = compute()
+        if self.cache:
+            failed = any(map(is_failure, outcome.events))
+            self.cache.store(key, outcome, self.pool(platform).inherited, failed)
+        return outcome
+
     def scratch(self) -> contextlib.AbstractContextManager[Path]:
         """Gives a temporary folder, which a pool removes even if this process is killed."""
         return (next(iter(self._pools.values()), None) or self.pool()).scratch()
 
     def set_up(self, platform: Platform, config: Config) -> Setup:
         """Starts the platform under the config, or raises `UsageError` with why it cannot."""
-        return Setup(platform, config, self._probe(platform, environment_for(config)["XLA_FLAGS"]))
+        xla_flags = environment_for(config)["XLA_FLAGS"]
+        key = Key(("start", platform.name, config.name), compiler_of(platform, xla_flags))
+        outcome = self.remembered(platform, key, lambda: self._probe(platform, xla_flags))
+        return Setup(platform, config, outcome.events[0])
 
     def passes(self, platform: Platform, given: Sequence[str]) -> set[str]:
         """Returns the passes that the platform's compiler runs under these flags."""
-        with self.pool(platform).scratch() as folder:
-            self._probe(platform, passes.listing_flags(given, folder))
-            return passes.listed_in(folder)
+
+        def list_them() -> Outcome[str]:
+            with self.pool(platform).scratch() as folder:
+                outcome = self._probe(platform, passes.listing_flags(given, folder))
+                return Outcome(tuple(passes.listed_in(folder)), reads=outcome.reads)
+
+        key = Key(("passes", platform.name, *given), compiler_of(platform, " ".join(given)))
+        return set(self.remembered(platform, key, list_them).events)
 
     def require_interpreter(self) -> None:
         """Builds its binding if need be, or says what to install."""
         self._probe(registry.INTERPRETER, "")
 
-    def _probe(self, platform: Platform, xla_flags: str) -> Target:
+    def _probe(self, platform: Platform, xla_flags: str) -> Outcome[Target]:
         with self._turn(platform):
             job = functools.partial(_start, platform)
             outcome = self.pool(platform).run(job, {"XLA_FLAGS": xla_flags})
@@ -100,10 +135,15 @@ class Runner:
                 f"Platform '{platform.name}' does not work: {death.message}.{advice}\n"
                 + death.detail
             )
-        return outcome.events[0]
+        return outcome
 
     def _turn(self, platform: Platform) -> contextlib.AbstractContextManager[object]:
         return self._device if platform.exclusive else contextlib.nullcontext()
+
+
+def compiler_of(platform: Platform, xla_flags: str) -> dict[str, object]:
+    """Returns what every job on a platform is given, for its key in the cache."""
+    return {"XLA's flags": (xla_flags, flags.tensorflow_flags()), "the platform": platform}
 
 
 def _start(platform: Platform) -> Iterator[Target]:

@@ -37,7 +37,7 @@ def pairs(
 
 def started(runner: Runner, wanted: Sequence[tuple[Platform, Config]]) -> list[Setup]:
     """Raises `UsageError` unless all of them work here."""
-    for platform, _ in wanted:
+    for platform, _ in () if runner.reuse else wanted:
         runner.pool(platform)  # so that their imports overlap
     setups = [runner.set_up(platform, config) for platform, config in wanted]
     for config in dict.fromkeys(config for _, config in wanted):

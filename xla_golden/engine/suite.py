@@ -7,13 +7,15 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeVar
 
+from xla_golden.cache.jobs import Cache
 from xla_golden.cases import selection
 from xla_golden.cases.case import Listing
 from xla_golden.cases.selection import Selection
 from xla_golden.cases.settings import Settings
 from xla_golden.engine import listing, setups
+from xla_golden.engine.reuse import check_or_reuse
 from xla_golden.engine.runner import Runner
-from xla_golden.engine.task import Setup, plan
+from xla_golden.engine.task import Setup, Task, plan
 from xla_golden.engine.verify import verify
 from xla_golden.errors import NewerFormatError, UsageError
 from xla_golden.store.folder import LOWERED, Folder
@@ -34,6 +36,8 @@ class Request:
     configs: tuple[str, ...] = ()
     jobs: int | None = None
     shard: Shard | None = None
+    #: Whether to reuse an earlier pass where nothing that the case depends on has changed.
+    changed: bool = False
 
 
 class Progress(Protocol):
@@ -53,37 +57,51 @@ def run(
     prune: bool = False,
 ) -> Run:
     """Checks the cases. With `record`, writes snapshots and, if a platform traces, goldens."""
+    with Runner(settings, Cache(settings.root), reuse=request.changed) as runner:
+        return run_with(runner, request, progress, record=record, prune=prune)
+
+
+def run_with(
+    runner: Runner,
+    request: Request,
+    progress: Progress = no_progress,
+    *,
+    record: bool = False,
+    prune: bool = False,
+    check: Callable[[Runner, Task], Result] = check_or_reuse,
+) -> Run:
+    """Does as `run`, with workers that outlive it."""
     progress("Starting", 0, 0)
+    settings = runner.settings
     pairs = setups.pairs(settings, request.platforms, request.configs)
     traces = any(platform.traces for platform, _ in pairs)
     if traces or prune:
         selection.require_models(settings)
-    with Runner(settings) as runner:
-        started = setups.started(runner, pairs)
-        cases, unused = _selected(runner, request.selection, traces or prune, prune)
-        required, split = _required(settings, cases), None
-        if shard := request.shard:
-            ids = tuple(sorted({*(each.id for each in cases), *unused}))
-            columns = tuple((setup.platform.name, setup.config.name) for setup in started)
-            own, split = set(shard.part_of(ids)), Split(shard.index, shard.count, ids, columns)
-            cases, unused = [e for e in cases if e.id in own], [i for i in unused if i in own]
-        if record and traces:
-            progress("Loading the interpreter (its first use builds it)", 0, 0)
-            runner.require_interpreter()
-        planned = [
-            [plan(settings, each, setup) for setup in (started[:1] if each.error else started)]
-            for each in sorted(cases, key=functools.partial(_size, settings), reverse=True)
-        ]
-        # One record serves all of a case's platforms. Checks are independent of each other.
-        groups = planned if record else [[task] for tasks in planned for task in tasks]
+    started = setups.started(runner, pairs)
+    cases, unused = _selected(runner, request.selection, traces or prune, prune)
+    required, split = _required(settings, cases), None
+    if shard := request.shard:
+        ids = tuple(sorted({*(each.id for each in cases), *unused}))
+        columns = tuple((setup.platform.name, setup.config.name) for setup in started)
+        own, split = set(shard.part_of(ids)), Split(shard.index, shard.count, ids, columns)
+        cases, unused = [e for e in cases if e.id in own], [i for i in unused if i in own]
+    if record and traces:
+        progress("Loading the interpreter (its first use builds it)", 0, 0)
+        runner.require_interpreter()
+    planned = [
+        [plan(settings, each, setup) for setup in (started[:1] if each.error else started)]
+        for each in sorted(cases, key=functools.partial(_size, settings), reverse=True)
+    ]
+    if record:  # one record serves all of a case's platforms
         work = [
-            functools.partial(verify, runner, tasks, record=record and traces, update=record)
-            for tasks in groups
+            functools.partial(verify, runner, tasks, record=traces, update=True)
+            for tasks in planned
         ]
-        done = in_parallel(
-            runner, work, request.jobs, "Recording" if record else "Checking", progress
-        )
-    results = [result for each in done for result in each]
+        done = in_parallel(runner, work, request.jobs, "Recording", progress)
+        results = [result for each in done for result in each]
+    else:
+        checks = [functools.partial(check, runner, task) for tasks in planned for task in tasks]
+        results = in_parallel(runner, checks, request.jobs, "Checking", progress)
     results += [_unused(settings, case_id, started[0], prune) for case_id in unused]
     return Run(tuple(sorted(results, key=lambda result: result.case)), split, required)
 

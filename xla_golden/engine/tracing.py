@@ -28,7 +28,7 @@ from xla_golden.store.golden import Golden
 from xla_golden.verdict.finding import FATAL_KINDS, Finding
 from xla_golden.verdict.observations import Declined
 from xla_golden.verdict.stages import Stage
-from xla_golden.workers.protocol import enter_stage
+from xla_golden.workers.protocol import enter_stage, set_timeout
 
 T = TypeVar("T")
 
@@ -93,6 +93,8 @@ def _built_from_its_file(settings: Settings, listing: Listing) -> Program:
     assert listing.file is not None
     seed_globals(listing.file)  # for models that are built while the file is imported
     case = importing.cases_in(settings, listing.file)[listing.id]
+    if case.timeout:
+        set_timeout(case.timeout)
     seed_globals(listing.id)
     program = case.build()
     if not isinstance(program, Program):

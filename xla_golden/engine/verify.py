@@ -25,6 +25,7 @@ from xla_golden.verdict.observations import Compared, Irreproducible, Note, Obse
 from xla_golden.verdict.owed import Check
 from xla_golden.verdict.result import FileChange, Result
 from xla_golden.verdict.stages import Stage
+from xla_golden.workers import activity
 from xla_golden.workers.protocol import Job
 from xla_golden.workers.worker import Cause, Death, Outcome
 
@@ -105,7 +106,7 @@ def _check(executor: Executor, task: Task, recording: _Recording) -> tuple[Resul
 
 def _record(executor: Executor, task: Task) -> _Recording:
     """Writes the golden and `lowered.hlo`. No flag of the user's reaches the reference."""
-    with executor.scratch() as staging:
+    with executor.scratch() as staging, activity.working_on(task.listing.id):
         job = functools.partial(record, task, staging)
         tries = executor.run(registry.CPU, job, {"XLA_FLAGS": ""})
         if _eager_died(tries[-1].death):
@@ -145,9 +146,10 @@ def _observe(
     failure = recording.failure
     # A case that cannot be built would only fail in the same way again.
     if not failure or not (failure.kind == Kind.BAD_CASE or failure.stage == Stage.BUILDING):
-        tries = executor.run(
-            task.setup.platform, functools.partial(check, task), task.setup.environment
-        )
+        with activity.working_on(f"{task.listing.id} [{task.setup.platform.name}]"):
+            tries = executor.run(
+                task.setup.platform, functools.partial(check, task), task.setup.environment
+            )
         seen += _observations(tries)
         files = _commit(task, tries[-1])
     if failure and not _check_reports_it(task, failure, seen):

@@ -79,5 +79,8 @@ class Traced(Protocol):
         precision, and those that need XLA are given to it, so that no miscompile can reach them.
         """
 
-    def dropped_asserts(self) -> list[str]:
-        """Returns the kinds of run-time check that the program has, and XLA leaves out."""
+    def dropped_asserts(self, own_only: bool = False) -> list[str]:
+        """Returns the kinds of run-time check that the program has, and XLA leaves out.
+
+        `own_only` leaves out those inside the framework's functions, which no user can remove.
+        """

@@ -26,6 +26,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Whether an HLO change fails, warns or is ignored.",
     )
     group.addoption(
+        "--xla-changed",
+        action="store_true",
+        help="Reuse earlier passes where nothing that a case depends on changed.",
+    )
+    group.addoption(
         "--xla-platform",
         action="append",
         default=[],

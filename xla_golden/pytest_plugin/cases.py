@@ -10,10 +10,12 @@ from typing import Any
 
 import pytest
 
+from xla_golden.cache.jobs import Cache
 from xla_golden.cases import selection
 from xla_golden.cases.case import Listing
 from xla_golden.cases.settings import Settings
 from xla_golden.engine import listing, setups
+from xla_golden.engine.reuse import check_or_reuse
 from xla_golden.engine.runner import Runner
 from xla_golden.engine.task import Setup, plan
 from xla_golden.engine.verify import verify
@@ -56,7 +58,9 @@ class CasePlugin:
     """Cases are collected from their files; on a machine that can only replay, from goldens."""
 
     def __init__(self, settings: Settings, config: pytest.Config) -> None:
-        self.runner, self.settings = Runner(settings), settings
+        self._update = bool(config.getoption("update_snapshots", False))
+        reuse = config.getoption("xla_changed") and not self._update
+        self.runner, self.settings = Runner(settings, Cache(settings.root), reuse), settings
         self.pairs = setups.pairs(
             settings, config.getoption("xla_platform"), config.getoption("xla_config")
         )
@@ -65,7 +69,6 @@ class CasePlugin:
             settings.models.is_dir() and importlib.util.find_spec("tensorflow") is not None
         )
         self.folder = settings.models if self._from_models else settings.goldens
-        self._update = bool(config.getoption("update_snapshots", False))
         self._setups: list[Setup] = []
         #: Folders that pytest left out only for their names, such as `dist` and `build`.
         self._passed_over: list[Path] = []
@@ -175,9 +178,10 @@ class CasePlugin:
     def run(self, case: Listing, index: int, session: pytest.Session) -> Result:
         try:
             task = plan(self.settings, case, self._started()[index])
+            if not self._update:
+                return check_or_reuse(self.runner, task)
             # Under xdist, a replay may come before the test that records its golden.
-            record = self._update and self._traces
-            return verify(self.runner, [task], record=record, update=self._update)[0]
+            return verify(self.runner, [task], record=self._traces, update=True)[0]
         except UsageError as error:
             # Exit status 2. `pytest.exit` would lose its message in an xdist worker.
             session.shouldstop = str(error).partition("\n")[0]

@@ -83,6 +83,8 @@ def tally(results: Sequence[Result]) -> str:
     warnings = sum(f.severity == "warning" for result in results for f in result.findings)
     if warnings:
         parts.append(f"{warnings} warning{'s' if warnings > 1 else ''}")
+    if cached := sum(result.cached for result in results):
+        parts.append(f"{cached} cached")
     unmade = Counter(
         c for result in results for c, ended in result.checks.items() if not ended.made
     )

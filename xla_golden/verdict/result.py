@@ -58,3 +58,7 @@ class Result:
     target: str | None = None
     #: The user's own XLA_FLAGS.
     xla_flags: str = ""
+    #: Whether `--changed` took what an earlier check saw, in place of running the case.
+    cached: bool = False
+    #: Why `--changed` had to run the case.
+    ran_because: str = ""

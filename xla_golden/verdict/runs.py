@@ -81,7 +81,7 @@ def merged(runs: Sequence[Run], required: Required | None = None) -> Run:
     given = [r for run in runs for r in run.results if not _stands_for(Kind.MISSING_PLATFORM, r)]
     for result in given:
         same = results[_key(result)]
-        seen = any(replace(result, seconds=each.seconds) == each for each in same)
+        seen = _verdict(result) in map(_verdict, same)
         if not seen and not _stands_for(Kind.MISSING_SHARD, result):
             same.append(result)
     for result in [*given, *_of_missing_shards([run.shard for run in runs if run.shard])]:
@@ -135,6 +135,10 @@ def _of_missing_platforms(results: Sequence[Result], required: Required) -> Iter
         yield judge(
             Owed(case, name, "default"), [Finding(Kind.MISSING_PLATFORM, message, remedy=remedy)]
         )
+
+
+def _verdict(result: Result) -> Result:
+    return replace(result, seconds=0.0, cached=False, ran_because="")
 
 
 def _key(result: Result) -> tuple[str, str, str]:

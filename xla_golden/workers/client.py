@@ -1,6 +1,7 @@
 """Starts a server, and hands it jobs from any number of threads."""
 
 import contextlib
+import functools
 import os
 import pickle
 import shutil
@@ -15,7 +16,7 @@ from pathlib import Path
 
 from xla_golden.errors import UsageError
 from xla_golden.workers import memory
-from xla_golden.workers.protocol import Job, T
+from xla_golden.workers.protocol import Job, T, retried
 from xla_golden.workers.worker import Cause, Outcome, Worker, tail
 
 # By its path, since the package may be neither installed nor in the current folder.
@@ -26,7 +27,10 @@ _BOOTSTRAP = (
 
 
 class Pool:
-    """Use it in a `with`: leaving that ends every process, and removes every temporary file."""
+    """Use it in a `with`: leaving that ends every process, and removes every temporary file.
+
+    With `tracer`, the shared library built from `reads.TRACER`, outcomes say what their jobs read.
+    """
 
     def __init__(
         self,
@@ -34,6 +38,7 @@ class Pool:
         environment: Mapping[str, str],
         timeout: float,
         memory_limit: float | None = None,
+        tracer: bytes | None = None,
     ) -> None:
         self._timeout = timeout
         self._memory_limit = memory_limit * 1e9 if memory_limit else 0.75 * memory.total_bytes()
@@ -45,14 +50,26 @@ class Pool:
         self._sending = threading.Lock()
         self._closed = False
         command = [sys.executable, "-P", "-u", "-c", _BOOTSTRAP]
-        with theirs, (self._scratch / "log").open("wb") as log:
+        #: This process's variables, as they were when the server inherited them.
+        self.inherited = dict(os.environ)
+        variables = {**self.inherited, **environment, "PYTHONHASHSEED": "0"}
+        with (
+            theirs,
+            (self._scratch / "log").open("wb") as log,
+            # A file in memory loads even where the temporary folder is full or allows no code.
+            os.fdopen(os.memfd_create("tracer"), "wb", buffering=0) as library,
+        ):
+            if tracer:
+                library.write(tracer)
+                others = variables.get("LD_PRELOAD", "")
+                variables["LD_PRELOAD"] = f"{others}:/proc/self/fd/{library.fileno()}"
             self._server = subprocess.Popen(
                 [*command, str(theirs.fileno()), str(self._scratch), *preload],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=[theirs.fileno()],
-                env={**os.environ, **environment, "PYTHONHASHSEED": "0"},
+                pass_fds=[theirs.fileno(), library.fileno()],
+                env=variables,
                 start_new_session=True,  # Ctrl-C is the client's to handle
             )
 
@@ -95,7 +112,7 @@ class Pool:
         first = self.run(job, environment)
         if first.death is None or first.death.cause is Cause.EXCEPTION:
             return [first]
-        return [first, self.run(job, environment)]
+        return [first, self.run(functools.partial(retried, job), environment)]
 
     @contextlib.contextmanager
     def started(

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from typing import TypeAlias, TypeVar
 
+from xla_golden.workers.reads import Logs
+
 T = TypeVar("T")
 #: A generator function with its arguments bound by `functools.partial`. It is pickled, run in a
 #: worker, and all that it yields is sent back at once, so a later death loses none of it.
@@ -15,6 +17,11 @@ Job: TypeAlias = Callable[[], Iterable[T]]
 class StageEntered:
     name: str
     extra_seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class TimeoutSet:
+    seconds: float
 
 
 @dataclass(frozen=True)
@@ -30,10 +37,20 @@ class Finished:
     usage_error: str = ""
     #: The traceback of any other exception.
     traceback: str = ""
+    #: None if the pool has no tracer.
+    reads: Logs | None = None
 
 
 #: A worker's line to its client. None in any other process.
 channel: Connection | None = None
+#: Whether this worker's job has already killed another.
+is_retry = False
+
+
+def retried(job: Job[T]) -> Iterable[T]:
+    global is_retry
+    is_retry = True
+    return job()
 
 
 def enter_stage(name: str, extra_seconds: float = 0.0) -> None:
@@ -43,6 +60,12 @@ def enter_stage(name: str, extra_seconds: float = 0.0) -> None:
     """
     if channel:
         channel.send(StageEntered(name, extra_seconds))
+
+
+def set_timeout(seconds: float) -> None:
+    """Gives this job's stages another timeout than the pool's."""
+    if channel:
+        channel.send(TimeoutSet(seconds))
 
 
 def pause() -> None:

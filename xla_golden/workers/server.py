@@ -22,18 +22,21 @@ from pathlib import Path
 from typing import NoReturn
 
 from xla_golden.errors import UsageError
-from xla_golden.workers import protocol
+from xla_golden.workers import protocol, reads
 from xla_golden.workers.protocol import Finished
 
 _PR_SET_PDEATHSIG = 1
 
 
-def serve(control: socket.socket, preload: list[str]) -> None:
+def serve(control: socket.socket, scratch: str, preload: list[str]) -> None:
+    reads.start_in_server()
+    tempfile.tempdir = scratch
     gc.disable()  # imports make no garbage worth a third of their time
     for module in preload:
         # A worker repeats a failed import, and can report it.
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
+    imports = reads.take_log()
     gc.freeze()
     gc.set_threshold(50_000)  # nor does a worker, in its short life
     gc.enable()
@@ -66,7 +69,7 @@ def serve(control: socket.socket, preload: list[str]) -> None:
                     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                     for inherited in (control, child_died, notify, leash, *leashes.values()):
                         inherited.close()  # type: ignore[attr-defined]
-                    _work(channel, server)
+                    _work(channel, server, imports)
                 channel.close()
                 leashes[pid] = leash
                 with contextlib.suppress(OSError):
@@ -102,19 +105,20 @@ def _reap(leashes: dict[int, Connection]) -> None:
                 leash.send(os.waitstatus_to_exitcode(status))
 
 
-def _work(channel: Connection, server: int) -> NoReturn:
+def _work(channel: Connection, server: int, imports: bytes | None) -> NoReturn:
     try:
+        reads.start_in_worker()
         os.setpgid(0, 0)
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() == server:
             with contextlib.suppress(OSError):  # out of memory, the kernel should pick a worker
                 Path("/proc/self/oom_score_adj").write_text("1000")
-            channel.send(_run(channel))
+            channel.send(_run(channel, imports))
     finally:
         os._exit(0)
 
 
-def _run(channel: Connection) -> Finished:
+def _run(channel: Connection, imports: bytes | None) -> Finished:
     scratch, environment, job = channel.recv()
     log = os.open(Path(scratch, "log"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     os.dup2(log, 1)
@@ -129,6 +133,8 @@ def _run(channel: Connection) -> Finished:
         return Finished(usage_error=str(error))
     except BaseException:
         return Finished(traceback=traceback.format_exc())
+    if imports and (own := reads.take_log()):
+        return Finished(reads=reads.Logs(imports, own, str(Path(scratch).parent)))
     return Finished()
 
 
@@ -136,7 +142,7 @@ def main() -> NoReturn:
     descriptor, scratch, *preload = sys.argv[1:]
     del sys.argv[1:]
     try:
-        serve(socket.socket(fileno=int(descriptor)), preload)
+        serve(socket.socket(fileno=int(descriptor)), scratch, preload)
     except BaseException:
         traceback.print_exc()
         os._exit(1)

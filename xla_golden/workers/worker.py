@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Generic
 
 from xla_golden.errors import UsageError
-from xla_golden.workers import memory
-from xla_golden.workers.protocol import Finished, Paused, StageEntered, T
+from xla_golden.workers import activity, memory
+from xla_golden.workers.protocol import Finished, Paused, StageEntered, T, TimeoutSet
+from xla_golden.workers.reads import Logs
 
 _WATCH_SECONDS = 0.2
 _LOG_LINES = 12
@@ -50,6 +51,8 @@ class Outcome(Generic[T]):
     death: Death | None = None
     #: Whether the job waits to be advanced again.
     paused: bool = False
+    #: Known only of a job that finished, in a pool that has the tracer.
+    reads: Logs | None = None
 
 
 @dataclass
@@ -63,6 +66,8 @@ class Worker(Generic[T]):
     _events: list[T] = field(default_factory=list)
     _stage: StageEntered = field(default_factory=lambda: StageEntered("starting"))
     _paused: bool = False
+    #: What set the timeout, as a remedy names it.
+    _limit: str = "--timeout"
 
     def advance(self) -> Outcome[T]:
         """Lets the job run to its next pause, or to its end."""
@@ -89,6 +94,9 @@ class Worker(Generic[T]):
                     return self._death(Cause.CRASH, _how_it_ended(self.leash.recv()))
                 if isinstance(event, StageEntered):
                     self._stage, started = event, time.monotonic()
+                    activity.note_stage(event.name)
+                elif isinstance(event, TimeoutSet):
+                    self.timeout, self._limit = event.seconds, "the case's timeout="
                 elif isinstance(event, Paused):
                     return Outcome(tuple(self._events), self._stage.name, paused=True)
                 elif isinstance(event, Finished):
@@ -96,7 +104,7 @@ class Worker(Generic[T]):
                 else:
                     self._events.append(event)
             elif time.monotonic() - started > self.timeout + self._stage.extra_seconds:
-                remedy = f"If it is only slow, raise --timeout from {self.timeout:g}."
+                remedy = f"If it is only slow, raise {self._limit} from {self.timeout:g}."
                 return self._death(Cause.TIMEOUT, "hung", remedy)
             elif memory.resident_bytes(self.pid) > self.memory_limit:
                 remedy = f"The setting memory-limit is {self.memory_limit / 1e9:.1f} GB."
@@ -108,7 +116,7 @@ class Worker(Generic[T]):
         if event.traceback:
             what = f"raised {event.traceback.splitlines()[-1][:200]}"
             return self._death(Cause.EXCEPTION, what, "Report this to xla-golden.", event.traceback)
-        return Outcome(tuple(self._events), self._stage.name)
+        return Outcome(tuple(self._events), self._stage.name, reads=event.reads)
 
     def _death(self, cause: Cause, what: str, remedy: str = "", detail: str = "") -> Outcome[T]:
         stage = self._stage.name

@@ -2,6 +2,9 @@ name: xla-golden
 
 on:
   pull_request:
+  # A pull request starts from the cache that its base branch has saved.
+  push:
+    branches: [main, master]
 
 permissions:
   contents: read
@@ -21,7 +24,18 @@ jobs:
           python-version: "3.11"
       # This file must list xla-golden, and pin the TensorFlow and Keras that recorded the goldens.
       - run: pip install -r requirements.txt
-      - run: xla-golden check --markdown check.md
+      # With the cache, --changed runs only the cases that a push has touched.
+      - uses: actions/cache/restore@v4
+        with:
+          path: ~/.cache/xla-golden
+          key: xla-golden-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: xla-golden-
+      - run: xla-golden check --changed --markdown check.md
+      - uses: actions/cache/save@v4
+        if: ${{ !cancelled() }}
+        with:
+          path: ~/.cache/xla-golden
+          key: xla-golden-${{ github.run_id }}-${{ github.run_attempt }}
       - name: Write the job summary
         if: ${{ !cancelled() }}
         run: |

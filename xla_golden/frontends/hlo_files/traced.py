@@ -98,7 +98,7 @@ class _BareModule:
     def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> None:
         return None
 
-    def dropped_asserts(self) -> list[str]:
+    def dropped_asserts(self, own_only: bool = False) -> list[str]:
         return []
 
 

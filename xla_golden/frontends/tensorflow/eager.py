@@ -1,6 +1,8 @@
 """Runs a program op by op with TensorFlow's eager kernels, for an answer that is not XLA's."""
 
 import contextlib
+import itertools
+import re
 import traceback
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,12 +10,13 @@ from typing import Any
 import tensorflow as tf
 
 from xla_golden.frontends.base import EagerRun, Interpret
-from xla_golden.frontends.tensorflow import op_runner
+from xla_golden.frontends.tensorflow import op_runner, private
 from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.native import messages
 from xla_golden.numerics.dtypes import Arrays
 
 _ASSERTS = ("Assert", "CheckNumerics", "CheckNumericsV2")
+_LIBRARIES = re.compile("/ops/(image_ops|numpy_ops|linalg|signal|ragged|nn_|math_ops|sparse_ops)")
 
 
 def run_eagerly(
@@ -85,8 +88,14 @@ def without_graphs() -> Iterator[None]:
         tf.config.run_functions_eagerly(before)
 
 
-def dropped_asserts(trace: Trace) -> list[str]:
-    """The kinds of run-time check in the program, all of which XLA leaves out."""
+def dropped_asserts(trace: Trace, own_only: bool = False) -> list[str]:
+    """The kinds of run-time check in the program, all of which XLA leaves out.
+
+    `own_only` leaves out those with which a function of TensorFlow's checks its arguments.
+    """
+    if own_only:
+        found = _assert_ops(trace.function.graph)
+        return sorted({op.type for op in found if not _is_tensorflows(op)})
     graph = trace.function.graph.as_graph_def()
     return sorted({node.op for node in _nodes(graph) if node.op in _ASSERTS})
 
@@ -95,6 +104,21 @@ def _nodes(graph: Any) -> Iterator[Any]:
     yield from graph.node
     for function in graph.library.function:
         yield from function.node_def
+
+
+def _assert_ops(graph: Any) -> Iterator[Any]:
+    for op in graph.get_operations():
+        if op.type in _ASSERTS:
+            yield op
+        for called in private.called_graphs(op):
+            yield from _assert_ops(called)
+
+
+def _is_tensorflows(op: Any) -> bool:
+    """Whether an op was made inside one of TensorFlow's libraries, such as `tf.image`."""
+    files = (frame.filename for frame in reversed(list(op.traceback)))
+    inside = itertools.takewhile(lambda file: "/tensorflow/python/" in file, files)
+    return any(_LIBRARIES.search(file) for file in inside)
 
 
 def compiled_functions(graph: Any) -> set[str]:

@@ -17,9 +17,12 @@ _STATEFUL_RANDOM = ("rng", "rng-get-and-update-state")
 _MARKER_SHAPE = [1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 3]
 
 
-def lower(trace: Trace) -> tuple[Lowered, dict[str, str]]:
-    """The module, and the digests of its constants under the names that its text will use."""
-    module = proto.load(stage(trace, "hlo_serialized"))
+def lower(trace: Trace, dumped: proto.Module | None = None) -> tuple[Lowered, dict[str, str]]:
+    """The module, and the digests of its constants under the names that its text will use.
+
+    `dumped` is the module that a run has given to XLA, which saves lowering it again.
+    """
+    module = proto.load(stage(trace, "hlo_serialized")) if dumped is None else dumped
     refuse_stateful_random_ops(module)
     constants = canonical.constant_digests(module)
     parameters = _parameter_names(trace, module)

@@ -81,9 +81,12 @@ class Trace:
     def run_compiled(self, updated: Sequence[str]) -> dict[str, Array]:
         """Compiles and runs. The `updated` variables are outputs too."""
         self.prepare(updated)
+        return self.outputs_of(self.call(), updated)
+
+    def call(self) -> Any:
+        """Compiles and runs. The caller says which variables that changes, before or after."""
         with tf.device(self.device):
-            returned = private.call(self.function, self.arguments, self.captures)
-        return self.outputs_of(returned, updated)
+            return private.call(self.function, self.arguments, self.captures)
 
     def run_python(self, updated: Sequence[str]) -> dict[str, Array]:
         return self._outputs(self.python_tensors(), updated)

@@ -40,8 +40,8 @@ class TracedFunction:
     def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> EagerRun | None:
         return eager.run_eagerly(self.function, list(lowered.aliases), interpret)
 
-    def dropped_asserts(self) -> list[str]:
-        return eager.dropped_asserts(self.function)
+    def dropped_asserts(self, own_only: bool = False) -> list[str]:
+        return eager.dropped_asserts(self.function, own_only)
 
 
 def trace(program: Program, case_id: str, device: str) -> TracedFunction:

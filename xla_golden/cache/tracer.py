@@ -1,0 +1,32 @@
+"""Builds the library that logs what a job reads."""
+
+import os
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+from xla_golden.cache import files
+from xla_golden.workers.reads import TRACER
+
+#: Why there is no tracer, and the remedy.
+MISSING = "seeing what a case reads needs a C compiler once. Install gcc, or point CC at one"
+
+
+def built() -> bytes | None:
+    """Returns the shared library's content; None if it cannot be built here."""
+    system = f"{os.uname().machine} {os.confstr('CS_GNU_LIBC_VERSION')}"
+    name = f"tracer-{files.digest(system.encode() + TRACER.read_bytes())}"
+    if library := files.read(name):
+        return library
+    compiler = shlex.split(os.environ.get("CC") or "cc")
+    try:
+        with tempfile.TemporaryDirectory(prefix="xla-golden-") as folder:
+            output = Path(folder, "tracer.so")
+            options = ["-O2", "-shared", "-fPIC", "-w", "-U_FORTIFY_SOURCE", "-o", str(output)]
+            subprocess.run([*compiler, *options, TRACER, "-ldl"], capture_output=True, check=True)
+            library = output.read_bytes()
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    files.write(name, library)
+    return library

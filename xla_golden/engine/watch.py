@@ -1,0 +1,93 @@
+"""Checks a project again after each edit, with workers that stay warm."""
+
+import time
+from collections.abc import Callable, Generator, Iterable
+
+from xla_golden.cache.jobs import Cache
+from xla_golden.cache.tracer import MISSING
+from xla_golden.cases.paths import files_under
+from xla_golden.cases.settings import Settings
+from xla_golden.engine import suite
+from xla_golden.engine.reuse import check_or_reuse
+from xla_golden.engine.runner import Runner
+from xla_golden.engine.task import Task
+from xla_golden.errors import UsageError
+from xla_golden.store.folder import GOLDEN
+from xla_golden.verdict.result import Result
+from xla_golden.verdict.runs import Run
+
+#: The cache knows which files matter, wherever they are, so it is simply asked this often.
+_POLL_SECONDS = 0.1
+
+
+def rounds(
+    load_settings: Callable[[], Settings],
+    request: suite.Request,
+    on_result: Callable[[Result], None],
+) -> Generator[Run | UsageError, None, None]:
+    """Yields a check of the project now, and one after each edit, for ever.
+
+    `on_result` gets each case that had to run, at once. Only the first round raises its error.
+    """
+
+    def check(runner: Runner, task: Task) -> Result:
+        if not (result := check_or_reuse(runner, task)).cached:
+            on_result(result)
+        return result
+
+    settings = load_settings()
+    runner, first, written_last_time = None, True, set[str]()
+    cache = _new_cache(settings)
+    try:
+        while True:
+            project = _project(load_settings)
+            _accept(cache, list(cache.watched))
+            try:
+                settings = load_settings()
+                if runner is None or settings != runner.settings or cache.imports_changed():
+                    if runner:
+                        runner.close()
+                    runner = Runner(settings, cache := _new_cache(settings))
+                    suite.setups_for(runner, request)  # which starts the imports
+                    runner.reuse = True
+                yield suite.run_with(runner, request, check=check)
+            except UsageError as error:
+                if first:
+                    raise
+                yield error
+            first = False
+            # A file that changes in every round is written by a case, and must not start the next.
+            written = {key for key in _changed(cache) if not key.endswith(".py")}
+            _accept(cache, written & written_last_time)
+            written_last_time = written
+            while not _changed(cache) and project == _project(load_settings):
+                time.sleep(_POLL_SECONDS)
+    finally:
+        if runner:
+            runner.close()
+
+
+def _new_cache(settings: Settings) -> Cache:
+    if (cache := Cache(settings.root, watching=True)).tracer is None:
+        raise UsageError(f"--watch cannot work: {MISSING}.")
+    return cache
+
+
+def _changed(cache: Cache) -> list[str]:
+    return [key for key, was in cache.watched.items() if cache.inspector.state(key, {}) != was]
+
+
+def _accept(cache: Cache, keys: Iterable[str]) -> None:
+    cache.watched.update({key: cache.inspector.state(key, {}) for key in keys})
+
+
+def _project(load_settings: Callable[[], Settings]) -> object:
+    """Returns what a check depends on apart from its jobs: the settings and the files found."""
+    try:
+        settings = load_settings()
+        sources = [each for each in files_under(settings.models) if each.suffix == ".py"]
+        # A file that kills its worker leaves no record of having been read.
+        stamps = {each: each.stat().st_ctime_ns for each in sources}
+        return settings, stamps, sorted(settings.goldens.rglob(GOLDEN))
+    except (UsageError, OSError) as error:
+        return str(error)
