@@ -1,7 +1,8 @@
-"""Measures the review form: `python tools/measure_hlo.py [time|lines|share]`, by default all.
+"""Measures the review form: `python tools/measure_hlo.py [time|lines|twins|share]`, by default all.
 
 time   CPU time against module size, up to 100,000 instructions
 lines  lines that `git diff` shows for one op added to a Keras transformer, at every place
+twins  lines of diff for edits to programs that repeat themselves, up to 20,000 ops
 share  the review form's time as a share of tracing and compiling
 """
 
@@ -10,12 +11,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from xla_golden.hlo import Snapshot, bounded_diff, compare, review_form
+from xla_golden.hlo import Snapshot, bounded_diff, compare, named_after, review_form, same_program
 
 STAGES = ("hlo", "optimized_hlo")
 LIMITS = {"hlo": 12, "optimized_hlo": 40}
@@ -75,6 +76,52 @@ def lower_transformer(blocks: int, edit: Edit | None = None, norm: str = "pre") 
     return Lowered(texts, ["input.0", *(paths[id(handle)] for handle in captured)], seconds)
 
 
+BLOCK = ("sin", "scale", "tanh", "shift")
+
+
+def chain_edits(ops: int) -> dict[str, list[str]]:
+    """A chain of so many ops, as "none", and what each edit makes of it."""
+    chain = list(BLOCK * (ops // len(BLOCK)))
+    early, middle, late = (len(BLOCK) * (ops * n // (4 * len(BLOCK))) for n in (1, 2, 3))
+
+    def edited(*edits: tuple[int, int, Sequence[str]]) -> list[str]:
+        steps = chain.copy()
+        for start, removed, added in sorted(edits, reverse=True):
+            steps[start : start + removed] = added
+        return steps
+
+    return {
+        "none": chain,
+        "change an op": edited((middle, 1, ["cos"])),
+        "insert a block": edited((middle, 0, ["cos", "scale", "sin", "shift"])),
+        "delete a block": edited((middle, len(BLOCK), [])),
+        "three edits": edited((early, 1, ["cos"]), (middle, 0, ["tanh"]), (late, 1, [])),
+    }
+
+
+def lower_chain(steps: Sequence[str]) -> Lowered:
+    import tensorflow as tf
+
+    ops: dict[str, Callable[[Any], Any]] = {
+        "sin": tf.sin,
+        "cos": tf.cos,
+        "tanh": tf.tanh,
+        "scale": lambda x: x * 1.5,
+        "shift": lambda x: x + 0.25,
+    }
+
+    def chain(x: Any) -> Any:
+        for step in steps:
+            x = ops[step](x)
+        return x
+
+    start = time.process_time()
+    function = tf.function(chain, jit_compile=True, autograph=False)
+    stages = function.experimental_get_compiler_ir(tf.ones((8, 8)))
+    texts = {stage: stages(stage=stage) for stage in STAGES}
+    return Lowered(texts, ["input.0"], time.process_time() - start)
+
+
 def snapshot(lowered: Lowered, stage: str) -> Snapshot:
     """With notes that differ whenever the program does, as real ones may."""
     review = review_form(lowered.texts[stage], parameters=lowered.parameters)
@@ -118,6 +165,7 @@ def synthetic(instructions: int, activation: str = "tanh") -> str:
 def _seconds(function: Callable[..., object], *arguments: object) -> float:
     times = []
     for _ in range(3):
+        named_after.cache_clear()
         start = time.process_time()
         function(*arguments)
         times.append(time.process_time() - start)
@@ -152,6 +200,30 @@ def measure_lines() -> None:
                 print(f"{norm:4} {blocks:6} {op:6} {stage:13}", *cells, flush=True)
 
 
+def measure_twins() -> None:
+    print("   ops edit           stage         own names  kept names  ours  µs: keep  same  form")
+    for ops in (200, 2_000, 20_000):
+        edits = chain_edits(ops)
+        base = lower_chain(edits.pop("none"))
+        for edit, steps in edits.items():
+            edited = lower_chain(steps)
+            for stage in STAGES:
+                old, new = snapshot(base, stage), snapshot(edited, stage)
+                kept = named_after(new, old)
+                ours = sum(line[0] in "+-" for line in bounded_diff(old, new, 10**6).split("\n"))
+                times = (
+                    _seconds(named_after, new, old),
+                    _seconds(same_program, kept.body, new.body),
+                    _seconds(review_form, edited.texts[stage]),
+                )
+                print(
+                    f"{ops:6} {edit:14} {stage:13} {changed_lines(old, new):9}",
+                    f"{changed_lines(old, kept):11} {ours:5}    ",
+                    *(f"{seconds / ops * 1e6:5.1f}" for seconds in times),
+                    flush=True,
+                )
+
+
 def measure_share() -> None:
     lower_transformer(1)  # TensorFlow's first compile sets itself up
     for blocks in (2, 10):
@@ -164,7 +236,12 @@ def measure_share() -> None:
 
 
 if __name__ == "__main__":
-    measures = {"time": measure_time, "lines": measure_lines, "share": measure_share}
+    measures = {
+        "time": measure_time,
+        "lines": measure_lines,
+        "twins": measure_twins,
+        "share": measure_share,
+    }
     if not set(sys.argv[1:]) <= measures.keys():
         sys.exit(__doc__)
     for wanted in sys.argv[1:] or measures:

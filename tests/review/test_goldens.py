@@ -13,6 +13,7 @@ from xla_golden.cases.declarations import Declarations
 from xla_golden.numerics.compare import Budgets
 from xla_golden.numerics.data import Data
 from xla_golden.protos.lowered import Lowered
+from xla_golden.reports import html, markdown
 from xla_golden.store.folder import failed_record_text
 from xla_golden.store.golden import FailedRecord
 from xla_golden.verdict.finding import Finding
@@ -99,7 +100,47 @@ def test_zeros_and_their_signs(empty):
     } < empty.alarms()
     empty.commit()
     empty.record(stored=golden({"y": np.array(0.0)}, budget=0))
+    assert "output `y` moved: -0.0 → 0.0" in empty.text()
+    empty.record(stored=golden({"y": np.zeros(2)}, budget=0))
+    empty.commit()
+    empty.record(stored=golden({"y": -np.zeros(2)}, budget=0))
     assert "differs only in the signs of zeros" in empty.text()
+
+
+def reviews(history):
+    page = history.page()
+    in_page = re.sub(r"\\u(....)", lambda m: chr(int(m[1], 16)), html.render_document(page))
+    return history.text(), markdown.render_document(page), in_page
+
+
+def test_a_changed_scalar_has_its_old_and_new_value(empty):
+    def step(rate, loss, count, budget):
+        weights = {"rate": np.array(rate, "float32"), "same": np.array(7.0)}
+        outputs = {"loss": np.array(loss, "float32"), "count": np.array([count], "float32")}
+        return golden(outputs, budget, data=Data({"input.0": VALUES}, weights))
+
+    empty.record(stored=step(0.001, 2.5, 1, 0.25))
+    empty.commit()
+    empty.record(stored=step(0.01, 1.5, 1.125, 1))
+    for text in reviews(empty):
+        assert "moved: 2.5 → 1.5" in text
+        assert "moved: 1.0 → 1.125" in text
+        assert "changed: 0.001 → 0.01" in text
+        assert "grew at full precision: 0.25 → 1" in text
+        assert "of 1 elements" not in text
+        assert "7.0" not in text
+
+
+def test_no_line_says_that_nothing_happened(history):
+    edited = golden({"y": VALUES + 1}, budget=BUDGET / 2, ops=("tanh", "negate"))
+    history.record(stored=edited)
+    for text in reviews(history):
+        assert "1 new negate" in text
+        assert not re.search(r'budgets shrank|0 unchanged|cpu\.hlo|fusions 0|"copies"', text)
+    assert "instructions 1 → 2" in history.text()
+    history.record(stored=golden(ops=("sine",)), version="2.22.0")
+    assert "instructions" not in history.text()
+    assert "compiler: tensorflow 2.21.0 → tensorflow 2.22.0" in history.text()
 
 
 def test_cases_come_and_go(history):

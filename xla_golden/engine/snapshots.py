@@ -37,11 +37,15 @@ def review(text: HloText, lowered: Lowered, rename: Callable[[str], str] = str) 
 
 
 def refreshed(task: Task, name: str, fresh: hlo.Snapshot) -> Write | Keep:
-    """Leaves a snapshot alone if only its compiler's version, or costs within limits, changed."""
+    """Leaves a snapshot alone if only its compiler's version, or costs within limits, changed.
+
+    A changed one keeps the stored one's names, so that its diff is small.
+    """
     try:
         stored = task.folder.snapshot(name)
     except BadGoldenError:
         stored = None
+    fresh = hlo.named_after(fresh, stored) if stored else fresh
     rendered = fresh.render()
     same = stored and _substance(stored) == _substance(hlo.Snapshot.parse(rendered))
     if stored and same and (name == LOWERED or not costs.over_limits(task, name, stored, fresh)):
@@ -63,13 +67,13 @@ def compare_lowered(task: Task, recorded: str, fresh: hlo.Snapshot | None) -> It
     if stored is None:
         found.append(Finding(Kind.MISSING_HLO, f"{LOWERED} is missing", remedy=task.run_record))
     if fresh and fresh.body != recorded:
-        if stored and stored.body == fresh.body:
+        if stored and hlo.same_program(stored.body, fresh.body):
             message = f"{LOWERED} is newer than golden.h5: they come from different records"
             found.append(Finding(Kind.BAD_GOLDEN, message, remedy=task.run_record))
         else:
             old = stored or hlo.Snapshot(recorded)
             found.append(_changed(task, Kind.LOWERED_HLO, LOWERED, old, fresh))
-    elif stored and stored.body != recorded:
+    elif stored and not hlo.same_program(stored.body, recorded):
         found.append(
             _changed(task, Kind.LOWERED_HLO, LOWERED, stored, replace(stored, body=recorded))
         )
@@ -121,11 +125,12 @@ def compare_optimized(
     if stored is None:
         yield from _missing(task, name, gated)
         return
-    same = stored.body == form.text
+    same = hlo.same_program(stored.body, form.text)
     found = () if same else (_changed(task, Kind.OPTIMIZED_HLO, name, stored, with_costs()),)
     yield Compared(Check.OPTIMIZED_HLO, found)
     if gated:
-        yield Compared(Check.COST, tuple(costs.over_limits(task, name, stored, with_costs())))
+        fresh = replace(with_costs(), body=stored.body) if same else with_costs()
+        yield Compared(Check.COST, tuple(costs.over_limits(task, name, stored, fresh)))
 
 
 def _missing(task: Task, name: str, gated: bool) -> Iterator[NotCompared]:

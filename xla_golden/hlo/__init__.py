@@ -4,6 +4,7 @@ from xla_golden.hlo.comparison import Comparison, Figure, compare, figures
 from xla_golden.hlo.form import Review, review_form
 from xla_golden.hlo.module import Computation, HloSyntaxError, Instruction, Module
 from xla_golden.hlo.parser import parse
+from xla_golden.hlo.renaming import named_after, same_program
 from xla_golden.hlo.snapshot import HUNK_HEADER, Snapshot
 from xla_golden.hlo.textdiff import bounded_diff, shortened
 from xla_golden.hlo.wording import KINDS, Change
@@ -23,7 +24,9 @@ __all__ = [
     "bounded_diff",
     "compare",
     "figures",
+    "named_after",
     "parse",
     "review_form",
+    "same_program",
     "shortened",
 ]

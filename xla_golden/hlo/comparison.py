@@ -11,6 +11,7 @@ from xla_golden.hlo.graph import Graph, graph
 from xla_golden.hlo.matching import Matching
 from xla_golden.hlo.module import HloSyntaxError
 from xla_golden.hlo.observations import observe
+from xla_golden.hlo.renaming import named_after, same_program
 from xla_golden.hlo.snapshot import Snapshot
 from xla_golden.hlo.syntax import printable
 from xla_golden.hlo.wording import Change, Observation
@@ -38,21 +39,22 @@ class Figure(NamedTuple):
 @dataclass(frozen=True)
 class Comparison:
     changes: tuple[Change, ...]
-    """Most important first. Empty only if the bodies are equal."""
+    """Most important first. Empty only if the programs are the same."""
     figures: tuple[Figure, ...]
     cause: str
 
     def summary(self, limit: int = 8) -> str:
-        """Plain text: the first changes, the figures and the cause."""
+        """Plain text: the first changes, the figures that moved and the cause."""
         lines = [f"- {change.text}" for change in self.changes[:limit]]
         if (rest := len(self.changes) - len(lines)) > 0:
             lines.append(f"- and {rest} more change{'s' if rest > 1 else ''}")
-        known = [str(f) for f in self.figures if (f.before, f.after) != (None, None)]
-        return "\n".join(filter(None, [*lines, "; ".join(known), self.cause]))
+        moved = [str(f) for f in self.figures if f.before != f.after]
+        return "\n".join(filter(None, [*lines, "; ".join(moved), self.cause]))
 
 
 def compare(old: Snapshot, new: Snapshot) -> Comparison:
     """Never raises: a body that cannot be read is itself reported as a change."""
+    new = named_after(new, old)
     graphs: list[Graph | None] = []
     found: list[Observation] = []
     for age, snapshot in (("old", old), ("new", new)):
@@ -75,7 +77,7 @@ def compare(old: Snapshot, new: Snapshot) -> Comparison:
 def figures(old: Snapshot, new: Snapshot) -> dict[str, Figure]:
     """Those of `compare`, by their names in the settings, without matching the two graphs."""
     graphs: list[Graph | None] = [None, None]
-    for side, snapshot in enumerate((old, new) if old.body != new.body else ()):
+    for side, snapshot in enumerate((old, new) if not same_program(old.body, new.body) else ()):
         with contextlib.suppress(HloSyntaxError):
             graphs[side] = graph(snapshot)
     return _figures(old, new, *graphs)

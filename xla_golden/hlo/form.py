@@ -22,7 +22,7 @@ STRUCTURE = frozenset(("fusion", "while", "call", "conditional", "async-start"))
 @dataclass(frozen=True)
 class Review:
     text: str
-    """The canonical form, which a check compares as a string."""
+    """The canonical form, which depends on the program alone."""
     origins: Mapping[str, str]
     """Instruction name → the op that it came from. Outside the entry, `computation:name`; in a
     fusion's body, `computation:fusion:name`."""

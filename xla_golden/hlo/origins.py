@@ -12,6 +12,10 @@ _OP_SCOPES = (
 )
 _COUNTER = re.compile(rf"(?:^|(?<=/))({_OP_SCOPES})_\d+(?=/)|_\d+(?=$|/ReadVariableOp|/[xy]$)")
 _OP_SCOPE = re.compile(rf"(?:/(?:{_OP_SCOPES}))+$")
+_GRADIENT_COUNTER = re.compile(
+    r"(gradient_tape/(?:[^,]*/)?(?:add|sub|mul|truediv|pow|matmul|strided_slice|concat|stack"
+    r"|transpose|[A-Z]\w*?))_\d+(?=(?:/[^/,]*)?(?:,|$))"
+)
 _MOST = 3
 
 
@@ -21,6 +25,11 @@ def steady(op_name: str) -> str:
     if op_name.startswith(("XLA_Args", "XLA_Retvals")):
         return ""
     return _COUNTER.sub(lambda match: match[1] or "", op_name)
+
+
+def uncounted(origin: str) -> str:
+    """`gradient_tape/mul/Mul` for `gradient_tape/mul_7/Mul`: the counter of the forward op."""
+    return _GRADIENT_COUNTER.sub(r"\1", origin[:1000]) + origin[1000:]
 
 
 @lru_cache(maxsize=4096)

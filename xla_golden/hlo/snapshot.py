@@ -20,10 +20,10 @@ _CONFLICT = re.compile(r"^(?:<{7}|={7}|>{7}|\|{7})(?: |\r?$)", re.MULTILINE)
 @dataclass(frozen=True)
 class Snapshot:
     body: str
-    """The review form, and the only part that a check compares."""
-    notes: Mapping[str, str] = field(default_factory=dict)
+    """The review form, and the only part that a check compares: see `same_program`."""
+    notes: Mapping[str, str] = field(default_factory=dict, hash=False)
     """`program`, `compiler`, `flags`, `flops`, `bytes_accessed`, `temp_bytes`; all optional."""
-    origins: Mapping[str, str] = field(default_factory=dict)
+    origins: Mapping[str, str] = field(default_factory=dict, hash=False)
     """As in `Review`."""
 
     def render(self) -> str:

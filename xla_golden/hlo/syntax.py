@@ -16,6 +16,8 @@ MAX_NESTING = 200
 
 STRING = r'"(?:[^"\\]++|\\.)*+"'
 NAME = r"[\w.\-/]++"
+NAME_OR_STRING = re.compile(rf"({STRING}|%{NAME})")
+"""Strings are matched too, so that a `%` inside one is never taken for a name."""
 _MARK = re.compile(rf'{STRING}|/\*.*?(?:\*/|\Z)|//[^\n]*|[()\[\]{{}},"]', re.DOTALL)
 _CLOSER = {"(": ")", "[": "]", "{": "}"}
 _COMMENT = re.compile(rf'({STRING}|".*)|/\*.*?(?:\*/|\Z)|//[^\n]*', re.DOTALL)

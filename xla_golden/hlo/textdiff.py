@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import islice
 
+from xla_golden.hlo.renaming import named_after
 from xla_golden.hlo.snapshot import HUNK_HEADER, Snapshot
 from xla_golden.hlo.syntax import printable
 from xla_golden.hlo.wording import clipped
@@ -23,11 +24,12 @@ _Span = tuple[int, int, int, int]
 def bounded_diff(
     old: Snapshot, new: Snapshot, max_lines: int = 40, *, context: int = 1, comments: bool = False
 ) -> str:
-    """At most `max_lines` lines, the last of which says if more follows. Empty for equal bodies.
+    """At most `max_lines` lines, of which the last says if more follows. Empty for equal programs.
 
     With `comments`, lines show the layer that they came from, which is still not compared, and
     have the numbers that they have in the file.
     """
+    new = named_after(new, old)
     hunks = _hunks(_spans(_lines(old, False), _lines(new, False)), max_lines, context)
     starts = 1 + bool(comments and old.notes), 1 + bool(comments and new.notes)
     unified = _unified(_lines(old, comments), _lines(new, comments), hunks, context, starts)

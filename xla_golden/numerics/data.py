@@ -134,6 +134,8 @@ def _change(new: Array | Pin, old: Array | Pin) -> str:
     if not _fits(new, old):
         return f"is {dtypes.describe(new)}, recorded as {dtypes.describe(old)}"
     count = _changed_elements(new, old)
+    if count and new.size == 1:
+        return f"changed: {old.flat[0]!s} → {new.flat[0]!s}"
     return f"differs in {count} of {new.size} elements" if count else ""
 
 

@@ -89,14 +89,15 @@ def _finding_section(finding: Finding, with_remedy: bool) -> Section:
 
 
 def printable_evidence(evidence: Evidence | None) -> Evidence | None:
-    """A result file can hold any character."""
+    """Escapes what a result file may hold, and leaves out the figures that did not move."""
     if not isinstance(evidence, HloChange):
         return evidence
+    figures = [each for each in evidence.figures if each[1] != each[2]]
     return HloChange(
         one_line(evidence.file),
         tuple((one_line(sentence), one_line(group)) for sentence, group in evidence.changes),
         evidence.omitted,
-        tuple((one_line(name), before, after) for name, before, after in evidence.figures),
+        tuple((one_line(name), before, after) for name, before, after in figures),
         one_line(evidence.cause),
         text.printable(evidence.diff),
     )

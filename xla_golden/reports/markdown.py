@@ -81,7 +81,7 @@ def _blocks(section: Section, diff_characters: int) -> Iterator[str]:
         bullets = [f"- {prose(sentence)}" for sentence, _ in shown]
         rest = len(change.changes) - len(shown) + change.omitted
         yield "\n".join(bullets + ([f"- and {rest} more"] if rest else []))
-        yield f"{prose(text.figures(change))}. {prose(change.cause)}"
+        yield ". ".join(map(prose, filter(None, [text.figures(change), change.cause])))
         yield fenced(hlo.shortened(change.diff, min(diff_characters, 4_000)), "diff")
     if section.remedy:
         advice, colon, command = section.remedy.rpartition(": ")

@@ -20,7 +20,8 @@ def of_review(review: Review) -> Document:
     entries = worst_first(map(_review_entry, review.cases))
     counts: Counter[str] = Counter(case.change for case in review.cases)
     tally = [f"{counts[status]} {status}" for status in STATUS_TONES if status in counts]
-    tally.append(f"{review.unchanged} unchanged")
+    if review.unchanged or not tally:
+        tally.append(f"{review.unchanged} unchanged")
     return Document(
         text.printable(f"Goldens against `{review.revision}`"),
         f"{_numbers_verdict(review.cases)} Cases: {', '.join(tally)}.",

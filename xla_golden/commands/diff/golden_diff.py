@@ -93,14 +93,15 @@ def _outputs(old: Golden, new: Golden) -> tuple[list[Difference], str]:
     reshaped = len(found)
     for rank, name in enumerate(sorted(shares, key=lambda name: -shares[name])):
         before, after = old.outputs[name], new.outputs[name]
-        shown = rank < movement.MOST_PICTURES
+        shown = rank < movement.MOST_PICTURES and before.size > 1
         picture = movement.picture(name, after, expected) if shown else None
-        if name in beyond:
+        if before.size == 1:
+            text = f"moved: {before.flat[0]!s} → {after.flat[0]!s} ({share_words(shares[name])})"
+        elif name in beyond:
             text = beyond[name].message.replace("] got ", "] now ").replace(", expected ", ", was ")
-            group = "outputs moved beyond their budget"
         else:
             text = _within(before, after, shares[name])
-            group = "outputs moved within their budget"
+        group = f"outputs moved {'beyond' if name in beyond else 'within'} their budget"
         message = f"output `{name}` {text}"
         found.append(Difference("outputs", message, group, name in beyond, picture))
     words = [f"{reshaped} came, went or changed type"] if reshaped else []
@@ -129,28 +130,34 @@ def _budgets(old: Golden, new: Golden) -> Iterator[Difference]:
     limits = {
         precision: (_limits(old, precision), _limits(new, precision)) for precision in PRECISIONS
     }
-    others = []
+    shrunk = []
     for name, values in old.outputs.items():
         if name not in new.outputs or values.shape != new.outputs[name].shape:
             continue
         steady = _identical(values, new.outputs[name])
         growths = {p: movement.growth(had[name], has[name]) for p, (had, has) in limits.items()}
         if grown := [p for p, growth in growths.items() if _grew(growth, steady)]:
-            lines = [f"{p} precision: {_growth_words(growths[p], values.size)}" for p in grown]
+            words = {
+                p: _growth_words(growths[p], values.size)
+                if values.size > 1
+                else " → ".join(f"{float(side[name].flat[0]):.3g}" for side in limits[p])
+                for p in grown
+            }
+            lines = [f"{p} precision: {words[p]}" for p in grown]
             message = f"the budget of `{name}` grew at " + "\n".join(lines)
             yield Difference("budgets", message, "budgets grew", True)
-        elif any(not np.array_equal(had[name], has[name]) for had, has in limits.values()):
-            others.append(f"`{name}` ×{growths['full'].median:.2g}")
+        elif steady and growths["full"].median <= 1 / _MEDIAN_GROWTH:
+            shrunk.append(f"`{name}` ×{growths['full'].median:.2g}")
         if name in new.budgets.outliers.keys() - old.budgets.outliers.keys():
             message = f"a few elements of `{name}` may now be over budget"
             yield Difference("budgets", message, "outliers are now allowed", True)
         if name in set(old.budgets.signed_zeros) - set(new.budgets.signed_zeros):
             message = f"the signs of zeros in `{name}` are no longer compared"
             yield Difference("budgets", message, "signs of zeros no longer compared", True)
-    if others:
-        more = f" and {len(others) - _LISTED} more" if len(others) > _LISTED else ""
-        message = f"budgets shrank or hardly moved (median): {', '.join(others[:_LISTED])}{more}"
-        yield Difference("budgets", message, "budgets shrank or hardly moved")
+    if shrunk:
+        more = f" and {len(shrunk) - _LISTED} more" if len(shrunk) > _LISTED else ""
+        message = f"budgets shrank (median): {', '.join(shrunk[:_LISTED])}{more}"
+        yield Difference("budgets", message, "budgets shrank")
 
 
 def _grew(growth: movement.Growth, steady: bool) -> bool:

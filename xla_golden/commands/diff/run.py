@@ -173,9 +173,11 @@ def _changed(old: _Side, new: _Side, changed: set[str]) -> tuple[list[Difference
             message = f"`{name}`, the elements that a known fault covers, {what}"
             found.append(Difference("declarations", message, message, name in old.names))
         elif name not in old.damage and name not in new.damage:
-            found.append(_snapshot(name, old.snapshots.get(name), new.snapshots.get(name)))
+            found += _snapshot(name, old.snapshots.get(name), new.snapshots.get(name))
     if not found and not old.damage and not new.damage:
-        message = f"rewritten, with the same values and budgets: {', '.join(sorted(changed))}"
+        message = (
+            f"rewritten, with the same values and no larger budgets: {', '.join(sorted(changed))}"
+        )
         found.append(Difference("files", message, "files rewritten with the same values"))
     return found, "no reference" if FAILED_RECORD in new.names else numbers
 
@@ -192,20 +194,23 @@ def _failed_records(old: _Side, new: _Side) -> Iterator[Difference]:
         yield Difference("reference", message, f"{FAILED_RECORD} is gone")
 
 
-def _snapshot(name: str, old: hlo.Snapshot | None, new: hlo.Snapshot | None) -> Difference:
+def _snapshot(name: str, old: hlo.Snapshot | None, new: hlo.Snapshot | None) -> list[Difference]:
     if not old or not new:
         message = f"`{name}` is {'gone' if old else 'new'}"
-        return Difference("hlo", message, message, alarming=not new)
+        return [Difference("hlo", message, message, alarming=not new)]
+    new = hlo.named_after(new, old)
     if old.body != new.body:
         evidence = snapshots.hlo_change(name, old, new, hlo.compare(old, new))
-        return Difference("hlo", f"`{name}` changed", f"`{name}` changed", evidence=evidence)
-    notes = [
+        return [Difference("hlo", f"`{name}` changed", f"`{name}` changed", evidence=evidence)]
+    # The program's digest follows `lowered.hlo`, whose own change is reported.
+    lines = [
         f"{key}: {old.notes.get(key, 'none')} → {new.notes.get(key, 'none')}"
-        for key in sorted({*old.notes, *new.notes})
+        for key in sorted({*old.notes, *new.notes} - {"program"})
         if old.notes.get(key) != new.notes.get(key)
     ]
-    head = f"`{name}` has the same HLO, and other comments"
-    return Difference("files", "\n".join([head, *notes]), head)
+    lines += ["ops are attributed to other layers"] if old.origins != new.origins else []
+    head = f"the comments in `{name}` changed"
+    return [Difference("files", "\n".join([head, *lines]), head)] if lines else []
 
 
 def _damage(old: _Side, new: _Side) -> Iterator[Difference]:
@@ -222,15 +227,17 @@ def _damage(old: _Side, new: _Side) -> Iterator[Difference]:
 
 def _outdated(new: _Side) -> Iterator[Difference]:
     lowered = new.snapshots.get(LOWERED)
-    program = new.golden.hlo if new.golden else lowered.body if lowered else None
-    if program is None:
+    if new.golden:
+        program = snapshots.program_digest(new.golden.hlo)
+    elif lowered:
+        program = lowered.notes.get("program") or snapshots.program_digest(lowered.body)
+    else:
         return
-    if lowered and lowered.body != program:
+    if lowered and new.golden and not hlo.same_program(lowered.body, new.golden.hlo):
         message = f"`{LOWERED}` is not the program in {GOLDEN}"
         yield Difference("hlo", f"{message}\nRecord the case again.", message, True)
-    current = None, snapshots.program_digest(program)
     for name, snapshot in new.snapshots.items():
-        if name != LOWERED and snapshot.notes.get("program") not in current:
+        if name != LOWERED and snapshot.notes.get("program") not in (None, program):
             head = f"`{name}` is outdated"
             message = (
                 f"{head}: it was compiled from an earlier program\n"

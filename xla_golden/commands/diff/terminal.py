@@ -65,7 +65,8 @@ def _body(section: Section, diffs: bool) -> Iterator[_Line]:
         yield from ((f"- {sentence}", "") for sentence, _ in change.changes)
         if change.omitted:
             yield f"- and {change.omitted} more", ""
-        yield figures(change), ""
+        if change.figures:
+            yield figures(change), ""
         yield change.cause, ""
         for line in hlo.shortened(change.diff, _DIFF_CHARACTERS).split("\n") if diffs else ():
             yield line, _DIFF_STYLES.get(line[:1], "dim")

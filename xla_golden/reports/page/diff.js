@@ -5,23 +5,21 @@ const TOKEN = /  \/\/ .*|"(?:[^"\\]|\\.)*"|%[\w.\-/#]+|\w+\[[^\]]*\]|[\w.\-]+|\s
 function hloChange(change) {
   const sentences = change.changes.map(([text]) => text);
   if (change.omitted) sentences.push(`and ${change.omitted} more`);
-  const known = change.figures.filter(([, before, after]) => before !== null || after !== null);
   return [
     el("ul", "", ...sentences.map((text) => el("li", "", ...prose(text)))),
-    el("dl", "figures", ...known.map(figure)),
+    ...(change.figures.length ? [el("dl", "figures", ...change.figures.map(figure))] : []),
     el("p", "aside", change.cause),
     sideBySide(change.diff),
   ];
 }
 
 function figure([name, before, after]) {
-  const moved = before !== after;
-  const value = el("dd", "", moved ? `${number(before)} → ${number(after)}` : number(after));
-  if (moved && before && after !== null) {
+  const value = el("dd", "", `${number(before)} → ${number(after)}`);
+  if (before && after !== null) {
     const percent = `${after > before ? "+" : "−"}${Math.abs((after / before - 1) * 100).toFixed(1)}%`;
     value.append(el("small", after > before ? "warn" : "good", percent));
   }
-  return el("div", moved ? "moved" : "", el("dt", "", name), value);
+  return el("div", "", el("dt", "", name), value);
 }
 
 function sideBySide(diff) {
