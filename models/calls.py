@@ -93,7 +93,7 @@ def second_derivatives():
     return xg.Program(run, [xg.normal(4), xg.normal((3, 4)), xg.normal(4)])
 
 
-@xg.case(tags=["calls", "smoke"])
+@xg.case(tags=["calls", "smoke"], expect=xg.Count("copy", at_least=1, platforms="cpu"))
 def swapped_variables():
     """Each donated buffer takes another's old value, so one needs a copy; one is also returned."""
     a, b, c = (_variable(name, (3, 3)) for name in "abc")

@@ -9,11 +9,11 @@ from pathlib import Path
 from xla_golden.cases import versions
 from xla_golden.cases.case import Listing
 from xla_golden.cases.declarations import Known
+from xla_golden.cases.limits import admits
 from xla_golden.cases.settings_file import load_settings
 from xla_golden.engine.listing import cases
 from xla_golden.engine.runner import Runner
 from xla_golden.store.folder import FAILED_RECORD
-from xla_golden.verdict.declared import admits
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "known-issues.md"

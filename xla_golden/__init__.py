@@ -8,6 +8,7 @@ from xla_golden.version import __version__
 if TYPE_CHECKING:
     from xla_golden.cases.case import case
     from xla_golden.cases.declarations import Known, Tolerance, Weak
+    from xla_golden.cases.expectations import Count, Rule
     from xla_golden.cases.inputs import integers, normal, uniform
     from xla_golden.cases.program import GeneratedWeights, Program
     from xla_golden.errors import XlaGoldenError
@@ -16,9 +17,11 @@ if TYPE_CHECKING:
     from xla_golden.frontends.tensorflow.training import training
 
 __all__ = [
+    "Count",
     "GeneratedWeights",
     "Known",
     "Program",
+    "Rule",
     "Tolerance",
     "Weak",
     "XlaGoldenError",
@@ -40,6 +43,7 @@ _HOMES = (
     "cases.inputs",
     "cases.case",
     "cases.declarations",
+    "cases.expectations",
     "cases.program",
     "frontends.tensorflow.training",
     "frontends.model_files.loaders",

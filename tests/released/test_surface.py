@@ -10,12 +10,14 @@ from xla_golden.cli import app
 
 #: Arguments that may be given by position, in order; then, after *, the others.
 PYTHON = {
-    "case": "builder * tags params known tolerance weak",
+    "case": "builder * tags params known tolerance weak expect config",
     "Program": "fn inputs * weights more steps",
     "training": "model x y * steps sample_weight weights",
     "GeneratedWeights": "gain *",
     "Known": "kind reason link * outputs match platforms configs architectures versions strict",
     "Tolerance": "* reason rtol atol outputs",
+    "Count": "opcode * exactly at_most at_least dtype stage platforms configs",
+    "Rule": "function * stage platforms configs",
     "Weak": "reason * outputs",
     "normal": "shape dtype * mean stddev seed",
     "uniform": "shape low high dtype * seed",

@@ -3,14 +3,16 @@
 import inspect
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from xla_golden.cases.declarations import Declarations, Known, Names, Tolerance, Weak
+from xla_golden.cases.declarations import Declarations, Known, Tolerance, Weak
+from xla_golden.cases.expectations import Expectation, Rule, counts_and_rules
+from xla_golden.cases.limits import Names
 from xla_golden.cases.program import Program
 
 Builder = TypeVar("Builder", bound=Callable[..., Program])
@@ -33,6 +35,8 @@ class Case:
     decorated_above: bool = False
     #: Seconds for each stage, in place of the setting.
     timeout: float | None = None
+    #: The functions in its `expect=`, of which the declarations hold only the names.
+    rules: tuple[Rule, ...] = ()
 
     def build(self) -> Program:
         return self.builder(*self.arguments)
@@ -62,6 +66,8 @@ def case(
     tolerance: Tolerance | Iterable[Tolerance] | Mapping[str, Tolerance | Iterable[Tolerance]] = (),
     weak: str | Weak | Iterable[Weak] | Mapping[str, str | Weak | Iterable[Weak]] = (),
     timeout: float | None = None,
+    expect: Expectation | Iterable[Expectation] | Mapping[str, Any] = (),
+    config: str | Mapping[str, str] = "",
 ) -> Callable[[Builder], Builder]: ...
 def case(
     builder: Any = None,
@@ -73,24 +79,32 @@ def case(
     tolerance: Any = (),
     weak: Any = (),
     timeout: float | None = None,
+    expect: Any = (),
+    config: Any = "",
 ) -> Any:
     """Marks a function that returns a `Program` as a case.
 
     `params` makes one case per value, and passes the value to the function; a dict names the
-    values. `known`, `tolerance` and `weak` may then be dicts too, from those names. `timeout` is
-    the seconds for each stage, in place of the setting.
+    values. `known`, `tolerance`, `weak`, `expect` and `config` may then be dicts too, from those
+    names. `timeout` is the seconds for each stage, in place of the setting. `expect` holds rules
+    about the HLO, and `config` names a config whose flags the case always needs.
     """
     if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
         raise ValueError(f"timeout= takes a number of seconds above 0, not {timeout!r}")
     labelled = None if params is None else _labelled(params)
-    declared = {"known": known, "tolerance": tolerance, "weak": weak}
+    declared = {"known": known, "tolerance": tolerance, "weak": weak, "expect": expect}
+    declared = {k: tuple(v) if isinstance(v, Iterator) else v for k, v in declared.items()}
+    declared["config"] = config
     for argument, given in declared.items():
         if isinstance(given, Mapping) and (strays := set(given) - set(labelled or ())):
             raise ValueError(f"{argument}= names {sorted(strays)}, which are not among params=")
 
-    def declarations(label: str) -> Declarations:
-        own = {k: v.get(label, ()) if isinstance(v, Mapping) else v for k, v in declared.items()}
-        return Declarations.of(tags, **own)
+    def own(label: str) -> dict[str, Any]:
+        return {
+            argument: given[label] if isinstance(given, Mapping) else given
+            for argument, given in declared.items()
+            if not isinstance(given, Mapping) or label in given
+        }
 
     def decorate(function: Any) -> Any:
         if not callable(function):
@@ -101,10 +115,14 @@ def case(
         module = _importing_module()
         above = _has_a_decorator_above(function)
         file = Path(module.get("__file__") or "")
-        cases = [
-            Case(f"{name}-{label}", function, (value,), declarations(label), file, above, timeout)
-            for label, value in (labelled or {}).items()
-        ] or [Case(name, function, (), declarations(""), file, above, timeout)]
+
+        def made(full_name: str, label: str, *arguments: Any) -> Case:
+            declarations = Declarations.of(tags, **own(label))
+            _, rules = counts_and_rules(own(label).get("expect", ()))
+            return Case(full_name, function, arguments, declarations, file, above, timeout, rules)
+
+        cases = [made(f"{name}-{label}", label, value) for label, value in (labelled or {}).items()]
+        cases = cases or [made(name, "")]
         module.setdefault(CASES, []).extend(cases)
         setattr(function, CASES, cases)  # for a case file that imports it from a helper
         return function

@@ -3,26 +3,18 @@
 import fnmatch
 import math
 import re
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import KW_ONLY, asdict, dataclass
 from typing import Any
 
 from xla_golden.cases import versions as version_ranges
+from xla_golden.cases.expectations import Count, Expectation, NamedRule, counts_and_rules
+from xla_golden.cases.limits import Names, as_names
 from xla_golden.errors import suggestion
 
 #: Faults of the toolchain, which `Known` may cover. The other kinds are the project's to mend.
 DECLARABLE_KINDS = ("outputs", "lowering", "compile-error", "crash", "timeout", "no-reference")
 ARCHITECTURES = ("x86_64", "aarch64")
-
-#: One name, or several.
-Names = str | Sequence[str]
-
-
-def as_names(names: Names) -> tuple[str, ...]:
-    listed = (names,) if isinstance(names, str) else tuple(names)
-    if not all(isinstance(name, str) for name in listed):
-        raise TypeError(f"expected a name or a list of names, got {names!r}")
-    return listed
 
 
 def matches(pattern: str, output: str | None) -> bool:
@@ -124,6 +116,10 @@ class Declarations:
     known: tuple[Known, ...] = ()
     tolerances: tuple[Tolerance, ...] = ()
     weak: tuple[Weak, ...] = ()
+    counts: tuple[Count, ...] = ()
+    rules: tuple[NamedRule, ...] = ()
+    #: The config whose flags the case needs, under whichever config it runs.
+    config: str = ""
 
     @classmethod
     def of(
@@ -132,14 +128,32 @@ class Declarations:
         known: Known | Iterable[Known] = (),
         tolerance: Tolerance | Iterable[Tolerance] = (),
         weak: str | Weak | Iterable[Weak] = (),
+        expect: Expectation | Iterable[Expectation] = (),
+        config: str = "",
     ) -> "Declarations":
         """From the forms that users write: one or several of each."""
+        if not isinstance(config, str):
+            raise TypeError(f"config= takes the name of one config, got {config!r}")
+        counts, rules = counts_and_rules(expect)
         return cls(
             tuple(sorted(set(as_names(tags)))),
             _several(known, Known, "known"),
             _several(tolerance, Tolerance, "tolerance"),
             _several(Weak(weak) if isinstance(weak, str) else weak, Weak, "weak"),
+            counts,
+            tuple(rule.named() for rule in rules),
+            config,
         )
+
+    def stored(self) -> dict[str, Any]:
+        """Returns the fields for a file. The optional ones are left out where they are empty."""
+        optional = ("counts", "rules", "config")
+        return {key: value for key, value in asdict(self).items() if value or key not in optional}
+
+    def expectations(self, platform: str, config: str, optimizes: bool) -> list[Count | NamedRule]:
+        """Returns the rules about the HLO that apply there."""
+        every: list[Count | NamedRule] = [*self.counts, *self.rules]
+        return [each for each in every if each.applies(platform, config, optimizes)]
 
     def tolerance_of(self, output: str) -> Tolerance | None:
         return next((t for t in self.tolerances if covers(t.outputs, output)), None)

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from xla_golden.cases.declarations import as_names
+from xla_golden.cases.limits import as_names
 from xla_golden.cases.settings import (
     BUILT_IN_CONFIGS,
     COSTS,

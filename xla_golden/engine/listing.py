@@ -9,7 +9,8 @@ from xla_golden.backends import registry
 from xla_golden.cache.jobs import Key
 from xla_golden.cases import importing, selection
 from xla_golden.cases.case import Listing
-from xla_golden.cases.declarations import Declarations
+from xla_golden.cases.declarations import Declarations, Known
+from xla_golden.cases.expectations import Scope
 from xla_golden.cases.settings import Settings
 from xla_golden.engine.runner import Runner, compiler_of
 from xla_golden.errors import BadGoldenError, UsageError, suggestion
@@ -90,17 +91,37 @@ def _import_each(settings: Settings, files: Sequence[str]) -> Iterator[list[List
 
 
 def _refuse_unknown_names(listing: Listing, settings: Settings) -> Listing:
-    """A misspelled limit would never apply, so the fault could never be seen to be fixed."""
-    for known in listing.declarations.known:
+    """A misspelled limit would never apply, so a fault could never be seen to be fixed, nor a
+    rule to be broken.
+    """
+    error = listing.error or next(_wrong_limits(listing.declarations, settings), "")
+    return replace(listing, error=error)
+
+
+def _wrong_limits(declared: Declarations, settings: Settings) -> Iterator[str]:
+    configs = settings.all_configs
+    if declared.config and declared.config not in configs:
+        name = declared.config
+        yield f"it needs the config '{name}', and there is none. {suggestion(name, configs)}"
+    rules: list[Scope] = [*declared.counts, *declared.rules]
+    limited: list[Known | Scope] = [*declared.known, *rules]
+    for each in limited:
+        what = "xg.Known" if isinstance(each, Known) else str(each)
         for noun, named, choices in (
-            ("platform", known.platforms, registry.names(settings)),
-            ("config", known.configs, settings.all_configs),
+            ("platform", each.platforms, registry.names(settings)),
+            ("config", each.configs, configs),
         ):
-            plain = (name.removeprefix("!") for name in named)
-            if (stray := next((name for name in plain if name not in choices), None)) is not None:
-                error = f"its xg.Known names the {noun} '{stray}', and there is none. "
-                return replace(listing, error=listing.error or error + suggestion(stray, choices))
-    return listing
+            for name in (name.removeprefix("!") for name in named):
+                if name not in choices:
+                    error = f"its {what} names the {noun} '{name}', and there is none. "
+                    yield error + suggestion(name, choices)
+    for rule in rules:
+        if not any(
+            rule.applies(platform, config, optimizes=platform != registry.INTERPRETER.name)
+            for platform in registry.names(settings)
+            for config in (["default"] if platform == registry.INTERPRETER.name else configs)
+        ):
+            yield f"its {rule} applies on no platform under any config; widen its limits"
 
 
 def _ignores_case(folder: Path) -> bool:

@@ -47,6 +47,16 @@ def started(runner: Runner, wanted: Sequence[tuple[Platform, Config]]) -> list[S
     return setups
 
 
+def require_working_configs(
+    runner: Runner, running: Sequence[Setup], listings: Sequence[Listing]
+) -> None:
+    """Raises `UsageError` if a compiler refuses the flags of a config that a case needs."""
+    names = sorted({each.declarations.config for each in listings if not each.error} - {""})
+    platforms = {each.platform.name: each.platform for each in running if each.platform.takes_flags}
+    if names and platforms:
+        started(runner, pairs(runner.settings, list(platforms), names))
+
+
 def require_known_targets(settings: Settings, running: Sequence[Setup]) -> None:
     """Raises `UsageError` for a required target that no platform has: it would require nothing.
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from xla_golden import hlo
 from xla_golden.backends import flags
-from xla_golden.backends.base import Executable
-from xla_golden.engine import costs
+from xla_golden.backends.base import Executable, Optimized
+from xla_golden.engine import costs, expectations
 from xla_golden.engine.task import Keep, Task, Write
 from xla_golden.errors import BadGoldenError
 from xla_golden.protos.lowered import HloText, Lowered
@@ -88,22 +88,36 @@ def compare_optimized(
     recorded: str,
     rename: Callable[[str], str] = str,
 ) -> Iterator[Observation | Write | Keep]:
-    """Holds the optimized HLO and its costs against the target's snapshot, or writes that.
+    """Holds the optimized HLO and its costs against the target's snapshot, or writes that. Then
+    holds the HLO against the case's rules.
 
     `source` is the program that was compiled, and `recorded` the golden's, both in review form.
     """
+
+    @functools.cache
+    def read() -> tuple[Optimized, hlo.Review] | None:
+        enter_stage(Stage.READING_OPTIMIZED)
+        optimized = executable.optimized()
+        return (optimized, review(optimized.hlo, lowered, rename)) if optimized else None
+
+    yield from _compare_with_snapshot(task, read, source, recorded)
+    yield from expectations.compare(task, source, lambda: got[1] if (got := read()) else None)
+
+
+def _compare_with_snapshot(
+    task: Task, read: Callable[[], tuple[Optimized, hlo.Review] | None], source: str, recorded: str
+) -> Iterator[Observation | Write | Keep]:
     name, gated = f"{task.setup.stem}.hlo", Check.COST in task.owed.checks
     if task.owed.hlo == "off" and not task.update and not gated:
         return
     yield from _outdated_on_other_targets(task, name, recorded)
     if Check.OPTIMIZED_HLO not in task.owed.checks:
         return
-    enter_stage(Stage.READING_OPTIMIZED)
-    if (optimized := executable.optimized()) is None:
+    if (got := read()) is None:
         for check in (Check.OPTIMIZED_HLO, Check.COST):
             yield NotCompared(check, "the platform gave no optimized HLO")
         return
-    form = review(optimized.hlo, lowered, rename)
+    optimized, form = got
     notes = {"program": program_digest(source), "compiler": task.setup.target.compiler}
     if in_force := flags.affecting_code(task.setup.environment["XLA_FLAGS"]):
         notes["flags"] = " ".join(in_force)

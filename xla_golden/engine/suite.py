@@ -79,6 +79,7 @@ def run_with(
         selection.require_models(settings)
     started = setups.started(runner, pairs)
     cases, unused = _selected(runner, request.selection, traces or prune, prune)
+    setups.require_working_configs(runner, started, cases)
     required, split = _required(settings, cases), None
     if shard := request.shard:
         ids = tuple(sorted({*(each.id for each in cases), *unused}))

@@ -4,7 +4,7 @@ import enum
 import os
 import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xla_golden.backends import flags
 from xla_golden.backends.base import Platform, Target
@@ -89,6 +89,10 @@ def plan(settings: Settings, listing: Listing, setup: Setup, folder: Folder | No
     """Works out what the case owes, from the settings, the platform and the files on disk."""
     folder = folder or Folder(settings.goldens / listing.id)
     platform, config, target = setup.platform, setup.config.name, setup.target
+    declared = listing.declarations
+    if platform.takes_flags and (needed := settings.all_configs.get(declared.config)):
+        given = tuple(dict.fromkeys(flags.overridden(setup.config.flags, needed.flags)))
+        setup = replace(setup, config=replace(setup.config, flags=given))
     keeps_snapshot = target.name is not None and config in settings.snapshot_configs
     required = target.name is not None and (
         target.name in settings.targets_required_for(listing.declarations.tags)
@@ -104,6 +108,7 @@ def plan(settings: Settings, listing: Listing, setup: Setup, folder: Folder | No
             runs=target.runs,
             keeps_snapshot=keeps_snapshot,
             required=required,
+            has_rules=bool(declared.expectations(platform.name, config, target.name is not None)),
         ),
         listing.declarations,
         Toolchain(target.compiler, os.uname().machine),

@@ -191,7 +191,10 @@ class CasePlugin:
         if not self._setups:
             if self._update and self._traces:
                 self.runner.require_interpreter()
-            self._setups = setups.started(self.runner, self.pairs)
+            started = setups.started(self.runner, self.pairs)
+            cases = [case for each in self.listings.values() for case in each]
+            setups.require_working_configs(self.runner, started, cases)
+            self._setups = started
         return self._setups
 
 

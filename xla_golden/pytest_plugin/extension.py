@@ -188,7 +188,12 @@ def activate(config: pytest.Config, beside_goldens: Sequence[pytest.Item]) -> No
 
 def _declarations(test: pytest.Item | None) -> Declarations:
     marker = test and test.get_closest_marker("xla_golden")
-    return Declarations.of(**marker.kwargs) if marker else Declarations()
+    declared = Declarations.of(**marker.kwargs) if marker else Declarations()
+    if declared.config or declared.rules:
+        raise UsageError(
+            "xla_snapshot takes no config=, and only xg.Count in expect=. Use @xg.case."
+        )
+    return declared
 
 
 def _quoted(name: str) -> str:

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -47,7 +47,7 @@ def failed_record_text(failed: FailedRecord) -> str:
         {
             "finding": finding,
             "compiler": failed.compiler,
-            "declarations": asdict(failed.declarations),
+            "declarations": failed.declarations.stored(),
         }
     )
 

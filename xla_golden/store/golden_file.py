@@ -174,7 +174,7 @@ def _manifest(golden: Golden) -> dict[str, Any]:
         "signed_zeros": golden.budgets.signed_zeros,
         "budget_method": golden.budgets.method,
         "findings": [stored_fields(finding) for finding in golden.findings],
-        "declarations": asdict(golden.declarations),
+        "declarations": golden.declarations.stored(),
         "provenance": dict(golden.provenance),
     }
 

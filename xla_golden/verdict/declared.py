@@ -8,6 +8,7 @@ import numpy as np
 
 from xla_golden.cases import versions
 from xla_golden.cases.declarations import Known, covers, matches
+from xla_golden.cases.limits import admits
 from xla_golden.numerics.compare import WHOLE_OUTPUT
 from xla_golden.verdict.finding import Finding, Kind
 from xla_golden.verdict.observations import (
@@ -43,12 +44,6 @@ def in_force(owed: Owed, eager_toolchain: Toolchain | None = None) -> list[Known
         )
 
     return list(filter(applies, owed.declarations.known))
-
-
-def admits(names: Sequence[str], name: str) -> bool:
-    """Whether a limit takes in a name. "!name" leaves one out; with only those, the rest are in."""
-    wanted = [each for each in names if not each.startswith("!")]
-    return f"!{name}" not in names and (not wanted or name in wanted)
 
 
 def describes(known: Known, finding: Finding) -> bool:

@@ -17,6 +17,7 @@ class Kind(enum.StrEnum):
     LOWERED_HLO = "lowered-hlo"
     OPTIMIZED_HLO = "optimized-hlo"
     MISSING_HLO = "missing-hlo"
+    HLO_EXPECTATION = "hlo-expectation"
     COST = "cost"
     COMPILE_ERROR = "compile-error"
     CRASH = "crash"

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from xla_golden.cases.declarations import Known
+from xla_golden.cases.limits import admits
 from xla_golden.verdict import declared
 from xla_golden.verdict.finding import FATAL_KINDS, HLO_KINDS, Finding, Kind
 from xla_golden.verdict.observations import (
@@ -107,8 +108,8 @@ def _status(
         return "xfail"
     if Check.OUTPUTS in owed.checks:
         return "pass"
-    snapshots = [each for each in compared if each.check is Check.OPTIMIZED_HLO]
-    return "compiled" if snapshots and not any(each.findings for each in snapshots) else "skip"
+    of_hlo = [e for e in compared if e.check in (Check.OPTIMIZED_HLO, Check.HLO_EXPECTATION)]
+    return "compiled" if of_hlo and not any(each.findings for each in of_hlo) else "skip"
 
 
 def _ending(
@@ -163,8 +164,8 @@ def _expects_no_reference(owed: Owed, seen: NothingToReplay) -> bool:
         declared.describes(known, last) or (known.kind != last.kind == Kind.NO_REFERENCE)
         for known in owed.declarations.known
         if known.kind in FATAL_KINDS
-        and declared.admits(known.platforms, "cpu")
-        and declared.admits(known.configs, "default")
+        and admits(known.platforms, "cpu")
+        and admits(known.configs, "default")
     )
 
 

@@ -17,6 +17,8 @@ class Check(enum.StrEnum):
     #: The compiled program's outputs, with the golden's.
     OUTPUTS = "outputs"
     OPTIMIZED_HLO = "optimized-hlo"
+    #: The HLO, with the rules in the case's `expect=`.
+    HLO_EXPECTATION = "hlo-expectation"
     #: The counted costs, with their limits on growth.
     COST = "cost"
     #: Eager TensorFlow's outputs, with the golden's.
@@ -51,7 +53,13 @@ class Owed:
 
 
 def checks_owed(
-    settings: Settings, *, traces: bool, runs: bool, keeps_snapshot: bool, required: bool
+    settings: Settings,
+    *,
+    traces: bool,
+    runs: bool,
+    keeps_snapshot: bool,
+    required: bool,
+    has_rules: bool = False,
 ) -> dict[Check, str]:
     """Lists the comparisons for a platform that does or does not trace, run and keep a snapshot."""
     hlo_off = "the hlo setting is off" if settings.hlo == "off" else ""
@@ -62,6 +70,7 @@ def checks_owed(
         (Check.LOWERED_HLO, True, hlo_off),
         (Check.OUTPUTS, runs, ""),
         (Check.OPTIMIZED_HLO, keeps_snapshot, hlo_off or optional),
+        (Check.HLO_EXPECTATION, has_rules, ""),
         (Check.COST, bool(settings.max_growth), unkept or optional),
         (Check.EAGER, traces, ""),
     )

@@ -24,4 +24,5 @@ class Stage(enum.StrEnum):
     RUNNING = "running"
     COMPARING = "comparing outputs"
     READING_OPTIMIZED = "reading the optimized HLO"
+    CHECKING_EXPECTATIONS = "checking the rules about the HLO"
     LOADING_COST_ANALYSIS = "loading XLA's cost analysis"

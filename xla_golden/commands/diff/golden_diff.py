@@ -36,6 +36,14 @@ def declaration_differences(old: Declarations, new: Declarations) -> Iterator[Di
     if old.tags != new.tags:
         before, after = (", ".join(each.tags) or "none" for each in (old, new))
         yield Difference("declarations", f"tags: {before} → {after}", "tags changed")
+    if old.config != new.config:
+        message = f"the config that it needs: {old.config or 'none'} → {new.config or 'none'}"
+        yield Difference("declarations", message, "the needed config changed", True)
+    was, now = ([str(rule) for rule in (*each.counts, *each.rules)] for each in (old, new))
+    for rule in (each for each in was if each not in now):
+        yield Difference("declarations", f"no longer expected: {rule}", "a rule was removed", True)
+    for rule in (each for each in now if each not in was):
+        yield Difference("declarations", f"expected: {rule}", "a rule was added")
     had, has = _declared(old), _declared(new)
     for verb, these, those in (("declared", has, had), ("no longer declared", had, has)):
         for each in these:

@@ -76,3 +76,7 @@ def _declared(declarations: Declarations) -> Iterator[str]:
             f"{key}={value!r}" for key, value in vars(each).items() if value not in ((), None)
         )
         yield f"declared: {type(each).__name__}({', '.join(fields)})"
+    for rule in (*declarations.counts, *declarations.rules):
+        yield f"expects: {rule}"
+    if declarations.config:
+        yield f"needs the config: {declarations.config}"

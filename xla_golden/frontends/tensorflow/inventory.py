@@ -19,6 +19,11 @@ _OPCODE = re.compile(r'V\(k\w+,[\s\\]*"([a-z0-9-]+)"')
 _NO_ELEMENTS = ("TUPLE", "TOKEN", "OPAQUE_TYPE")
 
 
+def opcodes() -> frozenset[str]:
+    header = next(Path(tf.sysconfig.get_include()).glob("**/xla/hlo/ir/hlo_opcode.h"))
+    return frozenset(_OPCODE.findall(header.read_text()))
+
+
 def offered() -> dict[str, frozenset[str]]:
     # The first compilation registers XLA's kernels.
     tf.function(tf.negative, jit_compile=True)(tf.constant(1))
@@ -26,10 +31,9 @@ def offered() -> dict[str, frozenset[str]]:
     compilable = [kernel for kernel in registered if kernel.device_type == "XLA_CPU_JIT"]
     arguments = next(kernel for kernel in compilable if kernel.op == "_Arg")
     types = map(tf.as_dtype, arguments.constraint[0].allowed_values.list.type)
-    header = next(Path(tf.sysconfig.get_include()).glob("**/xla/hlo/ir/hlo_opcode.h"))
     return {
         "ops": frozenset(kernel.op for kernel in compilable if hasattr(tf.raw_ops, kernel.op)),
-        "opcodes": frozenset(_OPCODE.findall(header.read_text())),
+        "opcodes": opcodes(),
         "dtypes": frozenset(
             each.name
             for each in types
