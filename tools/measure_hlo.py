@@ -205,7 +205,8 @@ def measure_twins() -> None:
     for ops in (200, 2_000, 20_000):
         edits = chain_edits(ops)
         base = lower_chain(edits.pop("none"))
-        for edit, steps in edits.items():
+        # XLA takes minutes to compile the longest chain, so that gets only the first edit.
+        for edit, steps in list(edits.items())[: 1 if ops > 2_000 else None]:
             edited = lower_chain(steps)
             for stage in STAGES:
                 old, new = snapshot(base, stage), snapshot(edited, stage)
