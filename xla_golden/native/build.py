@@ -13,12 +13,24 @@ from xla_golden.errors import UsageError
 #: A generous time limit for a build.
 BUILD_SECONDS = 900.0
 _HERE = Path(__file__).parent
+#: Globs in the wheel's `include/external`. From 2.23 on, a name starts with its Bazel module.
 _VENDORED_HEADERS = (
-    "highwayhash",
-    "farmhash_archive/src",
-    "llvm-project/llvm/include",
-    "llvm-project/mlir/include",
+    "*highwayhash",
+    "*farmhash_archive/src",
+    "*llvm-project/llvm/include",
+    "*llvm-project/mlir/include",
+    "*ml_dtypes_py",
+    "protobuf+/third_party/utf8_range",
 )
+#: XLA moves its passes between these folders, so a binding includes a pass by its file name alone.
+_FOLDERS_OF_PASSES = (
+    "xla/hlo/transforms/expanders",
+    "xla/hlo/transforms/simplifiers",
+    "xla/hlo/transforms",
+    "xla/service",
+)
+#: Among TensorFlow's compile flags if it is built against libc++, which takes clang.
+_LIBCXX = "-stdlib=libc++"
 
 
 def library_path(source: Path) -> Path:
@@ -58,14 +70,27 @@ def ensure_built(source: Path) -> Path:
 
 def _compiler() -> list[str]:
     chosen = shlex.split(os.environ.get("CXX", ""))
-    for command in [chosen] if chosen else [["c++"], ["g++"], ["clang++"]]:
+    usual = [["clang++"]] if _uses_libcxx() else [["c++"], ["g++"], ["clang++"]]
+    for command in [chosen] if chosen else usual:
         if shutil.which(command[0]):
             return command
     missing = f"CXX names '{chosen[0]}', which was not found" if chosen else "none is on PATH"
     raise UsageError(
-        f"Running XLA's interpreter needs a C++ compiler once, and {missing}. Install g++ "
-        "(apt install g++, or dnf install gcc-c++) or point CXX at one. `check` needs none."
+        f"Running XLA's interpreter needs {'clang++' if _uses_libcxx() else 'a C++ compiler'} "
+        f"once, and {missing}. {_what_to_install()} or point CXX at one. `check` needs none."
     )
+
+
+def _uses_libcxx() -> bool:
+    import tensorflow as tf
+
+    return _LIBCXX in tf.sysconfig.get_compile_flags()
+
+
+def _what_to_install() -> str:
+    if _uses_libcxx():
+        return "Install clang and libc++, version 16 or later (apt install clang libc++-dev)"
+    return "Install g++ 10 or later (apt install g++, or dnf install gcc-c++)"
 
 
 def _compile(compiler: list[str], source: Path, library: Path) -> None:
@@ -79,13 +104,17 @@ def _compile(compiler: list[str], source: Path, library: Path) -> None:
         # Loops are vectorized, but every operation still rounds as it is written.
         *("-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"),
         *tf.sysconfig.get_compile_flags(),
-        *(f"-I{external / folder}" for folder in _VENDORED_HEADERS),
+        *(f"-I{folder}" for pattern in _VENDORED_HEADERS for folder in external.glob(pattern)),
+        *(f"-iquote{external.parent / folder}" for folder in _FOLDERS_OF_PASSES),
         f"-I{_HERE}",
         str(source),
         *("-o", str(partial)),
         # No run path: both libraries are already loaded, wherever TensorFlow is installed.
         *tf.sysconfig.get_link_flags(),
-        "-l:libtensorflow_cc.so.2",
+        # The linker would drop a library of which only weak symbols are used.
+        *("-Wl,--push-state,--no-as-needed", "-l:libtensorflow_cc.so.2", "-Wl,--pop-state"),
+        # TensorFlow exports its own copy of libc++, and a second one would be mixed with it.
+        *(["-nostdlib++"] if _uses_libcxx() else []),
     ]
     try:
         built = subprocess.run(command, capture_output=True, text=True, errors="replace")
@@ -94,7 +123,8 @@ def _compile(compiler: list[str], source: Path, library: Path) -> None:
             errors = [line for line in lines if "error" in line] or lines
             raise UsageError(
                 f"The C++ compiler '{compiler[0]}' could not build the interpreter for TensorFlow "
-                f"{tf.__version__}. Install g++ 10 or later and TensorFlow 2.19 to 2.22.\n"
+                f"{tf.__version__}. {_what_to_install()}; CXX chooses among compilers. If that is "
+                "done, this TensorFlow may be too new: 2.19 to 2.22 work.\n"
                 + "\n".join(errors[:10])
             )
         partial.replace(library)

@@ -7,6 +7,11 @@
 #include <string>
 #include <vector>
 
+// An older one has no std::source_location, which is in the signatures that TensorFlow exports.
+#if defined(_LIBCPP_VERSION) && _LIBCPP_VERSION < 160000
+#error "this libc++ is older than version 16"
+#endif
+
 #include "xla/hlo/ir/hlo_module.h"
 #include "xla/layout_util.h"
 #include "xla/literal.h"

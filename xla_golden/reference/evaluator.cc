@@ -2,18 +2,20 @@
 
 #include "evaluator.h"
 #include "reply.h"
-#include "xla/hlo/transforms/expanders/cholesky_expander.h"
-#include "xla/hlo/transforms/expanders/dot_decomposer.h"
-#include "xla/hlo/transforms/expanders/dynamic_index_splitter.h"
-#include "xla/hlo/transforms/expanders/eigh_expander.h"
-#include "xla/hlo/transforms/expanders/optimization_barrier_expander.h"
-#include "xla/hlo/transforms/expanders/qr_expander.h"
-#include "xla/hlo/transforms/expanders/rng_bit_generator_expander.h"
-#include "xla/service/batchnorm_expander.h"
-#include "xla/service/dynamic_padder.h"
 #include "xla/service/hlo_cost_analysis.h"
-#include "xla/service/topk_rewriter.h"
-#include "xla/service/triangular_solve_expander.h"
+
+// XLA's passes, wherever this version keeps them.
+#include "batchnorm_expander.h"
+#include "cholesky_expander.h"
+#include "dot_decomposer.h"
+#include "dynamic_index_splitter.h"
+#include "dynamic_padder.h"
+#include "eigh_expander.h"
+#include "optimization_barrier_expander.h"
+#include "qr_expander.h"
+#include "rng_bit_generator_expander.h"
+#include "topk_rewriter.h"
+#include "triangular_solve_expander.h"
 
 namespace xla_golden {
 namespace {
