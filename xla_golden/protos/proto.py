@@ -50,6 +50,10 @@ def numpy_dtype(number: int) -> dtypes.DType:
     return dtypes.resolve(_DTYPE_NAMES.get(name) or stem + name[1:].lower().replace("e", "_e", 1))
 
 
+def new_literal() -> Any:
+    return _data_protos().LiteralProto()
+
+
 def load(serialized: bytes) -> Module:
     return _hlo_protos().HloModuleProto.FromString(serialized)
 

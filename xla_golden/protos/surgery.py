@@ -101,6 +101,13 @@ def with_bypass(module: proto.Module, number: int, operand: int) -> proto.Module
     )
 
 
+def without_copies(module: proto.Module) -> proto.Module:
+    """StableHLO has no copy. It changes no value, and XLA inserts the ones that it needs."""
+    return proto.rewritten(
+        module, lambda editor, each: editor.operands(each)[0] if each.opcode == "copy" else None
+    )
+
+
 def opened(module: proto.Module, number: int, choice: int) -> proto.Module:
     """A loop becomes `choice` runs of its body, and a conditional the branch of that number."""
 
