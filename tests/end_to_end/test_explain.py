@@ -1,10 +1,20 @@
 """Real faults of XLA's, most of them hidden inside a model."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pytest
+import tensorflow as tf
+from google.protobuf import text_format
+
+from xla_golden.commands.explain import variation
+from xla_golden.commands.explain.explanation import Sample, Symptom
 from xla_golden.commands.explain.reduction import Reduction
+from xla_golden.numerics.compare import Expected
+from xla_golden.protos import array_literals, proto
 
 HIDDEN = """
 class Culprit(keras.layers.Layer):
@@ -63,7 +73,13 @@ def test_a_pass_is_named_with_its_layer_and_a_reproducer_that_is_a_case(project)
     assert not project.goldens.exists()
     report = Path(found["reproducer"]).with_name("report.md").read_text()
     assert "`simplify-while-loops` (tensorflow 2." in report
-    assert "ENTRY" in report
+    before, after = report.split("## Before the pass")[1].split("## After the pass")
+    folder = Path(found["reproducer"]).parent
+    assert " while(" in (folder / "before.hlo").read_text()
+    assert (folder / "after.hlo").read_text() in after and "1 add removed" in after
+    assert "ENTRY" in before or "the module above" in before
+    assert Path(found["script"]).read_text() in report
+    assert found["varies"] is None
     shown = run_script(found)
     assert (shown.returncode, "outputs: output" in shown.stdout) == (1, True)
     Path(found["reproducer"]).parent.rename(project.root / "models" / "kept")
@@ -119,6 +135,54 @@ def test_a_stored_module_is_explained_on_a_platform_that_replays(project):
     assert (found["pass"], found["confirmed"]) == ("simplify-while-loops", True)
     assert "functional/culprit/while" in found["source"]
     assert found["sizes"][1] <= 30
+    # With TensorFlow and xla-golden out of reach.
+    hidden = "import sys; sys.modules.update(tensorflow=None, xla_golden=None); import runpy; "
+    command = [sys.executable, "-c", hidden + "runpy.run_path(sys.argv[1], run_name='__main__')"]
+    for flags, code, words in (("", 1, "XLA gives"), (found["workaround"], 0, "does not show")):
+        environment = {**os.environ, "XLA_FLAGS": flags}
+        shown = subprocess.run(
+            [*command, found["script"]], capture_output=True, text=True, env=environment
+        )
+        assert (shown.returncode, words in shown.stdout + shown.stderr) == (code, True)
+
+
+@pytest.mark.skipif(not tf.__version__.startswith("2.22."), reason="the fault is that release's")
+def test_a_fault_of_a_library_kernel_that_needs_a_large_array(project):
+    project.cases("""
+        from tensorflow.compiler.tf2xla.python import xla
+
+        @xg.case
+        def window():
+            scalars = [tf.TensorSpec((), "float32")] * 2
+            add = tf.function(lambda a, b: a + b).get_concrete_function(*scalars)
+            run = lambda x: xla.reduce_window(x, 0.0, add, [2, 1], [2, 1], base_dilations=[1, 2])
+            return xg.Program(run, [xg.normal((200, 96))])
+    """)
+    found = explained(project)
+    assert found["workaround"] == "--xla_cpu_experimental_ynn_fusion_type=-reduce"
+    assert found["elements"][0] == 200 * 96 and 4000 < found["elements"][1] < 5000
+    assert "xla_golden" not in Path(found["script"]).read_text()
+    # The arguments for run_hlo_module are those of the reproducer.
+    folder = Path(found["reproducer"]).parent
+    assert "--input_literals_file=inputs.txtpb reproducer.hlo" in (folder / "report.md").read_text()
+    _, argument, _ = (folder / "inputs.txtpb").read_text().splitlines()
+    literal = text_format.Parse(argument.removeprefix("  arguments {")[:-1], proto.new_literal())
+    np.testing.assert_array_equal(
+        array_literals.read(literal), np.load(folder / "data.npz")["input0"]
+    )
+
+
+def test_runs_differ_only_beyond_rounding():
+    sample = Sample(None, {}, {"full": Expected({"y": np.zeros(2)}, {"y": np.full(2, 1e-3)})})
+
+    def described(*values):
+        runs = [v and Symptom("outputs", "", {"y": ""}, {"y": np.array(v)}) for v in values]
+        return variation.described(runs, "outputs", sample, "full")
+
+    assert described([5.0, np.nan], [5.0001, np.nan]) is None
+    assert "3 runs gave 2 different" in described([5.0, 0], [7.0, 0], [5.0, 0])
+    assert "showed in 1 of 2 runs" in described(None, [5.0, 0])
+    assert "2 different" in described([5.0], [5.0, 0, 0])
 
 
 def test_a_fault_of_a_config_in_a_later_step_of_a_loop(project):

@@ -1,14 +1,22 @@
-// The rest of TensorFlow's XLA that Python lacks: HLO text, and compiling a bare module.
+// The rest of TensorFlow's XLA that Python lacks: HLO and StableHLO text, and compiling a module.
 // Only `explain` and cases made from HLO files need it, so it is built apart from the evaluator.
 
 #include "reply.h"
 #include "xla/client/client_library.h"
 #include "xla/client/local_client.h"
 #include "xla/hlo/parser/hlo_parser.h"
-#include "xla/hlo/transforms/simplifiers/hlo_dce.h"
-#include "xla/hlo/transforms/simplifiers/tuple_simplifier.h"
-#include "xla/service/call_inliner.h"
 #include "xla/service/platform_util.h"
+
+// XLA's passes, wherever this version keeps them.
+#include "call_inliner.h"
+#include "hlo_dce.h"
+#include "tuple_simplifier.h"
+
+namespace xla {
+// The wheel exports it and leaves out its header. It is weak, so a build without it still loads.
+__attribute__((weak)) absl::StatusOr<std::string> ConvertHloToStablehlo(const HloModule& module,
+                                                                        bool emit_bytecode);
+}  // namespace xla
 
 namespace xla_golden {
 namespace {
@@ -16,6 +24,14 @@ namespace {
 absl::Status Print(HloModule* module, Reply& reply) {
   reply.bytes = module->ToString(HloPrintOptions().set_print_large_constants(true));
   return absl::OkStatus();
+}
+
+absl::Status PrintStablehlo(HloModule* module, Reply& reply) {
+  absl::StatusOr<std::string> (*convert)(const HloModule&, bool) = ConvertHloToStablehlo;
+  if (!convert) return absl::UnimplementedError("this TensorFlow cannot convert it to StableHLO");
+  absl::StatusOr<std::string> text = convert(*module, /*emit_bytecode=*/false);
+  if (text.ok()) reply.bytes = *std::move(text);
+  return text.status();
 }
 
 // Inlines calls and drops what is unused. It changes no arithmetic, and leaves loops alone.
@@ -90,6 +106,8 @@ void* xg_parse(const char* text, int64_t size) {
 }
 
 void* xg_print(const char* bytes, int64_t size) { return Answer(bytes, size, Print); }
+
+void* xg_stablehlo(const char* bytes, int64_t size) { return Answer(bytes, size, PrintStablehlo); }
 
 void* xg_flatten(const char* bytes, int64_t size) { return Answer(bytes, size, Flatten); }
 

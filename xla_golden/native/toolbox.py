@@ -19,6 +19,7 @@ _NEGATIVE_ZERO = re.compile(r"(?<=[({ ])-0(?=[,)} ])|^-0(?=\))")
 @functools.cache
 def library() -> native.Library:
     signatures = {name: list[object]() for name in ("xg_parse", "xg_print", "xg_flatten")}
+    signatures["xg_stablehlo"] = []
     signatures["xg_compile_and_run"] = [native.POINTER, native.TEXT]
     return native.Library(_SOURCE, signatures, lambda cause: CaseError(f"invalid HLO: {cause}"))
 
@@ -32,6 +33,12 @@ def text_of(module: bytes) -> str:
     """With every constant in full, so that it can be run."""
     with library().call("xg_print", module) as reply:
         return _with_signed_zeros(reply.content().decode(errors="replace"))
+
+
+def stablehlo_of(module: bytes) -> str:
+    """The module as StableHLO text."""
+    with library().call("xg_stablehlo", module) as reply:
+        return reply.content().decode(errors="replace")
 
 
 def flatten(module: proto.Module) -> proto.Module:

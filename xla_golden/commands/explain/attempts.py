@@ -29,7 +29,7 @@ def attempt(platform: Platform, sample: Sample) -> Iterator[Symptom]:
     else:
         if got is not None and (wrong := wrong_outputs(got, sample, backend.target.precision)):
             name, message = next(iter(wrong.items()))
-            yield Symptom("outputs", f"output '{name}' {message}", wrong)
+            yield Symptom("outputs", f"output '{name}' {message}", wrong, dict(got))
 
 
 def wrong_outputs(got: Arrays, sample: Sample, precision: Precision) -> dict[str, str]:

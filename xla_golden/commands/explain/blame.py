@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from xla_golden.commands.explain.dumps import change, is_right
+from xla_golden.commands.explain.dumps import around, is_right
 from xla_golden.commands.explain.experiments import Experiments, same_failure
 from xla_golden.commands.explain.explanation import Explanation, Sample, Symptom
 
@@ -24,13 +24,15 @@ def blame(experiments: Experiments, sample: Sample, symptom: Symptom) -> Explana
         # Under ".*", XLA dumps only after the passes that changed the program.
         passes = ".*" if symptom.kind == "outputs" else ".+"
         dump = [f"--xla_dump_to='{folder}'", f"--xla_dump_hlo_pass_re={passes}"]
-        experiments.attempt(sample, [*dump, "--xla_dump_hlo_as_proto=true"])
+        experiments.attempt_once(sample, [*dump, "--xla_dump_hlo_as_proto=true"])
         names = ((path, _DUMP.search(path.name)) for path in sorted(folder.iterdir()))
         dumps = [_Dump(path, found[1], found[2]) for path, found in names if found]
         if symptom.kind == "outputs":
             found = _first_wrong(experiments, sample, dumps)
         else:
             found = _where_it_stopped(dumps, any(folder.glob("*after_optimizations*")), symptom)
+            if found.pass_name:
+                found = replace(found, around=experiments.ask(around, dumps[-1].path, None, sample))
     return _confirmed(experiments, sample, symptom, found) if found.pass_name else found
 
 
@@ -72,9 +74,10 @@ def _first_wrong(experiments: Experiments, sample: Sample, dumps: list[_Dump]) -
         return Explanation(
             "codegen", f"{which} is still right in the interpreter.", caveats=caveats
         )
-    diff = experiments.ask(change, dumps[right].path, dumps[wrong].path, sample) or ""
+    texts = experiments.ask(around, dumps[right].path, dumps[wrong].path, sample)
+    diff = texts.diff if texts else ""
     cause = "In the interpreter, the HLO is right before this pass and wrong after it."
-    return Explanation("pass", cause, dumps[wrong].after, diff=diff, caveats=caveats)
+    return Explanation("pass", cause, dumps[wrong].after, diff=diff, around=texts, caveats=caveats)
 
 
 def _confirmed(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from xla_golden import hlo
 from xla_golden.commands.explain import attempts
-from xla_golden.commands.explain.explanation import Sample
+from xla_golden.commands.explain.explanation import AroundPass, Sample
 from xla_golden.engine import snapshots
 from xla_golden.errors import CaseError
 from xla_golden.native import toolbox
@@ -34,16 +34,22 @@ def is_right(dump: Path, sample: Sample, precision: Precision) -> Iterator[bool]
     yield not attempts.wrong_outputs(got, sample, precision)
 
 
-def change(before: Path, after: Path, sample: Sample) -> Iterator[str]:
-    """What a pass did, in words and as a bounded diff."""
+def around(before: Path, after: Path | None, sample: Sample) -> Iterator[AroundPass]:
+    """Yields what a pass was given and, if it finished, what it made of that."""
+    texts = [toolbox.text_of(proto.dump(_loaded(dump))) for dump in (before, after) if dump]
+    if after is None:
+        yield AroundPass(*texts)
+        return
     unnamed = replace(sample.lowered, results=())
     old, new = (
         hlo.Snapshot(form.text, {}, form.origins)
-        for dump in (before, after)
-        for form in [snapshots.review(HloText(toolbox.text_of(proto.dump(_loaded(dump)))), unnamed)]
+        for text in texts
+        for form in [snapshots.review(HloText(text), unnamed)]
     )
-    lines = [f"- {each.text}" for each in hlo.compare(old, new).changes[:6]]
-    yield "\n".join([*lines, hlo.bounded_diff(old, new, 30)])
+    # No pass changes the interface, though it may change how the root is written.
+    changes = [each for each in hlo.compare(old, new).changes if each.kind != "interface"]
+    lines = [f"- {each.text}" for each in changes[:6]]
+    yield AroundPass(texts[0], texts[1], "\n".join([*lines, hlo.bounded_diff(old, new, 30)]))
 
 
 def _loaded(dump: Path) -> proto.Module:

@@ -1,6 +1,7 @@
 """Runs an explanation's experiments, each in a worker, and keeps count of their cost."""
 
 import functools
+import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import ParamSpec, TypeVar
 
 from xla_golden.backends import flags
+from xla_golden.backends.base import Target
 from xla_golden.cases.case import Listing
 from xla_golden.cases.settings import Settings
 from xla_golden.commands.explain import attempts
@@ -40,12 +42,14 @@ class Experiments:
     limits: Limits
     progress: Progress
     compiles: int = 0
+    #: How often something must pass to count as right: more than once, if the fault comes and goes.
+    tries: int = 1
     _started: float = field(default_factory=time.monotonic)
 
     @property
     def exhausted(self) -> bool:
         late = time.monotonic() - self._started > self.limits.seconds
-        return late or self.compiles >= self.limits.compiles - 3  # the last steps need those
+        return late or self.compiles >= self.limits.compiles - 8  # the last steps need those
 
     def flags(self, extra: Sequence[str] = ()) -> list[str]:
         return flags.overridden(flags.in_force(self.setup.config.flags), extra)
@@ -59,7 +63,11 @@ class Experiments:
         return outcome.events[-1] if outcome.events and not outcome.death else None
 
     def attempt(self, sample: Sample, extra: Sequence[str] = ()) -> Symptom | None:
-        """Returns how the sample fails on the platform, if it does."""
+        """Returns how the sample fails on the platform, if it does in any of the tries."""
+        symptoms = (self.attempt_once(sample, extra) for _ in range(self.tries))
+        return next(filter(None, symptoms), None)
+
+    def attempt_once(self, sample: Sample, extra: Sequence[str] = ()) -> Symptom | None:
         self.compiles += 1
         given = [flag for flag in self.flags() if not flag.startswith("--xla_dump_")]
         environment = {"XLA_FLAGS": " ".join(flags.overridden(given, extra))}
@@ -80,8 +88,14 @@ def same_failure(a: Symptom | None, b: Symptom) -> bool:
     """Any wrong output counts as the same, and any signal; a refusal must start the same way."""
     if a is None or a.kind != b.kind:
         return False
-    return a.kind != "compile-error" or _gist(a.message) == _gist(b.message)
+    return a.kind != "compile-error" or gist(a.message) == gist(b.message)
 
 
-def _gist(message: str) -> str:
-    return re.sub(r"%\S+|\d+|\[[^\]]*\]|\{[^}]*\}", "", message)[:50]
+def gist(message: str, length: int | None = 50) -> str:
+    """Returns the start of a message, without its names, numbers and shapes."""
+    return re.sub(r"%\S+|\d+|\[[^\]]*\]|\{[^}]*\}", "", message)[:length]
+
+
+def is_cpu(target: Target) -> bool:
+    """Every target on a CPU is named after the machine's architecture."""
+    return (target.name or "").endswith(os.uname().machine)

@@ -23,6 +23,10 @@ class Explanation:
     confirmed: bool | None = None
     #: What the guilty pass did to the program.
     diff: str = ""
+    #: The module as that pass took it and left it. Too long for the JSON report.
+    around: "AroundPass | None" = field(default=None, repr=False)
+    #: How the fault differs from run to run, if it does.
+    varies: str | None = None
     #: The Keras layer or TensorFlow op, and the user's line where it is known.
     source: str | None = None
     #: XLA_FLAGS under which the case was seen to pass.
@@ -31,9 +35,24 @@ class Explanation:
     reproducer: str | None = None
     #: Instructions before and after the reduction.
     sizes: tuple[int, int] | None = None
+    #: Elements of the largest array, before and after its axes were shortened.
+    elements: tuple[int, int] | None = None
+    #: The path of a script that was seen to show the fault with only TensorFlow or JAX.
+    script: str | None = None
     compiles: int = 0
     #: What could not be established, or was left out.
     caveats: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class AroundPass:
+    """HLO text from the compiler's dumps."""
+
+    before: str
+    #: Empty if the pass did not finish.
+    after: str = ""
+    #: The change, in words and as a bounded diff.
+    diff: str = ""
 
 
 @dataclass(frozen=True)
@@ -58,15 +77,43 @@ class Sample:
     entry: tuple[tuple[str, str, str], ...] = field(default=(), repr=False)
     #: The single cuts that fit it.
     cuts: tuple["Cut", ...] = field(default=(), repr=False)
+    #: The size of each group of axes that could be shorter, by the group's number.
+    axes: Mapping[int, int] = field(default_factory=dict, repr=False)
+    #: Of its largest array.
+    elements: int = 0
     #: The one output that is judged, where others may be wrong for another reason.
     focus: str | None = None
 
 
 @dataclass(frozen=True)
+class Forms:
+    """A sample as other tools take it."""
+
+    hlo: str
+    #: Empty if it cannot be converted.
+    stablehlo: str
+    #: Its arguments for `run_hlo_module`, as a text proto. Empty if they are too large.
+    literals: str
+    #: The shape and NumPy type of each result.
+    results: tuple[tuple[tuple[int, ...], str], ...]
+
+
+@dataclass(frozen=True)
 class Cut:
-    kind: Literal["flatten", "head", "result", "tail", "parameter", "bypass", "open"]
-    #: A count or an instruction's id, by kind.
+    kind: Literal[
+        "flatten",
+        "head",
+        "result",
+        "tail",
+        "parameter",
+        "bypass",
+        "open",
+        "keep-first",
+        "keep-last",
+    ]
+    #: A count, an instruction's id or a group of axes, by kind.
     at: int = 0
+    #: An operand, a branch, a number of steps or an axis's new size, by kind.
     choice: int = 0
 
 
@@ -78,6 +125,8 @@ class Symptom:
     message: str
     #: For `outputs`, each wrong output's own message.
     outputs: Mapping[str, str] = field(default_factory=dict)
+    #: For `outputs`, what the compiled program gave.
+    got: Arrays = field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,21 @@
 """Follows one failing case from its findings to an explanation."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from xla_golden.backends import flags
-from xla_golden.commands.explain import blame, locating, reproducer, samples
+from xla_golden.commands.explain import blame, locating, reproducer, samples, standalone, variation
 from xla_golden.commands.explain.experiments import Experiments, same_failure
 from xla_golden.commands.explain.explanation import Explanation, Sample, Symptom
 from xla_golden.commands.explain.reduction import Reduction
+from xla_golden.commands.explain.ways_round import errors, with_way_round
 from xla_golden.verdict.finding import Finding
 from xla_golden.verdict.result import Result
 
-COMPILER_FAULTS = ("outputs", "crash", "timeout", "compile-error")
-#: The narrower first. Fast math is tried only where it is on.
-_WAYS_ROUND = (
-    "--xla_cpu_enable_fast_min_max=false",
-    "--xla_allow_excess_precision=false",
-    "--xla_disable_hlo_passes=algsimp",
-    "--xla_disable_hlo_passes=fusion",
-    "--xla_backend_optimization_level=0",
-)
+_ENDING_A_CHECK = ("crash", "timeout", "compile-error")
+COMPILER_FAULTS = ("outputs", *_ENDING_A_CHECK)
 
 
 def compiler_fault(
@@ -35,16 +29,18 @@ def compiler_fault(
         return _refused_while_lowering(experiments, finding), False
     if finding.output in sample.lowered.results:
         sample = replace(sample, focus=finding.output)
-    others = _errors(checked) - {(finding.kind, finding.output)}
-    symptom = experiments.attempt(sample)
-    if symptom is None or symptom.kind != finding.kind:
+    # A flag that ends the check early would hide the fault, and not mend it.
+    others = {each for each in errors(checked) if each[0] not in _ENDING_A_CHECK}
+    others -= {(finding.kind, finding.output)}
+    symptom, varies = variation.observed(experiments, sample, finding.kind)
+    if symptom is None:
         cause = "The module compiles and runs rightly on its own, so the fault is in the runtime."
-        caveat = "a fault that comes and goes would look the same"
-        return _with_way_round(
+        caveat = "a fault that shows only now and then would look the same"
+        return with_way_round(
             experiments, Explanation("codegen", cause, caveats=(caveat,)), others
         ), False
     found = blame.blame(experiments, sample, symptom)
-    found = _with_way_round(experiments, found, others)
+    found = with_way_round(experiments, found, others)
     reduction, interrupted = Reduction(experiments, sample, symptom), False
     try:
         reduction.run()
@@ -52,14 +48,19 @@ def compiler_fault(
         interrupted = True
     best = reduction.best
     if not interrupted:
-        found = _of_the_reproducer(experiments, found, reduction)
+        found = _of_the_reproducer(experiments, found, reduction, sample)
     found = replace(
         found,
+        varies=varies,
+        elements=(reduction.elements, best.elements),
         source=_source(experiments, reduction.place),
         sizes=(sample.size, best.size),
         caveats=(*found.caveats, *_doubts(experiments, found, reduction, interrupted)),
     )
-    return _with_reproducer(experiments, found, best, reduction.symptom, folder), interrupted
+    found = _with_reproducer(
+        experiments, found, best, reduction.symptom, folder, earlier=reduction.earlier
+    )
+    return found, interrupted
 
 
 def lowering_fault(experiments: Experiments, disagreeing: list[str], folder: Path) -> Explanation:
@@ -100,38 +101,24 @@ def _refused_while_lowering(experiments: Experiments, finding: Finding) -> Expla
 
 
 def _of_the_reproducer(
-    experiments: Experiments, found: Explanation, reduction: Reduction
+    experiments: Experiments, found: Explanation, reduction: Reduction, whole: Sample
 ) -> Explanation:
-    """With two faults on the way to one output, the reduction may have kept the other one."""
-    if found.confirmed is not False or experiments.exhausted:
+    """Looks for the pass again in the reproducer, whose dumps are short enough to read.
+
+    With two faults on the way to one output, the reduction may have kept the other one.
+    """
+    if not found.pass_name or reduction.best is whole:
         return found
     own = blame.blame(experiments, reduction.best, reduction.symptom)
     if own.pass_name == found.pass_name:
         caveat = "without the pass the reproducer is right, so the program has a second fault"
-        return replace(found, caveats=(*found.caveats, caveat)) if own.confirmed else found
+        caveats = (*found.caveats, *[caveat] * bool(own.confirmed and not found.confirmed))
+        return replace(found, around=own.around or found.around, caveats=caveats)
+    if found.confirmed:
+        caveat = "the HLO before and after the pass is the whole program's, not the reproducer's"
+        return replace(found, caveats=(*found.caveats, caveat))
     caveat = f"the program has a second fault, in the pass {found.pass_name}"
     return replace(own, caveats=(*own.caveats, caveat))
-
-
-def _errors(result: Result) -> set[tuple[str, str | None]]:
-    found = (each for each in result.findings if each.severity == "error")
-    return {(each.kind, each.output) for each in found if each.kind != "lowering"}
-
-
-def _with_way_round(
-    experiments: Experiments, found: Explanation, others: set[tuple[str, str | None]]
-) -> Explanation:
-    """The first flag under which the case's own check finds nothing, or only `others`."""
-    first = [f"--xla_disable_hlo_passes={found.pass_name}"] if found.pass_name else []
-    if any(flag.startswith("--xla_cpu_enable_fast_math") for flag in experiments.flags()):
-        first.insert(0, "--xla_cpu_enable_fast_math=false")
-    for flag in dict.fromkeys([*first, *_WAYS_ROUND]):
-        experiments.say(f"Trying {flag}")
-        if (left := _errors(experiments.check([flag]))) <= others:
-            named = ", ".join(sorted(f"'{output or kind}'" for kind, output in left)[:5])
-            caveat = f"another fault remains under the way round, in {named}"
-            return replace(found, workaround=flag, caveats=(*found.caveats, *[caveat] * bool(left)))
-    return found
 
 
 def _doubts(
@@ -174,12 +161,15 @@ def _with_reproducer(
     symptom: Symptom,
     folder: Path,
     call: str = "",
+    earlier: Sequence[tuple[Sample, Symptom]] = (),
 ) -> Explanation:
-    if (text := experiments.ask(samples.text_of, sample)) is None:
+    if (forms := experiments.ask(samples.forms_of, sample)) is None:
         return replace(found, caveats=(*found.caveats, "XLA could not print the module"))
-    setup, given = experiments.setup, flags.affecting_code(" ".join(experiments.flags()))
-    evidence = reproducer.Reproducer(
-        sample, text, symptom, setup.platform.name, setup.target.compiler, given, call
-    )
-    reproducer.write(folder, evidence, found)
-    return replace(found, reproducer=str(folder / reproducer.HLO_FILE))
+    given = flags.affecting_code(" ".join(experiments.flags()))
+    evidence = reproducer.Reproducer(sample, forms, symptom, experiments.setup, given, call)
+    found = replace(found, reproducer=str(folder / reproducer.HLO_FILE))
+    reproducer.write(folder, evidence, found)  # at once, since Ctrl-C may end what follows
+    if not call:
+        found = standalone.with_script(experiments, folder, evidence, earlier, found)
+        reproducer.write(folder, evidence, found)
+    return found

@@ -1,6 +1,8 @@
 """Cuts a failing module down while it keeps failing in the same way."""
 
+import math
 from collections.abc import Callable
+from typing import Literal
 
 from xla_golden.commands.explain import samples
 from xla_golden.commands.explain.experiments import Experiments, same_failure
@@ -16,6 +18,10 @@ class Reduction:
         self._current, self._symptom = sample, symptom
         #: The opcode, op type and op name of the first instruction that goes wrong.
         self.place: tuple[str, str, str] | None = None
+        #: Of the largest array, before any axis is shortened.
+        self.elements = sample.elements
+        #: Each sample that `best` took the place of, the last one first.
+        self.earlier: list[tuple[Sample, Symptom]] = []
         self._experiments = experiments
         self._tried: set[bytes] = set()
 
@@ -35,6 +41,30 @@ class Reduction:
             elif cut.kind == "open":  # the fault is inside: look for it there
                 self._narrow()
                 position = 0
+        self._shrink()
+
+    def _shrink(self) -> None:
+        """Shortens each group of axes, the longest first."""
+        self._current, self._symptom = self.best, self.symptom
+        self.elements, done = self.best.elements, set[int]()
+        while left := {group: n for group, n in self._current.axes.items() if group not in done}:
+            done.add(group := max(left, key=left.__getitem__))
+            too_short = self._shorten("keep-first", group, left[group])
+            # What the fault needs may be the last elements, and not their number.
+            if too_short and self._try(self._current, Cut("keep-last", group, too_short)):
+                self._shorten("keep-last", group, too_short)
+
+    def _shorten(self, kind: Literal["keep-first", "keep-last"], group: int, failing: int) -> int:
+        """Finds the least size that fails, to within a tenth. Returns the largest that does not."""
+        whole, passing, size = self._current, 0, 1
+        while passing < size < failing and failing > 1.1 * passing:
+            if self._try(whole, Cut(kind, group, size)):
+                failing = size
+            else:
+                passing = size
+            # Most faults need only a few elements, and a few need many thousands.
+            size = 2 if passing == 1 else max(passing + 1, math.isqrt(passing * failing))
+        return passing
 
     def _narrow(self) -> None:
         """Drops what comes after the first wrong value, then what comes before its causes.
@@ -80,5 +110,6 @@ class Reduction:
         assert symptom is not None
         self._current, self._symptom = smaller, symptom
         if smaller.size <= self.best.size:
+            self.earlier.insert(0, (self.best, self.symptom))
             self.best, self.symptom = smaller, symptom
         return True

@@ -33,7 +33,8 @@ def render_json(explained: Sequence[Explained]) -> str:
     report = json_report.fields_of(Run(tuple(each.result for each in explained)))
     for row, each in zip(report["results"], explained, strict=True):
         fields = asdict(each.explanation).items() if each.explanation else ()
-        row["explanation"] = {key.removesuffix("_name"): value for key, value in fields} or None
+        kept = {key.removesuffix("_name"): value for key, value in fields if key != "around"}
+        row["explanation"] = kept or None
     return json_report.document(report)
 
 
@@ -42,6 +43,8 @@ def _rows(found: Explanation) -> Iterator[tuple[str, str]]:
     if found.pass_name:
         confirmed = ", confirmed by compiling without it" if found.confirmed else ""
         yield "Pass:", "\n".join(filter(None, (found.pass_name + confirmed, found.diff.rstrip())))
+    if found.varies:
+        yield "Varies:", found.varies
     if found.source:
         yield "Place:", found.source
     if found.workaround:
@@ -49,7 +52,10 @@ def _rows(found: Explanation) -> Iterator[tuple[str, str]]:
     elif found.sizes:
         yield "Way round:", "none of the known flags helps"
     if found.reproducer:
-        size = " ({1} of {0} instructions)".format(*found.sizes) if found.sizes else ""
+        sizes = ["{1} of {0} instructions".format(*found.sizes)] if found.sizes else []
+        if found.elements and found.elements[1] < found.elements[0]:
+            sizes.append("arrays of up to {1:,} elements, down from {0:,}".format(*found.elements))
+        size = f" ({'; '.join(sizes)})" if sizes else ""
         folder = Path(found.reproducer).parent
         yield (
             "Reproducer:",

@@ -1,8 +1,9 @@
 """Writes a reproducer: a module, its data, a script that shows the fault, and a bug report."""
 
+import contextlib
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,68 +11,121 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from xla_golden.commands.explain.explanation import Explanation, Sample, Symptom
+from xla_golden.commands.explain.experiments import is_cpu
+from xla_golden.commands.explain.explanation import AroundPass, Explanation, Forms, Sample, Symptom
+from xla_golden.engine.task import Setup
 from xla_golden.errors import UsageError
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.dtypes import Array
+from xla_golden.reports import markup
 
-HLO_FILE = "reproducer.hlo"
-_FILES = (HLO_FILE, "data.npz", "reproduce.py", "report.md")
+HLO_FILE, SCRIPT, SCRIPT_DATA = "reproducer.hlo", "standalone.py", "standalone.npz"
+_DATA, _LITERALS, _BEFORE, _AFTER = "data.npz", "inputs.txtpb", "before.hlo", "after.hlo"
+_FILLED = ("reproduce.py", "report.md")
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
     trim_blocks=True,
     keep_trailing_newline=True,
     undefined=jinja2.StrictUndefined,
 )
-_TEMPLATES.filters["repr"] = repr
-_QUOTED_LINES = 150
+_TEMPLATES.filters |= {"repr": repr, "code": markup.code, "fenced": markup.fenced}
+#: Whether a text is short enough for a bug report, which must hold several.
+_TEMPLATES.tests["quotable"] = lambda text: 0 < len(text) <= 12_000 and text.count("\n") <= 150
 
 
 @dataclass(frozen=True)
 class Reproducer:
     sample: Sample
-    hlo: str
+    forms: Forms
     symptom: Symptom
-    platform: str
-    compiler: str
+    setup: Setup
     flags: Sequence[str]
     #: For a lowering fault: the expression that calls the op on `inputs`, and all its inputs.
     call: str = ""
 
+    def inputs(self) -> dict[str, Array]:
+        names = self.sample.arrays if self.call else self.sample.lowered.parameters
+        return {f"input{i}": self.sample.arrays[name] for i, name in enumerate(names)}
+
+    def expected(self) -> dict[str, Array]:
+        outputs = self.sample.expected["full"].outputs if self.sample.expected else {}
+        return {f"expected{i}": values for i, values in enumerate(outputs.values())}
+
+    def budgets(self) -> dict[str, Array]:
+        if not self.sample.expected:
+            return {}
+        own = self.sample.expected[self.setup.target.precision]
+        return {f"budget{i}": own.limits[name] for i, name in enumerate(own.outputs)}
+
 
 def clear(folder: Path) -> None:
     """An earlier reproducer must not pass for this run's."""
-    for name in _FILES:
+    for name in (HLO_FILE, SCRIPT, SCRIPT_DATA, _DATA, _LITERALS, _BEFORE, _AFTER, *_FILLED):
         (folder / name).unlink(missing_ok=True)
 
 
 def write(folder: Path, evidence: Reproducer, explanation: Explanation) -> None:
-    sample = evidence.sample
-    inputs = list(sample.arrays if evidence.call else sample.lowered.parameters)
-    arrays = {f"input{i}": sample.arrays[name] for i, name in enumerate(inputs)}
-    outputs = sample.expected["full"].outputs if sample.expected else {}
-    expected = {f"expected{i}": values for i, values in enumerate(outputs.values())}
-    lines = evidence.hlo.strip().splitlines()
+    shown = evidence.inputs() | evidence.expected()
+    around = explanation.around or AroundPass("")
     context = {
         "evidence": evidence,
         "explanation": explanation,
+        "around": around,
+        "compiler": evidence.setup.target.compiler,
+        "platform": evidence.setup.platform.name,
         "flags": " ".join(evidence.flags),
-        "quoted_flags": shlex.quote(" ".join(evidence.flags)),
-        "types": [array.dtype.name for array in arrays.values()],
-        "values": {name: _shown(array) for name, array in (arrays | expected).items()},
-        "hlo": "\n".join(lines) if len(lines) <= _QUOTED_LINES else "",
+        "command": _run_hlo_module(evidence),
+        "script": (folder / SCRIPT).read_text("utf-8") if explanation.script else "",
+        "types": [array.dtype.name for array in evidence.inputs().values()],
+        "values": {name: _shown(array) for name, array in shown.items()},
         "machine": f"{os.uname().sysname} {os.uname().machine}",
     }
+    texts = {HLO_FILE: evidence.forms.hlo, _BEFORE: around.before, _AFTER: around.after}
+    texts[_LITERALS] = "" if evidence.call else evidence.forms.literals
+    texts |= {name: filled(name, context) for name in _FILLED}
+    write_arrays(folder / _DATA, shown)
+    for name, text in texts.items():
+        if text:
+            write_text(folder / name, text)
+
+
+def filled(name: str, context: Mapping[str, object]) -> str:
+    return _TEMPLATES.get_template(f"{name}.jinja").render(context)
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    stored: dict[str, Any] = {name: _storable(array) for name, array in arrays.items()}
+    with _writing_to(path.parent):
+        np.savez(path, **stored)
+
+
+def write_text(path: Path, text: str) -> None:
+    with _writing_to(path.parent):
+        path.write_text(text.strip() + "\n", encoding="utf-8")
+
+
+@contextlib.contextmanager
+def _writing_to(folder: Path) -> Iterator[None]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / HLO_FILE).write_text(evidence.hlo.strip() + "\n", encoding="utf-8")
-        stored: dict[str, Any] = {k: _storable(v) for k, v in (arrays | expected).items()}
-        np.savez(folder / "data.npz", **stored)
-        for name in _FILES[2:]:
-            text = _TEMPLATES.get_template(f"{name}.jinja").render(context)
-            (folder / name).write_text(text, encoding="utf-8")
+        yield
     except OSError as error:
         raise UsageError(f"Cannot write to {folder}: {error.strerror}. Use --output.") from error
+
+
+def _run_hlo_module(evidence: Reproducer) -> str:
+    """Returns the command for XLA's own tool, which also compares with the interpreter."""
+    target = evidence.setup.target
+    device = "cpu" if is_cpu(target) else "tpu" if "tpu" in (target.name or "") else "gpu"
+    reference = "interpreter" if evidence.symptom.kind == "outputs" else ""
+    options = [f"--platform={device}", f"--reference_platform={reference}", "--input_format=hlo"]
+    options += [f"--input_literals_file={_LITERALS}"] if evidence.forms.literals else []
+    command = shlex.join(["run_hlo_module", *options, HLO_FILE])
+    return (
+        f"XLA_FLAGS={shlex.quote(' '.join(evidence.flags))} {command}"
+        if evidence.flags
+        else command
+    )
 
 
 def _storable(array: Array) -> Array:

@@ -1,13 +1,15 @@
 """Makes samples: a case's whole program, and smaller ones cut from it."""
 
 import contextlib
+import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from xla_golden.cases.case import Listing
 from xla_golden.cases.settings import Settings
-from xla_golden.commands.explain.explanation import Cut, Sample
+from xla_golden.commands.explain.explanation import Cut, Forms, Sample
 from xla_golden.engine import tracing
 from xla_golden.errors import CaseError, NoReferenceError, WorkLimitError
 from xla_golden.frontends.tensorflow import names
@@ -18,7 +20,7 @@ from xla_golden.numerics.compare import PRECISIONS, Expected
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import generate
 from xla_golden.numerics.recipe import Recipe
-from xla_golden.protos import proto, surgery
+from xla_golden.protos import array_literals, proto, shrinking, surgery
 from xla_golden.protos.lowered import Lowered
 from xla_golden.reference import budgets
 from xla_golden.reference import measure as reference
@@ -33,6 +35,8 @@ from xla_golden.workers.protocol import enter_stage
 _WORK_LIMIT = 10**10
 _SMALL_WORK_LIMIT = 2 * 10**8
 _SMALL = 200
+_LOCATION = re.compile(r"^#loc.*\n| loc\([^()]*\)", re.MULTILINE)
+_MOST_AS_TEXT = 10**6
 
 
 def load_tools() -> Iterator[None]:
@@ -116,11 +120,37 @@ def described(sample: Sample) -> Sample:
         size=surgery.size(module),
         entry=tuple((e.opcode, e.metadata.op_type, e.metadata.op_name) for e in instructions),
         cuts=tuple(Cut(*cut) for cut in cuts),
+        axes=shrinking.shrinkable(module),
+        elements=max(math.prod(each.shape.dimensions) for each in proto.instructions(module)),
     )
 
 
-def text_of(sample: Sample) -> Iterator[str]:
-    yield toolbox.text_of(sample.lowered.module)
+def forms_of(sample: Sample) -> Iterator[Forms]:
+    module = proto.load(sample.lowered.module)
+    arguments = [sample.arrays[name] for name in sample.lowered.parameters]
+    literals = map(array_literals.as_text, module.host_program_shape.parameters, arguments)
+    listed = (f"  arguments {{ {each} }}\n" for each in literals)
+    fits = sum(each.size for each in arguments) <= _MOST_AS_TEXT
+    yield Forms(
+        toolbox.text_of(sample.lowered.module),
+        _stablehlo(module),
+        "".join(["iterations {\n", *listed, "}\n"]) if fits else "",
+        tuple(
+            (tuple(each.dimensions), proto.numpy_dtype(each.element_type).name)
+            for each in proto.result_shapes(module)
+        ),
+    )
+
+
+def _stablehlo(module: proto.Module) -> str:
+    """Returns it without names or locations, or nothing if it cannot be converted."""
+    module = surgery.without_copies(module)
+    for each in proto.instructions(module):
+        each.ClearField("metadata")
+    try:
+        return _LOCATION.sub("", toolbox.stablehlo_of(proto.dump(module)))
+    except CaseError:
+        return ""
 
 
 def _cut(sample: Sample, cut: Cut) -> tuple[proto.Module, list[Array]]:
@@ -141,6 +171,15 @@ def _cut(sample: Sample, cut: Cut) -> tuple[proto.Module, list[Array]]:
             module = surgery.with_bypass(module, cut.at, cut.choice)
         case "open":
             module = surgery.opened(module, cut.at, cut.choice)
+        case "keep-first" | "keep-last":
+            keep_end = cut.kind == "keep-last"
+            if not shrinking.shrink(module, cut.at, cut.choice, keep_end):
+                raise CaseError("the other sizes do not follow")
+            shapes = module.host_program_shape.parameters
+            arguments = [
+                shrinking.cropped(array, shape.dimensions, keep_end).copy()
+                for array, shape in zip(arguments, shapes, strict=True)
+            ]
     return module, arguments
 
 
