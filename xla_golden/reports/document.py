@@ -1,4 +1,4 @@
-"""Check results and golden diffs in one shape, from which text, Markdown and HTML are made."""
+"""Results, golden diffs and comparisons in one shape, for text, Markdown and HTML."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ STATUS_TONES: dict[str, Tone] = {
     "compiled": "good",
     "skip": "quiet",
     "changed": "note",
+    "fixed": "good",
     "added": "good",
     "removed": "bad",
     "outdated": "warn",
@@ -100,6 +101,15 @@ class Group:
 
 
 @dataclass(frozen=True)
+class Table:
+    """Figures. The first column names each row, and the others are aligned as numbers."""
+
+    title: str
+    columns: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+
+
+@dataclass(frozen=True)
 class Document:
     title: str
     #: The answer in one line.
@@ -110,6 +120,7 @@ class Document:
     notes: tuple[str, ...]
     #: The headings of a diff's two sides.
     sides: tuple[str, str]
+    tables: tuple[Table, ...] = ()
 
     def groups(self) -> list[Group]:
         """The changes that several entries share, worst and most common first."""

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 
 from xla_golden import hlo
 from xla_golden.reports import entries, text
-from xla_golden.reports.document import Document, Entry, Section
+from xla_golden.reports.document import Document, Entry, Section, Table
 from xla_golden.reports.markup import LIMIT, cell, clipped, code, fenced, fitted, prose, size
 from xla_golden.verdict.evidence import HloChange
 from xla_golden.verdict.result import Result
 
 # The most that each part may take. The details get what is left.
 _TABLE, _GROUPS, _NOTES, _ONE_CASE, _ALIKE = 24_000, 1_600, 4_000, 14_000, 4_000
+_FIGURES = 10_000
 _MARKS = {"bad": "🔴", "warn": "🟡", "note": "🔵", "good": "🟢", "quiet": "⚪"}
 
 
@@ -22,6 +23,7 @@ def render(results: Sequence[Result]) -> str:
 def render_document(page: Document) -> str:
     clusters = page.clusters()
     parts = [f"### {_MARKS[page.tone]} {prose(page.title)}", f"**{page.verdict}**"]
+    parts += map(_table, page.tables)
     if clusters:
         rows = fitted(map(_row, clusters), len(clusters), _TABLE, "| | and {} more rows | | |")
         parts.append(
@@ -39,6 +41,16 @@ def render_document(page: Document) -> str:
     more = "The details of {} more rows did not fit. The HTML report has them all."
     details = fitted((_details(each, share) for each in clusters), len(clusters), room, more)
     return (head + "\n".join(details)).rstrip() + "\n"
+
+
+def _table(table: Table) -> str:
+    def line(cells: Sequence[str]) -> str:
+        return f"| {' | '.join(map(cell, cells))} |"
+
+    lines = (line([code(name), *figures]) for name, *figures in table.rows)
+    rows = fitted(lines, len(table.rows), _FIGURES, "| and {} more rows |")
+    rule = "|---|" + "--:|" * (len(table.columns) - 1)
+    return "\n".join([f"**{table.title}**\n", line(table.columns), rule, *rows])
 
 
 def _row(cluster: Sequence[Entry]) -> str:

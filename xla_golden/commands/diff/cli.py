@@ -9,14 +9,14 @@ import typer
 
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
-from xla_golden.commands.diff import document, terminal
+from xla_golden.commands.diff import document
 from xla_golden.commands.diff.run import review
 from xla_golden.errors import UsageError, suggestion
-from xla_golden.reports import html, markdown
+from xla_golden.reports import document_text, html, markdown
 from xla_golden.reports.document import Document
 
 FORMATS: dict[str, Callable[[Document], str]] = {
-    "text": lambda page: terminal.render(page).plain + "\n",
+    "text": lambda page: document_text.render(page).plain + "\n",
     "markdown": markdown.render_document,
     "html": html.render_document,
 }
@@ -40,6 +40,6 @@ def command(
     if destination:
         output.write(destination, FORMATS[format_name](found))
     elif format_name == "text":
-        output.show(terminal.render(found))
+        output.show(document_text.render(found))
     else:
         sys.stdout.write(FORMATS[format_name](found))

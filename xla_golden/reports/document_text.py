@@ -1,4 +1,4 @@
-"""A golden diff for a terminal. Everything is `Text`, so that no name is ever read as markup."""
+"""A `Document` for a terminal. Everything is `Text`, so that no name is ever read as markup."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from xla_golden import hlo
-from xla_golden.reports.document import Document, Entry, Section
+from xla_golden.reports.document import Document, Entry, Section, Table
 from xla_golden.reports.text import figures, printable
 from xla_golden.verdict.evidence import HloChange
 
@@ -15,7 +15,7 @@ _DIFF_STYLES = {"+": "green", "-": "red"}
 _DIFF_CHARACTERS = 2500
 #: Line diffs are left to git where more cases than this would show one.
 _WITH_DIFFS = 5
-_GROUPS = 25
+_GROUPS = _ROWS = 25
 
 _Line = tuple[str, str]
 
@@ -32,9 +32,21 @@ def render(page: Document) -> Text:
             lines.append((f"{len(group.entries):5} cases  {group.text}", style))
         if len(groups) > _GROUPS:
             lines.append((f"    and {len(groups) - _GROUPS} more", "dim"))
+    for table in page.tables:
+        lines += [("", ""), (table.title, "bold"), *_table(table)]
     lines += [("", ""), *((f"Note: {note}", "yellow") for note in page.notes)]
     lines.append((page.verdict, _STYLES[page.tone]))
     return Text("\n").join(Text(printable(line), style) for line, style in lines)
+
+
+def _table(table: Table) -> Iterator[_Line]:
+    rows = [table.columns, *table.rows[:_ROWS]]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for number, (name, *cells) in enumerate(rows):
+        line = "  ".join([name.ljust(first), *map(str.rjust, cells, widths)])
+        yield f"  {line}".rstrip(), "" if number else "dim"
+    if len(table.rows) > _ROWS:
+        yield f"  and {len(table.rows) - _ROWS} more; the HTML page has them all", "dim"
 
 
 def _cluster(cluster: Sequence[Entry], diffs: bool) -> Iterator[_Line]:
@@ -46,7 +58,7 @@ def _cluster(cluster: Sequence[Entry], diffs: bool) -> Iterator[_Line]:
         yield f"    {section.headline}", "red" if section.tone == "bad" else ""
         yield from ((f"      {line}", style) for line, style in _body(section, diffs))
     if left_out:
-        yield f"    and {left_out} more of these kinds; --format html has them all", "dim"
+        yield f"    and {left_out} more of these kinds; the HTML page has them all", "dim"
     if not others:
         return
     yield f"  Like changes in {len(others)} more:", "bold"
