@@ -1,1 +1,1 @@
-"""`matrix`: checks the same goldens under several TensorFlow versions."""
+"""`matrix`: checks the same goldens under several builds of TensorFlow and jaxlib."""

@@ -1,5 +1,7 @@
 """`matrix`."""
 
+import contextlib
+import functools
 from dataclasses import replace
 from typing import Annotated
 
@@ -7,64 +9,57 @@ import typer
 
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
-from xla_golden.commands.matrix import run as versioned
-from xla_golden.engine import setups
+from xla_golden.commands._builds import build, calls, environments
+from xla_golden.commands._builds import options as builds
+from xla_golden.commands._builds.build import Compiler
+from xla_golden.engine import suite
 from xla_golden.errors import UsageError
-from xla_golden.reports import json_report, table
+from xla_golden.reports import table
 from xla_golden.verdict.result import Result
 from xla_golden.verdict.runs import Run
 
 
 def command(
-    tensorflow: Annotated[
-        list[str], typer.Option("--tensorflow", help="Versions, such as 2.19.1,2.22.0.")
-    ],
     cases: options.Cases = None,
+    tensorflow: builds.TensorFlows = None,
+    jaxlib: builds.Jaxlibs = None,
     tag: options.Tags = None,
     platform: options.Platforms = None,
     config: options.Configs = None,
     jobs: options.Jobs = None,
     timeout: options.Timeout = None,
-    extras: Annotated[
-        list[str] | None,
-        typer.Option("--with", help="A further package that the cases import. Repeatable."),
-    ] = None,
+    extras: builds.Extras = None,
     hlo: Annotated[
         options.HloMode, typer.Option(help="Whether an HLO change fails, warns or is ignored.")
     ] = options.HloMode.warn,
     json_file: options.Json = None,
     junit_file: options.Junit = None,
 ) -> None:
-    """Check the goldens under several TensorFlow versions, in cached environments."""
-    versions = versioned.versions_in(tensorflow)
-    repeated = {"tag": tag, "platform": _in_tensorflow(platform, config), "config": config}
-    arguments = [f"--{name}={each}" for name, given in repeated.items() for each in given or ()]
-    single = {"jobs": jobs, "timeout": timeout, "hlo": hlo.value}
-    arguments += [f"--{name}={given}" for name, given in single.items() if given]
+    """Check the goldens under several builds of TensorFlow or jaxlib, in cached environments."""
+    given = {Compiler.TENSORFLOW: tensorflow, Compiler.JAXLIB: jaxlib}
+    if not (names := {key: build.listed(texts) for key, texts in given.items() if texts}):
+        raise UsageError("Name the builds to check, as in: --tensorflow 2.21.0,nightly")
+    settings = options.settings_with(timeout=timeout, hlo=hlo.value)
+    platforms = builds.platforms_by_compiler(settings, names, platform or (), config or ())
     files = output.ResultFiles(json_file, junit_file)
+    chosen = {
+        (compiler, found.label): found.for_platforms(platforms[compiler])
+        for compiler in names
+        for found in map(functools.partial(build.named, compiler), names[compiler])
+    }.values()
     results: list[Result] = []
-    with output.progress_bar() as progress:
+    with output.progress_bar() as progress, contextlib.ExitStack() as stack:
         pythons = {}
-        for done, version in enumerate(versions):
-            progress(f"Installing TensorFlow {version}", done, len(versions))
-            pythons[version] = versioned.python_for(version, extras or ())
-        for done, (version, python) in enumerate(pythons.items()):
-            progress(f"Checking under TensorFlow {version}", done, len(versions))
-            content = versioned.check_with(python, version, [*arguments, "--", *(cases or ())])
-            for result in json_report.parse(content, f"The answer of {version}").results:
-                results.append(replace(result, platform=f"{result.platform}@{version}"))
+        for done, each in enumerate(chosen):
+            progress(f"Installing {each}", done, len(chosen))
+            pythons[each] = stack.enter_context(environments.python_for(each, extras or ()))
+        for done, (each, python) in enumerate(pythons.items()):
+            progress(f"Checking under {each}", done, len(chosen))
+            own = [platform.name for platform in platforms[each.compiler]]
+            request = options.request_of(cases, tag, own, config, jobs)
+            check = functools.partial(suite.run, settings, request)
+            run = calls.call(python, each, check, progress)
+            results += [replace(r, platform=f"{r.platform}@{each.label}") for r in run.results]
     output.show(table.render(results).rstrip())
     files.write(Run(tuple(results)))
     output.finish(Run(tuple(results)))
-
-
-def _in_tensorflow(platforms: list[str] | None, configs: list[str] | None) -> list[str]:
-    """Finds a misspelling before any download. JAX's platforms do not change with TensorFlow."""
-    pairs = setups.pairs(options.settings_with(), platforms or (), configs or ())
-    asked = {each.name: each.traces or each.name == "interpreter" for each, _ in pairs}
-    if platforms and (others := [name for name, depends in asked.items() if not depends]):
-        raise UsageError(
-            f"Platform '{others[0]}' does not use TensorFlow, so its version changes nothing. "
-            "Use `check` for it."
-        )
-    return [name for name, depends in asked.items() if depends] or ["cpu"]

@@ -1,0 +1,1 @@
+"""Other builds of TensorFlow and jaxlib, for `matrix`, `bisect` and `compare`."""
