@@ -1,0 +1,212 @@
+"""`matrix` and `bisect` on other builds, which uv installs from a folder of wheels.
+
+Each wheel only points to the jaxlib that runs the tests. A bad one also turns on fast math, under
+which XLA really miscompiles m/nan.
+"""
+
+import json
+import sysconfig
+import zipfile
+
+import pytest
+from harness import REPO
+from packaging.version import Version
+
+from xla_golden import hlo
+from xla_golden.backends import registry
+from xla_golden.commands._builds import build, environments
+from xla_golden.commands._builds.build import Build, Compiler
+from xla_golden.commands._builds.survey import Compiled
+from xla_golden.commands.bisect import following
+from xla_golden.commands.bisect.following import State, Verdict, Wanted
+from xla_golden.commands.bisect.search import Search
+from xla_golden.errors import UsageError
+from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.result import CheckResult, Ending, Result
+
+FAST_MATH = "import os; os.environ.setdefault('XLA_FLAGS', '--xla_cpu_enable_fast_math=true')\n"
+
+
+class Index:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def add(self, version, bad=False, needs=""):
+        """Returns the path of the wheel of jaxlib."""
+        self._wheel("jax", version, "", "")
+        startup = f"{sysconfig.get_path('purelib')}\n{FAST_MATH * bad}"
+        return self._wheel("jaxlib", version, startup, needs and f"Requires-Dist: {needs}\n")
+
+    def environments(self):
+        return [each for each in (self.folder / "cache/environments").iterdir() if each.is_dir()]
+
+    def _wheel(self, name, version, startup, more):
+        path, info = (
+            self.folder / f"{name}-{version}-py3-none-any.whl",
+            f"{name}-{version}.dist-info",
+        )
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr(f"{name}.pth", startup)
+            metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{more}"
+            archive.writestr(f"{info}/METADATA", metadata)
+            archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+            archive.writestr(f"{info}/RECORD", "")
+        return path
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch, original):
+    monkeypatch.setenv("XLA_GOLDEN_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
+    monkeypatch.setenv("UV_FIND_LINKS", str(tmp_path))
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    monkeypatch.setattr(environments, "_dependencies", list)
+    return Index(tmp_path)
+
+
+def test_bisect_names_the_night_and_skips_what_does_not_install(recorded, index):
+    index.add("0.20.0")
+    index.add("0.20.1", needs="absent")
+    index.add("0.21.0.dev1")
+    index.add("0.21.0.dev2", bad=True)
+    index.add("0.21.0", bad=True)
+    before = recorded.files()
+    run = recorded.run("bisect", "m/nan", "--jaxlib", "0.20.0..0.21.0", "--nightly", "--json", "b")
+    assert run.code == 0, run.text
+    assert "m/nan: the 'outputs' fault came in jaxlib 0.21.0.dev2." in run.text
+    found = json.loads((recorded.root / "b").read_text())["results"][0]["bisection"]
+    assert (found["last_good"], found["first_bad"]) == ("0.21.0.dev1", "0.21.0.dev2")
+    assert {"build": "0.20.1", "state": "skipped"}.items() <= found["tried"][2].items()
+    assert (recorded.files(), index.environments()) == (before, [])
+
+
+def test_matrix_sees_a_wheel_that_was_rebuilt_under_its_name(recorded, index):
+    wheel = index.add("0.20.0")
+    assert recorded.run("matrix", "m/nan", "--jaxlib", wheel).code == 0
+    index.add("0.20.0", bad=True)
+    run = recorded.run("matrix", "m/nan", "--jaxlib", wheel)
+    assert (run.code, "fail (outputs)" in run.text) == (1, True)
+    assert len(index.environments()) == 1
+
+
+def test_an_environment_is_built_once_and_nightly_is_updated_in_place(index):
+    def python_for(name):
+        with environments.python_for(build.named(Compiler.JAXLIB, name), ()) as python:
+            (info,) = python.parents[1].rglob("jaxlib-*.dist-info")
+            return python, info.name
+
+    wheel = index.add("0.20.0")
+    first = python_for("0.20.0")
+    with pytest.raises(UsageError, match="no nightly build of jaxlib"):
+        python_for("nightly")
+    with pytest.raises(UsageError, match=r"cannot install jaxlib 0\.30\.0"):
+        python_for("0.30.0")
+    wheel.unlink()
+    assert python_for("0.20.0") == first
+    index.add("0.21.0.dev1")
+    nightly, _ = python_for("nightly")
+    index.add("0.21.0.dev2")
+    assert python_for("nightly") == (nightly, "jaxlib-0.21.0.dev2.dist-info")
+    assert len(index.environments()) == 2
+
+
+def test_only_tensorflow_changes(tmp_path, monkeypatch):
+    old = build.named(Compiler.TENSORFLOW, "2.19.1")
+    wanted = environments.requirements(old)
+    assert [each for each in wanted if "tensorflow" in each] == ["tensorflow==2.19.1"]
+    assert f"keras=={build.installed_version('keras')}" in wanted
+    assert [r for r in environments.requirements(old, ["keras==3.9"]) if "keras==" in r] == [
+        "keras==3.9"
+    ]
+    assert environments.PACKAGE.parent == REPO
+    monkeypatch.setattr(environments, "PACKAGE", tmp_path / "xla_golden")  # as if installed
+    from_metadata = environments.requirements(old)
+    assert from_metadata == [each.replace("ml_dtypes", "ml-dtypes") for each in wanted]
+
+
+@pytest.mark.parametrize(
+    ("name", "platform", "wanted"),
+    [
+        ("2.21.0[and-cuda]", "cpu", ["tensorflow[and-cuda]==2.21.0"]),
+        ("2.23.0.dev20261201", "gpu", ["tf-nightly[and-cuda]==2.23.0.dev20261201"]),
+        ("0.10.2", "pjrt-gpu", ["jaxlib==0.10.2", "jax[cuda12]==0.10.2"]),
+        ("0.10.2[cuda13]", "offline-h100", ["jaxlib==0.10.2", "jax[cuda13]==0.10.2"]),
+    ],
+)
+def test_a_flavour_is_named_or_follows_from_the_platform(name, platform, wanted):
+    platform = registry.platform_named(platform)
+    found = build.named(Compiler.of(platform), name).for_platforms([platform])
+    assert found.requirements() == wanted
+
+
+@pytest.mark.parametrize("went", [False, True])
+def test_the_search_never_guesses_across_builds_that_cannot_tell(went):
+    builds = [Build(Compiler.JAXLIB, Version(f"1.0.{n}"), str(n)) for n in range(7)]
+    older, newer = (State.BAD, State.GOOD) if went else (State.GOOD, State.BAD)
+    for change in range(1, 7):
+        for skipped in range(0, 64, 2):
+            states = [
+                State.SKIPPED if skipped >> n & 1 else older if n < change else newer
+                for n in range(7)
+            ]
+            search = Search(*(builds[::-6] if went else builds[::6]))
+            search.narrow(builds[1:-1], lambda each, s=states: Verdict(s[int(each.label)]))
+            low, high = max(n for n in range(7) if states[n] is older), states.index(newer)
+            assert search.ends == (builds[low], builds[high])
+            assert search.undecided == builds[low + 1 : high]
+
+
+def seen(*findings, flops=None, op="tanh"):
+    stopped = any(each.kind == "crash" for each in findings)
+    checks = {"outputs": CheckResult(Ending.MISSING if stopped else Ending.MATCHED)}
+    text = f"HloModule m\nENTRY e {{\n x = f32[] parameter(0)\n ROOT y = f32[] {op}(x)\n}}"
+    snapshot = hlo.Snapshot(hlo.review_form(text).text, {"flops": str(flops)})
+    result = Result(
+        "m/a", "cpu", "default", "fail" if findings else "pass", findings, checks=checks
+    )
+    return Compiled(result, None if stopped else snapshot)
+
+
+A, B = (Finding("outputs", "wrong", output=name) for name in "ab")
+CRASH = Finding("crash", "died")
+
+
+@pytest.mark.parametrize(
+    ("follow", "good", "bad", "between", "state"),
+    [
+        ("", seen(), seen(A), seen(CRASH), "skipped"),
+        ("", seen(B), seen(A, B), seen(B), "good"),
+        ("", seen(), seen(Finding("outputs", "wrong", "known", "a")), seen(A), "bad"),
+        ("crash", seen(), seen(CRASH), seen(A), "good"),
+        ("optimized-hlo", seen(), seen(op="sine"), seen(op="cosine"), "bad"),
+        ("optimized-hlo", seen(), seen(op="sine"), seen(CRASH), "skipped"),
+        ("flops", seen(flops=100), seen(flops=200), seen(flops=110), "good"),
+        ("flops=5", seen(flops=100), seen(flops=200), seen(flops=110), "bad"),
+        ("flops", seen(flops=100), seen(flops=200), seen(), "skipped"),
+    ],
+)
+def test_a_build_is_judged_by_what_tells_the_ends_apart(follow, good, bad, between, state):
+    followed = following.telling_apart(Wanted.parse(follow), good, bad)
+    assert [followed.judge(each).state for each in (good, bad, between)] == ["good", "bad", state]
+
+
+def test_ends_that_are_alike_are_refused():
+    with pytest.raises(UsageError, match="cannot be told apart by any fault"):
+        following.telling_apart(Wanted(), seen(A), seen(A))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["m/nan"], "Give either"),
+        (["m/nan", "--tensorflow", "2.21.0"], "GOOD..BAD"),
+        (["m/nan", "--tensorflow", "2.21.0..2.21.0"], "Use `compare`"),
+        (["m/nan", "--tensorflow", "2.21.0..../x.whl"], "no wheel ../x.whl"),
+        (["m/nan", "--tensorflow", "2.20.0..2.21.0", "--follow", "flop"], "'flops'"),
+        (["m", "--tensorflow", "2.20.0..2.21.0"], "matches 3 cases"),
+        (["m/none", "--tensorflow", "2.20.0..2.21.0"], "a case that is recorded"),
+    ],
+)
+def test_bad_usage_of_bisect_is_refused(recorded, index, arguments, words):
+    run = recorded.run("bisect", *arguments)
+    assert run.code == 2 and words in run.text

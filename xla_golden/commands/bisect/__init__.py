@@ -1,0 +1,1 @@
+"""`bisect`: finds the release or the night in which a case changed."""
