@@ -1,0 +1,1 @@
+"""`compare`: what two configs, platforms or builds make of the same cases."""
