@@ -8,6 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from xla_golden.cache.files import cache_folder
 from xla_golden.errors import UsageError
 
 #: A generous time limit for a build.
@@ -37,15 +38,12 @@ def library_path(source: Path) -> Path:
     """Where the binding for this TensorFlow build is cached; it may not exist yet."""
     import tensorflow as tf
 
-    root = os.environ.get("XLA_GOLDEN_CACHE") or (
-        Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "xla-golden"
-    )
     # The size tells apart the tensorflow and tensorflow-cpu wheels of one version.
     size = (Path(tf.sysconfig.get_lib()) / "libtensorflow_cc.so.2").stat().st_size
     identity = f"{tf.version.GIT_VERSION} {size} {os.uname().machine}".encode()
     sources = [source, *sorted({*_HERE.glob("*.h"), *source.parent.rglob("*.h")})]
     key = hashlib.sha256(identity + b"".join(each.read_bytes() for each in sources))
-    return Path(root) / f"{source.stem}-{tf.__version__}-{key.hexdigest()[:16]}.so"
+    return cache_folder() / f"{source.stem}-{tf.__version__}-{key.hexdigest()[:16]}.so"
 
 
 def ensure_built(source: Path) -> Path:

@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import hashlib
 import importlib.metadata
-import os
 import re
 import shutil
 import sys
@@ -13,6 +12,7 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from xla_golden.cache.files import cache_folder
 from xla_golden.commands._builds import uv
 from xla_golden.commands._builds.build import INSTALLED, Build, Compiler, installed_version
 from xla_golden.errors import UsageError
@@ -142,10 +142,7 @@ def _digest(requirement: Path | str) -> str:
 
 
 def _cache() -> Path:
-    root = os.environ.get("XLA_GOLDEN_CACHE") or (
-        Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "xla-golden"
-    )
-    return Path(root).absolute() / "environments"
+    return cache_folder().absolute() / "environments"
 
 
 def _dependencies() -> list[str]:
