@@ -199,6 +199,16 @@ def test_a_fault_of_a_config_in_a_later_step_of_a_loop(project):
     assert "while(" not in Path(found["reproducer"]).read_text()
 
 
+def test_the_config_that_a_case_needs_reaches_every_experiment(project):
+    project.cases("""
+        @xg.case(config="fast-math")
+        def lost():
+            return xg.Program(lambda x: x - x, [np.float32([1, np.inf])])
+    """)
+    found = explained(project, "--max-compiles", "0")
+    assert "--xla_cpu_enable_fast_math=true" in Path(found["script"]).read_text()
+
+
 def test_a_lowering_fault_names_its_op(project):
     index = "tf.argmax(tf.where(tf.range(8) == 7, np.nan, x), -1)"
     body = f"return tf.cast({index}, 'float32')[..., None] * x"

@@ -8,7 +8,7 @@ from xla_golden.backends import flags
 from xla_golden.cases.case import Listing
 from xla_golden.cases.settings import Settings
 from xla_golden.commands._builds.build import Compiler
-from xla_golden.engine import listing, suite
+from xla_golden.engine import listing, setups, suite
 from xla_golden.engine.runner import Runner
 from xla_golden.engine.task import Setup, plan
 from xla_golden.engine.verify import verify
@@ -19,7 +19,11 @@ from xla_golden.verdict.owed import Check
 from xla_golden.verdict.result import Result
 
 #: The comparison that can show a fault. The other faults end a check.
-_SHOWN_BY: dict[str, Check] = {Kind.OUTPUTS: Check.OUTPUTS, Kind.LOWERING: Check.EAGER}
+_SHOWN_BY: dict[str, Check] = {
+    Kind.OUTPUTS: Check.OUTPUTS,
+    Kind.LOWERING: Check.EAGER,
+    Kind.HLO_EXPECTATION: Check.HLO_EXPECTATION,
+}
 _NOT_COMPILED = {*FATAL_KINDS, Kind.BAD_CASE, Kind.BAD_GOLDEN, Kind.MISSING_GOLDEN} - {
     Kind.NO_REFERENCE
 }
@@ -77,6 +81,7 @@ def survey(
     with Runner(settings) as runner:
         (setup,) = suite.setups_for(runner, request)
         cases = request.selection.apply(listing.cases(runner, setup.platform.traces))
+        setups.require_working_configs(runner, [setup], cases)
         uncounted = ""
         if costs and Compiler.of(setup.platform) is Compiler.TENSORFLOW:
             try:

@@ -12,7 +12,14 @@ from xla_golden.errors import UsageError, suggestion
 from xla_golden.verdict.finding import FATAL_KINDS, Kind
 
 #: In the order in which they are tried, where the user names none.
-FAULTS = (Kind.OUTPUTS, Kind.CRASH, Kind.TIMEOUT, Kind.COMPILE_ERROR, Kind.LOWERING)
+FAULTS = (
+    Kind.OUTPUTS,
+    Kind.CRASH,
+    Kind.TIMEOUT,
+    Kind.COMPILE_ERROR,
+    Kind.LOWERING,
+    Kind.HLO_EXPECTATION,
+)
 _NAMES = (*FAULTS, Kind.OPTIMIZED_HLO, Kind.LOWERED_HLO, *COSTS)
 
 

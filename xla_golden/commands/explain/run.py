@@ -10,6 +10,7 @@ from xla_golden.commands.explain.experiments import Experiments, Limits
 from xla_golden.commands.explain.explanation import Explained, Explanation
 from xla_golden.engine import listing, suite
 from xla_golden.engine.runner import Runner
+from xla_golden.engine.task import plan
 from xla_golden.errors import UsageError
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, Folder
 from xla_golden.verdict.result import Result
@@ -44,7 +45,8 @@ def explain(
             for setup in setups:
                 name = ".".join([setup.platform.name, *{setup.config.name} - {"default"}])
                 folder = output / case.id / name
-                experiments = Experiments(runner, settings, case, setup, limits, progress)
+                own = plan(settings, case, setup).setup  # with the config that the case needs
+                experiments = Experiments(runner, settings, case, own, limits, progress)
                 explained.append(_explain_case(experiments, folder))
                 if explained[-1].interrupted:
                     return explained

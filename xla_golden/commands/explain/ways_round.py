@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 
 from xla_golden.commands.explain.experiments import Experiments, is_cpu
 from xla_golden.commands.explain.explanation import Explanation
+from xla_golden.verdict.finding import Kind
 from xla_golden.verdict.result import Result
 
 #: The kind and the output of each error.
 Errors = set[tuple[str, str | None]]
+_LEFT_OUT = (Kind.LOWERING, Kind.HLO_EXPECTATION)
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,9 @@ _ANYWHERE = (
 
 
 def errors(result: Result) -> Errors:
+    """No flag mends the lowering, and a way round is free to break a rule about the HLO."""
     found = (each for each in result.findings if each.severity == "error")
-    return {(each.kind, each.output) for each in found if each.kind != "lowering"}
+    return {(each.kind, each.output) for each in found if each.kind not in _LEFT_OUT}
 
 
 def with_way_round(experiments: Experiments, found: Explanation, others: Errors) -> Explanation:
