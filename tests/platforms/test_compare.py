@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 from harness import CPU_HLO
@@ -49,6 +50,13 @@ def test_a_failure_on_both_sides_is_no_pass(recorded, rewrite):
     run, _, cases = compared(recorded, "m/step", "m/dense", "--tensorflow", "installed,installed")
     assert (run.code, cases["m/dense"]["status"]) == (1, "unchanged")
     assert "1 case failed on both sides. The HLO changed in none of 2 cases." in run.text
+
+
+def test_a_case_without_a_golden_is_held_against_the_interpreter(recorded):
+    shutil.rmtree(recorded.goldens / "m/nan")
+    run, _, cases = compared(recorded, "m/nan", "--config", "default,fast-math")
+    assert (run.code, [each["kind"] for each in cases["m/nan"]["came"]]) == (1, ["outputs"])
+    assert not (recorded.goldens / "m/nan").exists()
 
 
 def test_two_platforms_need_no_stored_snapshot(recorded):

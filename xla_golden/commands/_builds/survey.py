@@ -1,5 +1,6 @@
 """Checks cases and keeps what the compiler made of them, without writing to `goldens/`."""
 
+import contextlib
 import functools
 from dataclasses import dataclass, replace
 
@@ -109,6 +110,11 @@ def _compiled(runner: Runner, case: Listing, setup: Setup) -> Compiled:
         task = plan(runner.settings, case, setup, draft)
         (draft.path / name).unlink(missing_ok=True)
         (result,) = verify(runner, [task], update=True)
+        if setup.platform.traces and any(f.kind == Kind.MISSING_GOLDEN for f in result.findings):
+            # As where this build mends a crash that kept the case from being recorded.
+            with contextlib.suppress(UsageError):
+                runner.require_interpreter()
+                (result,) = verify(runner, [task], record=True, update=True)
         # The snapshot was taken, and not held against the stored one.
         checks = {key: c for key, c in result.checks.items() if key != Check.OPTIMIZED_HLO}
         return Compiled(replace(result, files={}, checks=checks), draft.snapshot(name))

@@ -138,7 +138,7 @@ def _totals_table(found: dict[str, Total]) -> Table:
             f"{total.before:,}",
             f"{total.after:,}",
             _percent(total.before, total.after),
-            "" if total.mean_ratio is None else _percent(1, total.mean_ratio),
+            "" if total.mean_ratio is None else _percent(1, round(total.mean_ratio, 9)),
             *(f"{count:,}" for count in (total.grew, total.shrank, total.cases)),
         )
         for cost, total in found.items()
@@ -173,4 +173,8 @@ def _moved(cost: str, counts: tuple[int, int] | None) -> str:
 def _percent(before: float, after: float) -> str:
     if before == after:
         return "="
-    return f"{after / before - 1:+.1%}" if before else "from 0"
+    if not before:
+        return "from 0"
+    change = 100 * (after / before - 1)
+    decimals = max(1, -math.floor(math.log10(abs(change) or 1)))  # "+0.0%" would say nothing
+    return f"{change:+.{decimals}f}%"
