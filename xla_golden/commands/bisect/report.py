@@ -19,7 +19,7 @@ def conclusion(found: Bisection, nightly: bool) -> str:
     if undecided := ", ".join(each.label for each in search.undecided):
         answer = f"{verb} after {older}, and by {newer.label}. These could not tell: {undecided}."
     else:
-        answer = f"{verb} in {newer}. The build before it is {older.label}."
+        answer = f"{verb} in {newer}. The last build before it is {older.label}."
     lines = [f"{found.result.case}: {found.what} {answer}"]
     if nightly and not older.version.is_devrelease:
         lines.append("The package index has no earlier night that could be tried.")
