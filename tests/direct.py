@@ -7,7 +7,7 @@ from xla_golden import frontends
 from xla_golden.cases.declarations import Declarations
 from xla_golden.engine import eager
 from xla_golden.frontends.base import CPU
-from xla_golden.frontends.tensorflow.trace import seed_globals
+from xla_golden.frontends.seeding import seed_globals
 from xla_golden.reference import measure
 from xla_golden.store.golden import Golden
 

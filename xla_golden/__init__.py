@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from xla_golden.errors import XlaGoldenError
     from xla_golden.frontends.hlo_files.reading import from_hlo
     from xla_golden.frontends.model_files.loaders import from_model, load_model
-    from xla_golden.frontends.tensorflow.training import training
+    from xla_golden.frontends.training import training
 
 __all__ = [
     "Count",
@@ -45,7 +45,7 @@ _HOMES = (
     "cases.declarations",
     "cases.expectations",
     "cases.program",
-    "frontends.tensorflow.training",
+    "frontends.training",
     "frontends.model_files.loaders",
 )
 

@@ -91,7 +91,7 @@ import jax, numpy as np
 from xla_golden.backends.pjrt import execution
 signature, x = execution.Signature(("x",), ("y",)), np.arange(4, dtype=np.float32)
 for now in (x, x + 1):
-    print([f.message for f in execution._touched(signature, {"x": jax.device_put(now)}, {"x": x})])
+    print([f.message for f in execution.touched(signature, {"x": jax.device_put(now)}, {"x": x})])
 """
     environment = {**os.environ, "JAX_PLATFORMS": "cpu"}
     printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
+from xla_golden.cases.frameworks import Framework
 from xla_golden.numerics.compare import Precision
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.protos.lowered import HloText, Lowered
@@ -40,6 +41,10 @@ class Platform:
     targets: tuple[str, ...] = ()
     #: Changes when its compiler is rebuilt, where no package's version would tell.
     build: str = ""
+    #: Whether its backend `Partitions`, so that it has the configs `mesh-N`.
+    partitions: bool = False
+    #: Where it traces, the framework whose programs it compiles.
+    framework: Framework = Framework.TENSORFLOW
 
 
 @dataclass(frozen=True)
@@ -108,6 +113,25 @@ class RunsFirst(Protocol):
         """Compiles the program and runs it on `arrays`, which it has loaded.
 
         Returns None if it cannot, or if anything goes wrong: the usual steps then say what.
+        """
+
+
+@runtime_checkable
+class CountsDevices(Protocol):
+    """A backend that traces programs for several devices, and may have too few."""
+
+    def require_devices(self, lowered: Lowered) -> None:
+        """Raises `UnsupportedError` if it has fewer than the module needs."""
+
+
+@runtime_checkable
+class Partitions(Protocol):
+    """A backend that can compile a program for several devices."""
+
+    def splits(self, lowered: Lowered, devices: int) -> Mapping[str, Lowered]:
+        """Returns the program with its data split over the devices in a few ways, each named.
+
+        One that has its own shardings keeps them, under an empty name.
         """
 
 

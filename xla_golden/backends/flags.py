@@ -14,6 +14,21 @@ _HARMLESS = re.compile(
 )
 
 
+_HOST_DEVICES = "--xla_force_host_platform_device_count="
+_USUAL_HOST_DEVICES = 8
+
+
+def for_the_reference() -> str:
+    """Of the user's flags only the number of CPU devices, on which a case's mesh may depend."""
+    return " ".join(flag for flag in in_force() if flag.startswith(_HOST_DEVICES))
+
+
+def provide_host_devices() -> None:
+    """Lets a JAX case make a mesh. Call it in a worker, before the case's file is imported."""
+    if not for_the_reference():
+        os.environ["XLA_FLAGS"] = " ".join([f"{_HOST_DEVICES}{_USUAL_HOST_DEVICES}", *in_force()])
+
+
 def user_flags() -> str:
     return os.environ.get("XLA_FLAGS", "").strip()
 

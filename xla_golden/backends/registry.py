@@ -12,6 +12,7 @@ from dataclasses import replace
 from xla_golden.backends.base import Backend, Platform
 from xla_golden.backends.cards import CARDS
 from xla_golden.cases.declarations import ARCHITECTURES
+from xla_golden.cases.frameworks import Framework, jax_target
 from xla_golden.cases.settings import NAME, OfflineDevice, Plugin, Settings
 from xla_golden.errors import UsageError, suggestion
 
@@ -64,6 +65,7 @@ PJRT_CPU = Platform(
     environment=_JAX,
     install="Run: pip install 'xla-golden[pjrt]'",
     targets=tuple(f"pjrt-cpu-{name}" for name in ARCHITECTURES),
+    partitions=True,
 )
 _BUILT_IN = (
     CPU,
@@ -78,7 +80,26 @@ _BUILT_IN = (
         exclusive=True,
         targets=("pjrt-tpu*",),
     ),
-    replace(PJRT_CPU, name="aot-cpu", backend=f"{_PJRT}.aot:AheadOfTime"),
+    replace(PJRT_CPU, name="aot-cpu", backend=f"{_PJRT}.aot:AheadOfTime", partitions=False),
+)
+#: `cpu` and `gpu` as they are for JAX programs.
+_CPU_FOR_JAX = Platform(
+    "cpu",
+    "xla_golden.backends.jax:cpu",
+    traces=True,
+    preload=("xla_golden.frontends.jax.preload", "xla_golden.backends.jax"),
+    # From a persistent cache, an older executable would run in place of the one under test.
+    environment={**CPU.environment, **_JAX, "JAX_ENABLE_COMPILATION_CACHE": "false"},
+    install=PJRT_CPU.install,
+    targets=tuple(map(jax_target, CPU.targets)),
+    framework=Framework.JAX,
+)
+_GPU_FOR_JAX = replace(
+    _CPU_FOR_JAX,
+    name="gpu",
+    backend="xla_golden.backends.jax:gpu",
+    environment={**GPU.environment, **_JAX, "JAX_ENABLE_COMPILATION_CACHE": "false"},
+    targets=tuple(map(jax_target, GPU.targets)),
 )
 _OFFLINE = {"h100": OfflineDevice("gpu", "h100"), "tpu-v5e": OfflineDevice("tpu", "v5e:2x2")}
 
@@ -117,6 +138,14 @@ def platform_named(name: str, settings: Settings | None = None) -> Platform:
     return found if isinstance(found, Platform) else _offline(name, found, settings)
 
 
+def for_framework(platform: Platform, framework: Framework) -> Platform:
+    """Returns `cpu` or `gpu` with that framework's XLA, and any other platform as it is."""
+    for tensorflow, jax in ((CPU, _CPU_FOR_JAX), (GPU, _GPU_FOR_JAX)):
+        if platform.name == tensorflow.name and platform.framework is not framework:
+            return jax if framework is Framework.JAX else tensorflow
+    return platform
+
+
 def start(platform: Platform) -> Backend:
     """Imports the platform's compiler, so it belongs in a worker."""
     try:
@@ -125,7 +154,9 @@ def start(platform: Platform) -> Backend:
         advice = platform.install
         frames = traceback.extract_tb(error.__traceback__)
         if error.name != "tensorflow" and any("keras/src/backend/" in f.filename for f in frames):
-            advice = "Keras is set to another backend. Set KERAS_BACKEND=tensorflow."
+            advice = (
+                "Keras' backend is missing. Set KERAS_BACKEND=tensorflow, or install JAX for jax."
+            )
         raise UsageError(
             f"Platform '{platform.name}' is not available: {error}. {advice}"
         ) from error

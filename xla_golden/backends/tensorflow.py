@@ -9,18 +9,17 @@ from xla_golden.backends import flags
 from xla_golden.backends.base import Executable, Optimized, Target, gpu_precision, slug
 from xla_golden.backends.dumps import Dumps
 from xla_golden.cases import versions
-from xla_golden.errors import CompileError, UsageError
-from xla_golden.frontends.base import CPU, Traced, with_runs
+from xla_golden.errors import CompileError, UnsupportedError, UsageError
+from xla_golden.frontends.base import CPU, GPU, Traced, with_runs
 from xla_golden.frontends.tensorflow import lower
-from xla_golden.frontends.tensorflow.trace import Trace, require_tensorflow_backend
+from xla_golden.frontends.tensorflow.trace import Trace, require_supported_keras
 from xla_golden.frontends.tensorflow.traced import VERSIONS
 from xla_golden.native import messages, toolbox
 from xla_golden.numerics.dtypes import Arrays
-from xla_golden.protos import canonical, proto
+from xla_golden.protos import canonical, one_device, proto
 from xla_golden.protos.lowered import HloText, Lowered
 
 COMPILER = VERSIONS["compiler"]
-_GPU = CPU.replace("CPU:0", "GPU:0")
 
 
 def gpu() -> "TensorFlowBackend":
@@ -35,7 +34,7 @@ def gpu() -> "TensorFlowBackend":
     if not tf.config.experimental.tensor_float_32_execution_enabled():
         precision = "full"
     name = f"gpu-{slug(details.get('device_name', 'unknown'))}"
-    return TensorFlowBackend(_GPU, Target(name, COMPILER, precision), dumps)
+    return TensorFlowBackend(GPU, Target(name, COMPILER, precision), dumps)
 
 
 def cpu() -> "TensorFlowBackend":
@@ -64,7 +63,7 @@ class TensorFlowBackend:
     dumps: Dumps | None = None
 
     def __post_init__(self) -> None:
-        require_tensorflow_backend()
+        require_supported_keras()
         if not versions.contains(">=2.19", COMPILER):
             raise UsageError(f"{COMPILER} is too old. Install TensorFlow 2.19 to 2.22.")
 
@@ -79,6 +78,11 @@ class TensorFlowBackend:
 
     def compile(self, lowered: Lowered, trace: Trace | None = None) -> Executable:
         """TensorFlow compiles in the first call, so the work is left to `run`."""
+        if one_device.devices_of(proto.load(lowered.module)) > 1:
+            raise UnsupportedError(
+                "it is sharded over several devices, and TensorFlow would compile it for one. "
+                "Check it with --platform pjrt-cpu"
+            )
         if trace is None:
             return _BareExecutable(lowered, "Host" if self.device == CPU else "CUDA", self.dumps)
         return _Executable(lowered, trace, self.dumps)
@@ -98,6 +102,8 @@ class TensorFlowBackend:
                 if module
                 else program.lower()
             )
+            if one_device.devices_of(module or proto.load(lowered.module)) > 1:
+                return None
             updated = list(lowered.aliases)
             first = arrays, trace.outputs_of(returned, updated)
         except tf.errors.OpError:

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 from xla_golden.cases.limits import Names, admits, as_names
+from xla_golden.cases.settings import MESH
 from xla_golden.errors import suggestion
 from xla_golden.hlo import Module, counting
 from xla_golden.numerics import dtypes
@@ -31,7 +32,9 @@ class Scope:
     def applies(self, platform: str, config: str, optimizes: bool) -> bool:
         """`optimizes` says whether the platform has optimized HLO, as the interpreter has not."""
         has_stage = optimizes or self.stage == "lowered"
-        return has_stage and admits(self.platforms, platform) and admits(self.configs, config)
+        # Under `mesh-N` it is not the user's program, so only a rule that names that config counts.
+        wanted = config in self.configs if MESH.fullmatch(config) else admits(self.configs, config)
+        return has_stage and admits(self.platforms, platform) and wanted
 
     def _spelled(self, call: str, *arguments: str, **named: object) -> str:
         named |= {"stage": None if self.stage == "optimized" else self.stage}

@@ -1,10 +1,12 @@
 """A project's settings; docs/settings.md describes each."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from xla_golden.cases.frameworks import without_framework
 from xla_golden.numerics.compare import Precision
 
 #: Whether a change of HLO fails, warns or is ignored.
@@ -12,7 +14,11 @@ HloMode = Literal["strict", "warn", "off"]
 #: Of a config or platform. It becomes part of a file's name, where dots separate the parts.
 NAME = r"[A-Za-z0-9][A-Za-z0-9_-]*"
 #: What is counted of an optimized program.
-COSTS = ("instructions", "fusions", "copies", "flops", "bytes-accessed", "temp-bytes")
+COSTS = (
+    *("instructions", "fusions", "copies", "flops", "bytes-accessed", "temp-bytes"),
+    *("collectives", "collective-bytes"),
+)
+MESH = re.compile(r"mesh-([2-9]|[1-9][0-9]{1,2})")
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,23 @@ class Config:
     flags: tuple[str, ...] = ()
     #: Flags that win even over the user's own XLA_FLAGS, for experiments.
     overrides: tuple[str, ...] = ()
+    #: Over how many devices the stored module is partitioned.
+    devices: int = 1
+
+
+class Configs(dict[str, Config]):
+    """Configs by name. It has `mesh-N` for every N, though it lists only one of them."""
+
+    def __init__(self, own: Mapping[str, Config]) -> None:
+        super().__init__({**BUILT_IN_CONFIGS, "mesh-4": self.__missing__("mesh-4"), **own})
+
+    def __missing__(self, name: str) -> Config:
+        if not (mesh := MESH.fullmatch(name)):
+            raise KeyError(name)
+        return Config(name, devices=int(mesh[1]))
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or MESH.fullmatch(str(name)) is not None
 
 
 BUILT_IN_CONFIGS = {
@@ -106,7 +129,7 @@ class Settings:
 
     @property
     def all_configs(self) -> Mapping[str, Config]:
-        return {**BUILT_IN_CONFIGS, **self.configs}
+        return Configs(self.configs)
 
     @property
     def default_platforms(self) -> tuple[str, ...]:
@@ -116,3 +139,6 @@ class Settings:
         """Returns the targets that must check a case with these tags."""
         required = self.required_targets
         return [each.target for each in required if not each.tags or set(each.tags) & set(tags)]
+
+    def requires(self, target: str, tags: tuple[str, ...]) -> bool:
+        return without_framework(target) in map(without_framework, self.targets_required_for(tags))

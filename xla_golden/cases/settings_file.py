@@ -16,6 +16,7 @@ from xla_golden.cases.settings import (
     COSTS,
     NAME,
     Config,
+    Configs,
     HloMode,
     OfflineDevice,
     Plugin,
@@ -157,8 +158,8 @@ def _parsed(file: Path, table: Any) -> dict[str, Any]:
             file, ".max-growth", given.get("max-growth", {}), dict.fromkeys(COSTS, _PERCENTAGE)
         ),
     }
-    known = {**BUILT_IN_CONFIGS, **given["configs"]}
-    for name in set(given["snapshot-configs"]) - set(known):
+    known = Configs(given["configs"])
+    for name in (each for each in given["snapshot-configs"] if each not in known):
         raise UsageError(
             f"{file}, [tool.xla-golden]: 'snapshot-configs' lists '{name}', and there is no "
             f"such config. {suggestion(name, known)}"

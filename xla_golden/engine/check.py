@@ -4,8 +4,9 @@ import os
 from collections.abc import Generator, Iterator
 
 from xla_golden.backends import flags, registry
-from xla_golden.backends.base import Backend, Executable, RunsFirst
-from xla_golden.engine import eager, outputs, snapshots, tracing
+from xla_golden.backends.base import Backend, CountsDevices, Executable, RunsFirst
+from xla_golden.engine import eager, meshes, outputs, snapshots, tracing
+from xla_golden.engine.frameworks import TracedBy
 from xla_golden.engine.task import Keep, Recorded, Task, Write
 from xla_golden.errors import CaseError, MissingGoldenError, UsageError
 from xla_golden.frontends.base import CPU, Traced
@@ -33,7 +34,7 @@ from xla_golden.verdict.stages import Stage
 from xla_golden.workers import protocol
 from xla_golden.workers.protocol import enter_stage
 
-Event = Observation | Write | Keep
+Event = Observation | Write | Keep | TracedBy
 _DIFFERENCES_SHOWN = 5
 
 
@@ -49,6 +50,8 @@ def _check_model(task: Task, backend: Backend) -> Iterator[Event]:
     failed, golden = task.folder.failed_record(), task.folder.golden()
     last_record_failed = failed is not None or task.recorded is Recorded.FAILED
     assert backend.device is not None
+    if golden and isinstance(backend, CountsDevices):
+        backend.require_devices(golden.lowered)
     with tracing.traced(task, backend.device, golden) as program:
         if golden is None and not last_record_failed:  # only now: a broken case is the first news
             raise MissingGoldenError("there is no golden")
@@ -79,6 +82,8 @@ def _compare(
     task: Task, backend: Backend, program: Traced, golden: Golden
 ) -> Generator[Event, None, Lowered]:
     """Makes every comparison that a traced model owes. The run uses the golden's data."""
+    if program.framework is not golden.framework:
+        yield _other_framework(program, golden)
     if changed_data := data.differences(program.data, golden.data):
         yield from _stale(task, changed_data)
     arrays = data.overlay(program.data, golden.data)
@@ -128,6 +133,18 @@ def _compare(
     return lowered
 
 
+def _other_framework(program: Traced, golden: Golden) -> Finding:
+    message = (
+        f"{golden.framework} traced its golden, and now {program.framework} does. Its outputs are "
+        "compared on the golden's data, but its HLO and its initial weights will differ"
+    )
+    remedy = (
+        'To compare only outputs, use weights="generated" and --hlo off. Or give KERAS_BACKEND '
+        "its earlier value, or record the case again."
+    )
+    return Finding(Kind.STALE_GOLDEN, message, "warning", remedy=remedy)
+
+
 def _run_first(
     task: Task, backend: Backend, program: Traced, arrays: Arrays
 ) -> tuple[Lowered, Executable] | None:
@@ -159,11 +176,14 @@ def _replay(task: Task, backend: Backend) -> Iterator[Event]:
     yield from snapshots.compare_lowered(task, golden.hlo, None)
 
     enter_stage(Stage.COMPILING)
-    executable = backend.compile(golden.lowered, None)
-    if backend.target.runs:
-        enter_stage(Stage.RUNNING)
-        got = outputs.run(executable, golden, golden.lowered, golden.data.arrays)
-        yield from outputs.compare(task, golden, got, changed=False)
+    if task.setup.config.devices > 1:
+        executable = yield from meshes.compare_splits(task, backend, golden)
+    else:
+        executable = backend.compile(golden.lowered, None)
+        if backend.target.runs:
+            enter_stage(Stage.RUNNING)
+            got = outputs.run(executable, golden, golden.lowered, golden.data.arrays)
+            yield from outputs.compare(task, golden, got, changed=False)
     yield Completed(Stage.COMPILING)
     yield from snapshots.compare_optimized(task, executable, golden.lowered, golden.hlo, golden.hlo)
 
@@ -221,9 +241,9 @@ def _retry_the_interpreter(
     enter_stage(Stage.LOADING_INTERPRETER, BUILD_SECONDS)
     try:
         interpreter = Interpreter()
-    except UsageError:
+    except (UsageError, ImportError):
         if failed.finding.kind == Kind.NO_REFERENCE:
-            yield Note("without a C++ compiler, the interpreter was not tried again")
+            yield Note("without TensorFlow and a C++ compiler, the interpreter was not tried again")
             yield failed.finding
             return
     else:

@@ -18,7 +18,6 @@ from xla_golden.workers.protocol import enter_stage
 #: The costs that come from XLA's cost analysis, which counts a loop's body once.
 _ANALYSED = {"flops", "bytes-accessed"}
 _FREE = {"bitcast", "get-tuple-element", "tuple"}
-_TRIP_COUNT = re.compile(r"known_trip_count\W+n\W+(\d{1,19})")
 
 
 def of(task: Task, optimized: Optimized) -> dict[str, int]:
@@ -39,7 +38,7 @@ def over_limits(task: Task, name: str, old: hlo.Snapshot, new: hlo.Snapshot) -> 
         return []
     figures, found = hlo.figures(old, new), []
     no_binding = "On cpu and gpu, counting it needs a C++ compiler. Or drop the limit."
-    limits = [(figures[key], percent, no_binding) for key, percent in allowed.items()]
+    limits = [(figures[key], allowed[key], no_binding) for key in allowed if key in figures]
     analysed = [percent for key, percent in allowed.items() if key in _ANALYSED]
     if analysed and old.body != new.body:
         (steps, work), (new_steps, new_work) = _in_loops(old), _in_loops(new)
@@ -79,7 +78,7 @@ def _in_loops(snapshot: hlo.Snapshot) -> tuple[int | None, int | None]:
         for each in computation.instructions.values():
             times = runs[name]
             if each.opcode == "while":
-                if not (count := _TRIP_COUNT.search(each.attribute("backend_config") or "")):
+                if not (count := hlo.TRIP_COUNT.search(each.attribute("backend_config") or "")):
                     return None, None
                 times *= int(count[1])
                 steps += times

@@ -1,9 +1,10 @@
-"""The third answer: whether eager TensorFlow agrees with the interpreter."""
+"""The third answer: whether the framework, op by op, agrees with the interpreter."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from xla_golden.cases.declarations import Declarations
+from xla_golden.cases.frameworks import Framework
 from xla_golden.engine import known
 from xla_golden.engine.task import Task, Write
 from xla_golden.frontends.base import EagerRun, Interpret, Traced
@@ -24,15 +25,20 @@ from xla_golden.verdict.owed import Check
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
 
-_REMEDY = (
-    "Eager TensorFlow and XLA compute different things. Change the program, or declare it with "
-    'xg.Known("lowering", ...).'
-)
 _NO_FRAMEWORK = "the program is a bare HLO module"
-#: What a worker's death in the eager run becomes.
-DIED = Finding(
-    Kind.LOWERING, "eager TensorFlow crashes or hangs where XLA gives an answer", remedy=_REMEDY
-)
+
+
+def died(framework: Framework) -> Finding:
+    """Returns what a worker's death in the eager run becomes."""
+    message = f"eager {framework} crashes or hangs where XLA gives an answer"
+    return Finding(Kind.LOWERING, message, remedy=_remedy(framework))
+
+
+def _remedy(framework: Framework) -> str:
+    return (
+        f"Eager {framework} and XLA compute different things. Change the program, or declare it "
+        'with xg.Known("lowering", ...).'
+    )
 
 
 @dataclass(frozen=True)
@@ -76,13 +82,13 @@ def compare(
         message = f"XLA drops the program's {' and '.join(dropped)}: compiled, it checks nothing"
         asserts = (Finding(Kind.LOWERING, message, "warning"),)
     if run.unavailable:
-        message = f"eager TensorFlow gives no answer to compare: {run.unavailable}"
+        message = f"eager {program.framework} gives no answer to compare: {run.unavailable}"
         remedy = 'Change the program, or declare it with xg.Known("lowering", ...).'
         finding = Finding(Kind.LOWERING, message, remedy=remedy)
         return EagerResult(NotCompared(Check.EAGER, run.unavailable, (finding,)), (), asserts)
     if run.outputs is None:
-        message = f"eager TensorFlow raises where XLA gives an answer: {run.raised}"
-        finding = Finding(Kind.LOWERING, message, remedy=_REMEDY)
+        message = f"eager {program.framework} raises where XLA gives an answer: {run.raised}"
+        finding = Finding(Kind.LOWERING, message, remedy=_remedy(program.framework))
         return EagerResult(Compared(Check.EAGER, (finding,)))
     expected = golden.expected_without_xla(precision, declarations)
     mismatches = expected.mismatches(run.outputs)
@@ -95,9 +101,9 @@ def compare(
     findings = tuple(
         Finding(
             Kind.LOWERING,
-            f"eager TensorFlow and XLA's interpreter disagree on output '{found.output}'",
+            f"eager {program.framework} and XLA's interpreter disagree on output '{found.output}'",
             output=found.output,
-            remedy=_REMEDY,
+            remedy=_remedy(program.framework),
             detail=f"Eager {found.message}",
         )
         for found in mismatches
@@ -179,7 +185,7 @@ def stored(golden: Golden) -> Compared | NotCompared:
     # The first release only warned of outputs that depend on a random op.
     random = [each for each in stored if each.severity == "warning" and each.output]
     findings = tuple(
-        replace(each, remedy=_REMEDY) if each.severity == "error" else each
+        replace(each, remedy=_remedy(golden.framework)) if each.severity == "error" else each
         for each in stored
         if each not in random
     )

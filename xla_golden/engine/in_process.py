@@ -9,12 +9,14 @@ from pathlib import Path
 from xla_golden.backends import registry
 from xla_golden.backends.base import Platform
 from xla_golden.cases.case import Listing
+from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program
 from xla_golden.cases.settings import Config, Settings
 from xla_golden.engine import setups
 from xla_golden.engine.check import Event
 from xla_golden.engine.task import Setup, plan
 from xla_golden.engine.verify import verify
+from xla_golden.frontends import jax
 from xla_golden.store.folder import Folder
 from xla_golden.verdict.result import Result
 from xla_golden.workers.protocol import Job
@@ -27,6 +29,10 @@ class _ThisProcess:
     ) -> list[Outcome[Event]]:
         return [Outcome(tuple(job()))]
 
+    def set_up(self, platform: Platform, config: Config) -> Setup:
+        platform = registry.CPU_IN_PROCESS if platform == registry.CPU else platform
+        return Setup(platform, config, registry.start(platform).target)
+
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as folder:
@@ -37,8 +43,8 @@ def verify_program(
     program: Program, listing: Listing, folder: Path, settings: Settings, update: bool
 ) -> Result:
     """Checks on `cpu`. With `update`, records first, exactly as `xla-golden record` does."""
-    platform = registry.CPU_IN_PROCESS
-    setup = Setup(platform, Config(), registry.start(platform).target)
+    framework = Framework.JAX if jax.takes(program) else Framework.TENSORFLOW
+    setup = _ThisProcess().set_up(registry.for_framework(registry.CPU, framework), Config())
     setups.require_known_targets(settings, [setup])
     task = replace(
         plan(settings, listing, setup, Folder(folder)),

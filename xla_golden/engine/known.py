@@ -49,7 +49,9 @@ def with_elements(
     faults = [each for each in declared.in_force(task.owed) if each.kind == kind]
     covered = [f for f in compared.findings if any(declared.describes(k, f) for k in faults)]
     wrong = {finding.output or WHOLE_CASE: WHOLE_OUTPUT for finding in covered}
-    wrong |= {each.output: each.elements for each in mismatches if each.output in wrong}
+    for output in wrong.keys() & {each.output for each in mismatches}:
+        own_elements = [each.elements for each in mismatches if each.output == output]
+        wrong[output] = np.unique(np.concatenate(own_elements))  # of all runs, under `mesh-N`
     yield replace(compared, wrong=wrong)
     if not wrong:
         return

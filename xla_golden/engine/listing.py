@@ -1,11 +1,12 @@
 """Lists a project's cases, from its case files or from its goldens."""
 
 import functools
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from xla_golden.backends import registry
+from xla_golden.backends import flags, registry
 from xla_golden.cache.jobs import Key
 from xla_golden.cases import importing, selection
 from xla_golden.cases.case import Listing
@@ -76,18 +77,25 @@ def _imported(runner: Runner, files: Sequence[str]) -> Outcome[list[Listing]]:
     settings = runner.settings
     job = functools.partial(_import_each, settings, files)
     given = {"the files": files, "the folders": (settings.models, settings.import_paths)}
+    platform = registry.for_framework(registry.CPU, runner.framework)
     return runner.remembered(
-        registry.CPU,
-        Key(("list",), {**compiler_of(registry.CPU, ""), **given}),
-        lambda: runner.pool().run_with_retry(job)[-1],
+        platform,
+        Key(("list", files[0]), {**compiler_of(platform, ""), **given}),
+        lambda: runner.pool(platform).run_with_retry(job)[-1],
         is_failure=lambda listings: any(each.error for each in listings),
     )
 
 
 def _import_each(settings: Settings, files: Sequence[str]) -> Iterator[list[Listing]]:
-    for file in files:
+    """Stops before a file that may fail only because an earlier one has set JAX up."""
+    flags.provide_host_devices()
+    for position, file in enumerate(files):
         enter_stage(f"importing {file}")
-        yield importing.listings_in(settings, file)
+        with_jax = position > 0 and "jax" in sys.modules
+        listings = importing.listings_in(settings, file)
+        if with_jax and any(each.error for each in listings):
+            return
+        yield listings
 
 
 def _refuse_unknown_names(listing: Listing, settings: Settings) -> Listing:
@@ -103,6 +111,8 @@ def _wrong_limits(declared: Declarations, settings: Settings) -> Iterator[str]:
     if declared.config and declared.config not in configs:
         name = declared.config
         yield f"it needs the config '{name}', and there is none. {suggestion(name, configs)}"
+    elif declared.config and configs[declared.config].devices > 1:
+        yield f"config='{declared.config}' sets no flag. Pass it to the command with --config"
     rules: list[Scope] = [*declared.counts, *declared.rules]
     limited: list[Known | Scope] = [*declared.known, *rules]
     for each in limited:
@@ -116,10 +126,11 @@ def _wrong_limits(declared: Declarations, settings: Settings) -> Iterator[str]:
                     error = f"its {what} names the {noun} '{name}', and there is none. "
                     yield error + suggestion(name, choices)
     for rule in rules:
+        possible = [*configs, *(name for name in rule.configs if name in configs)]
         if not any(
             rule.applies(platform, config, optimizes=platform != registry.INTERPRETER.name)
             for platform in registry.names(settings)
-            for config in (["default"] if platform == registry.INTERPRETER.name else configs)
+            for config in (["default"] if platform == registry.INTERPRETER.name else possible)
         ):
             yield f"its {rule} applies on no platform under any config; widen its limits"
 

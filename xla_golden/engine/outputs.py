@@ -1,7 +1,7 @@
 """Holds a compiled program's outputs against the golden."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -44,19 +44,27 @@ def compare(
     task: Task, golden: Golden, got: Observed, changed: bool
 ) -> Iterator[Observation | Write]:
     """`changed` says that the program is not the recorded one."""
+    return compare_runs(task, golden, {"": got}, changed)
+
+
+def compare_runs(
+    task: Task, golden: Golden, runs: Mapping[str, Observed], changed: bool
+) -> Iterator[Observation | Write]:
+    """Does as `compare` for runs that must all give the golden. A finding names its run."""
     enter_stage(Stage.COMPARING)
     expected = golden.expected(task.setup.target.precision, task.owed.declarations)
-    mismatches = expected.mismatches(got)
-    findings = [
-        *_findings(task, mismatches, got, expected, changed),
-        *got.faults,
-    ]
+    mismatches, findings = [], []
+    for name, got in runs.items():
+        mismatches += (own := expected.mismatches(got))
+        for finding in (*_findings(task, own, got, expected, changed), *got.faults):
+            message = f"with {name}, {finding.message}" if name else finding.message
+            findings.append(replace(finding, message=message))
     unchecked = {name: int(np.count_nonzero(np.isinf(v))) for name, v in expected.limits.items()}
     unusable = tuple(_without_a_compared_element(expected, unchecked))
     if not findings and len(unusable) == len(expected.outputs):
         yield NotCompared(Check.OUTPUTS, "no output has an element to compare", unusable)
     else:
-        share, left_out = expected.budget_used(got), sum(unchecked.values())
+        share, left_out = max(map(expected.budget_used, runs.values())), sum(unchecked.values())
         compared = Compared(
             Check.OUTPUTS,
             tuple(findings),

@@ -10,8 +10,10 @@ import numpy as np
 
 from xla_golden import hlo
 from xla_golden.cases.declarations import Declarations
+from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import WeightsInFile
 from xla_golden.engine import eager, snapshots, tracing
+from xla_golden.engine.frameworks import TracedBy
 from xla_golden.engine.task import Keep, Task, Write
 from xla_golden.errors import BadGoldenError, UsageError
 from xla_golden.frontends.base import CPU, Traced
@@ -19,6 +21,7 @@ from xla_golden.numerics import data, sketch
 from xla_golden.numerics.compare import PRECISIONS
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Array
+from xla_golden.protos import canonical, proto
 from xla_golden.reference import measure
 from xla_golden.reference.interpreter import Interpreter
 from xla_golden.store import pins
@@ -32,7 +35,7 @@ from xla_golden.workers.protocol import enter_stage
 
 def record(
     task: Task, staging: Path, eager_dies: bool = False
-) -> Iterator[Observation | Write | Keep]:
+) -> Iterator[Observation | Write | Keep | TracedBy]:
     """Leaves a new golden in `staging`. With `eager_dies`, stores that fault and skips eager."""
     return tracing.reporting_errors(task, _record(task, staging, eager_dies))
 
@@ -52,7 +55,7 @@ def _record(task: Task, staging: Path, eager_dies: bool) -> Iterator[Write | Kee
         if not _fresh_data_give_the_same(program, new):
             old, (new, snapshot) = None, _interpreted(task, program, program.data, None)
         if eager_dies:
-            new = replace(new, findings=(eager.DIED, *new.findings))
+            new = replace(new, findings=(eager.died(program.framework), *new.findings))
         else:
             third = eager.compare(
                 program, new.lowered, new, new.data.arrays, task.owed.declarations
@@ -92,6 +95,9 @@ def _interpreted(
     enter_stage(Stage.LOWERING)
     lowered = program.lower()
     snapshot = tracing.lowered_snapshot(program, lowered)
+    if program.framework is Framework.JAX:  # not left to its front end, as it needs TensorFlow
+        canonical.canonicalize(module := proto.load(lowered.module), str)
+        lowered = replace(lowered, module=proto.dump(module))
     measured = measure.measure(lowered, used)
     provenance = {"architecture": os.uname().machine, **program.versions, "eager": EAGER_COMPARED}
     golden = Golden(
@@ -144,6 +150,7 @@ def _same_results(old: Golden, new: Golden) -> bool:
     """Whether the two differ by no more than the reference's own rounding."""
     return (
         old.hlo == new.hlo
+        and old.framework is new.framework
         and old.sketches == new.sketches
         and list(map(stored_fields, old.findings)) == list(map(stored_fields, new.findings))
         and old.provenance["eager"] == new.provenance["eager"]

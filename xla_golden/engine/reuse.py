@@ -7,10 +7,12 @@ from pathlib import Path
 
 from xla_golden.backends.base import Platform
 from xla_golden.cache.jobs import Key, Miss
+from xla_golden.cases.settings import Config
+from xla_golden.engine import frameworks
 from xla_golden.engine.check import Event
 from xla_golden.engine.runner import Runner, compiler_of
-from xla_golden.engine.task import Task
-from xla_golden.engine.verify import verify
+from xla_golden.engine.task import Setup, Task
+from xla_golden.engine.verify import verify_as_planned
 from xla_golden.verdict.result import Result
 from xla_golden.workers.protocol import Job
 from xla_golden.workers.worker import Outcome
@@ -18,13 +20,17 @@ from xla_golden.workers.worker import Outcome
 
 def check_or_reuse(runner: Runner, task: Task) -> Result:
     """Checks the case, and stores what was seen unless it failed or a worker died."""
+    return frameworks.following(runner, [task], lambda tasks: _as_planned(runner, tasks[0]))
+
+
+def _as_planned(runner: Runner, task: Task) -> Result:
     if runner.cache is None or task.listing.error:
-        return verify(runner, [task])[0]
+        return verify_as_planned(runner, [task])[0]
     key = _key(task)
     stored = runner.cache.load(key) if runner.reuse else Miss("")
     if not isinstance(stored, Miss):
-        return replace(verify(_Once(runner, [Outcome(stored)]), [task])[0], cached=True)
-    result = verify(executor := _Once(runner), [task])[0]
+        return replace(verify_as_planned(_Once(runner, [Outcome(stored)]), [task])[0], cached=True)
+    result = verify_as_planned(executor := _Once(runner), [task])[0]
     variables = runner.pool(task.setup.platform).inherited
     runner.cache.store(key, executor.tries[0], variables, failed=result.status == "fail")
     return replace(result, ran_because=stored.reason)
@@ -46,6 +52,9 @@ class _Once:
     def scratch(self) -> contextlib.AbstractContextManager[Path]:
         return self.runner.scratch()
 
+    def set_up(self, platform: Platform, config: Config) -> Setup:
+        return self.runner.set_up(platform, config)
+
 
 def _key(task: Task) -> Key:
     """The last part holds everything. The others only give a change a better name."""
@@ -57,4 +66,5 @@ def _key(task: Task) -> Key:
         "its tags or declarations": task.listing,
         "the comparisons that it owes": task,
     }
-    return Key(("check", task.listing.id, setup.platform.name, setup.config.name), given)
+    where = setup.platform.name, setup.platform.framework, setup.config.name
+    return Key(("check", task.listing.id, *where), given)

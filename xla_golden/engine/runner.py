@@ -9,7 +9,9 @@ from pathlib import Path
 from xla_golden.backends import flags, passes, registry
 from xla_golden.backends.base import Platform, Target
 from xla_golden.cache.jobs import Cache, Key, Miss
+from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.settings import Config, Settings
+from xla_golden.engine import frameworks
 from xla_golden.engine.task import Setup, environment_for
 from xla_golden.errors import UsageError
 from xla_golden.native.build import BUILD_SECONDS
@@ -38,6 +40,13 @@ class Runner:
         self._stack = contextlib.ExitStack()
         self._lock = threading.Lock()
         self._device = threading.Lock()
+        self._starting = threading.Lock()
+        self._targets: dict[object, Target] = {}
+
+    @functools.cached_property
+    def framework(self) -> Framework:
+        """The one whose workers list the cases, and that `cpu` and `gpu` start with."""
+        return frameworks.usual(self.settings)
 
     def __enter__(self) -> "Runner":
         return self
@@ -60,7 +69,11 @@ class Runner:
         key = platform.preload, tuple(environment.items())
         with self._lock:
             if key not in self._pools:
-                tracing = _TRACING_JOBS if platform.preload == registry.CPU.preload else ()
+                tracing = (
+                    _TRACING_JOBS
+                    if platform.traces or platform.preload == registry.CPU.preload
+                    else ()
+                )
                 self._pools[key] = self._stack.enter_context(
                     Pool(
                         [*platform.preload, *_JOBS, *tracing],
@@ -81,7 +94,7 @@ class Runner:
 
     def run_in_reference(self, job: Job[T]) -> Outcome[T]:
         """Runs a job once, beside TensorFlow and with none of the user's XLA_FLAGS."""
-        return self.pool().run(job, {"XLA_FLAGS": ""})
+        return self.pool().run(job, {"XLA_FLAGS": flags.for_the_reference()})
 
     def remembered(
         self,
@@ -101,14 +114,19 @@ class Runner:
 
     def scratch(self) -> contextlib.AbstractContextManager[Path]:
         """Gives a temporary folder, which a pool removes even if this process is killed."""
-        return (next(iter(self._pools.values()), None) or self.pool()).scratch()
+        usual = registry.for_framework(registry.CPU, self.framework)
+        return (next(iter(self._pools.values()), None) or self.pool(usual)).scratch()
 
     def set_up(self, platform: Platform, config: Config) -> Setup:
         """Starts the platform under the config, or raises `UsageError` with why it cannot."""
         xla_flags = environment_for(config)["XLA_FLAGS"]
-        key = Key(("start", platform.name, config.name), compiler_of(platform, xla_flags))
-        outcome = self.remembered(platform, key, lambda: self._probe(platform, xla_flags))
-        return Setup(platform, config, outcome.events[0])
+        name = ("start", platform.name, platform.framework, config.name)
+        key, known_as = Key(name, compiler_of(platform, xla_flags)), (repr(platform), xla_flags)
+        with self._starting:
+            if known_as not in self._targets:
+                outcome = self.remembered(platform, key, lambda: self._probe(platform, xla_flags))
+                self._targets[known_as] = outcome.events[0]
+        return Setup(platform, config, self._targets[known_as])
 
     def passes(self, platform: Platform, given: Sequence[str]) -> set[str]:
         """Returns the passes that the platform's compiler runs under these flags."""
@@ -118,7 +136,10 @@ class Runner:
                 outcome = self._probe(platform, passes.listing_flags(given, folder))
                 return Outcome(tuple(passes.listed_in(folder)), reads=outcome.reads)
 
-        key = Key(("passes", platform.name, *given), compiler_of(platform, " ".join(given)))
+        key = Key(
+            ("passes", platform.name, platform.framework, *given),
+            compiler_of(platform, " ".join(given)),
+        )
         return set(self.remembered(platform, key, list_them).events)
 
     def require_interpreter(self) -> None:

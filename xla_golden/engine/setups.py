@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from xla_golden.backends import flags, passes, registry
 from xla_golden.backends.base import Platform
 from xla_golden.cases.case import Listing
+from xla_golden.cases.frameworks import without_framework
 from xla_golden.cases.settings import Config, Settings
 from xla_golden.engine.runner import Runner
 from xla_golden.engine.task import Setup
@@ -31,12 +32,18 @@ def pairs(
                 f"Platform '{name}' takes no compiler settings, so it has only the config "
                 "'default'. Add that config, or leave the platform out."
             )
+        if mesh := next((c for c in own if c.devices > 1 and not platform.partitions), None):
+            raise UsageError(
+                f"Platform '{name}' cannot partition a program, so it has no config '{mesh.name}'. "
+                "Pass --platform pjrt-cpu, or another pjrt-* or offline-* platform."
+            )
         found += [(platform, config) for config in own]
     return found
 
 
 def started(runner: Runner, wanted: Sequence[tuple[Platform, Config]]) -> list[Setup]:
-    """Raises `UsageError` unless all of them work here."""
+    """Raises `UsageError` unless all of them work here, for the project's usual framework."""
+    wanted = [(registry.for_framework(each, runner.framework), config) for each, config in wanted]
     for platform, _ in () if runner.reuse else wanted:
         runner.pool(platform)  # so that their imports overlap
     setups = [runner.set_up(platform, config) for platform, config in wanted]
@@ -67,8 +74,10 @@ def require_known_targets(settings: Settings, running: Sequence[Setup]) -> None:
     known = {*fixed, *filter(None, (setup.target.name for setup in running))}
     started = {setup.platform.name for setup in running}
     possible = [glob for name, globs in patterns.items() if name not in started for glob in globs]
-    for name in {each.target for each in settings.required_targets} - known:
-        if not any(fnmatch.fnmatchcase(name, glob) for glob in possible) and not any(
+    for name in {each.target for each in settings.required_targets}:
+        if (plain := without_framework(name) or "") in map(without_framework, known):
+            continue
+        if not any(fnmatch.fnmatchcase(plain, glob) for glob in possible) and not any(
             Folder(settings.goldens / case).has(f"{name}.hlo")
             for case in case_ids(settings.goldens)
         ):

@@ -121,6 +121,8 @@ def _compare_with_snapshot(
     notes = {"program": program_digest(source), "compiler": task.setup.target.compiler}
     if in_force := flags.affecting_code(task.setup.environment["XLA_FLAGS"]):
         notes["flags"] = " ".join(in_force)
+    if (moved := hlo.traffic(form.text)) and moved.counts:
+        notes["collectives"] = str(moved)
 
     @functools.cache
     def with_costs() -> hlo.Snapshot:

@@ -56,6 +56,8 @@ class Task:
     #: Whether to write the target's own files, rather than compare with them.
     update: bool = False
     recorded: Recorded = Recorded.NOT_TRIED
+    #: Whether it was planned anew, for the framework that turned out to trace the case.
+    rerouted: bool = False
 
     @property
     def run_record(self) -> str:
@@ -93,9 +95,10 @@ def plan(settings: Settings, listing: Listing, setup: Setup, folder: Folder | No
     if platform.takes_flags and (needed := settings.all_configs.get(declared.config)):
         given = tuple(dict.fromkeys(flags.overridden(setup.config.flags, needed.flags)))
         setup = replace(setup, config=replace(setup.config, flags=given))
-    keeps_snapshot = target.name is not None and config in settings.snapshot_configs
+    mesh = setup.config.devices > 1  # for which not every case has something to split
+    keeps_snapshot = target.name is not None and (mesh or config in settings.snapshot_configs)
     required = target.name is not None and (
-        target.name in settings.targets_required_for(listing.declarations.tags)
+        (not mesh and settings.requires(target.name, declared.tags))
         or folder.has(f"{setup.stem}.hlo")
     )
     owed = Owed(

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from xla_golden import frontends, hlo
+from xla_golden.backends import flags
 from xla_golden.cases import importing
 from xla_golden.cases.case import Listing
 from xla_golden.cases.program import Program
 from xla_golden.cases.settings import Settings
 from xla_golden.engine import snapshots
+from xla_golden.engine.frameworks import OtherFrameworkError, TracedBy
 from xla_golden.engine.task import Task
 from xla_golden.errors import (
     CaseError,
@@ -22,6 +24,7 @@ from xla_golden.errors import (
     XlaGoldenError,
 )
 from xla_golden.frontends.base import CPU, Traced
+from xla_golden.frontends.seeding import seed_globals
 from xla_golden.numerics import data
 from xla_golden.protos.lowered import Lowered
 from xla_golden.store.golden import Golden
@@ -52,6 +55,11 @@ def trace(
 def traced(task: Task, device: str, golden: Golden | None) -> Iterator[Traced]:
     """Traces the task's case, and gives its variables their values back afterwards."""
     program = trace(task.settings, task.listing, device, task.build)
+    if task.setup.platform.traces and program.framework is not task.setup.platform.framework:
+        program.restore()
+        if task.rerouted:
+            raise CaseError("it is a JAX program in one build, and TensorFlow's in the next")
+        raise OtherFrameworkError(program.framework)
     if golden:
         program.data = data.with_recorded_recipes(program.data, golden.data)
     try:
@@ -69,10 +77,14 @@ def lowered_snapshot(program: Traced, lowered: Lowered) -> hlo.Snapshot:
     return hlo.Snapshot(review.text, notes, review.origins)
 
 
-def reporting_errors(task: Task, events: Iterable[T]) -> Iterator[T | Finding | Declined]:
+def reporting_errors(
+    task: Task, events: Iterable[T]
+) -> Iterator[T | Finding | Declined | TracedBy]:
     """Passes a job's events on, and turns an error that ends the case into the last one."""
     try:
         yield from events
+    except OtherFrameworkError as error:
+        yield TracedBy(error.framework)
     except UnsupportedError as error:
         yield Declined(str(error))
     except MissingGoldenError as error:
@@ -88,9 +100,8 @@ def reporting_errors(task: Task, events: Iterable[T]) -> Iterator[T | Finding | 
 
 
 def _built_from_its_file(settings: Settings, listing: Listing) -> Program:
-    from xla_golden.frontends.tensorflow.trace import seed_globals
-
     assert listing.file is not None
+    flags.provide_host_devices()
     seed_globals(listing.file)  # for models that are built while the file is imported
     case = importing.cases_in(settings, listing.file)[listing.id]
     if case.timeout:

@@ -13,8 +13,9 @@ from typing import Protocol
 
 from xla_golden.backends import flags, registry
 from xla_golden.backends.base import Platform
-from xla_golden.engine import eager
+from xla_golden.engine import eager, frameworks
 from xla_golden.engine.check import Event, check
+from xla_golden.engine.frameworks import OtherFrameworkError, Starter, TracedBy
 from xla_golden.engine.record import record
 from xla_golden.engine.task import Keep, Recorded, Task, Write
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, failed_record_text
@@ -33,7 +34,7 @@ from xla_golden.workers.worker import Cause, Death, Outcome
 _COMPILERS_STAGES = (Stage.TRACING, Stage.LOWERING, Stage.INTERPRETING, Stage.MEASURING)
 
 
-class Executor(Protocol):
+class Executor(Starter, Protocol):
     """Where jobs run: in workers, or in this process."""
 
     def run(
@@ -62,6 +63,14 @@ def verify(
 
     With `record`, writes its golden first. With `update`, each target writes its own files.
     """
+    work = functools.partial(verify_as_planned, executor, record=record, update=update)
+    return frameworks.following(executor, tasks, work)
+
+
+def verify_as_planned(
+    executor: Executor, tasks: Sequence[Task], *, record: bool = False, update: bool = False
+) -> list[Result]:
+    """Raises `OtherFrameworkError`, and writes nothing, if the tasks are for the wrong one."""
     first = tasks[0]
     if error := first.listing.error:
         stored = (
@@ -78,7 +87,8 @@ def verify(
         # Everything is written to a draft first, so the case's files change together or not at all.
         draft, started = first.folder.draft_in(scratch), time.monotonic()
         tasks = [replace(task, folder=draft, update=update) for task in tasks]
-        recording = _record(executor, tasks[0]) if record else _Recording()
+        tracing = next((task for task in tasks if task.setup.platform.traces), tasks[0])
+        recording = _record(executor, tracing) if record else _Recording()
         seconds = time.monotonic() - started
         results, keep = zip(*(_check(executor, task, recording) for task in tasks), strict=True)
         if not all(keep):
@@ -108,10 +118,11 @@ def _record(executor: Executor, task: Task) -> _Recording:
     """Writes the golden and `lowered.hlo`. No flag of the user's reaches the reference."""
     with executor.scratch() as staging, activity.working_on(task.listing.id):
         job = functools.partial(record, task, staging)
-        tries = executor.run(registry.CPU, job, {"XLA_FLAGS": ""})
+        environment = {"XLA_FLAGS": flags.for_the_reference()}
+        tries = executor.run(registry.CPU, job, environment)
         if _eager_died(tries[-1].death):
-            tries = executor.run(registry.CPU, functools.partial(job, True), {"XLA_FLAGS": ""})
-        seen = list(_observations(tries))
+            tries = executor.run(registry.CPU, functools.partial(job, True), environment)
+        seen = list(_observations(task, tries))
         errors = [each for each in seen if isinstance(each, Finding) and each.severity == "error"]
         if not errors:
             return _Recording(Recorded.SUCCEEDED, seen, files=_commit(task, tries[-1]))
@@ -150,7 +161,7 @@ def _observe(
             tries = executor.run(
                 task.setup.platform, functools.partial(check, task), task.setup.environment
             )
-        seen += _observations(tries)
+        seen += _observations(task, tries)
         files = _commit(task, tries[-1])
     if failure and not _check_reports_it(task, failure, seen):
         seen.append(failure)
@@ -175,10 +186,14 @@ def _is_the_programs_fault(failure: Finding) -> bool:
     return failure.kind in FATAL_KINDS and failure.declarable and not died_elsewhere
 
 
-def _observations(tries: Sequence[Outcome[Event]]) -> Iterator[Observation]:
+def _observations(task: Task, tries: Sequence[Outcome[Event]]) -> Iterator[Observation]:
     """Yields all that every try saw. A death only warns if a later try finished."""
-    for outcome in tries:
-        yield from (each for each in outcome.events if not isinstance(each, Write | Keep))
+    for event in (each for outcome in tries for each in outcome.events):
+        if isinstance(event, TracedBy):
+            raise OtherFrameworkError(event.framework)
+        if not isinstance(event, Write | Keep):
+            yield event
+    eager_died = Compared(Check.EAGER, (eager.died(task.setup.platform.framework),))
     first, last = tries[0].death, tries[-1].death
     if first and not last:
         message = f"{first.message}, but not when tried again in a fresh process"
@@ -187,9 +202,7 @@ def _observations(tries: Sequence[Outcome[Event]]) -> Iterator[Observation]:
         for death in (
             [last] if (first.cause, first.stage) == (last.cause, last.stage) else [first, last]
         ):
-            yield (
-                Compared(Check.EAGER, (eager.DIED,)) if _eager_died(death) else death_finding(death)
-            )
+            yield eager_died if _eager_died(death) else death_finding(death)
 
 
 def death_finding(death: Death) -> Finding:

@@ -1,10 +1,12 @@
 """Where programs come from. To add a front end, add a folder here.
 
 Its `__init__.py` has `takes(program) -> bool`, and imports no compiler. Its `traced.py` has
-`trace(program, case_id, device) -> Traced`. TensorFlow gets the programs that no other takes.
+`trace(program, case_id, device) -> Traced`, or None if it turns out not to be its own after all.
+TensorFlow gets the programs that no other takes.
 """
 
 import importlib
+import itertools
 import pkgutil
 
 from xla_golden.cases.program import Program
@@ -19,6 +21,7 @@ def trace(program: Program, case_id: str, device: str) -> Traced:
         for name in folders
         if hasattr(folder := importlib.import_module(name), "takes") and folder.takes(program)
     )
-    front_end = importlib.import_module(f"{next(takers, f'{__name__}.tensorflow')}.traced")
-    traced: Traced = front_end.trace(program, case_id, device)
+    front_ends = (f"{name}.traced" for name in itertools.chain(takers, [f"{__name__}.tensorflow"]))
+    tries = (importlib.import_module(name).trace(program, case_id, device) for name in front_ends)
+    traced: Traced = next(each for each in tries if each is not None)
     return traced

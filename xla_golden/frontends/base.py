@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program
 from xla_golden.errors import CaseError
 from xla_golden.numerics.data import Data
@@ -12,6 +13,7 @@ from xla_golden.protos.lowered import HloText, Lowered, input_set_prefix
 
 #: The device on which goldens are lowered.
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
+GPU = CPU.replace("CPU:0", "GPU:0")
 #: Runs a serialized module on arguments in XLA's interpreter.
 Interpret = Callable[[bytes, list[Array]], list[Array]]
 
@@ -50,6 +52,7 @@ class Traced(Protocol):
     """A program that is ready to be lowered and run."""
 
     program: Program
+    framework: Framework
     #: The inputs and weights as they were built.
     data: Data
     #: The versions that bear on the lowering: "compiler" and "keras".

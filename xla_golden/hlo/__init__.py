@@ -1,6 +1,8 @@
 """HLO text: the parser, the review form and the structural diff. Pure Python, and no I/O."""
 
+from xla_golden.hlo.collectives import TRIP_COUNT, has_collectives, traffic
 from xla_golden.hlo.comparison import Comparison, Figure, compare, figures
+from xla_golden.hlo.donations import donations
 from xla_golden.hlo.form import Review, review_form
 from xla_golden.hlo.module import Computation, HloSyntaxError, Instruction, Module
 from xla_golden.hlo.parser import parse
@@ -12,6 +14,7 @@ from xla_golden.hlo.wording import KINDS, Change
 __all__ = [
     "HUNK_HEADER",
     "KINDS",
+    "TRIP_COUNT",
     "Change",
     "Comparison",
     "Computation",
@@ -23,10 +26,13 @@ __all__ = [
     "Snapshot",
     "bounded_diff",
     "compare",
+    "donations",
     "figures",
+    "has_collectives",
     "named_after",
     "parse",
     "review_form",
     "same_program",
     "shortened",
+    "traffic",
 ]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from xla_golden.hlo import wording
+from xla_golden.hlo.collectives import traffic
 from xla_golden.hlo.graph import Graph, graph
 from xla_golden.hlo.matching import Matching
 from xla_golden.hlo.module import HloSyntaxError
@@ -31,7 +32,7 @@ class Figure(NamedTuple):
         if self.before == self.after:
             return f"{self.name} {before}"
         text = f"{self.name} {before} → {after}"
-        if self.before and self.after is not None and self.name not in _COUNTS:
+        if self.before and self.after is not None and self.name not in (*_COUNTS, "collectives"):
             text += f" ({self.after / self.before - 1:+.1%})"
         return text
 
@@ -87,9 +88,23 @@ def _figures(
     old: Snapshot, new: Snapshot, before: Graph | None, after: Graph | None
 ) -> dict[str, Figure]:
     rows = zip(_COUNTS, _counts(before), _counts(after), strict=True)
-    return {row[0]: Figure(*row) for row in rows} | {
+    costs = {
         key.replace("_", "-"): Figure(name, _cost(old, key), _cost(new, key))
         for key, name in _COSTS.items()
+    }
+    return {row[0]: Figure(*row) for row in rows} | costs | _collectives(old, new)
+
+
+def _collectives(old: Snapshot, new: Snapshot) -> dict[str, Figure]:
+    """A program for one device has no such figures."""
+    sides = traffic(old.body), traffic(new.body)
+    if not any(side and side.counts for side in sides):
+        return {}
+    counts = (side.counts.total() if side else None for side in sides)
+    moved = (side.bytes.total() if side else None for side in sides)
+    return {
+        "collectives": Figure("collectives", *counts),
+        "collective-bytes": Figure("bytes in collectives", *moved),
     }
 
 

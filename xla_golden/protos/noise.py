@@ -18,17 +18,23 @@ _READ_SUBNORMALS = frozenset(
 #: `y * log(x)`. Near a pole, or for a large exponent, that error outweighs the result's own.
 _SENSITIVE = frozenset({"power", "tan", "tanh"})
 _PRECISION_HIGHEST = 2
+#: A device's part of a narrow matmul is rounded before the parts are added. In float32 roundings:
+_PARTIAL_SUM_GAINS = {"BF16": 2.0**15, "F16": 2.0**12}
 
 
 def with_noise(
-    module: proto.Module, has_subnormals: bool, last_casts_pushed: bool = False
+    module: proto.Module,
+    has_subnormals: bool,
+    last_casts_pushed: bool = False,
+    sharded: bool = False,
 ) -> proto.Module | None:
     """The module with a nudge wherever it rounds; None if it never does.
 
     `has_subnormals` says whether its data or constants may hold any. With `last_casts_pushed`,
     the casts that `steps.last_casts` finds get no nudge, since their operands are pushed instead.
+    `sharded` says that the program is for several devices, each of which rounds its part of a sum.
     """
-    noisy = proto.rewritten(module, _Noise(module, has_subnormals, last_casts_pushed))
+    noisy = proto.rewritten(module, _Noise(module, has_subnormals, last_casts_pushed, sharded))
     return noisy if _nudges(noisy) else None
 
 
@@ -54,8 +60,10 @@ def _nudges(module: proto.Module) -> bool:
 
 
 class _Noise:
-    def __init__(self, module: proto.Module, has_subnormals: bool, last_casts_pushed: bool) -> None:
-        self._has_subnormals = has_subnormals
+    def __init__(
+        self, module: proto.Module, has_subnormals: bool, last_casts_pushed: bool, sharded: bool
+    ) -> None:
+        self._has_subnormals, self._sharded = has_subnormals, sharded
         self._control_flow = rounding.control_flow_computations(module)
         self._float_opcodes = rounding.float_opcodes(module)
         self._plain_casts = _plain_casts(proto.entry(module))
@@ -79,7 +87,7 @@ class _Noise:
         if not proto.is_inexact(instruction.shape) or not operands:
             return editor.copy(instruction, operands)
         if opcode in rounding.MATMULS:
-            return _matmul(editor, instruction, operands)
+            return _matmul(editor, instruction, operands, self._sharded)
         if opcode in _SENSITIVE and proto.type_name(instruction.shape).startswith("C"):
             operands = [nudge(editor, each, Rule.ALWAYS) for each in operands]
         value = editor.copy(instruction, operands)
@@ -155,7 +163,9 @@ def _elementwise(editor: Editor, value: Instruction, operands: list[Instruction]
     return value
 
 
-def _matmul(editor: Editor, instruction: Instruction, operands: list[Instruction]) -> Instruction:
+def _matmul(
+    editor: Editor, instruction: Instruction, operands: list[Instruction], sharded: bool
+) -> Instruction:
     """Nudging one operand stands for terms that cancel; nudging the result, for ones that add."""
     narrow = proto.type_name(instruction.shape) in rounding.NARROW_TYPES
     # Narrow types accumulate in float32.
@@ -166,6 +176,8 @@ def _matmul(editor: Editor, instruction: Instruction, operands: list[Instruction
     smaller = min((0, 1), key=lambda i: size(factors[i]))
     nudged = list(factors)
     nudged[smaller] = nudge(editor, factors[smaller], Rule.SUM, factors, gain, terms)
+    if sharded and (coarser := _PARTIAL_SUM_GAINS.get(proto.type_name(instruction.shape))):
+        nudged[smaller] = nudge(editor, nudged[smaller], Rule.ALWAYS, gain=coarser)
     product = editor.copy(instruction, nudged)
     product.shape.element_type = wide
     value = nudge(editor, product, Rule.SUM, factors, gain, terms)

@@ -18,6 +18,7 @@ Instruction: TypeAlias = Any
 Shape: TypeAlias = Any
 
 _DTYPE_NAMES = {"PRED": "bool", "BF16": "bfloat16", "C64": "complex64", "C128": "complex128"}
+_MANUAL_BODY = "xla.sdy.manual_computation_body"
 
 
 @functools.cache
@@ -134,7 +135,9 @@ def renumber(module: Module) -> None:
                     references[:] = [known[old] for old in references]
         computation.root_id = ids[computation.root_id]
         computation.id = computation_ids[computation.id]
-        computation.name = f"computation.{computation.id}"
+        # Shardy finds the body of a `shard_map` by its name.
+        stem = _MANUAL_BODY if _MANUAL_BODY in computation.name else "computation"
+        computation.name = f"{stem}.{computation.id}"
         names = computation.program_shape.parameter_names
         names[:] = [f"p{number}" for number in range(len(names))]
     module.entry_computation_id = computation_ids[module.entry_computation_id]
@@ -185,6 +188,10 @@ class Editor:
             "tuple", {"element_type": element_type("TUPLE"), "tuple_shapes": shapes}, elements
         )
 
+    def elements(self, value: Instruction) -> list[Instruction]:
+        shapes = enumerate(value.shape.tuple_shapes)
+        return [self.add("get-tuple-element", each, [value], tuple_index=i) for i, each in shapes]
+
     def copy(
         self, instruction: Instruction, operands: Sequence[Instruction] | None = None
     ) -> Instruction:
@@ -211,9 +218,14 @@ class Editor:
         for instruction in self.original.instructions:
             self._replacements[instruction.id] = visit(self, instruction) or self.copy(instruction)
         root = new_root(self) if new_root else self._replacements[self.original.root_id]
+        self.finished(root)
+
+    def finished(self, root: Instruction) -> Computation:
+        """Gives the computation the instructions that were built, in place of its own."""
         self.original.root_id = root.id
         del self.original.instructions[:]
         self.original.instructions.extend(self._built)
+        return self.original
 
 
 #: Returns what replaces an instruction, or None to keep it.

@@ -1,7 +1,9 @@
 """The pytest plugin. It loads in every project, so it imports nothing until it is needed."""
 
 import contextlib
+import importlib
 import re
+import sys
 from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -104,11 +106,14 @@ def xla_snapshot(request: pytest.FixtureRequest) -> "SnapshotAssertion":
     for option, only in (("xla_platform", "cpu"), ("xla_config", "default")):
         if only not in (request.config.getoption(option) or [only]):
             pytest.skip("xla_snapshot runs only on platform 'cpu' under the default config")
-    from xla_golden.frontends.tensorflow.trace import seed_globals
+    from xla_golden.frontends.seeding import seed_globals
     from xla_golden.pytest_plugin import extension
 
     extension.activate(request.config, [])
     assertion = extension.assertion_for(request.node)
+    # The test may be about to import TensorFlow or Keras, which would be too late for a seed.
+    if "jax" not in sys.modules or re.search(b"tensorflow|keras", request.path.read_bytes()):
+        importlib.import_module("xla_golden.frontends.tensorflow.traced")
     seed_globals(assertion.test_location.snapshot_name)
     return assertion
 

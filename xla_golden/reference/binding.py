@@ -9,7 +9,7 @@ from pathlib import Path
 from xla_golden.errors import NoReferenceError, WorkLimitError
 from xla_golden.native import library as native
 from xla_golden.numerics.dtypes import Array
-from xla_golden.protos import expand, proto
+from xla_golden.protos import expand, one_device, proto
 
 SOURCE = Path(__file__).with_name("evaluator.cc")
 #: Set it to 1 to run XLA's evaluator alone, without the kernels in kernels/.
@@ -48,7 +48,7 @@ class Evaluation:
 
 def prepare(module: bytes) -> proto.Module:
     """Verifies a module, and expands what the evaluator cannot run, or would run wrongly."""
-    with library().call("xg_prepare", expand.expanded(module)) as reply:
+    with library().call("xg_prepare", expand.expanded(one_device.rewritten(module))) as reply:
         prepared = proto.load(reply.content())
     proto.renumber(prepared)
     return prepared

@@ -9,7 +9,7 @@ from xla_golden.errors import WorkLimitError
 from xla_golden.numerics import budget, compare, dtypes
 from xla_golden.numerics.compare import PRECISIONS, Budgets, Precision
 from xla_golden.numerics.dtypes import Array, Arrays
-from xla_golden.protos import dataflow, noise, proto, rounding, steps, widen
+from xla_golden.protos import dataflow, noise, one_device, proto, rounding, steps, widen
 from xla_golden.protos.rounding import Rule
 from xla_golden.protos.subnormals import may_hold_subnormals
 from xla_golden.reference.binding import Noise
@@ -58,7 +58,8 @@ def measure_budgets(trials: Trials, outputs: Arrays) -> Budgets:
     jumps = [] if large else steps.steps_in(trials.program.module)
     wide = _exposing(trials, jumps)
     module = wide.program.module
-    if (noisy := noise.with_noise(module, subnormals, last_casts_pushed=bool(jumps))) is None:
+    sharded = one_device.devices_of(proto.load(trials.program.lowered.module)) > 1
+    if (noisy := noise.with_noise(module, subnormals, bool(jumps), sharded)) is None:
         zeros = {name: np.zeros(values.shape, np.float32) for name, values in outputs.items()}
         return Budgets(dict.fromkeys(PRECISIONS, zeros), signed, "exact: the program never rounds")
     expected = wide.run(module) if jumps else outputs

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from xla_golden.cases.declarations import Declarations
+from xla_golden.cases.frameworks import Framework
 from xla_golden.numerics import budget, dtypes, sketch
 from xla_golden.numerics.compare import Budgets, Expected, Precision
 from xla_golden.numerics.data import Data
@@ -40,6 +41,10 @@ class Golden:
     @property
     def toolchain(self) -> Toolchain:
         return Toolchain(self.provenance["compiler"], self.provenance["architecture"])
+
+    @property
+    def framework(self) -> Framework:
+        return Framework.of(self.provenance["compiler"])
 
     def expected(
         self, precision: Precision = "full", declarations: Declarations | None = None

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from xla_golden.cases.frameworks import without_framework
 from xla_golden.errors import UsageError
 from xla_golden.verdict.finding import Finding, Kind
 from xla_golden.verdict.judge import judge
@@ -113,7 +114,11 @@ def _of_missing_shards(splits: Sequence[Split]) -> Iterable[Result]:
 
 def _of_missing_platforms(results: Sequence[Result], required: Required) -> Iterable[Result]:
     on_platform = {(result.case, result.platform) for result in results}
-    on_target = {(each.case, each.target) for each in results if Check.OPTIMIZED_HLO in each.checks}
+    on_target = {
+        (each.case, without_framework(each.target))
+        for each in results
+        if Check.OPTIMIZED_HLO in each.checks
+    }
     absent = set(required.platforms) - {result.platform for result in results}
     every_case = sorted({result.case for result in results})
     owed = [
@@ -127,7 +132,7 @@ def _of_missing_platforms(results: Sequence[Result], required: Required) -> Iter
         (case, target)
         for target, cases in required.targets.items()
         for case in cases
-        if (case, target) not in on_target and case not in in_a_missing_shard
+        if (case, without_framework(target)) not in on_target and case not in in_a_missing_shard
     ]
     for case, name in dict.fromkeys(owed):
         message = f"no result file has this case on '{name}', which is required"

@@ -13,7 +13,7 @@ import jax
 
 from xla_golden.backends.base import Observed, Optimized
 from xla_golden.backends.pjrt import backend, loader
-from xla_golden.errors import CaseError, CompileError
+from xla_golden.errors import CaseError, CompileError, UnsupportedError
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos.lowered import Lowered
 
@@ -42,6 +42,8 @@ class AheadOfTime:
 
     def compile(self, lowered: Lowered, trace: object = None) -> "Serialized":
         compiled = self._compiler.compile(lowered)
+        if len(compiled.devices) > 1:
+            raise UnsupportedError("it is for several devices; check it with --platform pjrt-cpu")
         try:
             return Serialized(compiled, bytes(compiled.executable.serialize()))
         except jax.errors.JaxRuntimeError as error:

@@ -1,9 +1,9 @@
 """Compiles the stored module for one PJRT device, and runs it there."""
 
 import contextlib
-import hashlib
 import os
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +12,11 @@ import jaxlib.version
 from jax.extend.mlir import ir
 
 from xla_golden.backends.base import Optimized, Target, gpu_precision, slug
-from xla_golden.backends.pjrt import execution, private, route
+from xla_golden.backends.pjrt import execution, private, route, sharded, splits
 from xla_golden.cases import versions
 from xla_golden.errors import CompileError, UnsupportedError, UsageError
 from xla_golden.numerics.dtypes import Arrays
-from xla_golden.protos.lowered import HloText, Lowered
+from xla_golden.protos.lowered import Lowered
 
 COMPILER = f"jaxlib {jaxlib.version.__version__}"
 _SELF_TEST = """
@@ -25,7 +25,6 @@ func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
   return %y : tensor<4xf32>
 }
 """
-_CONSTANT = re.compile(r"^\s*(?:ROOT )?%?([\w.-]+) = .*? constant\((.*?)\)(?:, \w+=.*)?$", re.M)
 #: How a plugin says that the program did not get from StableHLO back to HLO.
 _LOST_ON_THE_WAY = re.compile(
     "can't be translated to XLA HLO|failed to legalize|Failed to serialize StableHLO"
@@ -34,12 +33,12 @@ _LOST_ON_THE_WAY = re.compile(
 
 
 def cpu() -> "PjrtBackend":
-    return PjrtBackend(first_device("cpu", "pjrt-cpu"), cpu_target())
+    return PjrtBackend(first_device("cpu", "pjrt-cpu"), cpu_target(), private.host_devices)
 
 
-def gpu() -> "PjrtBackend":
+def gpu(platform: str = "pjrt-gpu") -> "PjrtBackend":
     remedy = "It needs an NVIDIA GPU, its driver and: pip install 'jax[cuda12]'"
-    device = first_device("cuda", "pjrt-gpu", remedy)
+    device = first_device("cuda", platform, remedy)
     precision = gpu_precision(int(str(device.compute_capability).split(".")[0]))
     return PjrtBackend(device, Target(f"pjrt-gpu-{slug(device.device_kind)}", COMPILER, precision))
 
@@ -57,10 +56,14 @@ def cpu_target() -> Target:
     return Target(f"pjrt-cpu-{os.uname().machine}", COMPILER)
 
 
-def configure(kind: str) -> None:
-    """Lets JAX start this kind of device alone, so that it cannot fall back to another."""
+def require_recent_jaxlib() -> None:
     if not versions.contains(">=0.10", COMPILER):
         raise UsageError(f"{COMPILER} is too old. Run: pip install 'xla-golden[pjrt]'")
+
+
+def configure(kind: str) -> None:
+    """Lets JAX start this kind of device alone, so that it cannot fall back to another."""
+    require_recent_jaxlib()
     jax.config.update("jax_platforms", kind)
     jax.config.update("jax_enable_x64", True)
 
@@ -78,6 +81,8 @@ def first_device(kind: str, platform: str, remedy: str = "") -> Any:
 class PjrtBackend:
     pjrt_device: Any
     target: Target
+    #: Gives at least so many devices if it can. By default there are those beside `pjrt_device`.
+    find_devices: Callable[[int], Sequence[Any]] | None = None
     device = None
 
     def self_test(self) -> None:
@@ -87,40 +92,57 @@ class PjrtBackend:
     def compile(self, lowered: Lowered, trace: object = None) -> "Compiled":
         return self.compile_routed(route.routed(lowered))
 
+    def splits(self, lowered: Lowered, devices: int) -> dict[str, Lowered]:
+        if route.routed(lowered).devices > 1:
+            return {"": lowered}
+        self.devices(devices)
+        return splits.splits(lowered, devices)
+
+    def devices(self, count: int) -> tuple[Any, ...]:
+        """Raises `UnsupportedError` if there are not so many."""
+        if count == 1:
+            return (self.pjrt_device,)
+        find = self.find_devices or (lambda _: self.pjrt_device.client.devices())
+        if len(found := find(count)) < count:
+            raise UnsupportedError(f"it needs {count} devices, and the platform has {len(found)}")
+        return tuple(found[:count])
+
     def compile_routed(self, routed: route.Routed) -> "Compiled":
+        devices = self.devices(routed.devices)
         try:
-            executable = private.compile_for(self.pjrt_device, routed.module)
+            if len(devices) > 1:
+                executable = private.compile_partitioned(devices, routed.module)
+            else:
+                executable = private.compile_for(self.pjrt_device, routed.module)
         except jax.errors.JaxRuntimeError as error:
             if _LOST_ON_THE_WAY.search(str(error)):
                 raise UnsupportedError(
                     f"its StableHLO cannot be converted back to HLO: {summary(error)}"
                 ) from error
             raise CompileError(f"XLA refuses it: {summary(error)}") from error
-        return Compiled(executable, self.pjrt_device, routed.signature)
+        return Compiled(executable, devices, routed.signature)
 
 
 @dataclass(frozen=True)
 class Compiled:
     executable: Any
-    device: Any
+    devices: tuple[Any, ...]
     signature: execution.Signature
+
+    @property
+    def device(self) -> Any:
+        return self.devices[0]
 
     def run(self, arrays: Arrays) -> Arrays:
         try:
+            if len(self.devices) > 1:
+                return sharded.run(self.executable, self.devices, self.signature, arrays)
             return execution.run(self.executable, self.device, self.signature, arrays)
         except jax.errors.JaxRuntimeError as error:
             raise CompileError(f"XLA cannot run it: {summary(error)}") from error
 
     def optimized(self) -> Optimized:
-        text = private.text(self.executable)
-        return Optimized(HloText(text, self._constants() if "{...}" in text else {}), self.costs())
-
-    def _constants(self) -> dict[str, str]:
-        """From text, since a replay machine has no protobuf."""
-        return {
-            name: hashlib.sha256(values.encode()).hexdigest()[:16]
-            for name, values in _CONSTANT.findall(private.text(self.executable, True))
-        }
+        return Optimized(private.text(self.executable), self.costs())
 
     def costs(self) -> dict[str, int]:
         costs = {}

@@ -7,9 +7,11 @@ from typing import Any
 import jax
 import numpy as np
 
+from xla_golden import hlo
 from xla_golden.backends.base import Observed
 from xla_golden.backends.pjrt import private
 from xla_golden.numerics.dtypes import Array, Arrays
+from xla_golden.protos.lowered import Lowered
 from xla_golden.verdict.finding import Finding, Kind
 
 _REMEDY = "The compiler or its runtime mishandles buffers, so recording again will not help."
@@ -25,6 +27,18 @@ class Signature:
     aliases: Mapping[str, str] = field(default_factory=dict)
     #: After the results comes the true size of each of these dynamic results' axes.
     sized: tuple[tuple[str, int], ...] = ()
+    #: The parameters whose buffers XLA may use as it likes, or not at all.
+    donors: tuple[str, ...] = ()
+    #: The whole shape of each result, where it runs on several devices.
+    shapes: tuple[tuple[int, ...], ...] = ()
+
+    @classmethod
+    def of(cls, lowered: Lowered) -> "Signature":
+        numbers = hlo.donations(private.outline(lowered.module))[1]
+        donors = tuple(lowered.parameters[number] for number in numbers)
+        aliases = {name: each for name, each in lowered.aliases.items() if each not in donors}
+        shapes = tuple(private.shapes(lowered.module)[1])
+        return cls(lowered.parameters, lowered.results, aliases, (), donors, shapes)
 
 
 def run(executable: Any, device: Any, signature: Signature, arrays: Arrays) -> Observed:
@@ -34,7 +48,7 @@ def run(executable: Any, device: Any, signature: Signature, arrays: Arrays) -> O
     results = dict(zip(signature.results, returned, strict=False))
     faults = (
         *_not_donated(signature, buffers, addresses, results),
-        *_touched(signature, buffers, arrays),
+        *touched(signature, buffers, arrays),
     )
     outputs = fetched(signature, returned)
     return Observed(outputs, faults + outputs.faults)
@@ -60,7 +74,8 @@ def on_device(array: Array, device: Any) -> Any:
     start = (1 - memory.ctypes.data) % alignment
     unaligned = memory[start : start + size].view(array.dtype).reshape(array.shape)
     unaligned[...] = array
-    return jax.device_put(unaligned, device).block_until_ready()
+    with jax.enable_x64():  # or JAX would narrow it
+        return jax.device_put(unaligned, device).block_until_ready()
 
 
 def _not_donated(
@@ -82,9 +97,9 @@ def _not_donated(
         yield Finding(Kind.OUTPUTS, message, output=result, remedy=_REMEDY)
 
 
-def _touched(signature: Signature, buffers: Mapping[str, Any], arrays: Arrays) -> Iterator[Finding]:
+def touched(signature: Signature, buffers: Mapping[str, Any], arrays: Arrays) -> Iterator[Finding]:
     for name, buffer in buffers.items():
-        if name in signature.aliases.values():
+        if name in (*signature.aliases.values(), *signature.donors):
             continue
         if buffer.is_deleted():
             fault = "took its buffer"

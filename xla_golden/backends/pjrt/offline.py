@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -28,7 +29,7 @@ _TPU_SHARED = {"ALLOW_MULTIPLE_LIBTPU_LOAD": "1", "TPU_LOG_DIR": "disabled"}
 def tpu(platform: str, topology: str) -> PjrtBackend:
     _require(platform, "libtpu")
     keep_libtpu_offline()
-    return _backend(platform, topology, "tpu")
+    return _backend(platform, lambda _: topologies.get_topology_desc(topology, "tpu").devices)
 
 
 def keep_libtpu_offline() -> None:
@@ -38,7 +39,12 @@ def keep_libtpu_offline() -> None:
 
 def gpu(platform: str, target_config: str) -> PjrtBackend:
     _require(platform, "jax_cuda12_plugin", "jax_cuda13_plugin")
-    return _backend(platform, "offline", "cuda", target_config=target_config, topology="1x1x1")
+
+    def cards(count: int) -> Any:
+        options = {"target_config": target_config, "topology": f"1x1x{count}"}
+        return topologies.get_topology_desc("offline", "cuda", **options).devices
+
+    return _backend(platform, cards)
 
 
 def _require(platform: str, *any_of: str) -> None:
@@ -55,13 +61,13 @@ def _require(platform: str, *any_of: str) -> None:
     )
 
 
-def _backend(platform: str, name: str, kind: str, **options: Any) -> PjrtBackend:
+def _backend(platform: str, find_devices: Callable[[int], Any]) -> PjrtBackend:
     backend.configure("cpu")
     try:
-        device = topologies.get_topology_desc(name, kind, **options).devices[0]
+        device = find_devices(1)[0]
     except (jax.errors.JaxRuntimeError, RuntimeError, ValueError) as error:
         raise UsageError(
             f"Platform '{platform}' is not available: its compiler does not take the device's "
             f"description. Check it in [tool.xla-golden.offline]. {backend.summary(error)}"
         ) from error
-    return PjrtBackend(device, Target(platform, COMPILER, runs=False))
+    return PjrtBackend(device, Target(platform, COMPILER, runs=False), find_devices)

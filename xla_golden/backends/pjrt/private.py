@@ -1,10 +1,18 @@
 """Every call into JAX that is not public API. They hold on jaxlib 0.10 and 0.11."""
 
+import functools
+import re
+from collections.abc import Sequence
 from typing import Any
 
-from jax._src import hardware_utils, lib
+import jax
+import numpy as np
+from jax._src import hardware_utils
 from jax._src.interpreters import mlir
 from jaxlib import _jax, xla_client
+
+from xla_golden.frontends.jax.private import text_of
+from xla_golden.protos.lowered import HloText
 
 
 def mlir_context() -> Any:
@@ -14,10 +22,66 @@ def mlir_context() -> Any:
 
 def compile_for(device: Any, module: Any) -> Any:
     """Under XLA_FLAGS alone. For a device of a mere topology, the result cannot run."""
-    client = device.client
+    return _compile([device], module, _jax.CompileOptions())
+
+
+def compile_partitioned(devices: Sequence[Any], module: Any) -> Any:
+    """As JAX does it: a result without a sharding gets the one that the partitioner finds."""
+    options = _jax.CompileOptions()
+    options.num_partitions = len(devices)
+    ids = np.array([[device.id for device in devices]])
+    options.device_assignment = _jax.DeviceAssignment.create(ids)
+    build = options.executable_build_options
+    build.use_spmd_partitioning = build.use_shardy_partitioner = True
+    build.allow_spmd_sharding_propagation_to_output = [True]
+    return _compile(devices, module, options)
+
+
+def _compile(devices: Sequence[Any], module: Any, options: Any) -> Any:
+    client = devices[0].client
     offline = isinstance(client, _jax.CompileOnlyPyClient)
     step = client.compile if offline else client.compile_and_load
-    return step(module, _jax.DeviceList((device,)), _jax.CompileOptions())
+    return step(module, _jax.DeviceList(tuple(devices)), options)
+
+
+@functools.cache
+def host_devices(count: int) -> list[Any]:
+    """Starts a CPU client of its own, with so many devices."""
+    return list(xla_client.make_cpu_client(num_devices=count).local_devices())
+
+
+def devices_of(executable: Any) -> tuple[Any, ...]:
+    """In the order of its partitions."""
+    return tuple(executable.local_devices())
+
+
+def replicated() -> Any:
+    return xla_client.HloSharding.replicate().to_proto()
+
+
+def to_hlo(module: Any) -> bytes:
+    """Converts StableHLO to an HloModuleProto, which keeps Shardy's shardings as attributes."""
+    converted = _jax.mlir.mlir_module_to_xla_computation(mlir.module_to_bytecode(module))
+    return bytes(converted.as_serialized_hlo_module_proto())
+
+
+def outline(module: bytes) -> str:
+    """The text of an HloModuleProto, without metadata and large constants."""
+    return str(xla_client.XlaComputation(module).as_hlo_text())
+
+
+def has_dynamic_shapes(module: bytes) -> bool:
+    return re.search(r"\w\[(\d+,)*<=", outline(module)) is not None
+
+
+def shapes(module: bytes) -> tuple[list[tuple[int, ...]], list[tuple[int, ...]]]:
+    """The shapes of an HloModuleProto's parameters and results."""
+    signature = xla_client.XlaComputation(module).program_shape()
+    result = signature.result_shape()
+    results = result.tuple_shapes() if result.is_tuple() else [result]
+    return [each.dimensions() for each in signature.parameter_shapes()], [
+        each.dimensions() for each in results
+    ]
 
 
 def load(device: Any, serialized: bytes) -> Any:
@@ -25,15 +89,25 @@ def load(device: Any, serialized: bytes) -> Any:
 
 
 def execute(executable: Any, buffers: list[Any]) -> list[Any]:
-    results = executable.execute_sharded(buffers).disassemble_into_single_device_arrays()
-    return [only for (only,) in results]
+    return [only for (only,) in execute_on_all(executable, buffers)]
 
 
-def text(executable: Any, large_constants: bool = False) -> str:
+def execute_on_all(executable: Any, arguments: list[Any]) -> list[list[Any]]:
+    """Takes an array for each parameter, and returns for each result the buffer of each device."""
+    return list(executable.execute_sharded(arguments).disassemble_into_single_device_arrays())
+
+
+def joined(buffers: list[Any]) -> Any:
+    """Makes one argument of a buffer on each device. The executable looks only at the buffers."""
+    sharding = jax.sharding.NamedSharding(
+        jax.sharding.Mesh([each.device for each in buffers], "device"), jax.sharding.PartitionSpec()
+    )
+    return jax.make_array_from_single_device_arrays(buffers[0].shape, sharding, buffers)
+
+
+def text(executable: Any) -> HloText:
     """The optimized HLO."""
-    options = getattr(lib, "hlo", _jax).HloPrintOptions()
-    options.print_large_constants = large_constants
-    return str(executable.hlo_modules()[0].to_string(options))
+    return text_of(executable.hlo_modules()[0])
 
 
 def tpu_chips() -> int:

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 from jax.extend.mlir import hlo_to_stablehlo, ir
 from jax.extend.mlir.dialects import stablehlo
 
-from xla_golden.backends.pjrt import private
+from xla_golden.backends.pjrt import private, sharded
 from xla_golden.backends.pjrt.execution import Signature
 from xla_golden.errors import UnsupportedError
 from xla_golden.protos.lowered import Lowered
@@ -22,6 +22,8 @@ class Routed:
     #: An MLIR module.
     module: Any
     signature: Signature
+    #: How many devices its shardings speak of.
+    devices: int = 1
 
 
 def routed(lowered: Lowered) -> Routed:
@@ -32,24 +34,25 @@ def routed(lowered: Lowered) -> Routed:
             _drop_copies(module)
             sized = _pad_dynamic_results(module, lowered.results)
             module.operation.verify()
+        devices = sharded.devices_needed(lowered.module)
     except (jax.errors.JaxRuntimeError, ir.MLIRError) as error:
         cause = " ".join(str(error).split())[:300]
         raise UnsupportedError(f"its HLO cannot be converted to StableHLO: {cause}") from error
-    signature = Signature(lowered.parameters, lowered.results, dict(lowered.aliases), sized)
-    return Routed(module, signature)
+    return Routed(module, replace(Signature.of(lowered), sized=sized), devices)
 
 
-def _operations(parent: Any) -> Iterator[Any]:
+def operations(parent: Any) -> Iterator[Any]:
+    """Yields every operation inside an MLIR operation, innermost first."""
     for region in parent.regions:
         for block in region.blocks:
             for child in list(block.operations):
-                yield from _operations(child.operation)
+                yield from operations(child.operation)
                 yield child.operation
 
 
 def _drop_copies(module: Any) -> None:
     """StableHLO has no copy. It changes no value, and XLA inserts the ones that it needs."""
-    for operation in _operations(module.operation):
+    for operation in operations(module.operation):
         if operation.name == "mhlo.copy":
             operation.result.replace_all_uses_with(operation.operands[0])
             operation.erase()

@@ -9,7 +9,7 @@ from xla_golden.backends import flags
 from xla_golden.cases.case import Listing
 from xla_golden.cases.settings import Settings
 from xla_golden.commands._builds.build import Compiler
-from xla_golden.engine import listing, setups, suite
+from xla_golden.engine import frameworks, listing, setups, suite
 from xla_golden.engine.runner import Runner
 from xla_golden.engine.task import Setup, plan
 from xla_golden.engine.verify import verify
@@ -104,6 +104,7 @@ def refuse_user_flags(command: str) -> None:
 
 
 def _compiled(runner: Runner, case: Listing, setup: Setup) -> Compiled:
+    setup = frameworks.setup_for(runner, setup, frameworks.expected(runner.settings, case))
     stored, name = Folder(runner.settings.goldens / case.id), f"{setup.stem}.hlo"
     with stored.locked(writing=False), runner.scratch() as scratch:
         draft = stored.draft_in(scratch) if stored.path.is_dir() else Folder(scratch / "case")

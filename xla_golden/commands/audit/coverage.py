@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterator
 
 from xla_golden.cases.case import Listing
+from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.settings import Settings
 from xla_golden.commands.audit.inventory import SUBJECTS, CaseCoverage, Coverage, Inventory
 from xla_golden.engine import listing, suite, tracing
@@ -69,7 +70,7 @@ def _exercised(settings: Settings, case: Listing) -> Iterator[Inventory | str]:
         with inventory.called_layers() as layers:
             program = tracing.trace(settings, case)
         enter_stage(Stage.LOWERING)
-        if program.function is None:
+        if program.function is None or program.framework is Framework.JAX:
             return
         lowered = program.lower()
         if (

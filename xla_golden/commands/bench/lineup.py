@@ -1,14 +1,15 @@
 """Decides which runtimes are timed, and under which configs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xla_golden.backends import registry as platforms
+from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.settings import Settings
 from xla_golden.commands.bench.measurements import Bench, Timing
 from xla_golden.commands.bench.runtimes import registry
 from xla_golden.commands.bench.runtimes.base import Runtime
-from xla_golden.engine import setups, suite
+from xla_golden.engine import frameworks, setups, suite
 from xla_golden.engine.runner import Runner
 from xla_golden.engine.task import Setup
 from xla_golden.errors import UsageError, suggestion
@@ -27,6 +28,11 @@ class Entrant:
     @property
     def blank(self) -> Timing:
         return Timing(self.runtime.name, self.setup.config.name)
+
+    def under(self, runner: Runner, framework: Framework) -> "Entrant":
+        """Returns it with the XLA of the framework that traces a case."""
+        setup = frameworks.setup_for(runner, self.setup, framework)
+        return Entrant(replace(self.runtime, platform=setup.platform), setup)
 
 
 def wanted(
@@ -68,7 +74,9 @@ def started(runner: Runner, entries: Wanted) -> list[Entrant]:
         for runtime, config in entries
     ]
     distinct = list({(each[0].name, each[1].name): each for each in pairs}.values())
-    for platform, _ in distinct:
+    for platform, config in distinct:
+        if config.devices > 1:
+            raise UsageError(f"`bench` times one device, so it has no config '{config.name}'.")
         if platform.exclusive and sum(each is platform for each, _ in distinct) > 1:
             raise UsageError(
                 f"Only one process can hold the device of '{platform.name}', and each config "

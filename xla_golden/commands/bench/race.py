@@ -14,6 +14,7 @@ from xla_golden.commands.bench import estimates as timing
 from xla_golden.commands.bench import timing as jobs
 from xla_golden.commands.bench.lineup import Entrant
 from xla_golden.commands.bench.measurements import UNCOMPILED, CaseBench, Timing
+from xla_golden.engine import frameworks
 from xla_golden.engine.runner import Runner
 from xla_golden.engine.verify import death_finding
 from xla_golden.verdict.finding import Finding, Kind
@@ -38,8 +39,10 @@ class Race:
 
     def run(self, listing: Listing) -> CaseBench:
         """Only one worker runs at a time: the others are stopped, with all their threads."""
+        framework = frameworks.expected(self.runner.settings, listing)
+        entrants = [each.under(self.runner, framework) for each in self.entrants]
         with contextlib.ExitStack() as stack:
-            pool = self.runner.pool(self.entrants[0].runtime.platform)
+            pool = self.runner.pool(entrants[0].runtime.platform)
             workers: list[Worker[jobs.Event]] = []
             job: Job[jobs.Event]
             outcomes, sticks = [], sorted({1, self.threads})
@@ -47,7 +50,7 @@ class Race:
                 job = functools.partial(jobs.time_yardstick, used, self.threads, self.rounds)
                 workers.append(stack.enter_context(pool.started(job)))
                 outcomes.append(workers[-1].advance())
-            for entrant in self.entrants:
+            for entrant in entrants:
                 self.say(f"{listing.id}: compiling for {entrant.blank.label}")
                 arguments = entrant.runtime, self.runner.settings, listing, self.threads
                 job = functools.partial(jobs.time_runtime, *arguments, self.rounds)
@@ -67,7 +70,7 @@ class Race:
         yardsticks, others = outcomes[: len(sticks)], outcomes[len(sticks) :]
         if death := next((each.death for each in yardsticks if each.death), None):
             return CaseBench(listing.id, error=f"for the yardstick, {death.message}")
-        timings = [_timing(e, o, listing) for e, o in zip(self.entrants, others, strict=True)]
+        timings = [_timing(e, o, listing) for e, o in zip(entrants, others, strict=True)]
         rounds = tuple(
             t.rounds for each in yardsticks for t in each.events if isinstance(t, Timing)
         )

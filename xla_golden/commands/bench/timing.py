@@ -1,9 +1,11 @@
 """Times one runtime, a round whenever it is told to."""
 
+import functools
 import gc
 import importlib
 import itertools
 import os
+import pkgutil
 import re
 import statistics
 import textwrap
@@ -13,6 +15,7 @@ from typing import Any
 
 from xla_golden.backends import registry
 from xla_golden.cases.case import Listing
+from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.settings import Settings
 from xla_golden.commands.bench.measurements import Timing
 from xla_golden.commands.bench.runtimes import yardstick
@@ -39,6 +42,7 @@ from xla_golden.workers import memory
 from xla_golden.workers.protocol import enter_stage, pause
 
 Event = Timing | Finding | Declined
+_Load = Callable[[Subject], Loaded]
 _ROUND_SECONDS = 0.02
 _WARM_UP_ROUNDS = 5
 _REASON = 300
@@ -57,9 +61,9 @@ def time_runtime(
     """Ends in a timing, in findings, or in why the runtime cannot take the program."""
     _keep_to(threads)
     try:
-        subject = _subject(runtime, settings, listing, threads)
+        subject, load = _subject(runtime, settings, listing, threads)
         enter_stage(f"starting {runtime.name}")
-        load = importlib.import_module(runtime.module).load
+        load = load or importlib.import_module(runtime.module).load
         before = memory.restart_peak()
         enter_stage(Stage.COMPILING_AND_RUNNING)
         loaded, outputs = _first_call(runtime, load, subject)
@@ -99,7 +103,10 @@ def _keep_to(threads: int) -> None:
         os.environ[name] = str(threads)
 
 
-def _subject(runtime: Runtime, settings: Settings, listing: Listing, threads: int) -> Subject:
+def _subject(
+    runtime: Runtime, settings: Settings, listing: Listing, threads: int
+) -> tuple[Subject, _Load | None]:
+    """Also returns what loads a JAX program, in place of the runtime's own module."""
     enter_stage(Stage.READING_GOLDEN)
     given = os.environ["XLA_FLAGS"]
     backend = registry.start(runtime.platform)
@@ -107,21 +114,28 @@ def _subject(runtime: Runtime, settings: Settings, listing: Listing, threads: in
     if (golden := Folder(settings.goldens / listing.id).golden()) is None:
         raise MissingGoldenError("there is no golden")
     if backend.device is None:
-        return Subject(pins.with_pinned_weights(golden, settings.root), backend, threads, None)
+        return Subject(
+            pins.with_pinned_weights(golden, settings.root), backend, threads, None
+        ), None
+    if golden.framework is Framework.JAX and not runtime.for_jax:
+        raise UnsupportedError("it takes only TensorFlow programs")
     program = tracing.trace(settings, listing, backend.device)
     program.data = data.with_recorded_recipes(program.data, golden.data)
+    if program.framework is not golden.framework:
+        raise StaleGoldenError(f"{golden.framework} traced the golden, and now {program.framework}")
     if changes := data.differences(program.data, golden.data):
         raise StaleGoldenError(f"the golden is stale: {changes[0]}")
     program.load(data.overlay(program.data, golden.data))
+    if program.framework is Framework.JAX:
+        load = functools.partial(pkgutil.resolve_name(runtime.for_jax), program=program)
+        return Subject(golden, backend, threads, None), load
     if (trace := program.function) is None:
         raise UnsupportedError("the program is a bare HLO module, which only PJRT can time")
     trace.prepare(list(trace.variables))
-    return Subject(golden, backend, threads, trace)
+    return Subject(golden, backend, threads, trace), None
 
 
-def _first_call(
-    runtime: Runtime, load: Callable[[Subject], Loaded], subject: Subject
-) -> tuple[Loaded, Arrays]:
+def _first_call(runtime: Runtime, load: _Load, subject: Subject) -> tuple[Loaded, Arrays]:
     try:
         loaded = load(subject)
         with subject.timed("first_call"):
@@ -152,7 +166,7 @@ def _mismatches(
 
 def _drawn(runtime: Runtime, subject: Subject, wrong: list[Mismatch]) -> list[Mismatch]:
     """Returns the differences that come from random ops, which XLA implements in its own way."""
-    if runtime.kind == "xla" or not wrong:
+    if runtime.kind == "xla" or not wrong or subject.golden.framework is Framework.JAX:
         return []
     lowered = subject.golden.lowered
     random = dict(

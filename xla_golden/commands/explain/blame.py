@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from xla_golden.commands.explain import partitioning
 from xla_golden.commands.explain.dumps import around, is_right
 from xla_golden.commands.explain.experiments import Experiments, same_failure
 from xla_golden.commands.explain.explanation import Explanation, Sample, Symptom
@@ -19,6 +20,10 @@ class _Dump:
 
 
 def blame(experiments: Experiments, sample: Sample, symptom: Symptom) -> Explanation:
+    if found := partitioning.blame(experiments, sample, symptom):
+        return found
+    if sample.devices > 1 and symptom.kind == "outputs":  # it is wrong on one device too
+        sample = experiments.ask(partitioning.on_one_device, sample) or sample
     experiments.say("Dumping every pass")
     with experiments.runner.pool().scratch() as folder:
         # Under ".*", XLA dumps only after the passes that changed the program.

@@ -83,6 +83,8 @@ class Sample:
     elements: int = 0
     #: The one output that is judged, where others may be wrong for another reason.
     focus: str | None = None
+    #: How many devices its shardings speak of.
+    devices: int = 1
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from xla_golden.backends import flags
-from xla_golden.commands.explain import blame, locating, reproducer, samples, standalone, variation
+from xla_golden.cases.frameworks import Framework
+from xla_golden.commands.explain import (
+    blame,
+    locating,
+    partitioning,
+    reproducer,
+    samples,
+    standalone,
+    variation,
+)
 from xla_golden.commands.explain.experiments import Experiments, same_failure
 from xla_golden.commands.explain.explanation import Explanation, Sample, Symptom
 from xla_golden.commands.explain.reduction import Reduction
@@ -27,6 +36,7 @@ def compiler_fault(
     )
     if sample is None:
         return _refused_while_lowering(experiments, finding), False
+    sample = partitioning.as_it_failed(experiments, sample, finding)
     if finding.output in sample.lowered.results:
         sample = replace(sample, focus=finding.output)
     # A flag that ends the check early would hide the fault, and not mend it.
@@ -64,7 +74,14 @@ def compiler_fault(
 
 
 def lowering_fault(experiments: Experiments, disagreeing: list[str], folder: Path) -> Explanation:
-    cause = "Eager TensorFlow and XLA's interpreter disagree before any compiler pass has run."
+    framework = experiments.setup.platform.framework
+    cause = f"Eager {framework} and XLA's interpreter disagree before any compiler pass has run."
+    if framework is Framework.JAX:
+        caveat = (
+            "no op can be named in a JAX program: look for Python that runs only while tracing, "
+            "and for results with no one right answer, such as the signs of eigenvectors"
+        )
+        return Explanation("lowering", cause, caveats=(caveat,))
     experiments.say("Lowering each op alone")
     ops = (
         experiments.ask(locating.faulty_ops, experiments.settings, experiments.listing, disagreeing)
@@ -97,7 +114,11 @@ def _refused_while_lowering(experiments: Experiments, finding: Finding) -> Expla
         r": (\w+) \(No registered '\w+' OpKernel.*?(?:with node ([^\s)]+))?\)", finding.message
     )
     source = _source(experiments, ("", named[1], named[2] or named[1])) if named else None
-    return Explanation("lowering", "TensorFlow cannot lower the program to HLO.", source=source)
+    return Explanation(
+        "lowering",
+        f"{experiments.setup.platform.framework} cannot lower the program to HLO.",
+        source=source,
+    )
 
 
 def _of_the_reproducer(

@@ -8,6 +8,7 @@ import numpy as np
 
 from xla_golden import frontends
 from xla_golden.cases.case import Listing
+from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program
 from xla_golden.cases.settings import Settings
 from xla_golden.commands.explain import samples
@@ -27,11 +28,16 @@ _MOST_SUSPECTS = 4
 
 
 def line_of(settings: Settings, listing: Listing, op_name: str, op_type: str) -> Iterator[str]:
-    from xla_golden.frontends.tensorflow import sources
-
     with contextlib.suppress(CaseError):
-        if function := tracing.trace(settings, listing).function:
-            yield sources.line_of(function, op_name, op_type, settings.root)
+        program = tracing.trace(settings, listing)
+        if program.framework is Framework.JAX:
+            from xla_golden.frontends.jax import equations
+
+            yield equations.line_of(program.function.traced, op_name, settings.root)
+        elif program.function:
+            from xla_golden.frontends.tensorflow import sources
+
+            yield sources.line_of(program.function, op_name, op_type, settings.root)
 
 
 def faulty_ops(

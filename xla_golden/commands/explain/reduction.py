@@ -51,12 +51,15 @@ class Reduction:
             done.add(group := max(left, key=left.__getitem__))
             too_short = self._shorten("keep-first", group, left[group])
             # What the fault needs may be the last elements, and not their number.
-            if too_short and self._try(self._current, Cut("keep-last", group, too_short)):
+            if too_short >= self._current.devices and self._try(
+                self._current, Cut("keep-last", group, too_short)
+            ):
                 self._shorten("keep-last", group, too_short)
 
     def _shorten(self, kind: Literal["keep-first", "keep-last"], group: int, failing: int) -> int:
         """Finds the least size that fails, to within a tenth. Returns the largest that does not."""
-        whole, passing, size = self._current, 0, 1
+        # With fewer elements than devices, it could be another fault.
+        whole, passing, size = self._current, self._current.devices - 1, self._current.devices
         while passing < size < failing and failing > 1.1 * passing:
             if self._try(whole, Cut(kind, group, size)):
                 failing = size

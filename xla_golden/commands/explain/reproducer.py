@@ -11,6 +11,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from xla_golden.cases.frameworks import Framework
 from xla_golden.commands.explain.experiments import is_cpu
 from xla_golden.commands.explain.explanation import AroundPass, Explanation, Forms, Sample, Symptom
 from xla_golden.engine.task import Setup
@@ -72,7 +73,7 @@ def write(folder: Path, evidence: Reproducer, explanation: Explanation) -> None:
         "explanation": explanation,
         "around": around,
         "compiler": evidence.setup.target.compiler,
-        "platform": evidence.setup.platform.name,
+        "platform": _platform_for_modules(evidence.setup),
         "flags": " ".join(evidence.flags),
         "command": _run_hlo_module(evidence),
         "script": (folder / SCRIPT).read_text("utf-8") if explanation.script else "",
@@ -113,9 +114,19 @@ def _writing_to(folder: Path) -> Iterator[None]:
         raise UsageError(f"Cannot write to {folder}: {error.strerror}. Use --output.") from error
 
 
+def _platform_for_modules(setup: Setup) -> str:
+    """On `cpu` and `gpu`, an HLO file would go to TensorFlow's XLA, and not to JAX's."""
+    platform = setup.platform
+    return f"pjrt-{platform.name}" if platform.framework is Framework.JAX else platform.name
+
+
 def _run_hlo_module(evidence: Reproducer) -> str:
     """Returns the command for XLA's own tool, which also compares with the interpreter."""
     target = evidence.setup.target
+    if (devices := evidence.sample.devices) > 1:  # this one only runs it
+        options = [f"--num_partitions={devices}", "--use_spmd_partitioning=true"]
+        options += ["--use_shardy_partitioner=true"] * ("xla.sdy." in evidence.forms.hlo)
+        return shlex.join(["hlo_runner_main", *options, HLO_FILE])
     device = "cpu" if is_cpu(target) else "tpu" if "tpu" in (target.name or "") else "gpu"
     reference = "interpreter" if evidence.symptom.kind == "outputs" else ""
     options = [f"--platform={device}", f"--reference_platform={reference}", "--input_format=hlo"]

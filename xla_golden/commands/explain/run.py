@@ -8,7 +8,7 @@ from xla_golden.cases.settings import Settings
 from xla_golden.commands.explain import investigation, reproducer, samples
 from xla_golden.commands.explain.experiments import Experiments, Limits
 from xla_golden.commands.explain.explanation import Explained, Explanation
-from xla_golden.engine import listing, suite
+from xla_golden.engine import frameworks, listing, suite
 from xla_golden.engine.runner import Runner
 from xla_golden.engine.task import plan
 from xla_golden.errors import UsageError
@@ -71,6 +71,8 @@ def _explain_case(experiments: Experiments, folder: Path) -> Explained:
         experiments.listing = replace(case, declarations=replace(case.declarations, known=()))
         experiments.say("Asking the interpreter")
         fresh = experiments.check(record=record)
+        framework = frameworks.expected(experiments.settings, case)
+        experiments.setup = frameworks.setup_for(experiments.runner, experiments.setup, framework)
         note = "it has no golden, so it was held against the interpreter directly"
         result = own or replace(fresh, notes=(*fresh.notes, note))
         found, interrupted = _investigate(experiments, result, fresh, folder)

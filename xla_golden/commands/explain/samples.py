@@ -20,7 +20,7 @@ from xla_golden.numerics.compare import PRECISIONS, Expected
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import generate
 from xla_golden.numerics.recipe import Recipe
-from xla_golden.protos import array_literals, proto, shrinking, surgery
+from xla_golden.protos import array_literals, one_device, proto, shrinking, surgery
 from xla_golden.protos.lowered import Lowered
 from xla_golden.reference import budgets
 from xla_golden.reference import measure as reference
@@ -118,6 +118,7 @@ def described(sample: Sample) -> Sample:
     return replace(
         sample,
         size=surgery.size(module),
+        devices=one_device.devices_of(module),
         entry=tuple((e.opcode, e.metadata.op_type, e.metadata.op_name) for e in instructions),
         cuts=tuple(Cut(*cut) for cut in cuts),
         axes=shrinking.shrinkable(module),

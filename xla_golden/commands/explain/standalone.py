@@ -81,6 +81,7 @@ def _write(folder: Path, evidence: reproducer.Reproducer, framework: str) -> Pat
     names = list(sample.expected["full"].outputs) if sample.expected and judged else []
     context = {
         "framework": framework,
+        "devices": sample.devices,
         "on_a_cpu": is_cpu(evidence.setup.target),
         "flags": " ".join(evidence.flags),
         "module": evidence.forms.stablehlo.strip(),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from xla_golden.commands.explain import partitioning
 from xla_golden.commands.explain.experiments import Experiments, is_cpu
 from xla_golden.commands.explain.explanation import Explanation
 from xla_golden.verdict.finding import Kind
@@ -69,7 +70,8 @@ def with_way_round(experiments: Experiments, found: Explanation, others: Errors)
 
 def _candidates(experiments: Experiments, found: Explanation) -> list[_Flag]:
     """Those that change least come first."""
-    first = [_Flag(f"--xla_disable_hlo_passes={found.pass_name}")] if found.pass_name else []
+    can_go = found.pass_name not in (None, partitioning.PARTITIONER)
+    first = [_Flag(f"--xla_disable_hlo_passes={found.pass_name}")] if can_go else []
     if any(flag.startswith("--xla_cpu_enable_fast_math") for flag in experiments.flags()):
         first.insert(0, _Flag("--xla_cpu_enable_fast_math=false"))
     own = _ON_A_CPU if is_cpu(experiments.setup.target) else _ON_A_GPU

@@ -16,9 +16,9 @@ from xla_golden.workers.protocol import enter_stage
 def inspect(settings: Settings, request: ModelRequest) -> Iterator[ModelFacts]:
     """A job, which alone may import TensorFlow."""
     from xla_golden.frontends.model_files import loaders, signatures
-    from xla_golden.frontends.tensorflow.trace import require_tensorflow_backend
+    from xla_golden.frontends.tensorflow.trace import require_supported_keras
 
-    require_tensorflow_backend()
+    require_supported_keras()
     enter_stage("loading the model")
     sys.path[:0] = map(str, settings.import_paths)
     owned = _owned(request.imports)

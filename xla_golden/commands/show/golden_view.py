@@ -25,7 +25,9 @@ def render_failed(failed: FailedRecord) -> str:
 
 def _lines(golden: Golden) -> Iterator[str]:
     provenance = golden.provenance
-    yield f"recorded with: {provenance['compiler']}, keras {provenance['keras']}"
+    others = (f"{name} {provenance[name]}" for name in ("jax", "keras") if provenance.get(name))
+    yield f"recorded with: {', '.join([provenance['compiler'], *others])}"
+    yield f"traced by: {golden.framework}"
     yield f"eager: {provenance['eager']}"
     yield f"budgets: {golden.budgets.method}"
     yield from _declared(golden.declarations)

@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program
 from xla_golden.errors import CaseError
 from xla_golden.frontends.base import Interpret, Traced, with_runs
@@ -53,6 +54,7 @@ class _CalledModule(TracedFunction):
 class _BareModule:
     """HLO, which has nothing to lower."""
 
+    framework = Framework.TENSORFLOW
     versions = VERSIONS
     function = None
 

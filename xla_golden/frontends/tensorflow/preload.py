@@ -3,8 +3,10 @@
 import importlib
 import sys
 
+from xla_golden.cases.frameworks import keras_uses_jax
+
 # Where JAX is installed, TensorFlow spends a second on importing it for one of its converters.
-_hide = "jax" not in sys.modules
+_hide = "jax" not in sys.modules and not keras_uses_jax()
 if _hide:
     sys.modules["jax"] = None  # type: ignore[assignment]
 try:

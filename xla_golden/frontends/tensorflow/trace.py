@@ -1,8 +1,11 @@
 """A program traced for XLA, with a name for everything that goes in and comes out."""
 
+import contextlib
 import random
+import re
 import time
-from collections.abc import Sequence
+import traceback
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
@@ -21,19 +24,18 @@ from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import seed_of, shared
 
+_USES_JAX = (
+    "the function uses JAX, and a plain function is traced by TensorFlow. Wrap it: "
+    "xg.Program(jax.jit(fn), inputs). It cannot mix the ops of both"
+)
 
-def require_tensorflow_backend() -> None:
-    if (backend := keras.backend.backend()) != "tensorflow":
+
+def require_supported_keras() -> None:
+    if (backend := keras.backend.backend()) not in ("tensorflow", "jax"):
         raise UsageError(
-            f"Keras is using its '{backend}' backend, and xla-golden needs TensorFlow's. "
-            "Set KERAS_BACKEND=tensorflow."
+            f"Keras is using its '{backend}' backend, which XLA does not compile. "
+            "Set KERAS_BACKEND=tensorflow, or jax."
         )
-
-
-def seed_globals(case_id: str) -> None:
-    """Seeds Python, NumPy, TensorFlow and Keras."""
-    keras.utils.set_random_seed(seed_of(case_id))
-    tf.random.set_global_generator(tf.random.Generator.from_seed(seed_of(case_id)))
 
 
 class Trace:
@@ -135,7 +137,12 @@ class Trace:
         fn = private.with_autograph(self.program.fn)
 
         def program(*tensors: Any) -> Any:
-            return fn(*self.nested(tensors))
+            with _refusing_jax():
+                returned = fn(*self.nested(tensors))
+            # TensorFlow would bake what JAX has computed into the program.
+            if any(type(each).__module__.startswith("jax") for each in tf.nest.flatten(returned)):
+                raise CaseError(_USES_JAX)
+            return returned
 
         try:
             function = tf.function(program, jit_compile=True, autograph=False)
@@ -165,6 +172,17 @@ class Trace:
             if not dtypes.is_numeric(array.dtype):
                 raise CaseError(f"variable '{name}' is not numeric, and a golden cannot hold it")
         return Data(inputs.inputs, dict(sorted(captured.items())), recipes, former=former)
+
+
+@contextlib.contextmanager
+def _refusing_jax() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        # AutoGraph raises anew, and keeps the first traceback only in the message.
+        if re.search(r"/jax/_src/|\bJAX (type|array)", "".join(traceback.format_exception(error))):
+            raise CaseError(f"{_USES_JAX}. It raised: {messages.summary(error, 200)}") from error
+        raise
 
 
 def _leaves(structure: Any) -> list[Any]:

@@ -3,6 +3,7 @@
 import keras
 import tensorflow as tf
 
+from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program
 from xla_golden.frontends.base import EagerRun, Interpret, with_runs
 from xla_golden.frontends.tensorflow import eager, lower
@@ -14,6 +15,7 @@ VERSIONS = {"compiler": f"tensorflow {tf.__version__}", "keras": keras.__version
 
 
 class TracedFunction:
+    framework = Framework.TENSORFLOW
     versions = VERSIONS
 
     def __init__(self, function: Trace) -> None:

@@ -28,6 +28,8 @@ class Runtime:
     #: The top-level modules that it needs, and the extra that has them.
     needs: tuple[str, ...] = ("tensorflow",)
     extra: str = ""
+    #: "module:function" that takes the place of `load` for a JAX program, if the runtime has one.
+    for_jax: str = ""
 
 
 @dataclass(frozen=True)

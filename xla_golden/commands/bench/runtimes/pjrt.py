@@ -3,18 +3,26 @@
 from typing import Any
 
 from xla_golden.backends.pjrt import execution, private, route
-from xla_golden.backends.pjrt.backend import PjrtBackend
+from xla_golden.backends.pjrt.backend import Compiled, PjrtBackend
 from xla_golden.commands.bench.runtimes.base import Loaded, Subject
+from xla_golden.errors import UnsupportedError
+from xla_golden.numerics.dtypes import Arrays
 
 
 def load(subject: Subject) -> Loaded:
-    backend, arrays = subject.backend, subject.golden.data.arrays
+    backend = subject.backend
     assert isinstance(backend, PjrtBackend)
     with subject.timed("lower"):
         routed = route.routed(subject.golden.lowered)
     with subject.timed("compile"):
         compiled = backend.compile_routed(routed)
-    signature = routed.signature
+    return loaded(compiled, subject.golden.data.arrays, backend.target.compiler)
+
+
+def loaded(compiled: Compiled, arrays: Arrays, version: str) -> Loaded:
+    signature = compiled.signature
+    if len(compiled.devices) > 1 or signature.donors:
+        raise UnsupportedError("only a program for one device, which donates in place, is timed")
     buffers = [execution.on_device(arrays[name], compiled.device) for name in signature.parameters]
     donated = [
         (signature.parameters.index(parameter), signature.results.index(result))
@@ -35,6 +43,4 @@ def load(subject: Subject) -> Loaded:
             figures["peak_bytes"] = int(peak)  # an accelerator's own memory
         return figures
 
-    return Loaded(
-        backend.target.compiler, call, lambda got: execution.fetched(signature, got), afterwards
-    )
+    return Loaded(version, call, lambda got: execution.fetched(signature, got), afterwards)

@@ -8,6 +8,7 @@ from xla_golden.commands.bench.runtimes.base import Runtime
 from xla_golden.errors import UsageError, suggestion
 
 _HERE = "xla_golden.commands.bench.runtimes"
+_JITTED, _OP_BY_OP = f"{_HERE}.jax:compiled", f"{_HERE}.jax:op_by_op"
 
 
 def _peer(name: str, *needs: str) -> Runtime:
@@ -20,16 +21,16 @@ def _pjrt(name: str) -> Runtime:
 
 def runtimes() -> dict[str, Runtime]:
     listed = (
-        Runtime("eager", f"{_HERE}.eager", platforms.CPU, "tensorflow"),
+        Runtime("eager", f"{_HERE}.eager", platforms.CPU, "tensorflow", for_jax=_OP_BY_OP),
         Runtime(UNCOMPILED, f"{_HERE}.function", platforms.CPU, "tensorflow"),
-        Runtime("xla", f"{_HERE}.xla", platforms.CPU, "xla"),
+        Runtime("xla", f"{_HERE}.xla", platforms.CPU, "xla", for_jax=_JITTED),
         _pjrt("pjrt-cpu"),
         _peer("litert", "ai_edge_litert"),
         _peer("onnxruntime", "onnxruntime", "tf2onnx"),
         _peer("iree", "iree"),
-        Runtime("eager-gpu", f"{_HERE}.eager", platforms.GPU, "tensorflow"),
+        Runtime("eager-gpu", f"{_HERE}.eager", platforms.GPU, "tensorflow", for_jax=_OP_BY_OP),
         Runtime(f"{UNCOMPILED}-gpu", f"{_HERE}.function", platforms.GPU, "tensorflow"),
-        Runtime("xla-gpu", f"{_HERE}.xla", platforms.GPU, "xla"),
+        Runtime("xla-gpu", f"{_HERE}.xla", platforms.GPU, "xla", for_jax=_JITTED),
         _pjrt("pjrt-gpu"),
         _pjrt("pjrt-tpu"),
     )

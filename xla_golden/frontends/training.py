@@ -4,7 +4,6 @@ from typing import Any, Literal
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from xla_golden.cases.program import GeneratedWeights, Program, refuse_datasets
 
@@ -31,13 +30,18 @@ def training(
     refuse_datasets(x, y)
     if stock_step and y is None and model.loss is not None:
         raise ValueError("the model's loss needs targets: write xg.training(model, x, y)")
-    if any(isinstance(each, int | float) for each in tf.nest.flatten([x, y, sample_weight])):
+    if any(isinstance(each, int | float) for each in keras.tree.flatten([x, y, sample_weight])):
         raise TypeError("xg.training takes arrays, not Python numbers: wrap a list in np.array")
     model.reset_metrics()  # as `fit` does
-    batch = tf.nest.map_structure(
+    batch = keras.tree.map_structure(
         _as_fit_feeds_it, keras.utils.pack_x_y_sample_weight(x, y, sample_weight)
     )
-    return Program(model.train_step, [batch], weights=weights, steps=steps)
+    step = model.train_step
+    if keras.backend.backend() == "jax":
+        from xla_golden.frontends.jax.keras_weights import training_step
+
+        step = training_step(model)
+    return Program(step, [batch], weights=weights, steps=steps)
 
 
 def _as_fit_feeds_it(value: Any) -> Any:

@@ -1,0 +1,64 @@
+"""JAX's own XLA: compiles a JAX program as the user's call would."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+
+from xla_golden.backends import flags
+from xla_golden.backends.base import Executable, Target
+from xla_golden.backends.pjrt import backend as pjrt
+from xla_golden.backends.pjrt import execution, private, sharded
+from xla_golden.cases.frameworks import jax_target
+from xla_golden.errors import CaseError, CompileError
+from xla_golden.frontends.base import CPU, GPU
+from xla_golden.frontends.jax.trace import Trace
+from xla_golden.protos.lowered import Lowered
+
+
+def cpu() -> "JaxBackend":
+    """Starts no device yet, so that a case's file can still choose how many there are."""
+    pjrt.require_recent_jaxlib()
+    return JaxBackend(CPU, Target(jax_target(f"cpu-{os.uname().machine}"), pjrt.COMPILER), pjrt.cpu)
+
+
+def gpu() -> "JaxBackend":
+    with_x64 = jax.config.jax_enable_x64
+    card = pjrt.gpu("gpu")
+    jax.config.update("jax_enable_x64", with_x64)
+    name = jax_target(str(card.target.name).removeprefix("pjrt-"))
+    return JaxBackend(GPU, replace(card.target, name=name), lambda: card)
+
+
+@dataclass(frozen=True)
+class JaxBackend:
+    device: str
+    target: Target
+    #: Gives what compiles a bare module for the same device.
+    for_modules: Callable[[], pjrt.PjrtBackend]
+    #: Those that bear on code, as they were before any case's file was imported.
+    given: list[str] = field(default_factory=lambda: flags.affecting_code(flags.user_flags()))
+
+    def self_test(self) -> None:
+        self.for_modules().self_test()
+
+    def require_devices(self, lowered: Lowered) -> None:
+        """Raises `UnsupportedError` where the case's builder would find too few cards."""
+        if self.device != CPU:
+            self.for_modules().devices(sharded.devices_needed(lowered.module))
+
+    def compile(self, lowered: Lowered, trace: Any = None) -> Executable:
+        if not isinstance(trace, Trace):
+            return self.for_modules().compile(lowered)
+        if lost := set(self.given) - set(flags.split(flags.user_flags())):
+            raise CaseError(
+                f"the case replaces XLA_FLAGS, and so drops {min(lost)}. Append to that variable"
+            )
+        try:
+            executable = trace.compiled().runtime_executable()
+        except jax.errors.JaxRuntimeError as error:
+            raise CompileError(f"XLA refuses it: {pjrt.summary(error)}") from error
+        devices = private.devices_of(executable)
+        return pjrt.Compiled(executable, devices, execution.Signature.of(lowered))

@@ -1,0 +1,56 @@
+"""Checks a stored module under `mesh-N`: partitioning must not change its answer."""
+
+from collections.abc import Generator
+
+from xla_golden import hlo
+from xla_golden.backends.base import Backend, Executable, Observed, Partitions
+from xla_golden.engine import outputs
+from xla_golden.engine.task import Task, Write
+from xla_golden.errors import CompileError, UnsupportedError
+from xla_golden.protos.lowered import Lowered
+from xla_golden.store.golden import Golden
+from xla_golden.verdict.observations import Note, Observation
+from xla_golden.verdict.stages import Stage
+from xla_golden.workers.protocol import enter_stage
+
+
+def compare_splits(
+    task: Task, backend: Backend, golden: Golden
+) -> Generator[Observation | Write, None, Executable]:
+    """Compiles and runs each way of splitting the data. Returns the first, for the snapshot."""
+    assert isinstance(backend, Partitions)
+    executables: dict[str, Executable] = {}
+    runs: dict[str, Observed] = {}
+    refusal = None
+    for name, split in backend.splits(golden.lowered, task.setup.config.devices).items():
+        try:
+            if not (executable := _compiled(backend, name, split)):
+                continue
+            if backend.target.runs:
+                enter_stage(f"{Stage.RUNNING} {name}".strip())
+                runs[name] = outputs.run(executable, golden, split, golden.data.arrays)
+            executables[name] = executable
+        except CompileError as error:  # the other splits may still show a wrong answer
+            refusal = refusal or CompileError(f"with {name}, {error}" if name else str(error))
+    if runs:
+        yield from outputs.compare_runs(task, golden, runs, changed=False)
+    if refusal:
+        raise refusal
+    if not executables:
+        raise UnsupportedError(
+            "it has nothing to split: no output depends on an input or weight of several elements"
+        )
+    tried = ", ".join(name.partition(" (")[0] for name in executables)
+    yield Note(f"it was partitioned with {tried}" if tried else "it keeps its own shardings")
+    return next(iter(executables.values()))
+
+
+def _compiled(backend: Backend, name: str, split: Lowered) -> Executable | None:
+    """Returns None if the split came to nothing.
+
+    Every device ends with whole results, so a program that uses split data has a collective.
+    """
+    enter_stage(f"{Stage.COMPILING} {name}".strip())
+    executable = backend.compile(split, None)
+    optimized = executable.optimized() if name else None
+    return None if optimized and not hlo.has_collectives(optimized.hlo.text) else executable

@@ -1,0 +1,105 @@
+"""The variables of Keras on JAX, made into a program's arguments and results."""
+
+import contextlib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import jax
+import keras
+
+from xla_golden.frontends.jax import private
+from xla_golden.frontends.tensorflow import names
+
+
+class KerasWeights:
+    """Traces the function once, to build its layers and to see which variables it uses."""
+
+    def __init__(
+        self, fn: Callable[..., Any], nested: Callable[[Any], Any], data: Mapping[str, Any]
+    ) -> None:
+        self._fn = fn
+        self._rename: Callable[[str], str] = str
+        with _Watching() as scope, self._layer_scopes() as layers:
+            jax.eval_shape(lambda given: _discard(fn(*nested(given))), data)
+        used = list(scope.used.values())
+        paths = [each.path for each in used]
+        self._rename = names.counter_remover([*paths, *layers], private.keras_name_counters())
+        self._variables = dict(
+            zip(names.distinct(map(self._rename, paths), data), used, strict=True)
+        )
+        self.originals: Mapping[str, Any] = {n: v.value for n, v in self._variables.items()}
+        self.trainable: Collection[str] = {n for n, v in self._variables.items() if v.trainable}
+        self.updated: Sequence[str] = [
+            name for name, each in self._variables.items() if id(each) in scope.state_mapping
+        ]
+
+    def call(self, values: Mapping[str, Any], arguments: Any) -> tuple[Any, list[Any]]:
+        given = [(each, values[name]) for name, each in self._variables.items()]
+        with keras.StatelessScope(given) as scope, self._layer_scopes():
+            returned = self._fn(*arguments)
+        return returned, [scope.get_current_value(self._variables[n]) for n in self.updated]
+
+    @contextlib.contextmanager
+    def _layer_scopes(self) -> Iterator[set[str]]:
+        """Puts each layer's name on its ops, as TensorFlow does, and collects the names."""
+        seen, original = set(), keras.Layer.__call__
+
+        def call(layer: Any, /, *arguments: Any, **options: Any) -> Any:
+            seen.add(layer.name)
+            with jax.named_scope(self._rename(layer.name)):
+                return original(layer, *arguments, **options)
+
+        keras.Layer.__call__ = call
+        try:
+            yield seen
+        finally:
+            keras.Layer.__call__ = original
+
+
+class _Watching(keras.StatelessScope):  # type: ignore[misc]
+    """Notes the variables that are read or written inside it, in that order."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.used: dict[int, Any] = {}
+
+    def __enter__(self) -> "_Watching":
+        super().__enter__()
+        return self
+
+    def get_current_value(self, variable: Any) -> Any:
+        self.used.setdefault(id(variable), variable)
+        return super().get_current_value(variable)
+
+    def add_update(self, update: tuple[Any, Any]) -> None:
+        self.used.setdefault(id(update[0]), update[0])
+        super().add_update(update)
+
+
+def _discard(_: object) -> None:
+    pass
+
+
+def training_step(model: Any) -> Callable[[Any], Any]:
+    """Returns the model's `train_step` as a function that updates its variables in place.
+
+    Under JAX, Keras hands that method the variables' values, and takes the new ones from it.
+    """
+
+    def train_step(batch: Any) -> Any:
+        private.build_for_training(model, batch)
+        groups = (
+            model.trainable_variables,
+            model.non_trainable_variables,
+            model.optimizer.variables if model.optimizer else [],
+            model.metrics_variables,
+        )
+        before = tuple([each.value for each in group] for group in groups)
+        logs, after = model.train_step(before, batch)
+        for group, old, new in zip(groups, before, after, strict=True):
+            for variable, was, value in zip(group, old, new, strict=True):
+                if value is not was:
+                    variable.assign(value)
+        return logs
+
+    return train_step

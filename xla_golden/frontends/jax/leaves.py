@@ -1,0 +1,142 @@
+"""The arrays in a pytree, each with a name and in the form in which a golden stores it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from xla_golden.errors import CaseError, CompileError
+from xla_golden.frontends.jax import private
+from xla_golden.frontends.tensorflow import names
+from xla_golden.numerics import dtypes
+from xla_golden.numerics.data import Data
+from xla_golden.numerics.dtypes import Array, Arrays
+from xla_golden.numerics.generate import generate, seed_of
+from xla_golden.numerics.recipe import Recipe
+from xla_golden.protos.lowered import input_set_prefix
+
+Path = tuple[Any, ...]
+_NUMBERS = (bool, int, float, complex)
+
+
+def with_paths(tree: Any) -> tuple[list[tuple[Path, Any]], Any]:
+    """Returns the leaves, each with its keys, positions and attributes, and the tree's form."""
+    found, form = jax.tree_util.tree_flatten_with_path(tree)
+    return [(tuple(map(_step, path)), leaf) for path, leaf in found], form
+
+
+def _step(key: Any) -> Any:
+    return next((getattr(key, name) for name in ("key", "idx", "name") if hasattr(key, name)), key)
+
+
+def is_array(leaf: Any) -> bool:
+    return isinstance(leaf, Recipe) or (hasattr(leaf, "__array__") and not isinstance(leaf, type))
+
+
+def to_array(value: Any) -> Array:
+    """Returns what XLA sees: a key's bits, and 32 bits for a number unless x64 is on."""
+    if _is_key(value):
+        value = jax.random.key_data(value)
+    array = np.asarray(value)
+    if array.dtype == jax.dtypes.float0:  # the gradient of an integer
+        return np.zeros(array.shape, bool)
+    # A copy, since a donated buffer must not be shared.
+    return np.array(array, jax.dtypes.canonicalize_dtype(array.dtype), order="C")
+
+
+def like(original: Any, array: Array) -> Any:
+    """Returns the array as the same kind of argument: a key, a number, weakly typed, sharded."""
+    if type(original) in _NUMBERS:
+        return array.item()
+    if _is_key(original):
+        value = jax.random.wrap_key_data(array, impl=jax.random.key_impl(original))
+    else:
+        value = jax.numpy.array(array)
+        value = private.weakly_typed(value) if getattr(original, "weak_type", False) else value
+    if isinstance(original, jax.Array) and len(original.sharding.device_set) > 1:
+        return jax.device_put(value, original.sharding)
+    return value
+
+
+def needs_x64(tree: Any) -> bool:
+    """Whether it has 64-bit data on purpose. JAX narrows NumPy's, which come by default."""
+    chosen = (each for each in jax.tree.leaves(tree) if isinstance(each, Recipe | jax.Array))
+    return any(str(each.dtype).endswith(("t64", "x128")) for each in chosen)
+
+
+def _is_key(value: Any) -> bool:
+    return isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
+class Leaves:
+    """A pytree whose data can be taken out and put back. Its other leaves stay as they are."""
+
+    def __init__(
+        self, tree: Any, name: Callable[[Path], str], is_data: Callable[[Path, Any], bool]
+    ) -> None:
+        found, self._form = with_paths(tree)
+        self._leaves = [leaf for _, leaf in found]
+        self._positions = [i for i, (path, leaf) in enumerate(found) if is_data(path, leaf)]
+        self.names = names.distinct(name(found[i][0]) for i in self._positions)
+        self.originals = {
+            n: self._leaves[i] for n, i in zip(self.names, self._positions, strict=True)
+        }
+
+    def filled(self, values: Mapping[str, Any]) -> Any:
+        leaves = list(self._leaves)
+        for name, position in zip(self.names, self._positions, strict=True):
+            leaves[position] = values[name]
+        return self._form.unflatten(leaves)
+
+    def arguments(self, arrays: Arrays) -> dict[str, Any]:
+        return {name: like(self.originals[name], arrays[name]) for name in self.names}
+
+    def data(self, case_id: str) -> Data:
+        arrays, recipes = {}, {}
+        for name, leaf in self.originals.items():
+            if isinstance(leaf, Recipe):
+                seed = seed_of(case_id, name) if leaf.seed is None else leaf.seed
+                recipes[name] = replace(leaf, seed=seed)
+                leaf = generate(recipes[name])
+            elif not _is_key(leaf) and not dtypes.is_numeric(np.asarray(leaf).dtype):
+                raise CompileError(f"input '{name}' is not numeric, and XLA takes nothing else")
+            arrays[name] = to_array(leaf)
+        return Data(arrays, {}, recipes)
+
+    def outline(self, arrays: Arrays) -> str:
+        """Describes what a compiled program depends on: form, shapes, types and plain values."""
+        return str(self.filled({name: dtypes.describe(arrays[name]) for name in self.names}))
+
+
+def inputs(given: Sequence[Any], static: set[int] | None, prefix: str = "") -> Leaves:
+    """`static` has the positions of a jitted function's static arguments.
+
+    Such a function also takes Python numbers as data. To any other they are passed as they are.
+    """
+
+    def is_data(path: Path, leaf: Any) -> bool:
+        if static is None:
+            return is_array(leaf)
+        return path[0] not in static and (is_array(leaf) or type(leaf) in _NUMBERS)
+
+    return Leaves(list(given), lambda path: prefix + names.input_name(path), is_data)
+
+
+def with_more(
+    first: Leaves, more: Sequence[Sequence[Any]], static: set[int] | None, case_id: str
+) -> Data:
+    """Returns the data of all input sets, which must have the same form."""
+    data = first.data(case_id)
+    arrays, recipes = dict(data.inputs), dict(data.recipes)
+    for index, given in enumerate(more):
+        own = (other := inputs(given, static, input_set_prefix(index))).data(case_id)
+        if (outline := other.outline(own.inputs)) != first.outline(arrays):
+            raise CaseError(
+                f"more[{index}] is {outline}, and the first inputs are {first.outline(arrays)}. "
+                "One executable takes one set of shapes, types and plain values"
+            )
+        arrays |= own.inputs
+        recipes |= own.recipes
+    return Data(arrays, {}, recipes)

@@ -1,0 +1,149 @@
+"""A JAX program, traced, with a name for everything that goes in and comes out."""
+
+import contextlib
+import functools
+import random
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from xla_golden.cases.program import GeneratedWeights, Program
+from xla_golden.errors import CaseError
+from xla_golden.frontends.base import CPU
+from xla_golden.frontends.jax import is_jax, leaves, private
+from xla_golden.frontends.jax.weights import PytreeWeights, Weights
+from xla_golden.frontends.tensorflow import names, weights
+from xla_golden.numerics.data import Data
+from xla_golden.numerics.dtypes import Arrays
+from xla_golden.numerics.generate import seed_of, shared
+
+
+class Trace:
+    """A jitted function is traced as it is. Anything else is wrapped in one that takes its weights.
+
+    Nothing here changes the user's own arrays or variables.
+    """
+
+    def __init__(self, program: Program, case_id: str, device: str = CPU) -> None:
+        self.program, fn = program, program.fn
+        self._device = jax.devices("cpu" if device == CPU else "gpu")[0]
+        self._x64 = leaves.needs_x64([program.inputs, fn])
+        self._random_state = random.getstate(), np.random.get_state()
+        static = (
+            private.static_positions(fn, len(program.inputs)) if private.is_jitted(fn) else None
+        )
+        with self.settings():
+            self._inputs = leaves.inputs(program.inputs, static)
+            inputs = leaves.with_more(self._inputs, program.more, static, case_id)
+            self.weights = self._find_weights(inputs.inputs) if static is None else None
+            self.data = self._with_weights(inputs, case_id)
+            self.arrays: Arrays = self.data.arrays
+            #: The name of each flat argument of the jitted function, and of each result.
+            self.argument_names, self.output_names = self._argument_names(), list[str]()
+            self._jitted: Any = fn
+            if self.weights:
+                self._jitted = self._wrapped()
+            started = time.perf_counter()
+            self.traced = self._jitted.trace(*self.arguments())
+            self.seconds = time.perf_counter() - started
+            if not self.weights:
+                self.output_names = list(self._named(self.traced.out_info, all_leaves=True))
+
+    @contextlib.contextmanager
+    def settings(self) -> Iterator[None]:
+        """The settings under which the program is traced, lowered and run."""
+        x64 = jax.enable_x64() if self._x64 else contextlib.nullcontext()
+        with x64, jax.default_device(self._device):
+            yield
+
+    @functools.cached_property
+    def lowered(self) -> Any:
+        """As the user's own call lowers it."""
+        with self.settings():
+            return self.traced.lower()
+
+    def compiled(self) -> Any:
+        with self.settings():
+            return self.lowered.compile()
+
+    def run_op_by_op(self) -> Arrays:
+        """Calls the program's Python on the loaded data, from the state that tracing started in."""
+        random.setstate(self._random_state[0])
+        np.random.set_state(self._random_state[1])
+        return self.outputs_of(self.call_op_by_op(self.arguments()))
+
+    def call_op_by_op(self, arguments: Any) -> Any:
+        with self.settings(), jax.disable_jit():
+            return self._jitted(*arguments)
+
+    def outputs_of(self, returned: Any) -> Arrays:
+        with self.settings():
+            values = map(leaves.to_array, jax.tree.leaves(returned))
+            return dict(zip(self.output_names, values, strict=True))
+
+    def _find_weights(self, inputs: Arrays) -> Weights:
+        if is_jax(self.program):
+            return PytreeWeights(self.program.fn)
+        from xla_golden.frontends.jax.keras_weights import KerasWeights
+
+        return KerasWeights(self.program.fn, self._inputs.filled, self._inputs.arguments(inputs))
+
+    def _with_weights(self, inputs: Data, case_id: str) -> Data:
+        originals = self.weights.originals if self.weights else {}
+        arrays = {name: leaves.to_array(value) for name, value in sorted(originals.items())}
+        recipes = dict(inputs.recipes)
+        if isinstance(generated := self.program.weights, GeneratedWeights):
+            if not self.weights:
+                raise CaseError(
+                    "a jitted function has inputs, and no weights to generate. Put "
+                    "xg.normal(shape) in the place of each large array among its inputs"
+                )
+            for name, array in arrays.items():
+                trainable, seed = name in self.weights.trainable, seed_of(case_id, name)
+                if found := weights.recipes_for(name, array, trainable, generated.gain, seed):
+                    recipes[name], arrays[name] = found[0], shared(found[0])
+        return Data(inputs.inputs, arrays, recipes)
+
+    def _argument_names(self) -> list[str]:
+        if not self.weights:
+            return self._inputs.names
+        updated = self.weights.updated
+        fixed = [name for name in self.weights.originals if name not in updated]
+        return [*updated, *self._inputs.names, *fixed]
+
+    def arguments(self) -> Any:
+        """Returns the loaded data as the jitted function takes them."""
+        originals = self.weights.originals if self.weights else {}
+        with self.settings():
+            values = self._inputs.arguments(self.arrays)
+            values |= {n: leaves.like(originals[n], self.arrays[n]) for n in originals}
+        if not self.weights:
+            return self._inputs.filled(values)
+        flat, count = [values[name] for name in self.argument_names], len(self.weights.updated)
+        return flat[:count], flat[count:]
+
+    def _wrapped(self) -> Any:
+        """Updated weights are donated. They come first, so that each gets its own buffer."""
+        found = self.weights
+        assert found is not None
+
+        def program(updated: list[Any], others: list[Any]) -> list[Any]:
+            values = dict(zip(self.argument_names, [*updated, *others], strict=True))
+            returned, new = found.call(values, self._inputs.filled(values))
+            outputs = self._named(returned)
+            self.output_names = [*found.updated, *outputs]
+            return [*new, *outputs.values()]
+
+        return jax.jit(program, donate_argnums=0, keep_unused=bool(found.updated))
+
+    def _named(self, returned: Any, all_leaves: bool = False) -> Mapping[str, Any]:
+        found = [
+            (names.output_name(path), leaf)
+            for path, leaf in leaves.with_paths(returned)[0]
+            if all_leaves or leaves.is_array(leaf) or isinstance(leaf, int | float | complex)
+        ]
+        distinct = names.distinct((name for name, _ in found), self.data.weights)
+        return dict(zip(distinct, (leaf for _, leaf in found), strict=True))

@@ -1,0 +1,67 @@
+"""JAX programs behind the `Traced` interface."""
+
+import sys
+import traceback
+
+import jax
+import jaxlib.version
+
+from xla_golden.cases.frameworks import Framework
+from xla_golden.cases.program import Program
+from xla_golden.frontends.base import EagerRun, Interpret, with_runs
+from xla_golden.frontends.jax import is_jax, lower
+from xla_golden.frontends.jax.trace import Trace
+from xla_golden.native import messages
+from xla_golden.numerics.dtypes import Arrays
+from xla_golden.protos.lowered import HloText, Lowered
+
+
+class TracedJax:
+    framework = Framework.JAX
+
+    def __init__(self, function: Trace) -> None:
+        self.function, self.program, self.data = function, function.program, function.data
+        keras = "" if is_jax(self.program) else sys.modules["keras"].__version__
+        compiler = f"jaxlib {jaxlib.version.__version__}"
+        self.versions = {"compiler": compiler, "jax": jax.__version__, "keras": keras}
+        self._lowered: tuple[Lowered, HloText] | None = None
+
+    def load(self, arrays: Arrays) -> None:
+        self.function.arrays = arrays
+
+    def restore(self) -> None:
+        """Does nothing: no run changes the user's arrays."""
+
+    def lower(self) -> Lowered:
+        """The module still has JAX's own names and source paths."""
+        self._lowered = self._lowered or lower.lower(self.function)
+        return with_runs(self._lowered[0], self.program, self.data)
+
+    def lowered_text(self) -> HloText:
+        assert self._lowered is not None
+        return self._lowered[1]
+
+    def rename(self, name: str) -> str:
+        return name
+
+    def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> EagerRun | None:
+        """JAX has no kernels but XLA's, so each op is compiled alone, with `interpret` too."""
+        try:
+            return EagerRun(self.function.run_op_by_op())
+        except NotImplementedError as error:
+            return EagerRun(unavailable=messages.summary(error))
+        except Exception as error:
+            return EagerRun(raised=f"{type(error).__name__}: {messages.summary(error)}")
+
+    def dropped_asserts(self, own_only: bool = False) -> list[str]:
+        return []
+
+
+def trace(program: Program, case_id: str, device: str) -> TracedJax | None:
+    """Returns None for a plain function that turns out to call TensorFlow."""
+    try:
+        return TracedJax(Trace(program, case_id, device))
+    except Exception as error:
+        if is_jax(program) or "/tensorflow/" not in "".join(traceback.format_exception(error)):
+            raise
+        return None
