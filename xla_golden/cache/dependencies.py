@@ -108,8 +108,7 @@ class Inspector:
             return files.digest(ascii(value).encode())
         try:
             if kind == Kind.LISTING:
-                names = sorted(each for each in os.listdir(name) if each != "__pycache__")
-                return files.digest(ascii(names).encode())
+                return _listing_state(name)
             return self._path_state(name, opened=kind == Kind.CONTENT)
         except (FileNotFoundError, NotADirectoryError):
             return ABSENT
@@ -119,7 +118,10 @@ class Inspector:
     def _path_state(self, path: str, opened: bool) -> str:
         status, link = os.lstat(path), ""
         if stat.S_ISLNK(status.st_mode):
-            status, link = os.stat(path), ascii(os.readlink(path))
+            link = ascii(os.readlink(path))
+            if not os.path.exists(path):
+                return f"a broken link{link}"
+            status = os.stat(path)
         if stat.S_ISDIR(status.st_mode) or stat.S_ISCHR(status.st_mode):
             return f"no file{link}"
         if not stat.S_ISREG(status.st_mode):
@@ -143,6 +145,17 @@ class Inspector:
         if settled and _identity(path) == key:
             self._digests[key], self._added = (digest, path), True
         return digest
+
+
+def _listing_state(folder: str) -> str:
+    """A listing also tells which names are folders and links, with no further read."""
+    with os.scandir(folder) as entries:
+        found = [
+            (each.name, each.is_dir(follow_symlinks=False), each.is_symlink())
+            for each in entries
+            if each.name != "__pycache__"
+        ]
+    return files.digest(ascii(sorted(found)).encode())
 
 
 def _identity(path: str) -> str:

@@ -102,6 +102,8 @@ OPENS_AT(renameat) OPENS_AT(renameat2)
 ASKS(stat) ASKS(stat64) ASKS(lstat) ASKS(lstat64) ASKS(readlink) ASKS(chdir)
 ASKS(access) ASKS(eaccess) ASKS(euidaccess)
 ASKS_AT(fstatat) ASKS_AT(fstatat64) ASKS_AT(statx) ASKS_AT(faccessat) ASKS_AT(readlinkat)
+// Whether these succeed depends on what is there.
+ASKS(mkdir) ASKS(rmdir) ASKS(unlink) ASKS(remove) ASKS_AT(mkdirat) ASKS_AT(unlinkat)
 LISTS(opendir) LISTS(scandir) LISTS(scandir64) WRAP(fdopendir, note_path('l', a, ""))
 WRAP(getenv, note('e', "", "", (char *)a)) WRAP(secure_getenv, note('e', "", "", (char *)a))
 STARTS(execve) STARTS(execv) STARTS(execvp) STARTS(execvpe) STARTS(fexecve)

@@ -31,7 +31,12 @@ INSTALLED = tuple(
     )
 )
 #: Variables that the C library reads for itself, past the tracer.
-_READ_BY_LIBC = ("LD_PRELOAD", "LD_LIBRARY_PATH", "GLIBC_TUNABLES", "LANG", "LC_ALL", "TZ")
+_READ_BY_LIBC = (
+    *("LD_PRELOAD", "LD_LIBRARY_PATH", "GLIBC_TUNABLES"),
+    *("LANG", "LC_ALL", "LC_CTYPE", "TZ"),
+)
+#: What Linux puts behind the path of a mapped file that has been removed or replaced.
+_GONE = " (deleted)"
 
 _libc = ctypes.CDLL(None)
 _TRACING = hasattr(_libc, "xla_golden_log")
@@ -103,15 +108,32 @@ def take_log() -> bytes | None:
         return None
     # The dynamic linker opens shared libraries past the tracer.
     mapped = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
-    paths = {line[line.index("/") :].removesuffix(" (deleted)") for line in mapped if "/" in line}
-    for path in {"/etc/ld.so.cache", *paths} - _logged_libraries:
+    paths = {line[line.index("/") :] for line in mapped if "/" in line}
+    replaced = b""
+    for path in {"/etc/ld.so.cache", *paths, *_libraries_as_named()} - _logged_libraries:
         _logged_libraries.add(path)
         with contextlib.suppress(OSError):
-            os.close(os.open(path, os.O_PATH))
+            os.close(os.open(name := path.removesuffix(_GONE), os.O_PATH))
+            if name != path and Path(name).is_file():  # logged with a stamp that no file has
+                replaced += os.fsencode(f"{Kind.CONTENT}replaced|{name}\0")
     size = ctypes.c_size_t()
     _libc.xla_golden_log.restype = ctypes.c_void_p
     address = _libc.xla_golden_log(ctypes.byref(size))
-    return ctypes.string_at(address, size.value) if address else None
+    return replaced + ctypes.string_at(address, size.value) if address else None
+
+
+def _libraries_as_named() -> list[str]:
+    """Lists the paths by which shared libraries were loaded, which may lead through links."""
+    names: list[str] = []
+
+    # A `dl_phdr_info` starts with the library's address and its name.
+    def add(info: Any) -> int:
+        names.append(os.fsdecode(info[1] or b""))
+        return 0
+
+    callback = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_char_p))(add)
+    ctypes.PyDLL(None).dl_iterate_phdr(callback, None)
+    return [name for name in names if "/" in name]
 
 
 def start_in_worker() -> None:
