@@ -7,11 +7,12 @@ import shutil
 import signal
 import subprocess
 import sys
+import textwrap
 
 import h5py
 import numpy as np
 import pytest
-from harness import CPU_HLO
+from harness import CPU_HLO, IMPORTS
 
 from xla_golden.cache import files, machine
 
@@ -169,14 +170,14 @@ def test_settings_flags_the_processor_and_our_own_code_count(one_case, monkeypat
 
 
 def test_variables_and_packages_count_and_an_unchanged_project_starts_no_worker(project, tmp_path):
+    add_case(project, "m", "scale = 4.0")
+    assert project.run("record").code == 0
     line = "import os, package; scale = float(os.getenv('SCALE')) * package.FACTOR"
     add_case(project, "m", line)
     (tmp_path / "package.py").write_text("FACTOR = 2.0")
     path = os.pathsep.join(filter(None, [str(tmp_path), os.getenv("PYTHONPATH")]))
     usual = {"SCALE": "2", "PYTHONPATH": path, "KERAS_HOME": str(tmp_path / "keras")}
-    (tmp_path / "keras").mkdir()
-    assert project.spawn("record", **usual).code == 0
-    (tmp_path / "keras/keras.json").unlink()  # as on a new machine, where Keras writes it anew
+    (tmp_path / "keras").mkdir()  # as on a new machine, where Keras writes keras.json anew
     assert project.spawn("check", **usual).code == 0
     (tmp_path / "keras/keras.json").unlink()
 
@@ -198,21 +199,19 @@ def test_variables_and_packages_count_and_an_unchanged_project_starts_no_worker(
     assert lookup() == "a worker is needed"
 
 
-@pytest.mark.parametrize(
-    ("line", "reason"),
-    [
-        ("import subprocess; subprocess.run('true')", "it starts another program"),
-        ("open('log.txt', 'a').write('x')", "log.txt changed"),
-        ("os.path.exists('died') or (open('died', 'w'), os.abort())", "its worker died"),
-    ],
-)
-def test_a_case_runs_again_where_its_pass_is_in_doubt(project, line, reason):
-    add_case(project, "m", f"{line}; scale = 2.0")
-    project.write("died", "")
+def test_a_case_runs_again_where_its_pass_is_in_doubt(project):
+    doubts = {
+        "it starts another program": "import subprocess; subprocess.run('true')",
+        "log.txt changed": "open('log.txt', 'a').write('x')",
+        "its worker died the last time": "os.path.exists('x') or (open('x', 'w'), os.abort())",
+    }
+    for number, line in enumerate(doubts.values()):
+        add_case(project, f"m{number}", f"{line}; scale = 2.0")
+    project.write("x", "")
     assert project.run("record").code == 0
-    (project.root / "died").unlink()
-    assert project.run("check", "--changed").statuses == {"m/net": "pass"}
-    assert reason in project.run("check", "--changed").result()["ran_because"]
+    (project.root / "x").unlink()
+    assert set(project.run("check", "--changed").statuses.values()) == {"pass"}
+    assert [each["ran_because"] for each in project.run("check", "--changed").results] == [*doubts]
 
 
 def test_a_damaged_cache_is_only_slow(project, tmp_path, monkeypatch):
@@ -258,6 +257,9 @@ def test_watch_checks_what_each_edit_touches(project):
             project.write("saving", text)
             (project.root / "saving").replace(project.root / path)
 
+        def replace_case(line):
+            save("models/own_file.py", IMPORTS + textwrap.dedent(CASE.format(line)))
+
         try:
             assert "2 passed" in next_round()
             save("data/python.txt", "3.0")
@@ -266,8 +268,15 @@ def test_watch_checks_what_each_edit_touches(project):
             save("models/own_file.py", (project.root / "models/own_file.py").read_text() + "#")
             assert "pass     own_file/net" in (shown := next_round())
             assert "Not touched, and still failing: python/net" in shown
+            replace_case("open('log.txt', 'a').write('x'); scale = 2.0")
+            assert "log.txt" not in next_round()
+            assert "log.txt changed during the last two checks" in next_round()
             save("models/new.py", "def broken(")
             assert "new.py cannot be imported" in next_round()
+            replace_case("raise OSError(28, 'the disk is full')")
+            assert "Error: A file cannot be written" in next_round()  # which ends the workers
+            replace_case("scale = 2.0")
+            assert "pass     own_file/net" in next_round()
             save("pyproject.toml", "[tool.xla-golden]\nhlo = 3")
             assert "Error: " in next_round()
         finally:

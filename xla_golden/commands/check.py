@@ -1,6 +1,7 @@
 """`check`."""
 
 import contextlib
+import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,6 +17,11 @@ from xla_golden.engine import suite, watch
 from xla_golden.errors import UsageError, suggestion
 from xla_golden.reports import terminal, text
 from xla_golden.verdict.result import Result
+
+_WRITTEN = (
+    "Note: {} changed during the last two checks, as if a case writes it. "
+    "If it was your edit, it has not been checked yet: save a case file."
+)
 
 
 def command(
@@ -95,13 +101,15 @@ def _watch(
         output.show(terminal.entry(shown, traceback)[:-1])
 
     with contextlib.closing(watch.rounds(settings, request, show)) as rounds:
-        for run in rounds:
-            if isinstance(run, UsageError):
+        for each in rounds:
+            if isinstance(run := each.outcome, UsageError):
                 files.clear()
                 output.show(text.printable(f"Error: {run}"))
             else:
                 files.write(run)
                 output.show(terminal.end_of_round(run.results))
+            for path in each.written:
+                output.show(text.printable(_WRITTEN.format(os.path.relpath(path))))
             output.show("Waiting for an edit. Ctrl-C stops.")
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
 
 from xla_golden.cache.jobs import Cache
 from xla_golden.cache.tracer import MISSING
@@ -20,11 +21,21 @@ from xla_golden.verdict.runs import Run
 _POLL_SECONDS = 0.1
 
 
+@dataclass(frozen=True)
+class Round:
+    """One check of the project."""
+
+    outcome: Run | UsageError
+    #: Paths that changed during this round and the one before. They are taken to be written by
+    #: a case, and start no further round, or it would never end.
+    written: list[str]
+
+
 def rounds(
     load_settings: Callable[[], Settings],
     request: suite.Request,
     on_result: Callable[[Result], None],
-) -> Generator[Run | UsageError, None, None]:
+) -> Generator[Round, None, None]:
     """Yields a check of the project now, and one after each edit, for ever.
 
     `on_result` gets each case that had to run, at once. Only the first round raises its error.
@@ -42,6 +53,7 @@ def rounds(
         while True:
             project = _project(load_settings)
             _accept(cache, list(cache.watched))
+            outcome: Run | UsageError
             try:
                 settings = load_settings()
                 if runner is None or settings != runner.settings or cache.imports_changed():
@@ -50,16 +62,19 @@ def rounds(
                     runner = Runner(settings, cache := _new_cache(settings))
                     suite.setups_for(runner, request)  # which starts the imports
                     runner.reuse = True
-                yield suite.run_with(runner, request, check=check)
+                outcome = suite.run_with(runner, request, check=check)
             except UsageError as error:
                 if first:
                     raise
-                yield error
+                outcome = error
+                if runner:  # the error may have ended its workers
+                    runner.close()
+                runner = None
             first = False
-            # A file that changes in every round is written by a case, and must not start the next.
             written = {key for key in _changed(cache) if not key.endswith(".py")}
-            _accept(cache, written & written_last_time)
+            _accept(cache, again := written & written_last_time)
             written_last_time = written
+            yield Round(outcome, sorted({key[1:] for key in again}))
             while not _changed(cache) and project == _project(load_settings):
                 time.sleep(_POLL_SECONDS)
     finally:
