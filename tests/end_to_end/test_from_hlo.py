@@ -1,5 +1,8 @@
+import re
+
 import numpy as np
 import pytest
+from harness import CPU_HLO
 
 HLO = """
     HloModule m
@@ -62,4 +65,133 @@ def test_a_proto_and_a_compilers_own_dump(recorded, tmp_path):
 def test_what_cannot_be_run_is_refused(project, old, new, message):
     project.write("models/module.txt", HLO.replace(old, new))
     project.cases(CASE)
+    assert message in project.run("record").message("bad-case")
+
+
+FORMS = {
+    "comments": HLO.replace("ENTRY", '// func.func constant({...}) parameter("x")\nENTRY').encode(),
+    "latin_1": f"// caf\xe9\n{HLO}".encode("latin-1"),
+    "utf_16": HLO.encode("utf-16"),
+    "one_line": " ".join(STABLEHLO.split()).encode(),
+    "comment_after_brace": STABLEHLO.replace('"y"}) {', '"y"}) { // {').encode(),
+    "not_main": STABLEHLO.replace("@main", "@scale").encode(),
+    "mhlo": STABLEHLO.replace("stablehlo.", "mhlo.").encode(),
+}
+
+
+def test_the_parsers_say_what_a_file_is(project):
+    from jaxlib.mlir.dialects import stablehlo
+    from tensorflow.python import _pywrap_mlir
+
+    project.write("models/text", STABLEHLO)
+    portable = stablehlo.serialize_portable_artifact_str(STABLEHLO, "1.0.0")
+    _pywrap_mlir.ExperimentalWriteBytecode(str(project.root / "models/bytecode"), STABLEHLO)
+    for name, content in {**FORMS, "portable": portable}.items():
+        (project.root / "models" / name).write_bytes(content)
+    names = [*FORMS, "portable", "bytecode"]
+    project.cases(
+        f"@xg.case(params={names})\ndef f(name): return xg.from_hlo(name, [np.ones(2, 'f')])"
+    )
+    run = project.run("record")
+    assert list(run.statuses.values()) == ["pass"] * len(names), run.text
+    for name in names:
+        assert project.golden(f"m/f-{name}").outputs["output"].tolist() == [0, 3]
+
+
+def recorded_module(project, text, arguments=""):
+    project.write("models/module.txt", text)
+    project.cases(f"@xg.case\ndef f():\n    return xg.from_hlo('module.txt', {arguments})")
+    run = project.run("record")
+    assert (run.code, run.result()["findings"]) == (0, []), run.text
+    return project.golden("m/f")
+
+
+def test_tuples_tokens_and_collectives_on_one_device(project):
+    text = """
+        HloModule m, input_output_alias={ {0,1}: (0, {1,0}, must-alias) }
+        add { a = f32[] parameter(0)
+          b = f32[] parameter(1)
+          ROOT c = f32[] add(a, b) }
+        ENTRY e {
+          p = (f32[2], (f32[2], token[])) parameter(0)
+          sized = f32[<=3] parameter(1)
+          x = f32[2] get-tuple-element(p), index=0
+          inner = (f32[2], token[]) get-tuple-element(p), index=1
+          y = f32[2] get-tuple-element(inner), index=0
+          t = token[] get-tuple-element(inner), index=1
+          summed = f32[2] all-reduce(x), replica_groups={{0}}, to_apply=add
+          gathered = f32[2] all-gather(y), replica_groups={}, dimensions={0}
+          id = u32[] replica-id()
+          scalar = f32[] convert(id)
+          offset = f32[2] broadcast(scalar), dimensions={}
+          z = f32[2] add(gathered, offset)
+          product = f32[2] multiply(z, summed)
+          pair = (f32[2], f32[2]) tuple(summed, product)
+          negated = f32[<=3] negate(sized)
+          ROOT all = ((f32[2], f32[2]), token[], f32[<=3]) tuple(pair, t, negated)
+        }"""
+    golden = recorded_module(project, text, "[[np.float32([2, 3]), None]]")
+    inputs, outputs = golden.data.inputs, golden.outputs
+    assert list(inputs) == ["input.0.0", "input.0.1.0", "input.1"]
+    assert list(outputs) == ["output.0.0", "output.0.1", "output.2"]
+    assert (outputs["output.0.1"] == inputs["input.0.1.0"] * np.float32([2, 3])).all()
+    assert (outputs["output.2"] == -inputs["input.1"]).all()
+    assert golden.lowered.aliases == {"output.0.1": "input.0.1.0"}
+
+
+def test_entry_layouts_are_honoured(project):
+    text = """
+        HloModule m, entry_computation_layout={(f32[2,3]{0,1})->f32[2,3]{0,1}}
+        ENTRY e {
+          x = f32[2,3]{0,1} parameter(0)
+          c = f32[2,3]{0,1} constant({{0, 10, 20}, {30, 40, 50}})
+          ROOT y = f32[2,3]{0,1} add(x, c)
+        }"""
+    golden = recorded_module(project, text, "[np.arange(6, dtype='f').reshape(2, 3)]")
+    assert golden.outputs["output"].tolist() == [[0, 11, 22], [33, 44, 55]]
+    compiled = (project.goldens / "m/f" / CPU_HLO).read_text()
+    assert "f32[2,3]{0,1} parameter" in compiled
+    assert re.search(r"ROOT \S+ = f32\[2,3\]\{0,1\} fusion", compiled)
+    assert project.run("check", "--platform", "pjrt-cpu").result()["status"] == "pass"
+
+
+def test_an_optimized_module_runs_as_it_is(project):
+    text = """
+        HloModule m, is_scheduled=true
+        ENTRY e {
+          x = s32[2,3]{0,1} parameter(0)
+          once = s32[2,3]{0,1} negate(x)
+          twice = s32[2,3]{0,1} negate(once)
+          stored = s32[6]{0} bitcast(twice)
+          ROOT y = s32[6]{0} copy(stored)
+        }"""
+    golden = recorded_module(project, text, "[np.arange(6, dtype='i').reshape(2, 3)]")
+    assert golden.outputs["output"].tolist() == [0, 3, 1, 4, 2, 5]
+    assert (project.goldens / "m/f" / CPU_HLO).read_text().count(" negate(") == 2
+    assert project.run("check", "--platform", "pjrt-cpu").result()["status"] == "skip"
+    project.edit("reshape(2, 3)]", "reshape(2, 3)], optimized=False")
+    assert project.run("record", "--platform", "cpu", "--platform", "pjrt-cpu").code == 0
+    assert project.golden("m/f").outputs["output"].tolist() == [0, 3, 1, 4, 2, 5]
+    assert " bitcast(" not in (project.goldens / "m/f/lowered.hlo").read_text()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (bytes(range(256)), "is binary, and no HLO proto"),
+        (b"// nothing\n", "has no module"),
+        (f"{HLO}// -----\n{HLO}".encode(), "has 2 modules. Pick one with module=0 to 1"),
+        (STABLEHLO.replace("multiply", "multiplie").encode(), "invalid StableHLO"),
+        (
+            HLO.replace(
+                "multiply(x, factors)", "collective-permute(x), source_target_pairs={{0,1}}"
+            ).encode(),
+            "several devices",
+        ),
+    ],
+    ids=["binary", "empty", "several", "stablehlo", "devices"],
+)
+def test_a_file_that_is_no_program_gets_its_reason(project, content, message):
+    project.cases(CASE)
+    (project.root / "models/module.txt").write_bytes(content)
     assert message in project.run("record").message("bad-case")

@@ -22,7 +22,7 @@ PYTHON = {
     "normal": "shape dtype * mean stddev seed",
     "uniform": "shape low high dtype * seed",
     "integers": "shape low high dtype * seed",
-    "from_hlo": "path inputs *",
+    "from_hlo": "path inputs * module optimized",
     "from_model": "path inputs * weights custom_objects safe_mode signature",
     "load_model": "path * custom_objects safe_mode signature",
 }
@@ -30,6 +30,7 @@ ON_CASES = "--tag --platform --config --jobs --timeout --json"
 RUNNING = f"{ON_CASES} --junit --html --markdown --shard --traceback"
 COMMANDS = {
     "init": "--name --shape --inputs --signature --import --unsafe --weights --workflow",
+    "import": "--name --tag --config --jobs --timeout --verbose",
     "record": f"{RUNNING} --prune",
     "check": f"{RUNNING} --hlo --max-growth",
     "diff": "--format --output",

@@ -18,7 +18,7 @@ from xla_golden.errors import XlaGoldenError
 from xla_golden.version import __version__
 
 _MODULES = {
-    name: f"{commands.__name__}.{name}{'.cli' if is_folder else ''}"
+    name.removesuffix("_"): f"{commands.__name__}.{name}{'.cli' if is_folder else ''}"
     for _, name, is_folder in pkgutil.iter_modules(commands.__path__)
     if not name.startswith("_")
 }

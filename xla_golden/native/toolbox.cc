@@ -16,6 +16,9 @@ namespace xla {
 // The wheel exports it and leaves out its header. It is weak, so a build without it still loads.
 __attribute__((weak)) absl::StatusOr<std::string> ConvertHloToStablehlo(const HloModule& module,
                                                                         bool emit_bytecode);
+// Its header needs all of MLIR's.
+__attribute__((weak)) absl::Status ParseMlirModuleStringAndConvertToXlaComputation(
+    absl::string_view text, XlaComputation& computation, bool use_tuple_args, bool return_tuple);
 }  // namespace xla
 
 namespace xla_golden {
@@ -41,6 +44,16 @@ absl::Status Flatten(HloModule* module, Reply& reply) {
   return status;
 }
 
+// The shape without an accelerator's tiles and memory spaces.
+Shape OrderOfAxes(Shape shape) {
+  ShapeUtil::ForEachMutableSubshape(&shape, [](Shape* part, const ShapeIndex&) {
+    if (!part->IsArray()) return;
+    *part->mutable_layout() = part->has_layout() ? Layout(part->layout().minor_to_major())
+                                                 : LayoutUtil::GetDefaultLayoutForShape(*part);
+  });
+  return shape;
+}
+
 // Through the client that TensorFlow's own compiled functions use.
 absl::Status CompileAndRun(HloModule* module, const char* name, char** buffers, Reply& reply) {
   auto platform = PlatformUtil::GetPlatform(name);
@@ -49,11 +62,21 @@ absl::Status CompileAndRun(HloModule* module, const char* name, char** buffers, 
   if (!client.ok()) return client.status();
 
   Arguments arguments(*module, buffers);
+  const ComputationLayout entry = module->entry_computation_layout();
+  std::vector<Literal> laid_out;
+  laid_out.reserve(arguments.literals.size());
   std::vector<const Shape*> layouts;
-  for (const Literal* argument : arguments.literals) layouts.push_back(&argument->shape());
+  for (const Literal*& argument : arguments.literals) {
+    const Layout wanted = OrderOfAxes(entry.parameter_shape(layouts.size())).layout();
+    if (!LayoutUtil::IsMonotonicWithDim0Major(wanted)) {
+      argument = &laid_out.emplace_back(argument->Relayout(wanted));
+    }
+    layouts.push_back(&argument->shape());
+  }
   ExecutableBuildOptions options;
   options.set_device_ordinal(0);
-  options.set_result_layout(LayoutUtil::GetWithDefaultLayout(module->result_shape()));
+  options.set_result_layout(OrderOfAxes(entry.result_shape()));
+  options.set_run_backend_only(module->has_schedule());
   auto executables = (*client)->Compile(XlaComputation(module->ToProto()), layouts, options);
   if (!executables.ok()) return executables.status();
   reply.bytes = (*executables)[0]->executable()->module().ToProto().SerializeAsString();
@@ -66,14 +89,21 @@ absl::Status CompileAndRun(HloModule* module, const char* name, char** buffers, 
   }
   std::vector<const ShapedBuffer*> pointers;
   for (const ScopedShapedBuffer& buffer : on_device) pointers.push_back(&buffer);
-  ExecutableRunOptions run;
-  run.set_allocator((*client)->backend().memory_allocator());
-  run.set_intra_op_thread_pool((*client)->backend().eigen_intra_op_thread_pool_device());
-  auto result = (*executables)[0]->Run(pointers, run);
-  if (!result.ok()) return result.status();
-
   auto stream = (*client)->mutable_backend()->BorrowStream(0);
   if (!stream.ok()) return stream.status();
+  DeviceAssignment one_device(1, 1);  // collectives ask for it
+  one_device(0, 0) = 0;
+  ExecutableRunOptions run;
+  run.set_device_assignment(&one_device);
+  run.set_device_ordinal(0);
+  run.set_stream(stream->get());
+  run.set_allocator((*client)->backend().memory_allocator());
+  run.set_intra_op_thread_pool((*client)->backend().eigen_intra_op_thread_pool_device());
+  // LocalExecutable::Run would drop the device's ordinal, which collectives need too.
+  ServiceExecutableRunOptions service(run, (*client)->mutable_backend()->StreamBorrowerWithPriority());
+  auto result = (*executables)[0]->executable()->ExecuteOnStream(&service, pointers);
+  if (!result.ok()) return result.status();
+
   Shape sized = result->on_device_shape();
   if (sized.is_dynamic()) {
     TransferManager* transfers = (*client)->backend().transfer_manager();
@@ -99,6 +129,20 @@ void* xg_parse(const char* text, int64_t size) {
   absl::Status status = module.ok() ? RunPasses(module->get(), Verifier()) : module.status();
   if (status.ok()) {
     reply->bytes = (*module)->ToProto().SerializeAsString();
+  } else {
+    reply->error = status.ToString();
+  }
+  return reply;
+}
+
+void* xg_parse_mlir(const char* text, int64_t size) {
+  auto* reply = new Reply;
+  auto* convert = ParseMlirModuleStringAndConvertToXlaComputation;
+  XlaComputation computation;
+  absl::Status status = convert ? convert(absl::string_view(text, size), computation, false, false)
+                                : absl::UnimplementedError("this TensorFlow cannot convert it to HLO");
+  if (status.ok()) {
+    reply->bytes = computation.proto().SerializeAsString();
   } else {
     reply->error = status.ToString();
   }

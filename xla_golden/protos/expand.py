@@ -1,30 +1,62 @@
 """Rewrites what the interpreter lacks, or what would hide rounding from the budgets."""
 
-from xla_golden.protos import proto
+import functools
+
+from xla_golden.protos import collectives, optimized, proto
 from xla_golden.protos.proto import Editor, Instruction
 
 _PARTS = {"C64": "F32", "C128": "F64"}
+#: Custom calls that say where or how a value is stored, and give it back as it is.
+_ANNOTATIONS = (
+    "Sharding",
+    "xla.sdy.FuncResultSharding",
+    "LayoutConstraint",
+    "MoveToDevice",
+    "MoveToHost",
+    "annotate_device_placement",
+)
 
 
 def expanded(serialized: bytes) -> bytes:
-    """Makes a call of each fusion, and a formula of each complex `expm1`."""
-    if b"fusion" not in serialized and b"exponential-minus-one" not in serialized:
-        return serialized
-    module = proto.load(serialized)
-    needed = (
-        each.opcode == "fusion" or _is_complex_expm1(each) for each in proto.instructions(module)
+    """Undoes optimization, and makes formulas of some complex ops. Takes out annotations, and the
+    collectives of a module for one device.
+    """
+    module = original = proto.load(serialized)
+    shapes = {each.id: each.shape for each in proto.instructions(module)}
+    alone = collectives.ONE_DEVICE in module.frontend_attributes.map
+    needed = alone or any(
+        _is_annotation(each)
+        or _is_complex_expm1(each)
+        or (each.opcode == "convert" and _tests_complex(each, shapes[each.operand_ids[0]]))
+        for each in proto.instructions(module)
     )
-    return proto.dump(proto.rewritten(module, _visit)) if any(needed) else serialized
+    module = optimized.undone(module)
+    if needed:
+        module = proto.rewritten(module, functools.partial(_visit, alone))
+    return serialized if module is original else proto.dump(module)
+
+
+def _is_annotation(each: Instruction) -> bool:
+    marks = each.custom_call_target in _ANNOTATIONS and len(each.operand_ids) == 1
+    return bool(marks or each.opcode == "domain")
+
+
+def _tests_complex(convert: Instruction, operand: proto.Shape) -> bool:
+    return proto.type_name(convert.shape) == "PRED" and proto.type_name(operand) in _PARTS
 
 
 def _is_complex_expm1(each: Instruction) -> bool:
     return bool(each.opcode == "exponential-minus-one" and proto.type_name(each.shape) in _PARTS)
 
 
-def _visit(editor: Editor, each: Instruction) -> Instruction | None:
-    if each.opcode == "fusion":
-        called = {"called_computation_ids": each.called_computation_ids, "metadata": each.metadata}
-        return editor.add("call", each.shape, editor.operands(each), **called)
+def _visit(alone: bool, editor: Editor, each: Instruction) -> Instruction | None:
+    if alone and (value := collectives.evaluated(editor, each)):
+        return value
+    if _is_annotation(each):
+        return editor.operands(each)[0]
+    if each.opcode == "convert" and _tests_complex(each, (z := editor.operands(each)[0]).shape):
+        opposite = editor.add("negate", z.shape, [z])  # only zero equals its opposite
+        return editor.add("compare", each.shape, [z, opposite], comparison_direction="NE")
     return _complex_expm1(editor, each) if _is_complex_expm1(each) else None
 
 

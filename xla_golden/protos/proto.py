@@ -64,14 +64,25 @@ def load_dump(serialized: bytes) -> Any:
     return _hlo_protos().HloProto.FromString(serialized)
 
 
-def load_either(serialized: bytes) -> Module:
-    """From an HloProto or an HloModuleProto."""
-    from google.protobuf.message import DecodeError
+def load_any(content: str | bytes) -> tuple[Module, Sequence[Any]] | None:
+    """Reads an HloSnapshot, an HloProto or an HloModuleProto, in binary or in protobuf's text.
 
-    with contextlib.suppress(DecodeError):
-        if (module := load_dump(serialized).hlo_module).computations:
-            return module
-    return load(serialized)
+    Returns the module and a snapshot's arguments, or None if the content is none of these.
+    """
+    from google.protobuf import message, text_format
+
+    protos = _hlo_protos()
+    snapshots = [protos.HloSnapshot() for _ in range(3)]
+    parts = snapshots[0], snapshots[1].hlo, snapshots[2].hlo.hlo_module
+    for snapshot, part in zip(snapshots, parts, strict=True):
+        with contextlib.suppress(message.DecodeError, text_format.ParseError):
+            if isinstance(content, str):
+                text_format.Parse(content, part)
+            else:
+                part.ParseFromString(content)
+            if (module := snapshot.hlo.hlo_module).computations:
+                return module, snapshot.arguments
+    return None
 
 
 def dump(module: Module) -> bytes:
@@ -153,6 +164,7 @@ class Editor:
 
     def __init__(self, original: Computation, ids: Iterator[int]) -> None:
         self.original = original
+        self.originals = {each.id: each for each in original.instructions}
         self._ids = ids
         self._built: list[Instruction] = []
         self._replacements: dict[int, Instruction] = {}

@@ -31,6 +31,7 @@ def routed(lowered: Lowered) -> Routed:
     try:
         with private.mlir_context(), ir.Location.unknown():
             module = ir.Module.parse(hlo_to_stablehlo(lowered.module))
+            _refuse_optimized(module)
             _drop_copies(module)
             sized = _pad_dynamic_results(module, lowered.results)
             module.operation.verify()
@@ -48,6 +49,16 @@ def operations(parent: Any) -> Iterator[Any]:
             for child in list(block.operations):
                 yield from operations(child.operation)
                 yield child.operation
+
+
+def _refuse_optimized(module: Any) -> None:
+    """A PJRT client always runs XLA's passes, which abort on what only they should make."""
+    for operation in operations(module.operation):
+        several = operation.name == "mhlo.fusion" and len(operation.results) > 1
+        if several or operation.name == "mhlo.bitcast":
+            raise UnsupportedError(
+                "it is already optimized; from_hlo(..., optimized=False) undoes that"
+            )
 
 
 def _drop_copies(module: Any) -> None:

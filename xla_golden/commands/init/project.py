@@ -1,15 +1,18 @@
 """Writes a project's files. It creates and appends, and never overwrites."""
 
+import contextlib
 import functools
 import json
 import os
 import re
+import shlex
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
 from xla_golden.cases import selection
+from xla_golden.cases.paths import files_under
 from xla_golden.cases.settings import Settings
 from xla_golden.commands.init import inspection
 from xla_golden.commands.init.request import ModelFacts, ModelRequest
@@ -34,6 +37,8 @@ def model():
     return xg.from_model(
 {arguments}    )
 """
+_HLO_NAME = re.compile(r"\.(hlo|mlir|mlirbc|stablehlo|hlo\.pb)$|^module_\d+\..*\.(txt|pb)$")
+_HLO_START = re.compile(rb"^\s*(HloModule|ENTRY|func\.func) |ML\xefR", re.MULTILINE)
 _ATTRIBUTES = ("*.hlo text eol=lf diff=hlo", "golden.h5 -text -merge diff=golden")
 
 
@@ -43,7 +48,7 @@ def initialize(settings: Settings, model: ModelRequest | None, workflow: bool) -
     if case is None and not (settings.models.is_dir() and selection.case_files(settings)):
         case = settings.models / "example.py", (_HERE / "example.py.txt").read_text()
     try:
-        done = [_settings(settings.root / "pyproject.toml"), _attributes(settings.root)]
+        done = set_up(settings.root)
         if case:
             done.append(_create(*case))
         if workflow:
@@ -52,6 +57,11 @@ def initialize(settings: Settings, model: ModelRequest | None, workflow: bool) -
     except OSError as error:
         raise UsageError(f"Cannot write {error.filename}: {error.strerror}.") from error
     return done
+
+
+def set_up(root: Path) -> list[Done]:
+    """Adds the settings table and git's attributes, where they are missing."""
+    return [_settings(root / "pyproject.toml"), _attributes(root)]
 
 
 def _settings(path: Path) -> Done:
@@ -99,6 +109,11 @@ def _create(path: Path, text: str) -> Done:
 def _model_case(settings: Settings, model: ModelRequest) -> tuple[Path, str]:
     if not model.path.exists():
         raise UsageError(f"There is no model at {model.path}. Check the path.")
+    if _holds_hlo(model.path):
+        raise UsageError(
+            f"{model.path} holds a compiler's modules, not a model. Run: "
+            + shlex.join(["xla-golden", "import", os.path.relpath(model.path)])
+        )
     with Runner(settings) as runner:
         outcome = runner.pool().run(functools.partial(inspection.inspect, settings, model))
     if outcome.death:
@@ -119,6 +134,16 @@ def _model_case(settings: Settings, model: ModelRequest) -> tuple[Path, str]:
     if path.exists() and path.read_bytes() != text.encode():
         raise UsageError(f"{path} exists, and is left alone. Choose another name with --name.")
     return path, text
+
+
+def _holds_hlo(path: Path) -> bool:
+    """Judges by names and first bytes, since it only chooses the advice."""
+    if path.is_dir():
+        is_model = any(path.glob("saved_model.pb*")) or (path / "config.json").exists()
+        return not is_model and any(map(_holds_hlo, files_under(path)))
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return bool(_HLO_NAME.search(path.name) or _HLO_START.search(file.read(4096)))
+    return False
 
 
 def _arguments(settings: Settings, model: ModelRequest, facts: ModelFacts) -> Iterator[str]:

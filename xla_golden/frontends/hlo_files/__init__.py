@@ -1,7 +1,7 @@
 """Programs from HLO and StableHLO files."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NoReturn
+from typing import NoReturn
 
 from xla_golden.cases.program import Program
 
@@ -11,8 +11,10 @@ class HloFile:
     """A compiler's module in the place of a program's function."""
 
     name: str
-    form: Literal["hlo", "proto", "stablehlo"]
-    content: bytes = field(repr=False)
+    #: The text of one module, or all of a binary file.
+    content: str | bytes = field(repr=False)
+    #: Whether to compile it without XLA's passes. If None, the module says so itself.
+    optimized: bool | None = None
 
     def __call__(self, *_: object) -> NoReturn:
         raise TypeError(f"{self.name} is a compiler's module: Python cannot call it")

@@ -1,47 +1,43 @@
 """HLO and StableHLO files behind the `Traced` interface. They have no eager answer."""
 
-import re
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program
-from xla_golden.errors import CaseError
+from xla_golden.errors import CaseError, CompileError
 from xla_golden.frontends.base import Interpret, Traced, with_runs
-from xla_golden.frontends.hlo_files import HloFile
-from xla_golden.frontends.tensorflow import lower, names, private
+from xla_golden.frontends.hlo_files import HloFile, formats, generated, interface
+from xla_golden.frontends.hlo_files.propagation import parameter_needs
+from xla_golden.frontends.hlo_files.stablehlo import Stablehlo
+from xla_golden.frontends.tensorflow import lower, names
 from xla_golden.frontends.tensorflow.inputs import Inputs
 from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.frontends.tensorflow.traced import VERSIONS, TracedFunction
 from xla_golden.native import toolbox
-from xla_golden.native.build import BUILD_SECONDS
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.dtypes import Arrays
-from xla_golden.protos import canonical, proto
+from xla_golden.numerics.generate import seed_of
+from xla_golden.protos import proto
 from xla_golden.protos.lowered import HloText, Lowered
-from xla_golden.verdict.stages import Stage
-from xla_golden.workers.protocol import enter_stage
 
-_MAIN = re.compile(r"func\.func\s+(?:public\s+)?@main\s*\((?:.|\n)*?\)\s*->(.*?)\{\s*$", re.M)
-_TENSOR = re.compile(r"tensor<((?:[\d?]+x)*)(complex<\w+>|\w+)")
-_MLIR_TYPES = {"i1": "bool", "complex<f32>": "complex64", "complex<f64>": "complex128"}
+#: Of an axis that neither the module nor an input gives a size.
+_UNKNOWN_SIZE = 4
 
 
 def trace(program: Program, case_id: str, device: str) -> Traced:
     file = program.fn
     assert isinstance(file, HloFile)
-    if file.form == "stablehlo":
-        function = Trace(replace(program, fn=_stablehlo_function(file)), case_id, device)
-        return _CalledModule(function)
-    enter_stage(Stage.LOADING_HLO_TOOLS, BUILD_SECONDS)
-    toolbox.library()
-    enter_stage(Stage.READING_HLO_FILE)
-    text = file.form == "hlo"
-    module = toolbox.parse(file.content.decode()) if text else proto.load_either(file.content)
-    return _BareModule(program, case_id, module)
+    loaded = formats.load(file)
+    if isinstance(loaded, formats.Hlo):
+        return _BareModule(program, case_id, loaded, file.optimized)
+    if file.optimized:
+        raise CaseError(f"{file.name} is StableHLO, which needs XLA's passes. Drop optimized=.")
+    return _CalledModule(_calling(program, loaded, case_id, device))
 
 
 class _CalledModule(TracedFunction):
@@ -51,6 +47,38 @@ class _CalledModule(TracedFunction):
         return None
 
 
+def _calling(program: Program, module: Stablehlo, case_id: str, device: str) -> Trace:
+    """Inputs that are not given start as zeros, until the lowered module shows what it needs."""
+    given = _padded(tf.nest.flatten(program.inputs), len(module.parameters))
+    inputs = [
+        np.zeros([_UNKNOWN_SIZE if n is None else n for n in each.shape], each.dtype)
+        if value is None
+        else value
+        for value, each in zip(given, module.parameters, strict=True)
+    ]
+    more = [tf.nest.flatten(each) for each in program.more]
+    calling = replace(program, fn=module.as_function(), inputs=inputs, more=more)
+    if missing := [position for position, value in enumerate(given) if value is None]:
+        try:
+            lowered, _ = lower.lower(Trace(replace(calling, more=()), case_id, device))
+        except CompileError as error:
+            if any(None in module.parameters[position].shape for position in missing):
+                raise CaseError(
+                    f"the module has symbolic sizes, and {_UNKNOWN_SIZE} does not fit them all. "
+                    f"Give from_hlo its inputs. {error}"
+                ) from error
+            raise
+        found = parameter_needs(proto.load(lowered.module))
+        needs = {name: found[number] for number, name in enumerate(lowered.parameters)}
+        for position in missing:
+            name, zeros = names.input_name((position,)), inputs[position]
+            seed = seed_of(case_id, name)
+            inputs[position] = generated.input_for(
+                zeros.shape, zeros.dtype, needs.get(name, ()), seed
+            )
+    return Trace(calling, case_id, device)
+
+
 class _BareModule:
     """HLO, which has nothing to lower."""
 
@@ -58,28 +86,31 @@ class _BareModule:
     versions = VERSIONS
     function = None
 
-    def __init__(self, program: Program, case_id: str, module: proto.Module) -> None:
-        inputs = Inputs(program.inputs, case_id)
-        self.program, self.data = program, inputs.with_more(program.more, case_id)
+    def __init__(
+        self, program: Program, case_id: str, hlo: formats.Hlo, optimized: bool | None
+    ) -> None:
+        module = hlo.module
         lower.refuse_stateful_random_ops(module)
-        canonical.canonicalize(module, str)
+        original = type(module.host_program_shape)()
+        original.CopyFrom(module.host_program_shape)
+        flat = interface.standardize(module, optimized)
+        given = _by_place(hlo.arguments, original.parameters)
+        given |= _by_place(program.inputs, original.parameters)
         shapes = module.host_program_shape.parameters
-        if any(
-            proto.type_name(s) in ("TUPLE", "TOKEN")
-            for s in (*shapes, *proto.result_shapes(module))
-        ):
-            raise CaseError("the module takes a tuple or gives a nested one; make them flat")
-        wanted = [
-            f"{proto.numpy_dtype(s.element_type).name}[{','.join(map(str, s.dimensions))}]"
-            for s in shapes
-        ]
-        if (given := list(map(dtypes.describe, inputs.data.inputs.values()))) != wanted:
-            raise CaseError(f"the module takes {wanted}, and from_hlo was given {given}")
-        results = names.numbered_outputs(len(proto.result_shapes(module)))
-        aliases = {
-            results[next(iter(alias.output_shape_index), 0)]: inputs.names[alias.parameter_number]
-            for alias in module.input_output_alias.entries
-        }
+        types = [(tuple(s.dimensions), proto.numpy_dtype(s.element_type)) for s in shapes]
+        if len(given) < len(types):
+            needs = parameter_needs(module)
+            for number, place in enumerate(flat.parameters):
+                if place not in given:
+                    seed = seed_of(case_id, names.input_name(place))
+                    given[place] = generated.input_for(*types[number], needs[number], seed)
+        inputs = Inputs(_nested(given, original.parameters), case_id)
+        self.program, self.data = program, inputs.with_more(program.more, case_id)
+        wanted = [f"{dtype.name}[{','.join(map(str, shape))}]" for shape, dtype in types]
+        if (got := list(map(dtypes.describe, inputs.data.inputs.values()))) != wanted:
+            raise CaseError(f"the module takes {wanted}, and from_hlo was given {got}")
+        results = tuple(map(names.output_name, flat.results if flat.results[1:] else [()]))
+        aliases = {results[r]: inputs.names[p] for r, p in flat.aliases.items()}
         self._lowered = Lowered(proto.dump(module), tuple(inputs.names), results, aliases)
 
     def load(self, arrays: Arrays) -> None:
@@ -104,24 +135,35 @@ class _BareModule:
         return []
 
 
-def _stablehlo_function(file: HloFile) -> Callable[..., Any]:
-    """A TensorFlow function that calls the module, so that it lowers like any other."""
-    text = file.content.decode(errors="replace")
-    main = _MAIN.search(text)
-    results = _TENSOR.findall(main[1]) if main else []
-    if not results or any("?" in sizes for sizes, _ in results):
-        raise CaseError(f"{file.name} needs a `func.func @main` with results of static shapes")
-    shapes = [[int(size) for size in sizes.split("x") if size] for sizes, _ in results]
-    types = [tf.as_dtype(_numpy_type(name)) for _, name in results]
-
-    def call(*arguments: Any) -> Any:
-        returned = private.call_stablehlo(text, arguments, types, shapes)
-        return returned[0] if len(returned) == 1 else returned
-
-    return call
+def _padded(inputs: Sequence[Any], count: int) -> list[Any]:
+    if len(inputs) > count:
+        raise CaseError(f"the module takes {count} inputs there, and was given {len(inputs)}")
+    return [*inputs, *[None] * (count - len(inputs))]
 
 
-def _numpy_type(mlir: str) -> dtypes.DType:
-    stems = {"ui": "uint", "i": "int", "bf": "bfloat", "f": "float"}
-    name = re.sub("^(ui|i|bf|f)", lambda stem: stems[stem[0]], mlir).replace("E", "_e", 1).lower()
-    return dtypes.resolve(_MLIR_TYPES.get(mlir, name))
+def _by_place(
+    inputs: Sequence[Any], shapes: Sequence[proto.Shape], path: interface.Path = ()
+) -> dict[interface.Path, Any]:
+    """Returns the inputs that were given, by their places among the parameters."""
+    found: dict[interface.Path, Any] = {}
+    for index, (value, shape) in enumerate(zip(_padded(inputs, len(shapes)), shapes, strict=True)):
+        place, kind = (*path, index), proto.type_name(shape)
+        if value is None:
+            continue
+        if kind == "TOKEN" or (kind == "TUPLE" and not isinstance(value, list | tuple)):
+            fitting = "None" if kind == "TOKEN" else "a list of its elements"
+            raise CaseError(f"{names.input_name(place)} is a {kind.lower()}; give {fitting}")
+        found |= _by_place(value, shape.tuple_shapes, place) if kind == "TUPLE" else {place: value}
+    return found
+
+
+def _nested(
+    values: Mapping[interface.Path, Any], shapes: Sequence[proto.Shape], path: interface.Path = ()
+) -> list[Any]:
+    """The reverse of `_by_place`, with None for a token."""
+    return [
+        _nested(values, shape.tuple_shapes, (*path, index))
+        if proto.type_name(shape) == "TUPLE"
+        else values.get((*path, index))
+        for index, shape in enumerate(shapes)
+    ]

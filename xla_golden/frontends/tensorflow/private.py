@@ -93,11 +93,28 @@ def creation_order(tensor: Any) -> int:
     return int(tensor._id)
 
 
-def call_stablehlo(text: str, arguments: Sequence[Any], types: Any, shapes: Any) -> list[Any]:
+def printed_mlir(content: str | bytes) -> str | None:
+    """Returns MLIR text or bytecode as MLIR prints it; None if TensorFlow's parser refuses it."""
+    from tensorflow.compiler.mlir.stablehlo import stablehlo
+    from tensorflow.python import _pywrap_mlir
+
+    if isinstance(content, bytes):
+        with contextlib.suppress(ValueError):  # it is not in StableHLO's versioned dialect
+            content = stablehlo.deserialize_portable_artifact_str(content)
+    try:
+        return str(_pywrap_mlir.ExperimentalRunPassPipeline(content, "", False))
+    except (tf.errors.OpError, UnicodeDecodeError):
+        return None
+
+
+def call_stablehlo(
+    module: str | bytes, arguments: Sequence[Any], types: Any, shapes: Any, **options: Any
+) -> list[Any]:
     from tensorflow.compiler.tf2xla.python import xla
 
     # Version 4 is the last that takes text and not only bytecode.
-    return list(xla.call_module(list(arguments), version=4, module=text, Tout=types, Sout=shapes))
+    options = {"version": 4, "module": module, "Tout": types, "Sout": shapes, **options}
+    return list(xla.call_module(list(arguments), **options))
 
 
 @contextlib.contextmanager

@@ -1,0 +1,1 @@
+"""`import`: cases from HLO files, folders of them and XLA's dumps."""

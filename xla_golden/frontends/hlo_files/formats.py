@@ -1,0 +1,74 @@
+"""Finds out what a file is by offering it to XLA's parsers in turn. Its name says nothing."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from xla_golden.errors import CaseError
+from xla_golden.frontends.hlo_files import HloFile, stablehlo
+from xla_golden.frontends.hlo_files.reading import code_of
+from xla_golden.frontends.hlo_files.stablehlo import Stablehlo
+from xla_golden.native import toolbox
+from xla_golden.native.build import BUILD_SECONDS
+from xla_golden.protos import array_literals, proto
+from xla_golden.verdict.stages import Stage
+from xla_golden.workers.protocol import enter_stage
+
+_MLIR_BYTECODE = b"ML\xefR"
+#: No MLIR module lacks these, so for any other text the HLO parser's complaint is the useful one.
+_LOOKS_LIKE_MLIR = re.compile(r"\bfunc\.func\b|\btensor<|^\s*module\b")
+
+
+@dataclass(frozen=True)
+class Hlo:
+    module: proto.Module
+    #: The inputs of a snapshot, with a list for each tuple.
+    arguments: tuple[Any, ...] = ()
+
+
+def load(file: HloFile) -> Hlo | Stablehlo:
+    """The parsers that need no C++ binding come first."""
+    enter_stage(Stage.READING_HLO_FILE)
+    content = file.content
+    is_text = isinstance(content, str)
+    raw = content.encode() if isinstance(content, str) else content
+    may_be_mlir = is_text or raw.startswith(_MLIR_BYTECODE)
+    if found := stablehlo.parse(content) if may_be_mlir else stablehlo.exported(raw):
+        return found
+
+    enter_stage(Stage.LOADING_HLO_TOOLS, BUILD_SECONDS)
+    toolbox.library()
+    enter_stage(Stage.READING_HLO_FILE)
+    if held := proto.load_any(content):
+        module, arguments = held
+        if len(arguments) not in (0, len(module.host_program_shape.parameters)):
+            raise CaseError(
+                f"{file.name} lacks some of its inputs, as a snapshot may where they were donated. "
+                "Use the dump's other files."
+            )
+        return Hlo(module, tuple(map(_value, arguments)))
+    if not may_be_mlir:
+        raise CaseError(
+            f"{file.name} is binary, and no HLO proto, HloSnapshot, MLIR bytecode or jax.export "
+            "artifact. If it is compressed, unpack it. A jax.export artifact needs a JAX at least "
+            "as new as the one that wrote it."
+        )
+    if isinstance(content, str):
+        try:
+            return Hlo(toolbox.parse(content))
+        except CaseError:
+            if not _LOOKS_LIKE_MLIR.search(code_of(content)):
+                raise
+    return Hlo(toolbox.parse_mlir(raw))  # it also takes tuples, tokens, MHLO and Shardy
+
+
+def _value(literal: Any) -> Any:
+    match proto.type_name(literal.shape):
+        case "TUPLE":
+            return list(map(_value, literal.tuple_literals))
+        case "TOKEN":
+            return None
+    try:
+        return array_literals.read(literal)
+    except (ValueError, AttributeError) as error:
+        raise CaseError(f"an input in the snapshot cannot be read: {error}. Dump anew.") from error

@@ -1,0 +1,119 @@
+"""StableHLO whose `@main` takes and gives arrays. A TensorFlow function can call such a module."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import tensorflow as tf
+
+from xla_golden.errors import CaseError
+from xla_golden.frontends.hlo_files.reading import code_of
+from xla_golden.frontends.tensorflow import private
+from xla_golden.numerics import dtypes
+
+#: As MLIR prints it: on one line, directly in the module.
+_FUNCTION = re.compile(r"^  func\.func (?:\w+ )?@([\w.$]+)(\(.*) \{$", re.MULTILINE)
+_ATTRIBUTES = re.compile(r"\{[^{}]*\}")
+_TENSOR = re.compile(r"tensor<((?:[\d?]+x)*)(complex<\w+>|\w+)")
+_NOT_AN_ARRAY = re.compile(r"tuple<|!|tensor<\*")
+_MLIR_TYPES = {"i1": "bool", "complex<f32>": "complex64", "complex<f64>": "complex128"}
+
+
+@dataclass(frozen=True)
+class ArrayType:
+    #: None for a size that the inputs decide.
+    shape: tuple[int | None, ...]
+    dtype: dtypes.DType
+
+
+@dataclass(frozen=True)
+class Stablehlo:
+    module: str | bytes = field(repr=False)
+    parameters: tuple[ArrayType, ...]
+    results: tuple[ArrayType, ...]
+    #: For a jax.export artifact: the positions of the parameters that the module still takes.
+    kept: tuple[int, ...] | None = None
+    #: For the same: further arguments of TensorFlow's XlaCallModule.
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def as_function(self) -> Callable[..., Any]:
+        types = [tf.as_dtype(each.dtype) for each in self.results]
+        shapes = [each.shape for each in self.results]
+
+        def call(*nest: Any) -> Any:
+            given = nest if self.kept is None else [nest[i] for i in self.kept]
+            returned = private.call_stablehlo(self.module, given, types, shapes, **self.options)
+            return returned[0] if len(returned) == 1 else returned
+
+        return call
+
+
+def parse(content: str | bytes) -> Stablehlo | None:
+    """Reads text or bytecode. None if TensorFlow's parser refuses it, or could not call it."""
+    printed = private.printed_mlir(content) or ""
+    functions = dict(_FUNCTION.findall(code_of(printed)))
+    if len(functions) == 1 and "main" not in functions:
+        (name,) = functions
+        return parse(re.sub(rf"@{re.escape(name)}\(", "@main(", printed))
+    signature, removed = functions.get("main", ""), 1
+    while removed:
+        signature, removed = _ATTRIBUTES.subn("", signature)
+    parameters, _, results = signature.partition("->")
+    if not results or _NOT_AN_ARRAY.search(signature):
+        return None
+    text = content if isinstance(content, str) else printed
+    return Stablehlo(text, _types(parameters), _types(results))
+
+
+def exported(content: bytes) -> Stablehlo | None:
+    """Reads a serialized `jax.export.Exported`. None if it is not one, or JAX is absent."""
+    try:
+        import jax.export
+
+        found = jax.export.deserialize(bytearray(content))
+    except Exception:  # the format has no signature, so other bytes can fail in any way
+        return None
+
+    def types(values: Any) -> tuple[ArrayType, ...]:
+        try:
+            return tuple(
+                ArrayType(
+                    tuple(size if isinstance(size, int) else None for size in each.shape),
+                    dtypes.resolve(each.dtype),
+                )
+                for each in values
+            )
+        except TypeError as error:
+            raise CaseError(
+                "the exported function takes or gives a typed random key. Export it with raw keys, "
+                "as from jax.random.key_data."
+            ) from error
+
+    options = {
+        "version": found.calling_convention_version,
+        "platforms": [name.upper() for name in found.platforms],
+        # A module for one platform is tried on any. One for several must have a branch for ours.
+        "disabled_checks": ["platform"] if len(found.platforms) == 1 else [],
+    }
+    module, kept = bytes(found.mlir_module_serialized), tuple(found.module_kept_var_idx)
+    return Stablehlo(module, types(found.in_avals), types(found.out_avals), kept, options)
+
+
+def _types(text: str) -> tuple[ArrayType, ...]:
+    return tuple(
+        ArrayType(
+            tuple(None if size == "?" else int(size) for size in sizes.split("x") if size),
+            _numpy_type(name),
+        )
+        for sizes, name in _TENSOR.findall(text)
+    )
+
+
+def _numpy_type(mlir: str) -> dtypes.DType:
+    stems = {"ui": "uint", "i": "int", "bf": "bfloat", "f": "float"}
+    name = re.sub("^(ui|i|bf|f)", lambda stem: stems[stem[0]], mlir).replace("E", "_e", 1).lower()
+    try:
+        return dtypes.resolve(_MLIR_TYPES.get(mlir, name))
+    except TypeError:
+        raise CaseError(f"@main takes or gives '{mlir}', which NumPy lacks; convert it") from None
