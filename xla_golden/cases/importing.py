@@ -121,17 +121,17 @@ def _is_case_file(path: Path, settings: Settings) -> bool:
     return path.is_relative_to(settings.models) and not is_helper(path.relative_to(settings.models))
 
 
-def _ignore_bytecode_under(root: Path) -> None:
+def _ignore_bytecode_of_users() -> None:
     """Python trusts bytecode by size and whole seconds, so a quick edit could run the old code."""
     loader: Any = importlib.machinery.SourceFileLoader
     path_stats = loader.path_stats
 
-    def unless_in_project(self: Any, path: str) -> Any:
-        if Path(path).is_relative_to(root) and not path.startswith((*INSTALLED, _OURS)):
+    def if_installed(self: Any, path: str) -> Any:
+        if not path.startswith((*INSTALLED, _OURS)):
             raise OSError("a source without a time is always compiled")
         return path_stats(self, path)
 
-    loader.path_stats = unless_in_project
+    loader.path_stats = if_installed
 
 
 def _imported(settings: Settings, file: str) -> types.ModuleType:
@@ -140,7 +140,7 @@ def _imported(settings: Settings, file: str) -> types.ModuleType:
     sys.path[:0] = [str(each) for each in settings.import_paths if str(each) not in sys.path]
     sys.path += [str(each) for each in (path.parent, settings.models) if str(each) not in sys.path]
     if _PACKAGE not in sys.modules:
-        _ignore_bytecode_under(settings.root)
+        _ignore_bytecode_of_users()
         package = importlib.machinery.ModuleSpec(_PACKAGE, None, is_package=True)
         package.submodule_search_locations = [str(settings.models)]
         sys.modules[_PACKAGE] = importlib.util.module_from_spec(package)

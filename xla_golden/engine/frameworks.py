@@ -4,7 +4,7 @@ So the engine guesses, from the golden or the case's file, and starts again if i
 """
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol, TypeVar
 
@@ -64,10 +64,15 @@ def expected(settings: Settings, listing: Listing) -> Framework:
 
 def usual(settings: Settings) -> Framework:
     """Returns JAX if it has traced every golden. Then a check has no need of TensorFlow."""
-    found = (_recorded(Folder(settings.goldens / each)) for each in case_ids(settings.goldens))
-    known = filter(None, found)
+    known = of_goldens(settings)
     only_jax = next(known, None) is Framework.JAX and Framework.TENSORFLOW not in known
     return Framework.JAX if only_jax else Framework.TENSORFLOW
+
+
+def of_goldens(settings: Settings) -> Iterator[Framework]:
+    """Yields the framework that traced each of the project's goldens."""
+    found = (_recorded(Folder(settings.goldens / each)) for each in case_ids(settings.goldens))
+    return filter(None, found)
 
 
 def setup_for(starter: Starter, setup: Setup, framework: Framework) -> Setup:

@@ -14,6 +14,10 @@ from xla_golden.protos.lowered import HloText, Lowered, input_set_prefix
 #: The device on which goldens are lowered.
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 GPU = CPU.replace("CPU:0", "GPU:0")
+USES_JAX = (
+    "the function uses JAX, and a plain function is traced by TensorFlow. Wrap it: "
+    "xg.Program(jax.jit(fn), inputs)"
+)
 #: Runs a serialized module on arguments in XLA's interpreter.
 Interpret = Callable[[bytes, list[Array]], list[Array]]
 

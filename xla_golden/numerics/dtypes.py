@@ -12,7 +12,7 @@ DType = np.dtype[Any]
 
 
 def _ml_dtypes() -> Any:
-    """Imported on first use: it takes half a second, which a check's own process can spare."""
+    """Imported only for its own types, since that takes up to a second."""
     import ml_dtypes
 
     return ml_dtypes
@@ -20,7 +20,7 @@ def _ml_dtypes() -> Any:
 
 def resolve(dtype: Any) -> DType:
     """The NumPy dtype for a name, a NumPy type or a TensorFlow dtype."""
-    if isinstance(dtype, str):
+    if isinstance(dtype, str) and dtype not in np.sctypeDict:
         dtype = getattr(_ml_dtypes(), dtype, dtype)
     resolved: DType = np.dtype(getattr(dtype, "as_numpy_dtype", dtype))
     return resolved
@@ -37,16 +37,24 @@ def is_numeric(dtype: DType) -> bool:
 def integer_range(dtype: DType) -> tuple[int, int]:
     if dtype.kind == "b":
         return 0, 1
-    info = _ml_dtypes().iinfo(dtype)
+    info = (np if _is_numpys(dtype) else _ml_dtypes()).iinfo(dtype)
     return int(info.min), int(info.max)
 
 
 def epsilon(dtype: DType) -> float:
-    return float(_ml_dtypes().finfo(dtype).eps)
+    return float(_finfo(dtype).eps)
 
 
 def smallest_normal(dtype: DType) -> float:
-    return float(_ml_dtypes().finfo(dtype).smallest_normal)
+    return float(_finfo(dtype).smallest_normal)
+
+
+def _finfo(dtype: DType) -> Any:
+    return (np if _is_numpys(dtype) else _ml_dtypes()).finfo(dtype)
+
+
+def _is_numpys(dtype: DType) -> bool:
+    return np.dtype(dtype).type.__module__ == "numpy"
 
 
 def widened(array: Array) -> Array:

@@ -58,7 +58,8 @@ def command(
     output.clear(json_file)
     ends = [each.for_platforms(platforms) for each in _ends(compiler, tensorflow or jaxlib or "")]
     with output.progress_bar() as progress, environments.spare_folder() as spare:
-        trials = run.Trials(settings, request, wanted, extras or (), repeat, spare, progress)
+        packages = builds.packages(settings, compiler, platforms[0].traces, extras or ())
+        trials = run.Trials(settings, request, wanted, packages, repeat, spare, progress)
         found = run.bisect(trials, ends, nightly, lambda *step: output.show(report.step(*step)))
     output.show(f"\n{report.conclusion(found, nightly)}")
     if json_file:

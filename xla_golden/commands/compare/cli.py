@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from xla_golden.backends import registry
 from xla_golden.cases.settings import Settings
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
@@ -83,7 +84,9 @@ def _surveys(
         for side in both:
             if side.build:
                 progress(f"Installing {side.build}", 0, 0)
-                pythons[side] = stack.enter_context(environments.python_for(side.build, extras))
+                traces = registry.platform_named(side.platform, settings).traces
+                packages = builds.packages(settings, side.build.compiler, traces, extras)
+                pythons[side] = stack.enter_context(environments.python_for(side.build, packages))
         found = []
         for side in both:
             progress(f"Compiling on {side}", 0, 0)

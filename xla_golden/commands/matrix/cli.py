@@ -52,7 +52,9 @@ def command(
         pythons = {}
         for done, each in enumerate(chosen):
             progress(f"Installing {each}", done, len(chosen))
-            pythons[each] = stack.enter_context(environments.python_for(each, extras or ()))
+            traces = any(platform.traces for platform in platforms[each.compiler])
+            packages = builds.packages(settings, each.compiler, traces, extras or ())
+            pythons[each] = stack.enter_context(environments.python_for(each, packages))
         for done, (each, python) in enumerate(pythons.items()):
             progress(f"Checking under {each}", done, len(chosen))
             own = [platform.name for platform in platforms[each.compiler]]

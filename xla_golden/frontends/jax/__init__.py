@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from dataclasses import replace
 
 from xla_golden.cases.program import Program
 
@@ -16,6 +17,19 @@ def takes(program: Program) -> bool:
 def is_jax(program: Program) -> bool:
     """Whether it is a jitted function, or an object of JAX's, Equinox's or Flax's."""
     return not _PACKAGES.isdisjoint(_packages(program))
+
+
+def can_trace(program: Program, case_id: str) -> bool:
+    """Whether a function that TensorFlow has failed on would work under `jax.jit`."""
+    if (jax := sys.modules.get("jax")) is None:
+        return False
+    from xla_golden.frontends.jax.trace import Trace
+
+    try:
+        Trace(replace(program, fn=jax.jit(program.fn), weights="stored"), case_id)
+    except Exception:
+        return False
+    return True
 
 
 def keras_is_on_jax() -> bool:

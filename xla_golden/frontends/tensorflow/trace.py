@@ -1,11 +1,8 @@
 """A program traced for XLA, with a name for everything that goes in and comes out."""
 
-import contextlib
 import random
-import re
 import time
-import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -14,7 +11,7 @@ import tensorflow as tf
 
 from xla_golden.cases.program import GeneratedWeights, Program
 from xla_golden.errors import CaseError, CompileError, UsageError
-from xla_golden.frontends.base import CPU
+from xla_golden.frontends.base import CPU, USES_JAX
 from xla_golden.frontends.tensorflow import captures, names, private, weights
 from xla_golden.frontends.tensorflow.inputs import Inputs
 from xla_golden.frontends.tensorflow.tensors import to_array, to_tensor
@@ -23,11 +20,6 @@ from xla_golden.numerics import dtypes
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import seed_of, shared
-
-_USES_JAX = (
-    "the function uses JAX, and a plain function is traced by TensorFlow. Wrap it: "
-    "xg.Program(jax.jit(fn), inputs). It cannot mix the ops of both"
-)
 
 
 def require_supported_keras() -> None:
@@ -137,11 +129,10 @@ class Trace:
         fn = private.with_autograph(self.program.fn)
 
         def program(*tensors: Any) -> Any:
-            with _refusing_jax():
-                returned = fn(*self.nested(tensors))
+            returned = fn(*self.nested(tensors))
             # TensorFlow would bake what JAX has computed into the program.
             if any(type(each).__module__.startswith("jax") for each in tf.nest.flatten(returned)):
-                raise CaseError(_USES_JAX)
+                raise CaseError(USES_JAX)
             return returned
 
         try:
@@ -172,17 +163,6 @@ class Trace:
             if not dtypes.is_numeric(array.dtype):
                 raise CaseError(f"variable '{name}' is not numeric, and a golden cannot hold it")
         return Data(inputs.inputs, dict(sorted(captured.items())), recipes, former=former)
-
-
-@contextlib.contextmanager
-def _refusing_jax() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        # AutoGraph raises anew, and keeps the first traceback only in the message.
-        if re.search(r"/jax/_src/|\bJAX (type|array)", "".join(traceback.format_exception(error))):
-            raise CaseError(f"{_USES_JAX}. It raised: {messages.summary(error, 200)}") from error
-        raise
 
 
 def _leaves(structure: Any) -> list[Any]:

@@ -5,7 +5,9 @@ import tensorflow as tf
 
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program
-from xla_golden.frontends.base import EagerRun, Interpret, with_runs
+from xla_golden.errors import CaseError, XlaGoldenError
+from xla_golden.frontends import jax
+from xla_golden.frontends.base import USES_JAX, EagerRun, Interpret, with_runs
 from xla_golden.frontends.tensorflow import eager, lower
 from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.numerics.dtypes import Arrays
@@ -47,4 +49,11 @@ class TracedFunction:
 
 
 def trace(program: Program, case_id: str, device: str) -> TracedFunction:
-    return TracedFunction(Trace(program, case_id, device))
+    try:
+        return TracedFunction(Trace(program, case_id, device))
+    except XlaGoldenError:
+        raise
+    except Exception:
+        if jax.can_trace(program, case_id):
+            raise CaseError(USES_JAX) from None
+        raise
