@@ -1,5 +1,7 @@
 """A case is found however its function was made."""
 
+import os
+import py_compile
 import sys
 import textwrap
 
@@ -137,3 +139,21 @@ def test_a_decorator_that_cannot_be_applied_is_an_error(cases_in):
 
             make()
         """)
+
+
+def test_stale_bytecode_of_a_package_outside_the_project_is_not_run(project, tmp_path):
+    source = tmp_path / "sibling.py"
+    source.write_text("NAME = 'old'")
+    py_compile.compile(source, invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
+    written = source.stat()
+    source.write_text("NAME = 'new'")
+    os.utime(source, ns=(written.st_atime_ns, written.st_mtime_ns))
+    project.cases(f"""
+        import sys; sys.path.append({str(tmp_path)!r})
+        import sibling
+
+        @xg.case(params=[sibling.NAME])
+        def net(_):
+            pass
+    """)
+    assert "m/net-new" in project.run("list").text

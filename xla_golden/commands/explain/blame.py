@@ -46,6 +46,8 @@ def _where_it_stopped(dumps: list[_Dump], finished: bool, symptom: Symptom) -> E
     if finished or not dumps or dumps[-1].before == "pipeline-end":
         caveats = () if dumps else ("the compiler left no dumps, so no pass could be examined",)
         return Explanation("codegen", f"XLA {verb} outside its HLO passes.", caveats=caveats)
+    if "[hlo verifier]" in symptom.message:  # which runs after a pass's dump
+        return Explanation("pass", "This pass leaves invalid HLO.", dumps[-1].after)
     return Explanation("pass", f"XLA {verb} inside this pass.", dumps[-1].before)
 
 

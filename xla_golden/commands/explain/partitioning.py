@@ -25,7 +25,8 @@ def as_it_failed(experiments: Experiments, sample: Sample, finding: Finding) -> 
     """Under `mesh-N`, returns the sample with the split that the finding names."""
     platform, devices = experiments.setup.platform, experiments.setup.config.devices
     if devices == 1:
-        return sample
+        module = sample.lowered.module
+        return (sample.devices > 1 and experiments.ask(_with_module, sample, module)) or sample
     job = functools.partial(_split_named, platform, sample.lowered, devices, finding.message)
     split = next(iter(experiments.runner.pool(platform).run(job).events), sample.lowered)
     return experiments.ask(_with_module, sample, split.module) or sample
@@ -66,6 +67,9 @@ def on_one_device(sample: Sample) -> Iterator[Sample]:
 
 def _with_module(sample: Sample, serialized: bytes) -> Iterator[Sample]:
     canonical.canonicalize(module := proto.load(serialized), str)
+    for each in proto.instructions(module):
+        if each.custom_call_target == "xla.sdy.FuncResultSharding":
+            each.custom_call_has_side_effect = False  # or no cut could drop that result
     lowered = replace(sample.lowered, module=proto.dump(module))
     yield samples.described(replace(sample, lowered=lowered))
 
