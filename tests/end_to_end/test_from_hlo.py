@@ -75,6 +75,12 @@ FORMS = {
     "one_line": " ".join(STABLEHLO.split()).encode(),
     "comment_after_brace": STABLEHLO.replace('"y"}) {', '"y"}) { // {').encode(),
     "not_main": STABLEHLO.replace("@main", "@scale").encode(),
+    "collective": STABLEHLO.replace(
+        "return %y",
+        """%z = "stablehlo.all_gather"(%y) {
+        all_gather_dim = 0 : i64, replica_groups = dense<0> : tensor<1x1xi64>
+        } : (tensor<2xf32>) -> tensor<2xf32>  return %z""",
+    ).encode(),
     "mhlo": STABLEHLO.replace("stablehlo.", "mhlo.").encode(),
 }
 

@@ -91,6 +91,7 @@ def test_a_folder_gives_cases_and_a_reason_for_all_else(project):
     files = {
         "class.hlo": f"{NEGATE}// -----\n{NEGATE.replace('negate', 'sqrt')}// -----\nnonsense",
         "deep/er/1 st.txt": HALF_OPTIMIZED,
+        "split.hlo": NEGATE.replace("negate(x)", "abs(x), sharding={devices=[3]0,1,2}"),
         "twin.hlo": NEGATE.replace(" y ", " z "),
         "call.hlo": NEGATE.replace("negate(x)", 'custom-call(x), custom_call_target="mine"'),
         "elided.hlo": NEGATE.replace("parameter(0)", "constant({...})"),
@@ -106,12 +107,12 @@ def test_a_folder_gives_cases_and_a_reason_for_all_else(project):
         "elided.hlo has elided constants",
         "README.md: invalid HLO",
         "with optimized=False. Otherwise",
-        "Took 3 modules from 2 files, and left 4 files.",
+        "Took 4 modules from 3 files, and left 4 files.",
     ):
         assert words in run.text
     recorded = project.run("record", "--tag", "theirs")
     assert recorded.statuses == {
-        f"tests/{n}": "pass" for n in ("class_0", "class_1", "deep_er_1_st")
+        f"tests/{n}": "pass" for n in ("class_0", "class_1", "deep_er_1_st", "split")
     }
 
     written = (project.root / "models/tests.py").read_text()

@@ -134,3 +134,31 @@ def test_a_loop_runs_a_few_times(test, trips):
           ROOT c = pred[] {test} }}"""
     body = f"t = {state} tuple(x, y)  r = {state} while(t), condition=more, body=body"
     assert all(2 <= trips(i, n) <= 8 for i, n in inputs(body, "s32[]", "s32[]", before=before))
+
+
+@pytest.mark.parametrize(
+    ("step", "ends"), [("add", lambda y: y >= 1), ("multiply", lambda y: y > 2)]
+)
+def test_a_loop_steps_towards_its_end(step, ends):
+    state = "(f32[], f32[])"
+    parts = """i = f32[] get-tuple-element(s), index=0  k = f32[] get-tuple-element(s), index=1"""
+    before = f"""body {{ s = {state} parameter(0)  {parts}
+          j = f32[] {step}(i, k)  ROOT t = {state} tuple(j, k) }}
+        more {{ s = {state} parameter(0)  {parts}  n = f32[] constant(100)
+          ROOT c = pred[] compare(i, n), direction=LT }}"""
+    body = f"t = {state} tuple(x, y)  r = {state} while(t), condition=more, body=body"
+    assert all(0 < x < 100 and ends(y) for x, y in inputs(body, "f32[]", "f32[]", before=before))
+
+
+@pytest.mark.parametrize(
+    ("kind", "size"), [("bf16", 5000), ("f32", 50000), ("f64", 9), ("s8", 256)]
+)
+def test_an_unstable_sort_has_no_ties(kind, size):
+    before = f"""less {{ a = {kind}[] parameter(0)  b = {kind}[] parameter(1)
+        c = s32[] parameter(2)  d = s32[] parameter(3)
+        ROOT l = pred[] compare(a, b), direction=LT }}"""
+    shapes = f"{kind}[{size}]", f"s32[{size}]"
+    body = f"r = ({', '.join(shapes)}) sort(x, y), dimensions={{0}}, to_apply=less"
+    for x, _ in inputs(body, *shapes, before=before):
+        assert np.isfinite(keys := x.astype(np.float64)).all()
+        assert len(set(keys)) == size

@@ -22,7 +22,7 @@ PYTHON = {
     "normal": "shape dtype * mean stddev seed",
     "uniform": "shape low high dtype * seed",
     "integers": "shape low high dtype * seed",
-    "from_hlo": "path inputs * module optimized",
+    "from_hlo": "path inputs * module optimized sharded",
     "from_model": "path inputs * weights custom_objects safe_mode signature",
     "load_model": "path * custom_objects safe_mode signature",
 }

@@ -3,12 +3,12 @@
 from typing import Any
 
 from xla_golden.errors import CaseError
-from xla_golden.protos import proto
+from xla_golden.protos import one_device, proto
 from xla_golden.protos.proto import Editor, Instruction
 
 #: A frontend attribute. A module does not say how many devices it is for, and the interpreter
 #: must not guess.
-ONE_DEVICE = "xla_golden_one_device"
+ONE_REPLICA = "xla_golden_one_replica"
 _IDS = ("replica-id", "partition-id")
 _EXCHANGES = (
     "all-gather",
@@ -21,15 +21,20 @@ _EXCHANGES = (
 
 
 def run_on_one_device(module: proto.Module) -> None:
-    """Marks a module that has collectives. Raises `CaseError` if they name other devices."""
+    """Marks a module that has collectives. Raises `CaseError` if they name other devices.
+
+    A module with shardings is left alone: `one_device` works out its collectives from those.
+    """
+    if one_device.devices_of(module) > 1:
+        return
     for each in proto.instructions(module):
         if each.opcode.startswith((*_IDS, *_EXCHANGES)):
             if _names_other_devices(each):
                 raise CaseError(
-                    f"its {each.opcode} is between several devices, and a module from a file runs "
-                    "on one. Use the module from before it was partitioned."
+                    f"its {each.opcode} is between several devices, and no sharding says what each "
+                    "holds. Use the module from before it was partitioned."
                 )
-            module.frontend_attributes.map[ONE_DEVICE] = "true"
+            module.frontend_attributes.map[ONE_REPLICA] = "true"
 
 
 def _names_other_devices(each: Instruction) -> bool:

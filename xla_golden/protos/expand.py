@@ -8,8 +8,6 @@ from xla_golden.protos.proto import Editor, Instruction
 _PARTS = {"C64": "F32", "C128": "F64"}
 #: Custom calls that say where or how a value is stored, and give it back as it is.
 _ANNOTATIONS = (
-    "Sharding",
-    "xla.sdy.FuncResultSharding",
     "LayoutConstraint",
     "MoveToDevice",
     "MoveToHost",
@@ -23,7 +21,7 @@ def expanded(serialized: bytes) -> bytes:
     """
     module = original = proto.load(serialized)
     shapes = {each.id: each.shape for each in proto.instructions(module)}
-    alone = collectives.ONE_DEVICE in module.frontend_attributes.map
+    alone = collectives.ONE_REPLICA in module.frontend_attributes.map
     needed = alone or any(
         _is_annotation(each)
         or _is_complex_expm1(each)

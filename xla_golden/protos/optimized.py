@@ -39,6 +39,8 @@ def undone(module: proto.Module) -> proto.Module:
                 "metadata": each.metadata,
             }
             return editor.add("call", each.shape, editor.operands(each), **kept)
+        if each.opcode in ("copy-start", "copy-done"):
+            return editor.operands(each)[0]
         if each.opcode == "constant" and laid_out and not _is_plain(each.shape):
             return editor.add("copy", each.shape, [editor.copy(each)])  # its values are laid out
         return _without_bitcast(editor, each) if each.opcode == "bitcast" else None

@@ -46,6 +46,8 @@ def command(
     lines = []
     for case, each in cases.items():
         lines.append(f"took  {case}, from {_place(each.source.file, each.source.module)}")
+        if each.unsharded:
+            lines.append("      with sharded=False. Without that, it runs only on pjrt platforms.")
         if each.failure:
             lines.append(f"      with optimized={each.optimized}. Otherwise {each.failure}")
     lines += _left(left, verbose)

@@ -23,6 +23,8 @@ class Taken:
     #: What its case must say for `optimized=`, if anything, and what happened without that.
     optimized: bool | None = None
     failure: str = ""
+    #: Whether it has shardings that its case drops.
+    unsharded: bool = False
 
 
 def sort_out(
@@ -63,6 +65,8 @@ def _tried(runner: Runner, source: Source, path: Path) -> Taken | Left:
         done = runner.run_in_reference(functools.partial(trial.compile_for_cpu, source, optimized))
         return done.death.message if done.death else "".join(done.events)
 
+    if answer.sharded:
+        return Taken(source, path, answer.identity, unsharded=True)
     in_doubt = answer.optimized or answer.has_fusions
     if in_doubt and (cause := failure(answer.optimized)) and not failure(not answer.optimized):
         return Taken(source, path, answer.identity, not answer.optimized, cause)

@@ -12,7 +12,7 @@ from xla_golden.errors import CaseError, WorkLimitError
 from xla_golden.frontends.base import CPU
 from xla_golden.frontends.hlo_files.reading import from_hlo
 from xla_golden.numerics.generate import digest
-from xla_golden.protos import proto
+from xla_golden.protos import one_device, proto
 from xla_golden.reference import measure
 from xla_golden.reference.interpreter import Interpreter
 from xla_golden.verdict.stages import Stage
@@ -31,6 +31,8 @@ class Usable:
     #: Whether it would be compiled without XLA's passes.
     optimized: bool
     has_fusions: bool
+    #: Whether its shardings are over several devices, which platform `cpu` does not take.
+    sharded: bool
 
 
 def interpret(source: Source) -> Iterator[Usable | str]:
@@ -51,7 +53,9 @@ def interpret(source: Source) -> Iterator[Usable | str]:
         identity = hashlib.sha256(content.encode()).hexdigest()
         module = proto.load(lowered.module)
         fused = any(each.opcode == "fusion" for each in proto.instructions(module))
-        yield Usable(identity, module.HasField("schedule"), fused)
+        yield Usable(
+            identity, module.HasField("schedule"), fused, one_device.devices_of(module) > 1
+        )
 
 
 def compile_for_cpu(source: Source, optimized: bool) -> Iterator[str]:

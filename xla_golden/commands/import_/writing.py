@@ -68,6 +68,8 @@ def _case(function: str, place: str, each: Taken, options: str) -> str:
         arguments.append(f"module={each.source.module}")
     if each.optimized is not None:
         arguments.append(f"optimized={each.optimized}")
+    if each.unsharded:
+        arguments.append("sharded=False")
     return _CASE.format(
         options=options and f"({options})", name=function, arguments=", ".join(arguments)
     )

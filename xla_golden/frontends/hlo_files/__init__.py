@@ -15,6 +15,8 @@ class HloFile:
     content: str | bytes = field(repr=False)
     #: Whether to compile it without XLA's passes. If None, the module says so itself.
     optimized: bool | None = None
+    #: Whether to keep its shardings.
+    sharded: bool = True
 
     def __call__(self, *_: object) -> NoReturn:
         raise TypeError(f"{self.name} is a compiler's module: Python cannot call it")

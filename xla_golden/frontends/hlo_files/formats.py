@@ -33,7 +33,8 @@ def load(file: HloFile) -> Hlo | Stablehlo:
     is_text = isinstance(content, str)
     raw = content.encode() if isinstance(content, str) else content
     may_be_mlir = is_text or raw.startswith(_MLIR_BYTECODE)
-    if found := stablehlo.parse(content) if may_be_mlir else stablehlo.exported(raw):
+    found = stablehlo.parse(content) if may_be_mlir else stablehlo.exported(raw)
+    if found and (file.sharded or not may_be_mlir):
         return found
 
     enter_stage(Stage.LOADING_HLO_TOOLS, BUILD_SECONDS)

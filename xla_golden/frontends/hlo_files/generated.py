@@ -8,7 +8,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from xla_golden.frontends.hlo_files.needs import Need, PositiveDefinite, Rows, Summed, Within
+from xla_golden.frontends.hlo_files.needs import (
+    Distinct,
+    Need,
+    PositiveDefinite,
+    Rows,
+    Summed,
+    Within,
+)
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.dtypes import Array, DType
 from xla_golden.numerics.generate import generate
@@ -31,6 +38,8 @@ def input_for(shape: Shape, dtype: DType, needs: Sequence[Need], seed: int) -> R
         return np.zeros(shape, dtype)
     if PositiveDefinite() in needs and inexact and len(shape) > 1 and shape[-1] == shape[-2]:
         return _positive_definite(shape, dtype, seed)
+    if Distinct() in needs and not rows and dtype.kind != "c":
+        return _distinct(shape, dtype, seed)
     if special := [e for e in rows if e.strides or e.ascending or len(set(e.highs)) > 1]:
         return _rows(shape, dtype, special[0], seed)
     if low == high:
@@ -98,6 +107,21 @@ def _rows(shape: Shape, dtype: DType, need: Rows, seed: int) -> Array:
         places = _below(math.prod(choices), count, seed)
     columns = np.unravel_index(np.sort(places) if need.ascending else places, choices)
     return np.asarray(np.stack(columns, -1) * strides).reshape(shape).astype(dtype)
+
+
+def _distinct(shape: Shape, dtype: DType, seed: int) -> Array:
+    """Values repeat only if the type has too few. Floats are bit patterns around that of 1."""
+    count = math.prod(shape)
+    ranks = np.argsort(_below(1 << 62, count, seed), kind="stable").reshape(shape)
+    if not dtypes.is_inexact(dtype):
+        least, most = dtypes.integer_range(dtype)
+        start = max(least, -(count // 2))
+        return np.asarray(start + ranks % min(most - start + 1, count)).astype(dtype)
+    bits = np.dtype(f"u{dtype.itemsize}")
+    one, two = map(int, np.array([1, 2], dtype).view(bits))
+    span = min(max(8 * (two - one), count), one)
+    patterns = one - span // 2 + ranks * max(span // count, 1) % span
+    return np.asarray(patterns).astype(bits).view(dtype)
 
 
 def _below(end: int, count: int, seed: int) -> Array:

@@ -43,7 +43,12 @@ class PositiveDefinite:
     """A well-conditioned matrix in the last two axes."""
 
 
-Need = Within | Rows | Summed | PositiveDefinite
+@dataclass(frozen=True)
+class Distinct:
+    """No two elements are equal."""
+
+
+Need = Within | Rows | Summed | Distinct | PositiveDefinite
 Needs = Iterator[tuple[Value, Need]]
 
 POSITIVE = Within(1e-30)
@@ -102,8 +107,8 @@ def needs_of(flow: Flow, each: Instruction) -> Needs:
             yield from _indices(operands[1], shapes[1], numbers.index_vector_dim, rows)
         case "scatter":
             yield from _scattered(flow, each, operands)
-        case "sort" if len(operands) > 1 and not each.is_stable and not proto.is_inexact(shapes[0]):
-            yield operands[0], Rows((2 * math.prod(shapes[0].dimensions),), (1,))  # no ties
+        case "sort" if len(operands) > 1 and not each.is_stable:
+            yield operands[0], Distinct()  # it may put ties in any order
         case "reduce" | "reduce-window":
             yield from _identities(
                 flow, each.called_computation_ids[0], operands[len(operands) // 2 :]
@@ -129,7 +134,8 @@ def needs_of(flow: Flow, each: Instruction) -> Needs:
         case "conditional" if proto.type_name(shapes[0]) != "PRED":
             yield operands[0], Within(0, len(each.called_computation_ids) - 1)
         case "while":
-            yield from _ending(flow, Value(flow.root(each.called_computation_ids[1]).id))
+            body, condition = (Value(flow.root(n).id) for n in each.called_computation_ids)
+            yield from _ending(flow, condition, body)
 
 
 def _comparable(flow: Flow, value: Value, other: Value) -> Needs:
@@ -187,19 +193,21 @@ def _identities(flow: Flow, reducer: int, initial: list[Value]) -> Needs:
             yield value, Within(identity, identity)
 
 
-def _ending(flow: Flow, condition: Value) -> Needs:
-    """A loop should start below its end, and not far below."""
+def _ending(flow: Flow, condition: Value, body: Value) -> Needs:
+    """A loop should start a little below its end, and step towards it."""
     condition = flow.origin(condition)
     each, operands = flow.instruction(condition), flow.operands(condition)
     if each.opcode in ("and", "or"):
         for operand in operands:
-            yield from _ending(flow, operand)
+            yield from _ending(flow, operand, body)
     if each.opcode != "compare" or each.comparison_direction == "EQ":
         return
     lower, upper = reversed(operands) if each.comparison_direction[0] == "G" else operands
     start, end = flow.constant(lower), flow.constant(upper)
     if each.comparison_direction == "NE" and end is not None and end <= 0:  # it counts down
         upper, start, end = lower, end, None
+    yield from _stepping(flow, lower, body, {"add": Within(1, 2), "multiply": Within(2, 3)})
+    yield from _stepping(flow, upper, body, {"subtract": Within(1, 2), "multiply": Within(0, 0.75)})
     if start is not None:
         yield upper, Within(start + 3, start + 8)
     elif end is not None:
@@ -209,3 +217,14 @@ def _ending(flow: Flow, condition: Value) -> Needs:
         )
     else:
         yield from ((lower, _LOOP_START), (upper, _LOOP_END))
+
+
+def _stepping(flow: Flow, counter: Value, body: Value, steps: dict[str, Within]) -> Needs:
+    """Yields what the body combines the counter with, if it uses one of these ops."""
+    state = flow.origin(counter)
+    if flow.instruction(state).opcode != "parameter":
+        return
+    updated = flow.origin(body._replace(path=state.path))
+    if step := steps.get(flow.instruction(updated).opcode):
+        others = (each for each in flow.operands(updated) if flow.origin(each).path != state.path)
+        yield from ((each, step) for each in others)

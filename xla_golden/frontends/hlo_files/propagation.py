@@ -10,7 +10,15 @@ from collections import defaultdict
 from dataclasses import replace
 
 from xla_golden.frontends.hlo_files.flow import REARRANGING, Flow, Value
-from xla_golden.frontends.hlo_files.needs import Need, Needs, Rows, Summed, Within, needs_of
+from xla_golden.frontends.hlo_files.needs import (
+    Distinct,
+    Need,
+    Needs,
+    Rows,
+    Summed,
+    Within,
+    needs_of,
+)
 from xla_golden.protos import proto
 
 #: Further back than so many arithmetic ops, a guess does more harm than good.
@@ -71,7 +79,9 @@ def _passed_on(flow: Flow, value: Value, need: Need) -> Needs:
     column = 0
     for operand in operands[_PASSING.get(each.opcode, slice(0))]:
         own = list(flow.shape(operand).dimensions)
-        if isinstance(need, Within) or (isinstance(need, Summed) and each.opcode != "broadcast"):
+        if isinstance(need, Within | Distinct) or (
+            isinstance(need, Summed) and each.opcode != "broadcast"
+        ):
             yield operand, need
         elif not isinstance(need, Rows):
             yield from [(operand, need)] if own == sizes else []

@@ -24,14 +24,16 @@ def from_hlo(
     *,
     module: int | None = None,
     optimized: bool | None = None,
+    sharded: bool = True,
 ) -> Program:
     """A program from HLO or StableHLO, as text or in binary, or from a `jax.export` artifact.
 
     `inputs` has an array or a generated input for each parameter, and a list for a tuple. Those
     that are None or left out are generated to suit the module. `module` picks, from 0, one of
     several that `// -----` lines divide. `optimized` says whether to compile without XLA's passes;
-    by default that is done for a module that has been through them. A relative path is looked for
-    beside the calling file, and then in the current folder.
+    by default that is done for a module that has been through them. `sharded=False` makes a module
+    for several devices one for a single device. A relative path is looked for beside the calling
+    file, and then in the current folder.
     """
     file = beside_caller(path)
     modules = modules_in(file)
@@ -45,7 +47,7 @@ def from_hlo(
     content = modules[module or 0]
     if isinstance(content, str):
         _refuse_text_that_cannot_run(file.name, code_of(content))
-    return Program(HloFile(file.name, content, optimized), inputs)
+    return Program(HloFile(file.name, content, optimized, sharded), inputs)
 
 
 def modules_in(file: Path) -> Sequence[str | bytes]:

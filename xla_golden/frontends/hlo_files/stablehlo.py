@@ -17,6 +17,7 @@ _FUNCTION = re.compile(r"^  func\.func (?:\w+ )?@([\w.$]+)(\(.*) \{$", re.MULTIL
 _ATTRIBUTES = re.compile(r"\{[^{}]*\}")
 _TENSOR = re.compile(r"tensor<((?:[\d?]+x)*)(complex<\w+>|\w+)")
 _NOT_AN_ARRAY = re.compile(r"tuple<|!|tensor<\*")
+_COLLECTIVE = re.compile(r"stablehlo\.(all_|collective_|reduce_scatter|replica_id|partition_id)")
 _MLIR_TYPES = {"i1": "bool", "complex<f32>": "complex64", "complex<f64>": "complex128"}
 
 
@@ -60,7 +61,7 @@ def parse(content: str | bytes) -> Stablehlo | None:
     while removed:
         signature, removed = _ATTRIBUTES.subn("", signature)
     parameters, _, results = signature.partition("->")
-    if not results or _NOT_AN_ARRAY.search(signature):
+    if not results or _NOT_AN_ARRAY.search(signature) or _COLLECTIVE.search(printed):
         return None
     text = content if isinstance(content, str) else printed
     return Stablehlo(text, _types(parameters), _types(results))

@@ -22,7 +22,7 @@ from xla_golden.native import toolbox
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.numerics.generate import seed_of
-from xla_golden.protos import proto
+from xla_golden.protos import one_device, proto
 from xla_golden.protos.lowered import HloText, Lowered
 
 #: Of an axis that neither the module nor an input gives a size.
@@ -34,6 +34,10 @@ def trace(program: Program, case_id: str, device: str) -> Traced:
     assert isinstance(file, HloFile)
     loaded = formats.load(file)
     if isinstance(loaded, formats.Hlo):
+        if not file.sharded:
+            loaded = replace(
+                loaded, module=proto.load(one_device.unsharded(proto.dump(loaded.module)))
+            )
         return _BareModule(program, case_id, loaded, file.optimized)
     if file.optimized:
         raise CaseError(f"{file.name} is StableHLO, which needs XLA's passes. Drop optimized=.")
