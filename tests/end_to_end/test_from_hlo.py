@@ -201,3 +201,16 @@ def test_a_file_that_is_no_program_gets_its_reason(project, content, message):
     project.cases(CASE)
     (project.root / "models/module.txt").write_bytes(content)
     assert message in project.run("record").message("bad-case")
+
+
+def test_bitcasts_written_by_hand_do_not_reach_the_passes(project):
+    text = """
+        ENTRY e {
+          x = u16[2,2] parameter(0)
+          bytes = u8[8] bitcast(x)
+          wide = u32[2] bitcast(x)
+          ROOT both = (u8[8], u32[2]) tuple(bytes, wide)
+        }"""
+    golden = recorded_module(project, text)
+    stored = golden.data.inputs["input.0"].tobytes()
+    assert [each.tobytes() for each in golden.outputs.values()] == [stored, stored]

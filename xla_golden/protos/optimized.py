@@ -6,9 +6,9 @@ from xla_golden.protos import proto
 from xla_golden.protos.proto import Editor, Instruction, Shape
 
 
-def is_optimized(module: proto.Module) -> bool:
+def breaks_the_passes(module: proto.Module) -> bool:
     """Only XLA's passes make a bitcast or a fusion with several results, and they take neither."""
-    return module.HasField("schedule") or any(
+    return any(
         each.opcode == "bitcast" or (each.opcode == "fusion" and each.shape.tuple_shapes)
         for each in proto.instructions(module)
     )

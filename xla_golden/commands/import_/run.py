@@ -61,13 +61,15 @@ def _tried(runner: Runner, source: Source, path: Path) -> Taken | Left:
     if isinstance(answer, str):
         return Left(source.file, answer, source.module)
 
-    def failure(optimized: bool) -> str:
+    def failure(optimized: bool | None) -> str:
         done = runner.run_in_reference(functools.partial(trial.compile_for_cpu, source, optimized))
         return done.death.message if done.death else "".join(done.events)
 
     if answer.sharded:
         return Taken(source, path, answer.identity, unsharded=True)
     in_doubt = answer.optimized or answer.has_fusions
-    if in_doubt and (cause := failure(answer.optimized)) and not failure(not answer.optimized):
-        return Taken(source, path, answer.identity, not answer.optimized, cause)
+    if in_doubt and (cause := failure(None)):
+        for optimized in (False,) if answer.optimized else (True, False):
+            if not failure(optimized):
+                return Taken(source, path, answer.identity, optimized, cause)
     return Taken(source, path, answer.identity)

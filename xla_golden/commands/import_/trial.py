@@ -58,7 +58,7 @@ def interpret(source: Source) -> Iterator[Usable | str]:
         )
 
 
-def compile_for_cpu(source: Source, optimized: bool) -> Iterator[str]:
+def compile_for_cpu(source: Source, optimized: bool | None) -> Iterator[str]:
     """Yields why the CPU cannot compile the module, if it cannot."""
     backend = registry.start(registry.CPU)
     built = from_hlo(source.file, module=source.module, optimized=optimized)

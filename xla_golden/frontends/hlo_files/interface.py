@@ -11,7 +11,7 @@ from typing import Any
 
 from xla_golden.errors import CaseError
 from xla_golden.protos import canonical, collectives, proto
-from xla_golden.protos.optimized import is_optimized, undone
+from xla_golden.protos.optimized import breaks_the_passes, undone
 from xla_golden.protos.proto import Instruction, Shape
 
 #: A place in nested tuples.
@@ -42,13 +42,13 @@ def standardize(module: proto.Module, optimized: bool | None) -> Interface:
     A parameter of dynamic size gets the size of its bound. The module has a schedule afterwards
     exactly if it is to be compiled without XLA's passes.
     """
-    as_it_is = is_optimized(module) if optimized is None else optimized
+    as_it_is = module.HasField("schedule") if optimized is None else optimized
     try:
         _sort_by_schedule(module)
         canonical.canonicalize(module, str)
     except (KeyError, StopIteration):
         raise CaseError("the module refers to instructions that it lacks. Dump anew.") from None
-    if optimized is False:
+    if optimized is False or (not as_it_is and breaks_the_passes(module)):
         module.CopyFrom(undone(module))
     signature = module.host_program_shape
     parameters = [e for n, shape in enumerate(signature.parameters) for e in arrays_in(shape, (n,))]

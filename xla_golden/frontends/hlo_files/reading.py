@@ -31,7 +31,7 @@ def from_hlo(
     `inputs` has an array or a generated input for each parameter, and a list for a tuple. Those
     that are None or left out are generated to suit the module. `module` picks, from 0, one of
     several that `// -----` lines divide. `optimized` says whether to compile without XLA's passes;
-    by default that is done for a module that has been through them. `sharded=False` makes a module
+    by default that is done for a module that has a schedule. `sharded=False` makes a module
     for several devices one for a single device. A relative path is looked for beside the calling
     file, and then in the current folder.
     """
