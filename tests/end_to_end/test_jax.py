@@ -153,6 +153,50 @@ def test_one_file_mixes_frameworks_and_bad_cases_say_why(project):
     assert "eager JAX" in run.message("lowering", "impure")
 
 
+def test_a_model_is_verified_with_what_it_changes_in_place(project):
+    write(
+        project,
+        """
+        import equinox as eqx
+
+        @jax.tree_util.register_pytree_node_class
+        class Box:
+            def __init__(self, value):
+                self.value = value
+
+            def tree_flatten(self):
+                return [self.value], None
+
+            @classmethod
+            def tree_unflatten(cls, _, leaves):
+                return cls(*leaves)
+
+        class Counter(eqx.Module):
+            state: dict
+
+            def __call__(self, box, unused):
+                self.state["var"] += 1
+                box.value *= 2
+                return box.value.sum()
+
+        @xg.case
+        def net():
+            first, second = ([Box(jnp.full(2, n)), xg.normal(3)] for n in (1.0, 5.0))
+            model = Counter({"var": jnp.ones(2)})
+            return xg.Program(model, first, more=[second], steps=2, weights="generated")
+
+        @xg.case
+        def abstract():
+            return xg.Program(jax.jit(jnp.sin), [jax.ShapeDtypeStruct((3,), "float32")])
+        """,
+    )
+    run = project.run("record")
+    assert run.statuses["m/net"] == "pass", run.text
+    outputs = {name: each.tolist() for name, each in project.golden("m/net").outputs.items()}
+    assert (outputs["model/state/var"], outputs["updated.input.0.0"]) == ([3, 3], [4, 4])
+    assert "'input.0' is a ShapeDtypeStruct" in run.message("bad-case", "abstract")
+
+
 def test_files_can_each_choose_their_devices_but_not_drop_a_configs_flags(project):
     for count in (2, 3):
         source = f"""
@@ -184,6 +228,39 @@ def test_keras_cases_work_on_both_backends_and_agree(project):
     assert project.spawn("record", "m/inference", KERAS_BACKEND="jax").code == 0
     assert project.golden("m/inference").framework == "JAX"
     assert project.run("check", "m/inference").kinds() == {"lowered-hlo"}
+
+
+def test_keras_on_jax_builds_layers_as_usual_and_takes_a_test_step(project):
+    source = """
+        import keras
+
+        class Shift(keras.Layer):
+            def build(self, shape):
+                self.by = self.add_weight((), "zeros", name="by")
+                self.by.assign(2.0)
+
+            def call(self, x):
+                return x + self.by
+
+        @xg.case
+        def unbuilt():
+            return xg.Program(Shift(), [xg.normal(3)])
+
+        @xg.case
+        def evaluated():
+            model = keras.Sequential([keras.Input((1,)), keras.layers.ReLU()])
+            model.compile("sgd", "mse")
+            return xg.Program(model.test_step, [(np.float32([[3]]), np.float32([[1]]))])
+
+        @xg.case
+        def anew():
+            return xg.Program(lambda x: Shift()(x), [xg.normal(3)])
+    """
+    write(project, source)
+    run = project.spawn("record", KERAS_BACKEND="jax")
+    assert project.golden("m/unbuilt").data.weights == {"shift/by": 2}, run.text
+    assert project.golden("m/evaluated").outputs["loss"] == 4
+    assert "anew on each call" in run.message("bad-case", "anew")
 
 
 def test_the_snapshot_fixture_takes_a_jax_program(project):

@@ -1,14 +1,22 @@
 """The variables of Keras on JAX, made into a program's arguments and results."""
 
 import contextlib
+import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
 import keras
 
+from xla_golden.errors import CaseError
 from xla_golden.frontends.jax import private
 from xla_golden.frontends.tensorflow import names
+
+#: The variables whose values each of a model's steps takes and returns, in that order.
+_STATE = {
+    "train_step": ("trainable", "non_trainable", "optimizer", "metrics"),
+    "test_step": ("trainable", "non_trainable", "metrics"),
+}
 
 
 class KerasWeights:
@@ -17,10 +25,10 @@ class KerasWeights:
     def __init__(
         self, fn: Callable[..., Any], nested: Callable[[Any], Any], data: Mapping[str, Any]
     ) -> None:
-        self._fn = fn
+        self._fn, self._nested = _without_state(fn), nested
         self._rename: Callable[[str], str] = str
-        with _Watching() as scope, self._layer_scopes() as layers:
-            jax.eval_shape(lambda given: _discard(fn(*nested(given))), data)
+        with _Watching() as scope, self._layer_scopes() as layers, private.building_at_once():
+            jax.eval_shape(lambda given: _discard(self._fn(*nested(given))), data)
         used = list(scope.used.values())
         paths = [each.path for each in used]
         self._rename = names.counter_remover([*paths, *layers], private.keras_name_counters())
@@ -33,10 +41,16 @@ class KerasWeights:
             name for name, each in self._variables.items() if id(each) in scope.state_mapping
         ]
 
-    def call(self, values: Mapping[str, Any], arguments: Any) -> tuple[Any, list[Any]]:
+    def call(self, values: Mapping[str, Any]) -> tuple[Any, list[Any]]:
         given = [(each, values[name]) for name, each in self._variables.items()]
-        with keras.StatelessScope(given) as scope, self._layer_scopes():
-            returned = self._fn(*arguments)
+        with _Watching(given) as scope, self._layer_scopes():
+            returned = self._fn(*self._nested(values))
+        known = {id(each) for each in self._variables.values()}
+        if new := [each.path for key, each in scope.used.items() if key not in known]:
+            raise CaseError(
+                f"the program makes the variable '{new[0]}' anew on each call. Make its layers "
+                "outside the function"
+            )
         return returned, [scope.get_current_value(self._variables[n]) for n in self.updated]
 
     @contextlib.contextmanager
@@ -59,8 +73,8 @@ class KerasWeights:
 class _Watching(keras.StatelessScope):  # type: ignore[misc]
     """Notes the variables that are read or written inside it, in that order."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, given: Sequence[tuple[Any, Any]] = ()) -> None:
+        super().__init__(given)
         self.used: dict[int, Any] = {}
 
     def __enter__(self) -> "_Watching":
@@ -80,26 +94,44 @@ def _discard(_: object) -> None:
     pass
 
 
+def _without_state(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets a model's own step take a batch alone, as it does with TensorFlow."""
+    model, name = getattr(fn, "__self__", None), getattr(fn, "__name__", "")
+    if not isinstance(model, keras.Model) or name not in _STATE:
+        return fn
+    step = _updating_in_place(model, name)
+    return lambda *given: step(*given) if len(given) == 1 else fn(*given)
+
+
 def training_step(model: Any) -> Callable[[Any], Any]:
-    """Returns the model's `train_step` as a function that updates its variables in place.
+    """Returns the model's `train_step` as a function that updates its variables in place."""
+    return _updating_in_place(model, "train_step")
 
-    Under JAX, Keras hands that method the variables' values, and takes the new ones from it.
-    """
 
-    def train_step(batch: Any) -> Any:
+def _updating_in_place(model: Any, name: str) -> Callable[[Any], Any]:
+    """Under JAX, Keras hands a step the variables' values, and takes the new ones from it."""
+
+    def step(batch: Any) -> Any:
+        method = getattr(model, name)
+        if len(inspect.signature(method).parameters) == 1:
+            raise CaseError(
+                f"the model's {name} is written for TensorFlow. Under KERAS_BACKEND=jax it must "
+                "take (state, data), and return (logs, state)"
+            )
         private.build_for_training(model, batch)
-        groups = (
-            model.trainable_variables,
-            model.non_trainable_variables,
-            model.optimizer.variables if model.optimizer else [],
-            model.metrics_variables,
-        )
+        every = {
+            "trainable": model.trainable_variables,
+            "non_trainable": model.non_trainable_variables,
+            "optimizer": model.optimizer.variables if model.optimizer else [],
+            "metrics": model.metrics_variables,
+        }
+        groups = [every[each] for each in _STATE[name]]
         before = tuple([each.value for each in group] for group in groups)
-        logs, after = model.train_step(before, batch)
+        logs, after = method(before, batch)
         for group, old, new in zip(groups, before, after, strict=True):
             for variable, was, value in zip(group, old, new, strict=True):
                 if value is not was:
                     variable.assign(value)
         return logs
 
-    return train_step
+    return step

@@ -79,7 +79,8 @@ class Leaves:
         found, self._form = with_paths(tree)
         self._leaves = [leaf for _, leaf in found]
         self._positions = [i for i, (path, leaf) in enumerate(found) if is_data(path, leaf)]
-        self.names = names.distinct(name(found[i][0]) for i in self._positions)
+        self._paths = [found[i][0] for i in self._positions]
+        self.names = names.distinct(map(name, self._paths))
         self.originals = {
             n: self._leaves[i] for n, i in zip(self.names, self._positions, strict=True)
         }
@@ -89,6 +90,12 @@ class Leaves:
         for name, position in zip(self.names, self._positions, strict=True):
             leaves[position] = values[name]
         return self._form.unflatten(leaves)
+
+    def values_in(self, tree: Any) -> dict[str, Any]:
+        """The reverse of `filled`, for a tree that a call may have changed in place."""
+        found = dict(with_paths(tree)[0])
+        pairs = zip(self.names, self._paths, strict=True)
+        return {name: found[path] for name, path in pairs if path in found}
 
     def arguments(self, arrays: Arrays) -> dict[str, Any]:
         return {name: like(self.originals[name], arrays[name]) for name in self.names}
@@ -105,9 +112,11 @@ class Leaves:
             arrays[name] = to_array(leaf)
         return Data(arrays, {}, recipes)
 
-    def outline(self, arrays: Arrays) -> str:
-        """Describes what a compiled program depends on: form, shapes, types and plain values."""
-        return str(self.filled({name: dtypes.describe(arrays[name]) for name in self.names}))
+    def outline(self, arrays: Arrays) -> tuple[list[Any], Any]:
+        """Returns what a compiled program depends on: shapes, types and plain values, and form."""
+        described = (dtypes.describe(arrays[name]) for name in self.names)
+        by_position = dict(zip(self._positions, described, strict=True))
+        return [by_position.get(i, leaf) for i, leaf in enumerate(self._leaves)], self._form
 
 
 def inputs(given: Sequence[Any], static: set[int] | None, prefix: str = "") -> Leaves:
@@ -119,7 +128,12 @@ def inputs(given: Sequence[Any], static: set[int] | None, prefix: str = "") -> L
     def is_data(path: Path, leaf: Any) -> bool:
         if static is None:
             return is_array(leaf)
-        return path[0] not in static and (is_array(leaf) or type(leaf) in _NUMBERS)
+        if path[0] not in static and not is_array(leaf) and type(leaf) not in _NUMBERS:
+            raise CaseError(
+                f"'{prefix}{names.input_name(path)}' is a {type(leaf).__name__}. Pass an array, a "
+                "number or xg.normal(shape) in its place, or make it a static argument"
+            )
+        return path[0] not in static
 
     return Leaves(list(given), lambda path: prefix + names.input_name(path), is_data)
 

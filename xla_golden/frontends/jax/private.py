@@ -1,9 +1,12 @@
 """Every call of the JAX front end that is not public API. They hold on JAX 0.10 and 0.11."""
 
+import contextlib
 import hashlib
 import re
+from collections.abc import Iterator
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax._src import core, lib
@@ -97,6 +100,30 @@ def frames_of(equation: Any) -> list[Any]:
 def build_for_training(model: Any, batch: Any) -> None:
     """Makes the variables of a Keras model, its metrics and its optimizer, as `fit` does first."""
     model._symbolic_build(data_batch=batch)
+
+
+@contextlib.contextmanager
+def building_at_once() -> Iterator[None]:
+    """Inside a trace, builds Keras layers as an eager call does, so `build` can set variables."""
+    from keras import Layer
+    from keras.src.backend.common import global_state
+
+    original = Layer._maybe_build
+
+    def build(layer: Any, call_spec: Any) -> None:
+        scope = global_state.get_global_attribute("stateless_scope")
+        global_state.set_global_attribute("stateless_scope", None)
+        try:
+            with jax.ensure_compile_time_eval():
+                original(layer, call_spec)
+        finally:
+            global_state.set_global_attribute("stateless_scope", scope)
+
+    Layer._maybe_build = build
+    try:
+        yield
+    finally:
+        Layer._maybe_build = original
 
 
 def keras_name_counters() -> dict[str, int]:

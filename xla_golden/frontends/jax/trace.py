@@ -31,7 +31,6 @@ class Trace:
         self.program, fn = program, program.fn
         self._device = jax.devices("cpu" if device == CPU else "gpu")[0]
         self._x64 = leaves.needs_x64([program.inputs, fn])
-        self._random_state = random.getstate(), np.random.get_state()
         static = (
             private.static_positions(fn, len(program.inputs)) if private.is_jitted(fn) else None
         )
@@ -46,6 +45,7 @@ class Trace:
             self._jitted: Any = fn
             if self.weights:
                 self._jitted = self._wrapped()
+            self._random_state = random.getstate(), np.random.get_state()
             started = time.perf_counter()
             self.traced = self._jitted.trace(*self.arguments())
             self.seconds = time.perf_counter() - started
@@ -85,11 +85,12 @@ class Trace:
             return dict(zip(self.output_names, values, strict=True))
 
     def _find_weights(self, inputs: Arrays) -> Weights:
+        data = self._inputs.arguments(inputs)
         if is_jax(self.program):
-            return PytreeWeights(self.program.fn)
+            return PytreeWeights(self.program.fn, self._inputs, data)
         from xla_golden.frontends.jax.keras_weights import KerasWeights
 
-        return KerasWeights(self.program.fn, self._inputs.filled, self._inputs.arguments(inputs))
+        return KerasWeights(self.program.fn, self._inputs.filled, data)
 
     def _with_weights(self, inputs: Data, case_id: str) -> Data:
         originals = self.weights.originals if self.weights else {}
@@ -111,8 +112,8 @@ class Trace:
         if not self.weights:
             return self._inputs.names
         updated = self.weights.updated
-        fixed = [name for name in self.weights.originals if name not in updated]
-        return [*updated, *self._inputs.names, *fixed]
+        every = [*self._inputs.names, *self.weights.originals]
+        return [*updated, *(name for name in every if name not in updated)]
 
     def arguments(self) -> Any:
         """Returns the loaded data as the jitted function takes them."""
@@ -132,9 +133,10 @@ class Trace:
 
         def program(updated: list[Any], others: list[Any]) -> list[Any]:
             values = dict(zip(self.argument_names, [*updated, *others], strict=True))
-            returned, new = found.call(values, self._inputs.filled(values))
+            returned, new = found.call(values)
             outputs = self._named(returned)
-            self.output_names = [*found.updated, *outputs]
+            changed = (n if n in found.originals else f"updated.{n}" for n in found.updated)
+            self.output_names = [*changed, *outputs]
             return [*new, *outputs.values()]
 
         return jax.jit(program, donate_argnums=0, keep_unused=bool(found.updated))

@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from dataclasses import replace
 
 import jax
 import jaxlib.version
@@ -35,7 +36,8 @@ class TracedJax:
     def lower(self) -> Lowered:
         """The module still has JAX's own names and source paths."""
         self._lowered = self._lowered or lower.lower(self.function)
-        return with_runs(self._lowered[0], self.program, self.data)
+        # An input that the module lacks is unused, and not compiled in, so `more=` may vary it.
+        return with_runs(self._lowered[0], self.program, replace(self.data, inputs={}))
 
     def lowered_text(self) -> HloText:
         assert self._lowered is not None
