@@ -33,6 +33,7 @@ def routed(lowered: Lowered) -> Routed:
             module = ir.Module.parse(hlo_to_stablehlo(lowered.module))
             _refuse_optimized(module)
             _drop_copies(module)
+            _free_unsharded_results(module)
             sized = _pad_dynamic_results(module, lowered.results)
             module.operation.verify()
         devices = sharded.devices_needed(lowered.module)
@@ -67,6 +68,29 @@ def _drop_copies(module: Any) -> None:
         if operation.name == "mhlo.copy":
             operation.result.replace_all_uses_with(operation.operands[0])
             operation.erase()
+
+
+def _free_unsharded_results(module: Any) -> None:
+    """If one result has a sharding, HLO gives each of them one, which XLA takes for GSPMD's.
+
+    It would then not run Shardy, whose own shardings of results are custom calls.
+    """
+    main = ir.SymbolTable(module.operation)["main"]
+    if "res_attrs" not in main.attributes or "xla.sdy.meshes" not in str(_attributes(module)):
+        return
+    end = list(main.regions[0].blocks[0].operations)[-1]
+    kept = []
+    for value, attributes in zip(end.operands, main.attributes["res_attrs"], strict=True):
+        marked = "xla.sdy.FuncResultSharding" in str(_attributes(value.owner))
+        own = {each.name: each.attr for each in attributes if marked or each.name != "mhlo.sharding"}
+        kept.append(ir.DictAttr.get(own))
+    main.attributes["res_attrs"] = ir.ArrayAttr.get(kept)
+
+
+def _attributes(owner: Any) -> list[str]:
+    """Those of an operation or module, as text. An argument's owner is a block, and has none."""
+    found = getattr(owner, "operation", None)
+    return [str(found.attributes[name]) for name in found.attributes] if found is not None else []
 
 
 def _pad_dynamic_results(module: Any, names: tuple[str, ...]) -> tuple[tuple[str, int], ...]:

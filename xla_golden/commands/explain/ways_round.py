@@ -70,8 +70,9 @@ def with_way_round(experiments: Experiments, found: Explanation, others: Errors)
 
 def _candidates(experiments: Experiments, found: Explanation) -> list[_Flag]:
     """Those that change least come first."""
-    can_go = found.pass_name not in (None, partitioning.PARTITIONER)
-    first = [_Flag(f"--xla_disable_hlo_passes={found.pass_name}")] if can_go else []
+    if found.pass_name == partitioning.PARTITIONER:  # no flag does without it
+        return []
+    first = [_Flag(f"--xla_disable_hlo_passes={found.pass_name}")] if found.pass_name else []
     if any(flag.startswith("--xla_cpu_enable_fast_math") for flag in experiments.flags()):
         first.insert(0, _Flag("--xla_cpu_enable_fast_math=false"))
     own = _ON_A_CPU if is_cpu(experiments.setup.target) else _ON_A_GPU
