@@ -57,6 +57,25 @@ ENTRY e {
   ROOT y = f32[5,3] sine(x), sharding={devices=[1,2]0,1}
 }
 """
+SUMMED = """
+func.func @main(%x: tensor<4xf32> {mhlo.sharding = "{devices=[2]0,1}"}) -> tensor<f32> {
+  %y = stablehlo.dot %x, %x : (tensor<4xf32>, tensor<4xf32>) -> tensor<f32>
+  return %y : tensor<f32>
+}
+"""
+PER_DEVICE = """
+HloModule m
+
+ENTRY e {
+  x = f32[2] parameter(0)
+  split = f32[2] custom-call(x), custom_call_target="Sharding", sharding={devices=[2]0,1}
+  own = f32[1] custom-call(split), custom_call_target="SPMDFullToShardShape", sharding={manual}
+  got = f32[1] collective-permute(own), channel_id=1, source_target_pairs={{0,1},{1,0}}
+  end = f32[1] custom-call(got), custom_call_target="Sharding", sharding={manual}
+  ROOT y = f32[2] custom-call(end), custom_call_target="SPMDShardToFullShape",
+    sharding={devices=[2]0,1}
+}
+"""
 MESH = ("--platform", "pjrt-cpu", "--config", "mesh-4")
 
 
@@ -107,18 +126,19 @@ def test_a_new_all_gather_is_shown_and_can_be_limited(recorded, project):
     assert "all-gather (" in snapshot.read_text().partition("\n")[0]
 
 
-def test_a_modules_shardings_are_kept_or_the_platform_says_so(project):
-    project.write("models/uneven.hlo", UNEVEN)
+@pytest.mark.parametrize("module", [UNEVEN, SUMMED, PER_DEVICE], ids=["hlo", "mlir", "per-device"])
+def test_a_modules_shardings_are_kept_or_the_platform_says_so(project, module):
+    project.write("models/sharded.txt", module)
     project.cases("""
         @xg.case
         def net():
-            return xg.from_hlo("uneven.hlo", [xg.normal((5, 3))])
+            return xg.from_hlo("sharded.txt")
     """)
     run = project.run("record", "--platform", "cpu", "--platform", "pjrt-cpu")
     assert [each["status"] for each in run.results] == ["skip", "pass"], run.text
     assert "pjrt-cpu" in run.results[0]["reason"]
     (snapshot,) = project.goldens.glob("m/net/pjrt-cpu-*.hlo")
-    assert "num_partitions=2" in snapshot.read_text()
+    assert "collectives=" in snapshot.read_text()
 
 
 def test_only_a_replay_has_the_config(recorded):

@@ -111,7 +111,7 @@ class PjrtBackend:
         devices = self.devices(routed.devices)
         try:
             if len(devices) > 1:
-                executable = private.compile_partitioned(devices, routed.module)
+                executable = private.compile_partitioned(devices, routed.module, routed.shardy)
             else:
                 executable = private.compile_for(self.pjrt_device, routed.module)
         except jax.errors.JaxRuntimeError as error:

@@ -25,14 +25,14 @@ def compile_for(device: Any, module: Any) -> Any:
     return _compile([device], module, _jax.CompileOptions())
 
 
-def compile_partitioned(devices: Sequence[Any], module: Any) -> Any:
+def compile_partitioned(devices: Sequence[Any], module: Any, shardy: bool) -> Any:
     """As JAX does it: a result without a sharding gets the one that the partitioner finds."""
     options = _jax.CompileOptions()
     options.num_partitions = len(devices)
     ids = np.array([[device.id for device in devices]])
     options.device_assignment = _jax.DeviceAssignment.create(ids)
     build = options.executable_build_options
-    build.use_spmd_partitioning = build.use_shardy_partitioner = True
+    build.use_spmd_partitioning, build.use_shardy_partitioner = True, shardy
     build.allow_spmd_sharding_propagation_to_output = [True]
     return _compile(devices, module, options)
 

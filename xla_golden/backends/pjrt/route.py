@@ -24,6 +24,8 @@ class Routed:
     signature: Signature
     #: How many devices its shardings speak of.
     devices: int = 1
+    #: Whether they are Shardy's. It would drop those in GSPMD's form without a word.
+    shardy: bool = False
 
 
 def routed(lowered: Lowered) -> Routed:
@@ -40,7 +42,8 @@ def routed(lowered: Lowered) -> Routed:
     except (jax.errors.JaxRuntimeError, ir.MLIRError) as error:
         cause = " ".join(str(error).split())[:300]
         raise UnsupportedError(f"its HLO cannot be converted to StableHLO: {cause}") from error
-    return Routed(module, replace(Signature.of(lowered), sized=sized), devices)
+    signature = replace(Signature.of(lowered), sized=sized)
+    return Routed(module, signature, devices, b"xla.sdy." in lowered.module)
 
 
 def operations(parent: Any) -> Iterator[Any]:

@@ -34,12 +34,15 @@ def load(file: HloFile) -> Hlo | Stablehlo:
     raw = content.encode() if isinstance(content, str) else content
     may_be_mlir = is_text or raw.startswith(_MLIR_BYTECODE)
     found = stablehlo.parse(content) if may_be_mlir else stablehlo.exported(raw)
-    if found and (file.sharded or not may_be_mlir):
+    if found and not found.sharded and (file.sharded or not may_be_mlir):
         return found
 
     enter_stage(Stage.LOADING_HLO_TOOLS, BUILD_SECONDS)
     toolbox.library()
     enter_stage(Stage.READING_HLO_FILE)
+    if found:
+        code = found.module
+        return Hlo(toolbox.parse_mlir(code.encode() if isinstance(code, str) else code))
     if held := proto.load_any(content):
         module, arguments = held
         if len(arguments) not in (0, len(module.host_program_shape.parameters)):

@@ -37,6 +37,8 @@ class Stablehlo:
     kept: tuple[int, ...] | None = None
     #: For the same: further arguments of TensorFlow's XlaCallModule.
     options: Mapping[str, Any] = field(default_factory=dict)
+    #: Whether it is for several devices. A call would drop its arguments' and results' shardings.
+    sharded: bool = False
 
     def as_function(self) -> Callable[..., Any]:
         types = [tf.as_dtype(each.dtype) for each in self.results]
@@ -64,7 +66,7 @@ def parse(content: str | bytes) -> Stablehlo | None:
     if not results or _NOT_AN_ARRAY.search(signature) or _COLLECTIVE.search(printed):
         return None
     text = content if isinstance(content, str) else printed
-    return Stablehlo(text, _types(parameters), _types(results))
+    return Stablehlo(text, _types(parameters), _types(results), sharded="{devices=[" in printed)
 
 
 def exported(content: bytes) -> Stablehlo | None:
@@ -98,7 +100,8 @@ def exported(content: bytes) -> Stablehlo | None:
         "disabled_checks": ["platform"] if len(found.platforms) == 1 else [],
     }
     module, kept = bytes(found.mlir_module_serialized), tuple(found.module_kept_var_idx)
-    return Stablehlo(module, types(found.in_avals), types(found.out_avals), kept, options)
+    parameters, results = types(found.in_avals), types(found.out_avals)
+    return Stablehlo(module, parameters, results, kept, options, found.nr_devices > 1)
 
 
 def _types(text: str) -> tuple[ArrayType, ...]:
