@@ -18,7 +18,8 @@ CASES = """
     @xg.case
     def right():
         inputs = [xg.normal((5, 6), "bfloat16"), xg.normal((6, 3), "bfloat16")]
-        return xg.Program(jax.jit(jnp.matmul), inputs)
+        run = jax.jit(lambda x, y, key: (x @ y, jax.random.clone(key)))
+        return xg.Program(run, [*inputs, jax.random.key(0)])
 
     @xg.case
     def scalar():

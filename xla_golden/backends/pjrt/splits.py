@@ -82,6 +82,7 @@ def _constrained(lowered: Lowered, split: _Split, mesh: Mapping[str, int]) -> Lo
     """
     module = route.routed(lowered).module
     with module.context, ir.Location.unknown():
+        _drop_own_shardings(module)
         _sum_in_float32(module)
         sizes = ", ".join(f'"{name}"={size}' for name, size in mesh.items())
         declared = ir.Module.parse(f"sdy.mesh @mesh = <[{sizes}]>")
@@ -110,7 +111,23 @@ def _constrained(lowered: Lowered, split: _Split, mesh: Mapping[str, int]) -> Lo
 def _replicated(attributes: Any, tensor: Any) -> Any:
     """Adds to an argument's or a result's attributes that every device has all of it."""
     whole = ir.Attribute.parse(f"#sdy.sharding<@mesh, {_axes([''] * tensor.rank)}>")
-    return ir.DictAttr.get({**{each.name: each.attr for each in attributes}, "sdy.sharding": whole})
+    kept = {each.name: each.attr for each in attributes if "xla.sdy." not in str(each.attr)}
+    return ir.DictAttr.get({**kept, "sdy.sharding": whole})
+
+
+def _drop_own_shardings(module: Any) -> None:
+    """JAX gives even a program for one device some, as on a PRNG key.
+
+    Their mesh is about to be replaced, and XLA crashes on a sharding whose mesh is missing.
+    """
+    for each in route.operations(module.operation):
+        if each.name == "stablehlo.custom_call":
+            target = each.attributes["call_target_name"].value
+            if target in ("Sharding", "xla.sdy.FuncResultSharding"):
+                each.result.replace_all_uses_with(each.operands[0])
+                each.erase()
+            elif target.startswith("xla.sdy."):
+                raise UnsupportedError("it has per-device code for a mesh of one device")
 
 
 def _sum_in_float32(module: Any) -> None:
