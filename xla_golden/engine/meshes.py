@@ -29,11 +29,11 @@ def compare_splits(
             if backend.target.runs:
                 enter_stage(f"{Stage.RUNNING} {name}".strip())
                 runs[name] = outputs.run(executable, golden, split, golden.data.arrays)
+                # At once, and with the earlier runs, since the next split may kill this process.
+                yield from outputs.compare_runs(task, golden, runs, changed=False)
             executables[name] = executable
         except CompileError as error:  # the other splits may still show a wrong answer
             refusal = refusal or CompileError(f"with {name}, {error}" if name else str(error))
-    if runs:
-        yield from outputs.compare_runs(task, golden, runs, changed=False)
     if refusal:
         raise refusal
     if not executables:

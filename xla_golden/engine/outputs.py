@@ -22,6 +22,10 @@ from xla_golden.verdict.owed import Check
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
 
+_ARBITRARY_SIGNS = (
+    "\nUnless it holds eigenvectors or singular vectors: their signs are arbitrary, so return "
+    "their product or their absolute values."
+)
 _WEAK_REMEDY = (
     "Choose livelier inputs or weights, or say that it is meant: "
     'weak="why", in @xg.case or @pytest.mark.xla_golden.'
@@ -54,11 +58,12 @@ def compare_runs(
     enter_stage(Stage.COMPARING)
     expected = golden.expected(task.setup.target.precision, task.owed.declarations)
     mismatches, findings = [], []
+    signs = _ARBITRARY_SIGNS if b"Eigh" in golden.lowered.module else ""
     for name, got in runs.items():
         mismatches += (own := expected.mismatches(got))
         for finding in (*_findings(task, own, got, expected, changed), *got.faults):
             message = f"with {name}, {finding.message}" if name else finding.message
-            findings.append(replace(finding, message=message))
+            findings.append(replace(finding, message=message, remedy=finding.remedy + signs))
     unchecked = {name: int(np.count_nonzero(np.isinf(v))) for name, v in expected.limits.items()}
     unusable = tuple(_without_a_compared_element(expected, unchecked))
     if not findings and len(unusable) == len(expected.outputs):

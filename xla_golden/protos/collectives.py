@@ -23,9 +23,9 @@ _EXCHANGES = (
 def run_on_one_device(module: proto.Module) -> None:
     """Marks a module that has collectives. Raises `CaseError` if they name other devices.
 
-    A module with shardings is left alone: `one_device` works out its collectives from those.
+    A module with a `shard_map` is left alone: `one_device` works out its collectives.
     """
-    if one_device.devices_of(module) > 1:
+    if one_device.has_per_device_code(module):
         return
     for each in proto.instructions(module):
         if each.opcode.startswith((*_IDS, *_EXCHANGES)):

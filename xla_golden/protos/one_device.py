@@ -31,11 +31,15 @@ def rewritten(serialized: bytes) -> bytes:
     if not any(word in serialized for word in (b"Sharding", b"xla.sdy.", b"SPMD")):
         return serialized
     module = proto.load(serialized)
-    if any(each.custom_call_target in _FROM_TILES for each in proto.instructions(module)):
+    if has_per_device_code(module):
         _Unrolling(module, devices_of(module)).run()
     for each in proto.instructions(module):
         each.ClearField("sharding")
     return proto.dump(proto.rewritten(module, _without_hint))
+
+
+def has_per_device_code(module: Module) -> bool:
+    return any(each.custom_call_target in _FROM_TILES for each in proto.instructions(module))
 
 
 def unsharded(serialized: bytes) -> bytes:

@@ -85,7 +85,9 @@ def _free_unsharded_results(module: Any) -> None:
     kept = []
     for value, attributes in zip(end.operands, main.attributes["res_attrs"], strict=True):
         marked = "xla.sdy.FuncResultSharding" in str(_attributes(value.owner))
-        own = {each.name: each.attr for each in attributes if marked or each.name != "mhlo.sharding"}
+        own = {
+            each.name: each.attr for each in attributes if marked or each.name != "mhlo.sharding"
+        }
         kept.append(ir.DictAttr.get(own))
     main.attributes["res_attrs"] = ir.ArrayAttr.get(kept)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -45,6 +46,11 @@ def generated_inputs(
                 f"--shape takes NAME=SIZES, and no input is '{name}'. {suggestion(name, names)}"
             )
     sized = [tf.TensorSpec(_shape(spec, shapes), spec.dtype) for spec in flat]
+    if isinstance(model, keras.Layer) and keras.backend.backend() != "tensorflow":
+        raise CaseError(
+            "Inputs are generated from a TensorFlow graph, and Keras is on another backend. "
+            "Pass --inputs FILE, or inputs=."
+        )
     try:
         call = tf.function(
             lambda *given: model(*tf.nest.pack_sequence_as(specs, given)), autograph=False
