@@ -52,6 +52,12 @@ def test_a_rule_holds_under_a_config_that_keeps_no_snapshot(ruled):
     assert finding["message"].endswith("configs=['O0']) does not hold: the optimized HLO has none")
 
 
+def test_explain_says_that_the_rule_is_what_fails(ruled):
+    run = ruled.run("explain", "--config", "O0")
+    assert (run.code, run.result()["explanation"]["stage"]) == (1, "rule")
+    assert "breaks a rule in expect=" in run.text
+
+
 def test_a_replay_without_the_case_file_says_what_it_left_out(project, ruled):
     shutil.rmtree(project.copy_of(ruled).root / "models")
     run = project.run("check", "--platform", "pjrt-cpu")

@@ -9,7 +9,7 @@ from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos.lowered import Lowered
 from xla_golden.verdict.result import Result
 
-FaultyStage = Literal["model", "lowering", "pass", "codegen"]
+FaultyStage = Literal["model", "lowering", "pass", "codegen", "rule"]
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ _STAGES = {
     "lowering": "the lowering",
     "pass": "an HLO pass",
     "codegen": "code generation or the runtime",
+    "rule": "a rule of the case",
 }
 
 

@@ -25,6 +25,10 @@ _MODEL_CAUSES = {
     "bad-golden": "The golden is damaged.",
     "outputs": "The golden's outputs are not what the interpreter gives for this program.",
 }
+_BROKEN_RULE = (
+    "The HLO breaks a rule in expect=. Mend the program or the compiler, or change the rule; "
+    "recording does not help."
+)
 
 
 def explain(
@@ -107,14 +111,18 @@ def _investigate(
 
 
 def _without_a_fault(result: Result) -> Explanation | None:
-    """Today's program compiles rightly, so what fails is its likeness to the golden."""
+    """Today's program compiles rightly, so what fails is a rule or its likeness to the golden."""
     errors = {each.kind: each for each in result.findings if each.severity == "error"}
+    broken = _BROKEN_RULE if "hlo-expectation" in errors else ""
     for kind, cause in _MODEL_CAUSES.items():
         if kind in errors:
             named = re.search(r"`([^`\n]+)`|(?:weight|input) '([^'\n]+)'", errors[kind].message)
             source = (named[1] or named[2]) if named and kind != "bad-golden" else None
             fine = "" if kind == "bad-case" else " XLA compiles the program as it is now rightly."
-            return Explanation("model", cause + fine, source=source)
+            caveats = (broken,) if broken else ()
+            return Explanation("model", cause + fine, source=source, caveats=caveats)
+    if broken:
+        return Explanation("rule", f"No output is wrong. {broken}")
     if "optimized-hlo" in errors:
         return Explanation(
             "pass", "The outputs are right. The passes only give other HLO than they did."
