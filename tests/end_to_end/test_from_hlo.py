@@ -194,8 +194,15 @@ def test_an_optimized_module_runs_as_it_is(project):
             ).encode(),
             "several devices",
         ),
+        (b"HloModule m, replica_count=2 ENTRY e { ROOT i = u32[] replica-id() }", "for 2 devices"),
+        (
+            b"""module attributes {mhlo.num_partitions = 3 : i32} {
+            func.func @main() -> tensor<ui32> {
+              %i = stablehlo.partition_id : tensor<ui32>  return %i : tensor<ui32> } }""",
+            "for 3 devices",
+        ),
     ],
-    ids=["binary", "empty", "several", "stablehlo", "devices"],
+    ids=["binary", "empty", "several", "stablehlo", "devices", "replicas", "partitions"],
 )
 def test_a_file_that_is_no_program_gets_its_reason(project, content, message):
     project.cases(CASE)

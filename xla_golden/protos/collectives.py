@@ -20,10 +20,11 @@ _EXCHANGES = (
 )
 
 
-def run_on_one_device(module: proto.Module) -> None:
-    """Marks a module that has collectives. Raises `CaseError` if they name other devices.
+def run_on_one_device(module: proto.Module, devices: int) -> None:
+    """Marks a module that has collectives. Raises `CaseError` if they are between several devices.
 
-    A module with a `shard_map` is left alone: `one_device` works out its collectives.
+    `devices` is how many its file says that it is for. A module with a `shard_map` is left alone:
+    `one_device` works out its collectives.
     """
     if one_device.has_per_device_code(module):
         return
@@ -33,6 +34,12 @@ def run_on_one_device(module: proto.Module) -> None:
                 raise CaseError(
                     f"its {each.opcode} is between several devices, and no sharding says what each "
                     "holds. Use the module from before it was partitioned."
+                )
+            if devices > 1:
+                raise CaseError(
+                    f"it is for {devices} devices, and its {each.opcode} would give something else "
+                    "on one. Use the module from before it was partitioned, or set its numbers of "
+                    "replicas and partitions to 1."
                 )
             module.frontend_attributes.map[ONE_REPLICA] = "true"
 

@@ -1,5 +1,6 @@
 """Finds out what a file is by offering it to XLA's parsers in turn. Its name says nothing."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ from xla_golden.errors import CaseError
 from xla_golden.frontends.hlo_files import HloFile, stablehlo
 from xla_golden.frontends.hlo_files.reading import code_of
 from xla_golden.frontends.hlo_files.stablehlo import Stablehlo
+from xla_golden.frontends.tensorflow import private
 from xla_golden.native import toolbox
 from xla_golden.native.build import BUILD_SECONDS
 from xla_golden.protos import array_literals, proto
@@ -17,6 +19,8 @@ from xla_golden.workers.protocol import enter_stage
 _MLIR_BYTECODE = b"ML\xefR"
 #: No MLIR module lacks these, so for any other text the HLO parser's complaint is the useful one.
 _LOOKS_LIKE_MLIR = re.compile(r"\bfunc\.func\b|\btensor<|^\s*module\b")
+#: In the header of HLO text, or among an MLIR module's attributes. XLA's parsers drop them.
+_DEVICE_COUNT = re.compile(r"\b(?:replica_count|num_replicas|num_partitions)\s*=\s*(\d+)")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Hlo:
     module: proto.Module
     #: The inputs of a snapshot, with a list for each tuple.
     arguments: tuple[Any, ...] = ()
+    #: Replicas times partitions, as the file states them.
+    devices: int = 1
 
 
 def load(file: HloFile) -> Hlo | Stablehlo:
@@ -41,8 +47,7 @@ def load(file: HloFile) -> Hlo | Stablehlo:
     toolbox.library()
     enter_stage(Stage.READING_HLO_FILE)
     if found:
-        code = found.module
-        return Hlo(toolbox.parse_mlir(code.encode() if isinstance(code, str) else code))
+        return _converted(found.module)
     if held := proto.load_any(content):
         module, arguments = held
         if len(arguments) not in (0, len(module.host_program_shape.parameters)):
@@ -50,7 +55,9 @@ def load(file: HloFile) -> Hlo | Stablehlo:
                 f"{file.name} lacks some of its inputs, as a snapshot may where they were donated. "
                 "Use the dump's other files."
             )
-        return Hlo(module, tuple(map(_value, arguments)))
+        assigned = module.device_assignment
+        devices = assigned.replica_count * assigned.computation_count or 1
+        return Hlo(module, tuple(map(_value, arguments)), devices)
     if not may_be_mlir:
         raise CaseError(
             f"{file.name} is binary, and no HLO proto, HloSnapshot, MLIR bytecode or jax.export "
@@ -59,11 +66,21 @@ def load(file: HloFile) -> Hlo | Stablehlo:
         )
     if isinstance(content, str):
         try:
-            return Hlo(toolbox.parse(content))
+            return Hlo(toolbox.parse(content), devices=_devices_in(content))
         except CaseError:
             if not _LOOKS_LIKE_MLIR.search(code_of(content)):
                 raise
-    return Hlo(toolbox.parse_mlir(raw))  # it also takes tuples, tokens, MHLO and Shardy
+    return _converted(content)  # it also takes tuples, tokens, MHLO and Shardy
+
+
+def _converted(mlir: str | bytes) -> Hlo:
+    if isinstance(mlir, str):
+        return Hlo(toolbox.parse_mlir(mlir.encode()), devices=_devices_in(mlir))
+    return Hlo(toolbox.parse_mlir(mlir), devices=_devices_in(private.printed_mlir(mlir) or ""))
+
+
+def _devices_in(text: str) -> int:
+    return math.prod(map(int, _DEVICE_COUNT.findall(code_of(text))))
 
 
 def _value(literal: Any) -> Any:

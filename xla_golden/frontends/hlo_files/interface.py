@@ -36,11 +36,11 @@ def arrays_in(shape: Shape, path: Path = ()) -> Iterator[tuple[Path, Shape]]:
         yield from arrays_in(element, (*path, index))
 
 
-def standardize(module: proto.Module, optimized: bool | None) -> Interface:
+def standardize(module: proto.Module, optimized: bool | None, devices: int = 1) -> Interface:
     """Flattens parameters and results, and drops what depends on the process that wrote it.
 
     A parameter of dynamic size gets the size of its bound. The module has a schedule afterwards
-    exactly if it is to be compiled without XLA's passes.
+    exactly if it is to be compiled without XLA's passes. `devices` is how many its file names.
     """
     as_it_is = module.HasField("schedule") if optimized is None else optimized
     try:
@@ -68,7 +68,7 @@ def standardize(module: proto.Module, optimized: bool | None) -> Interface:
         _flatten(module, parameters, results, aliases)
     for alias in module.input_output_alias.entries:
         alias.kind = _MAY_ALIAS  # a run keeps its inputs, so it cannot donate them
-    collectives.run_on_one_device(module)
+    collectives.run_on_one_device(module, devices)
     if as_it_is:
         _schedule_in_order(module)
     return Interface(tuple(inputs), tuple(outputs), aliases)

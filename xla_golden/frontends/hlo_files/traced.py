@@ -97,7 +97,7 @@ class _BareModule:
         lower.refuse_stateful_random_ops(module)
         original = type(module.host_program_shape)()
         original.CopyFrom(module.host_program_shape)
-        flat = interface.standardize(module, optimized)
+        flat = interface.standardize(module, optimized, hlo.devices)
         given = _by_place(hlo.arguments, original.parameters)
         given |= _by_place(program.inputs, original.parameters)
         shapes = module.host_program_shape.parameters
