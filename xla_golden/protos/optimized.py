@@ -5,6 +5,8 @@ from typing import Any
 from xla_golden.protos import proto
 from xla_golden.protos.proto import Editor, Instruction, Shape
 
+_CALLS = ("call", "while", "conditional")
+
 
 def breaks_the_passes(module: proto.Module) -> bool:
     """Only XLA's passes make a bitcast or a fusion with several results, and they take neither."""
@@ -24,10 +26,9 @@ def undone(module: proto.Module) -> proto.Module:
 
     That is the module itself, if it has none of them.
     """
-    laid_out = any(
-        each.opcode == "bitcast" or (each.opcode == "parameter" and not _is_plain(each.shape))
-        for each in proto.instructions(module)
-    )
+    loops = (each for each in proto.instructions(module) if each.opcode == "while")
+    bodies = {each.called_computation_ids[0] for each in loops}
+    laid_out = any(_depends_on_layouts(each, bodies) for each in module.computations)
     fused = any(each.opcode == "fusion" for each in proto.instructions(module))
     if not (laid_out or fused or module.HasField("schedule")):
         return module
@@ -49,6 +50,22 @@ def undone(module: proto.Module) -> proto.Module:
     if laid_out:
         _make_row_major(module)
     return module
+
+
+def _depends_on_layouts(computation: proto.Computation, loop_bodies: set[int]) -> bool:
+    """The evaluator insists that a value has the layout of the parameter that takes it.
+
+    JAX leaves a transposed layout on its transposes, also on those that go into a call or a loop.
+    """
+    instructions = computation.instructions
+    passed = {i for each in instructions if each.opcode in _CALLS for i in each.operand_ids}
+    passed |= {each.id for each in instructions if each.opcode in ("parameter", *_CALLS)}
+    if computation.id in loop_bodies:
+        passed.add(computation.root_id)
+    return any(
+        each.opcode == "bitcast" or (each.id in passed and not _is_plain(each.shape))
+        for each in instructions
+    )
 
 
 def _without_bitcast(editor: Editor, each: Instruction) -> Instruction:
