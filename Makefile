@@ -16,7 +16,7 @@ check: .venv/for-check
 # Compile the tagged part of the zoo for a GPU and a TPU, with neither at hand.
 check-offline: .venv
 ifeq ($(shell uname -sm),Linux x86_64)
-	$(BIN)/xla-golden check --tag accelerator --platform offline-h100
+	$(BIN)/xla-golden check --tag accelerator --tag partitioned --platform offline-h100
 	@if $(BIN)/uv pip show --quiet --python $(BIN)/python libtpu; then \
 		$(BIN)/xla-golden check --tag accelerator --platform offline-tpu-v5e; \
 	else echo "NOT CHECKED: TPU HLO. libtpu is not installed."; fi

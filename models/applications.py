@@ -1,5 +1,6 @@
 """Published architectures from `keras.applications`, at the smallest inputs that they take."""
 
+import _partitioner as partitioner
 import keras
 import tensorflow as tf
 from keras import applications
@@ -7,6 +8,7 @@ from keras import applications
 import xla_golden as xg
 
 case = xg.case(tags=["vision", "application"])
+doubled_on_a_mesh = xg.case(tags=["vision", "application"], known=partitioner.DOUBLED)
 
 
 def _tapped(architecture, size=32, pixels=False, gain=1.3, **options):
@@ -36,25 +38,25 @@ def _tapped(architecture, size=32, pixels=False, gain=1.3, **options):
     )
 
 
-@case
+@doubled_on_a_mesh
 def resnet50():
     """Bottleneck blocks: strided 1x1 convolutions, and batch norms that feed residual adds."""
     return _tapped(applications.ResNet50, gain=1.0)
 
 
-@case
+@doubled_on_a_mesh
 def resnet50_v2():
     """Pre-activation blocks, whose shortcuts are strided 1x1 max pools."""
     return _tapped(applications.ResNet50V2, gain=1.0)
 
 
-@case
+@doubled_on_a_mesh
 def mobilenet():
     """A plain chain of depthwise and pointwise convolutions, with lopsided padding."""
     return _tapped(applications.MobileNet, alpha=0.25)
 
 
-@case
+@doubled_on_a_mesh
 def mobilenet_v3():
     """Hard swish, squeeze-and-excite gates and 5x5 depthwise kernels."""
     return _tapped(applications.MobileNetV3Small, pixels=True, alpha=0.75)
@@ -72,7 +74,7 @@ def densenet():
     return _tapped(applications.DenseNet121)
 
 
-@case
+@doubled_on_a_mesh
 def convnext():
     """Grouped 7x7 convolutions larger than their image, layer norms and GELU."""
     return _tapped(applications.ConvNeXtTiny, pixels=True, gain=1.0)
@@ -84,7 +86,7 @@ def inception():
     return _tapped(applications.InceptionV3, size=75)
 
 
-@case
+@doubled_on_a_mesh
 def xception():
     """Separable convolutions over odd sizes, with padded max pools."""
     return _tapped(applications.Xception, size=71, gain=1.0)

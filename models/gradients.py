@@ -2,6 +2,7 @@
 
 import functools
 
+import _partitioner as partitioner
 import keras
 import tensorflow as tf
 from _layers import gradients
@@ -20,6 +21,7 @@ import xla_golden as xg
         "lstm": (lambda: layers.LSTM(3), (2, 4, 2)),
         "gru": (lambda: layers.GRU(3, return_sequences=True), (2, 3, 2)),
     },
+    known={"separable_conv": partitioner.DOUBLED},
 )
 def layer(variant):
     """With respect to the input and every weight; a loop's gradient replays its stored steps."""

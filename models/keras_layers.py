@@ -1,5 +1,6 @@
 """The Keras layers that no model of the zoo uses, side by side on one input."""
 
+import _partitioner as partitioner
 import tensorflow as tf
 from keras import layers
 
@@ -13,7 +14,11 @@ def _side_by_side(table, *inputs, **options):
     return xg.Program(tf.autograph.experimental.do_not_convert(run), inputs, weights="generated")
 
 
-@xg.case(tags=["layers"], params={"1d": 1, "2d": 2, "3d": 3})
+@xg.case(
+    tags=["layers"],
+    params={"1d": 1, "2d": 2, "3d": 3},
+    known={"3d": partitioner.only(partitioner.DOUBLED, "Conv3D")},
+)
 def spatial(rank):
     """The layers that come in three ranks."""
     arguments = {

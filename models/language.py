@@ -1,5 +1,6 @@
 """Transformers as they are trained and served."""
 
+import _partitioner as partitioner
 import keras
 import numpy as np
 import tensorflow as tf
@@ -30,7 +31,7 @@ def bert():
     )
 
 
-@xg.case(tags=["text"], params=["float32", "mixed_bfloat16"])
+@xg.case(tags=["text"], params=["float32", "mixed_bfloat16"], known=partitioner.GATHER)
 def gpt(policy):
     """A causal decoder whose output layer is its embedding table, transposed."""
     keras.config.set_dtype_policy(policy)

@@ -3,6 +3,7 @@
 Those that are mended stay, declared for the versions that have them.
 """
 
+import _partitioner as partitioner
 import keras
 import numpy as np
 import tensorflow as tf
@@ -19,8 +20,8 @@ OLD_JAXLIB = "jaxlib<0.11"
 IN_XLA = "while (?!building|tracing)"
 
 
-def _fault(kind, reason, link, **limits):
-    return xg.case(tags=["known"], known=xg.Known(kind, reason, link, **limits))
+def _fault(kind, reason, link, also=(), **limits):
+    return xg.case(tags=["known"], known=[xg.Known(kind, reason, link, **limits), *also])
 
 
 def _corruption(reason, link, **limits):
@@ -54,6 +55,7 @@ def while_stride_skipped():
     platforms="cpu",
     configs="!strict-min-max",
     match="in 1 of 2 elements",
+    also=[partitioner.MAXIMUM_OF_NAN],
 )
 def reduce_max_nan():
     """A row with a NaN beside a row without."""

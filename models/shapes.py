@@ -1,5 +1,6 @@
 """Sizes that are known only at run time."""
 
+import _partitioner as partitioner
 import numpy as np
 import tensorflow as tf
 from _dtypes import i32
@@ -123,7 +124,7 @@ def awkward_sizes(sizes):
     return xg.Program(run, [xg.normal((rows, terms)), xg.normal((terms, columns))])
 
 
-@xg.case(tags=["edge"])
+@xg.case(tags=["edge"], known=partitioner.ENDLESS)
 def thousands_of_ops():
     """A hash of 2,000 dependent integer ops, in which any one wrong op changes the result."""
 

@@ -1,5 +1,6 @@
 """Fourier transforms, and what is built on them."""
 
+import _partitioner as partitioner
 import tensorflow as tf
 from tensorflow import signal
 
@@ -17,7 +18,7 @@ def complex_transforms():
     return xg.Program(run, [xg.normal((3, 4, 5), "complex64")])
 
 
-@xg.case(tags=["numerics"])
+@xg.case(tags=["numerics"], known=partitioner.FFT)
 def real_transforms():
     """Half spectra, with lengths that pad or crop the input. The inverses see true spectra."""
 

@@ -1,5 +1,6 @@
 """Scientific programs: long chains of arithmetic in loops."""
 
+import _partitioner as partitioner
 import numpy as np
 import tensorflow as tf
 
@@ -64,7 +65,7 @@ def shortest_paths():
     return xg.Program(run, [xg.integers((7, 7), 1, 60)])
 
 
-@xg.case(tags=["numerics"])
+@xg.case(tags=["numerics"], known=partitioner.INT64_SCATTER)
 def k_means():
     """An argmin that decides where a scatter lands."""
 

@@ -1,5 +1,6 @@
 """Convolutional networks."""
 
+import _partitioner as partitioner
 import keras
 from _layers import transformer_block
 from keras import layers
@@ -25,7 +26,7 @@ def small_cnn():
     return xg.Program(model, [xg.normal((2, 16, 16, 3))], weights="generated")
 
 
-@xg.case(tags=["vision"])
+@xg.case(tags=["vision"], known=partitioner.HEAP)
 def mobilenet_v2():
     """Depthwise convolutions and inverted residuals, 53 layers deep."""
     model = keras.applications.MobileNetV2(

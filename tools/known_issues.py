@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from xla_golden.cases import versions
@@ -40,6 +41,8 @@ compiler's faults in recorded programs have a mark under PJRT.
 SECTIONS = {
     "reported": "## Reported\n",
     "unreported": "## Seemingly unreported\n\nNo public report of these has been found.\n",
+    "partitioner": "## On several devices\n\nThese show under [`mesh-4`](meshes.md). Each links to "
+    "a script that shows it with only JAX.\n",
     "missing": "## Missing features\n",
     "refused": "## Refused by design\n\nThese must end in a clean error.\n",
 }
@@ -52,11 +55,13 @@ def page(listings: Iterable[Listing]) -> str:
         if listing.error:
             raise SystemExit(listing.error)
         for known in listing.declarations.known:
-            sharing[known].append(listing)
+            alike = replace(known, outputs=()) if "mesh-4" in known.configs else known
+            sharing[alike].append(listing)
     for known, them in sharing.items():
         listing = max(them, key=lambda each: "known" in each.declarations.tags)
         fault = "missing" if known.kind in ("compile-error", "no-reference") else "unreported"
         fault = "reported" if known.link else fault
+        fault = "partitioner" if "mesh-4" in known.configs else fault
         section = "refused" if "refused" in listing.declarations.tags else fault
         rows[section].append(_row(_cells(listing, known, len(them) - 1)))
     heads = ["Case", "Kind", "Fault", *COMPILERS, "Limited to"]
@@ -67,12 +72,14 @@ def page(listings: Iterable[Listing]) -> str:
 
 def _cells(listing: Listing, known: Known, others: int) -> list[str]:
     number = (known.link or "").rstrip("/").rpartition("/")[2]
-    report = f" ([{number}]({known.link}))" if known.link else ""
+    report = f" ([{number}]({known.link.removeprefix('docs/')}))" if known.link else ""
     replayed = not (ROOT / "goldens" / listing.id / FAILED_RECORD).exists()
     marks = [
         "●" if _occurs(known, compiler, platform) and (replayed or platform == "cpu") else ""
         for compiler, platform in COMPILERS.values()
     ]
+    if "jax" in listing.declarations.tags:  # no TensorFlow compiles it
+        marks[:-1] = [""] * (len(marks) - 1)
     named = (*known.platforms, *known.configs, *known.architectures, *known.versions)
     limits = [
         f"not `{each[1:]}`" if each[0] == "!" and each[1] != "=" else f"`{each}`" for each in named

@@ -1,5 +1,6 @@
 """TensorFlow's direct wrappers of HLO instructions, for opcodes that no other op emits."""
 
+import _partitioner as partitioner
 import tensorflow as tf
 from _dtypes import i32
 from tensorflow.compiler.tf2xla.ops import gen_xla_ops
@@ -22,7 +23,7 @@ def barriers():
     return xg.Program(run, [xg.normal(11), xg.normal(11)])
 
 
-@xg.case(tags=["ops"])
+@xg.case(tags=["ops"], known=partitioner.NEGATIVE_PAD)
 def windows_and_slices():
     """Dilated windows, negative and interior padding, and starts that must be clamped."""
     add = tf.function(lambda a, b: a + b, autograph=False)

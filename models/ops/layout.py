@@ -1,5 +1,6 @@
 """Ops that only move elements, so that every result is exact."""
 
+import _partitioner as partitioner
 import tensorflow as tf
 from _dtypes import any_values, i32
 from tensorflow import raw_ops as raw
@@ -36,7 +37,7 @@ def rearrange(dtype):
     return xg.Program(run, [any_values((2, 3, 4), dtype)])
 
 
-@xg.case(tags=["ops"], params=["float32", "int64"])
+@xg.case(tags=["ops"], params=["float32", "int64"], known=partitioner.PAD_VALUE)
 def padding(dtype):
     """Lopsided padding: constant, mirrored, and interior in a strided slice's gradient."""
 
@@ -74,7 +75,7 @@ def blocks():
     return xg.Program(run, [xg.normal((4, 2, 4, 4))])
 
 
-@xg.case(tags=["ops"], params=["float32", "int32"])
+@xg.case(tags=["ops"], params=["float32", "int32"], known={"int32": partitioner.INTEGER_OR})
 def diagonals(dtype):
     """Masks built from iotas, on matrices that are not square."""
 

@@ -1,5 +1,6 @@
 """Dots and convolutions, in the layouts that a compiler treats differently."""
 
+import _partitioner as partitioner
 import tensorflow as tf
 from _dtypes import FLOATS, HALF, any_values
 from tensorflow import raw_ops as raw
@@ -64,7 +65,7 @@ def convolutions(dtype):
     return xg.Program(run, [xg.normal((1, 6, 5, 2), dtype), xg.normal((3, 2, 2, 3), dtype)])
 
 
-@xg.case(tags=["ops"])
+@xg.case(tags=["ops"], known=partitioner.only(partitioner.DOUBLED, "Conv"))
 def other_convolutions():
     """Groups, the op for any rank, and patches, which are a convolution with an identity."""
 
@@ -86,6 +87,7 @@ def other_convolutions():
         "3d": (tf.nn.conv3d, (1, 4, 3, 5, 2), (2, 2, 3, 2, 2)),
         "depthwise": (tf.nn.depthwise_conv2d, (2, 5, 6, 3), (3, 2, 3, 2)),
     },
+    known={"3d": partitioner.DOUBLED, "depthwise": partitioner.GROUPS},
 )
 def convolution_gradients(variant):
     """A stride becomes a dilated input in one gradient, and a dilated kernel in the other."""

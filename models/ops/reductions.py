@@ -1,5 +1,6 @@
 """Reductions, running totals, segments and counts."""
 
+import _partitioner as partitioner
 import tensorflow as tf
 from _dtypes import FLOATS, HALF, any_values, i32
 from tensorflow import raw_ops as raw
@@ -78,7 +79,7 @@ def normalizers(dtype):
     return xg.Program(run, inputs)
 
 
-@xg.case(tags=["ops"], params=["float32", "int32"])
+@xg.case(tags=["ops"], params=["float32", "int32"], known=partitioner.UNEVEN_SCATTER)
 def segments(dtype):
     """Scatters with each combiner; a negative id is dropped, and one segment stays empty."""
 

@@ -1,5 +1,6 @@
 """Ops that update variables in place; each variable is an output, and its buffer is donated."""
 
+import _partitioner as partitioner
 import numpy as np
 import tensorflow as tf
 from _dtypes import any_values, i32
@@ -92,7 +93,11 @@ def assignments():
     return xg.Program(run, [xg.normal((4, 3)), i32([3, 1, 0, 3])])
 
 
-@xg.case(tags=["ops"], params=["float32", "int32"])
+@xg.case(
+    tags=["ops"],
+    params=["float32", "int32"],
+    known=partitioner.only(partitioner.UNEVEN_SCATTER, "nd_add"),
+)
 def scatters(dtype):
     """Sparse updates, which must leave the other rows of a donated buffer as they were."""
     by_row = ("add", "sub", "mul", "div", "min", "max", "update")

@@ -1,5 +1,6 @@
 """Pooling and normalization ops, with their derivatives."""
 
+import _partitioner as partitioner
 import tensorflow as tf
 from tensorflow import raw_ops as raw
 
@@ -9,7 +10,11 @@ WINDOW = {"ksize": [1, 3, 2, 1], "strides": [1, 2, 1, 1], "padding": "SAME"}
 CUBE = {"ksize": [1, 2, 2, 2, 1], "strides": [1, 1, 2, 2, 1], "padding": "SAME"}
 
 
-@xg.case(tags=["ops"], params=["float32", "float64"])
+@xg.case(
+    tags=["ops"],
+    params=["float32", "float64"],
+    known={"float32": partitioner.only(partitioner.POOL_GRADIENT, "MaxPoolGrad*")},
+)
 def pooling(dtype):
     """Windows that overlap and hang over the edge; the gradient is a select-and-scatter."""
 
@@ -28,7 +33,7 @@ def pooling(dtype):
     return xg.Program(run, [xg.normal((1, 5, 4, 2), dtype), xg.normal((1, 3, 4, 2), dtype)])
 
 
-@xg.case(tags=["ops"])
+@xg.case(tags=["ops"], known=partitioner.only(partitioner.POOL_GRADIENT, "MaxPool3DGrad"))
 def pooling_3d():
     """The same over volumes."""
 

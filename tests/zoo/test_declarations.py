@@ -48,3 +48,9 @@ def test_every_case_says_why_it_exists():
         if isinstance(node, ast.FunctionDef) and node.decorator_list and not ast.get_docstring(node)
     ]
     assert silent == []
+
+
+def test_every_fault_on_a_mesh_has_its_script(listings):
+    faults = (known for each in listings for known in each.declarations.known)
+    linked = {REPO / known.link for known in faults if "mesh-4" in known.configs}
+    assert linked == set((REPO / "docs" / "reproducers").glob("*.py"))

@@ -1,0 +1,28 @@
+"""A real FFT of an array that is split along a transformed axis fails when it runs.
+
+Needs only JAX, and fails while the fault is there. Seen with jaxlib 0.10.2 on a CPU.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 4)
+mesh = jax.sharding.Mesh(np.reshape(jax.devices(), (2, 2)), ["x", "y"])
+
+
+def split(array, *axes):
+    return jax.lax.with_sharding_constraint(array, jax.NamedSharding(mesh, jax.P(*axes)))
+
+
+def compute(x):
+    return jnp.fft.rfft2(x)
+
+
+inputs = [np.ones((2, 8, 8), np.float32)]
+expected = jax.jit(compute)(*inputs)
+print("One device gives", expected, flush=True)
+whole = jax.NamedSharding(mesh, jax.P())
+got = jax.jit(lambda x: compute(split(x, None, ("x", "y"))), out_shardings=whole)(*inputs)
+np.testing.assert_allclose(got, expected, atol=1e-4)
