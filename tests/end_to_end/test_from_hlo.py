@@ -81,6 +81,10 @@ FORMS = {
         all_gather_dim = 0 : i64, replica_groups = dense<0> : tensor<1x1xi64>
         } : (tensor<2xf32>) -> tensor<2xf32>  return %z""",
     ).encode(),
+    "only_function_with_a_tuple": b"""func.func @f(%x: tensor<2xf32>) -> tuple<tensor<2xf32>> {
+        %c = stablehlo.constant dense<[0.0, 3.0]> : tensor<2xf32>
+        %y = stablehlo.multiply %x, %c : tensor<2xf32>
+        %t = stablehlo.tuple %y : tuple<tensor<2xf32>>  return %t : tuple<tensor<2xf32>> }""",
     "mhlo": STABLEHLO.replace("stablehlo.", "mhlo.").encode(),
 }
 
@@ -145,6 +149,15 @@ def test_tuples_tokens_and_collectives_on_one_device(project):
     assert golden.lowered.aliases == {"output.0.1": "input.0.1.0"}
 
 
+def test_stablehlo_with_arrays_of_four_bits(project):
+    text = """func.func @flipped(%x: tensor<16xi4>) -> tensor<16xi4> {
+        %y = stablehlo.not %x : tensor<16xi4>  return %y : tensor<16xi4> }"""
+    golden = recorded_module(project, text)
+    assert (
+        golden.outputs["output"].astype(int) == ~golden.data.inputs["input.0"].astype(int)
+    ).all()
+
+
 def test_entry_layouts_are_honoured(project):
     text = """
         HloModule m, entry_computation_layout={(f32[2,3]{0,1})->f32[2,3]{0,1}}
@@ -201,8 +214,25 @@ def test_an_optimized_module_runs_as_it_is(project):
               %i = stablehlo.partition_id : tensor<ui32>  return %i : tensor<ui32> } }""",
             "for 3 devices",
         ),
+        (b"func.func @a() { return } func.func @b() { return }", "2 functions, and none is @main"),
+        (b"ENTRY e { ROOT x = f8e3m4[2] parameter(0) }", "float8_e3m4, which TensorFlow lacks"),
+        (
+            b"func.func @f(%x: tensor<?xi4>) -> tensor<?xi4> { return %x : tensor<?xi4> }",
+            "no bound",
+        ),
     ],
-    ids=["binary", "empty", "several", "stablehlo", "devices", "replicas", "partitions"],
+    ids=[
+        "binary",
+        "empty",
+        "several",
+        "stablehlo",
+        "devices",
+        "replicas",
+        "partitions",
+        "main",
+        "type",
+        "unbounded",
+    ],
 )
 def test_a_file_that_is_no_program_gets_its_reason(project, content, message):
     project.cases(CASE)

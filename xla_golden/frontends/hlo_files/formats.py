@@ -36,11 +36,12 @@ def load(file: HloFile) -> Hlo | Stablehlo:
     """The parsers that need no C++ binding come first."""
     enter_stage(Stage.READING_HLO_FILE)
     content = file.content
-    is_text = isinstance(content, str)
-    raw = content.encode() if isinstance(content, str) else content
-    may_be_mlir = is_text or raw.startswith(_MLIR_BYTECODE)
-    found = stablehlo.parse(content) if may_be_mlir else stablehlo.exported(raw)
-    if found and not found.sharded and (file.sharded or not may_be_mlir):
+    if isinstance(content, str) or content.startswith(_MLIR_BYTECODE):
+        content = stablehlo.with_main(content)
+        may_be_mlir, found = True, stablehlo.parse(content)
+    else:
+        may_be_mlir, found = False, stablehlo.exported(content)
+    if found and not (found.sharded or found.has_rare_types) and (file.sharded or not may_be_mlir):
         return found
 
     enter_stage(Stage.LOADING_HLO_TOOLS, BUILD_SECONDS)

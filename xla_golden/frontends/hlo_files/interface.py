@@ -55,6 +55,8 @@ def standardize(module: proto.Module, optimized: bool | None, devices: int = 1) 
     results = list(arrays_in(signature.result))
     if not results:
         raise CaseError("the module gives no array, so there is nothing to compare")
+    if any(size < 0 for _, shape in parameters for size in shape.dimensions):
+        raise CaseError("a parameter has an axis with no bound. Write a size in place of its `?`.")
     dynamic = any(any(shape.is_dynamic_dimension) for _, shape in parameters)
     inputs, outputs = ([path for path, _ in each] for each in (parameters, results))
     aliases = {

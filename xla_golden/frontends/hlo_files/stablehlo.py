@@ -13,11 +13,12 @@ from xla_golden.frontends.tensorflow import private
 from xla_golden.numerics import dtypes
 
 #: As MLIR prints it: on one line, directly in the module.
-_FUNCTION = re.compile(r"^  func\.func (?:\w+ )?@([\w.$]+)(\(.*) \{$", re.MULTILINE)
+_FUNCTION = re.compile(r"^  func\.func (?:\w+ )?@([\w.$]+|\"\")(\(.*) \{$", re.MULTILINE)
 _ATTRIBUTES = re.compile(r"\{[^{}]*\}")
 _TENSOR = re.compile(r"tensor<((?:[\d?]+x)*)(complex<\w+>|\w+)")
 _NOT_AN_ARRAY = re.compile(r"tuple<|!|tensor<\*")
 _COLLECTIVE = re.compile(r"stablehlo\.(all_|collective_|reduce_scatter|replica_id|partition_id)")
+_PACKED = re.compile(r"(u?int|float)[1-7](?!\d)")
 _MLIR_TYPES = {"i1": "bool", "complex<f32>": "complex64", "complex<f64>": "complex128"}
 
 
@@ -40,6 +41,12 @@ class Stablehlo:
     #: Whether it is for several devices. A call would drop its arguments' and results' shardings.
     sharded: bool = False
 
+    @property
+    def has_rare_types(self) -> bool:
+        """Whether a call would go wrong: TensorFlow lacks some types, and packs no int4."""
+        types = (each.dtype for each in (*self.parameters, *self.results))
+        return any(_PACKED.match(each.name) or not tensorflow_has(each) for each in types)
+
     def as_function(self) -> Callable[..., Any]:
         types = [tf.as_dtype(each.dtype) for each in self.results]
         shapes = [each.shape for each in self.results]
@@ -52,13 +59,32 @@ class Stablehlo:
         return call
 
 
+def tensorflow_has(dtype: dtypes.DType) -> bool:
+    try:
+        tf.as_dtype(dtype)
+    except TypeError:
+        return False
+    return True
+
+
+def with_main(content: str | bytes) -> str | bytes:
+    """Calls MLIR's only function `@main`. Returns anything else as it is."""
+    printed = private.printed_mlir(content) or ""
+    functions = [name for name, _ in _FUNCTION.findall(code_of(printed))]
+    if not functions or "main" in functions:
+        return content
+    if len(functions) > 1:
+        raise CaseError(
+            f"it has {len(functions)} functions, and none is @main. Give that name to the one to "
+            "run, or put `// -----` lines between them."
+        )
+    return re.sub(rf"@{re.escape(functions[0])}\(", "@main(", printed)
+
+
 def parse(content: str | bytes) -> Stablehlo | None:
     """Reads text or bytecode. None if TensorFlow's parser refuses it, or could not call it."""
     printed = private.printed_mlir(content) or ""
     functions = dict(_FUNCTION.findall(code_of(printed)))
-    if len(functions) == 1 and "main" not in functions:
-        (name,) = functions
-        return parse(re.sub(rf"@{re.escape(name)}\(", "@main(", printed))
     signature, removed = functions.get("main", ""), 1
     while removed:
         signature, removed = _ATTRIBUTES.subn("", signature)

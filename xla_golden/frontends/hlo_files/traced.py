@@ -13,7 +13,7 @@ from xla_golden.errors import CaseError, CompileError
 from xla_golden.frontends.base import Interpret, Traced, with_runs
 from xla_golden.frontends.hlo_files import HloFile, formats, generated, interface
 from xla_golden.frontends.hlo_files.propagation import parameter_needs
-from xla_golden.frontends.hlo_files.stablehlo import Stablehlo
+from xla_golden.frontends.hlo_files.stablehlo import Stablehlo, tensorflow_has
 from xla_golden.frontends.tensorflow import lower, names
 from xla_golden.frontends.tensorflow.inputs import Inputs
 from xla_golden.frontends.tensorflow.trace import Trace
@@ -102,6 +102,11 @@ class _BareModule:
         given |= _by_place(program.inputs, original.parameters)
         shapes = module.host_program_shape.parameters
         types = [(tuple(s.dimensions), proto.numpy_dtype(s.element_type)) for s in shapes]
+        if lacking := [dtype for _, dtype in types if not tensorflow_has(dtype)]:
+            raise CaseError(
+                f"the module takes {lacking[0].name}, which TensorFlow lacks. Take a wider type, "
+                "and convert it inside the module."
+            )
         if len(given) < len(types):
             needs = parameter_needs(module)
             for number, place in enumerate(flat.parameters):
