@@ -93,7 +93,7 @@ def test_a_folder_gives_cases_and_a_reason_for_all_else(project):
         "deep/er/1 st.txt": HALF_OPTIMIZED,
         "split.hlo": NEGATE.replace("negate(x)", "abs(x), sharding={devices=[3]0,1,2}"),
         "twin.hlo": NEGATE.replace(" y ", " z "),
-        "call.hlo": NEGATE.replace("negate(x)", 'custom-call(x), custom_call_target="mine"'),
+        "module_1.hlo": NEGATE.replace("negate(x)", 'custom-call(x), custom_call_target="mine"'),
         "elided.hlo": NEGATE.replace("parameter(0)", "constant({...})"),
         "README.md": "# Our tests",
     }
@@ -103,7 +103,7 @@ def test_a_folder_gives_cases_and_a_reason_for_all_else(project):
     for words in (
         "class.hlo, module 2: invalid HLO",
         "twin.hlo: the same program as tests/class.hlo",
-        "call.hlo: XLA's interpreter cannot evaluate it",
+        "module_1.hlo: XLA's interpreter cannot evaluate it",
         "elided.hlo has elided constants",
         "README.md: invalid HLO",
         "with optimized=False. Otherwise",

@@ -11,7 +11,7 @@ from xla_golden.errors import CaseError
 from xla_golden.frontends.hlo_files.reading import modules_in
 
 #: How `--xla_dump_to` starts the name of each file or folder.
-_DUMPED = re.compile(r"(?:\d+\.)?(?:[\w-]+\.)?module_\d+\.")
+_DUMPED = re.compile(r"(?:\d+\.)?(?:[\w-]+\.)?module_\d{4,}\.")
 #: The dumped files that hold a whole program: its name, then its stage or a snapshot's number.
 _PROGRAM = re.compile(
     r"(.*?)\.(?:[^.]*?(before|after)_optimizations\.(?:txt|hlo\.pb)|snapshot\.(-?\d+)\.pb)"
