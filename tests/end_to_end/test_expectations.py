@@ -14,6 +14,11 @@ CASE = """
 def small(module):
     assert len(module.computations) < 3, "too many computations"
 
+def forgetful(module):
+    if not module.computations:
+        raise ValueError("empty")
+    len(module.computations) == 99
+
 @xg.case(expect=[
     xg.Count("fusion", exactly=1, platforms="cpu"),
     xg.Count("*", dtype="float64", exactly=0),
@@ -72,6 +77,12 @@ def test_a_replay_without_the_case_file_says_what_it_left_out(project, ruled):
         ("lambda m: np.False_", "hlo-expectation", "makes it return False"),
         ("lambda m: ['copy.1']", "bad-case", "returned ['copy.1']"),
         ("lambda m: None", "bad-case", "returned None"),
+        ("forgetful", "bad-case", "returned None"),
+        (
+            "lambda m: not m.computations.clear(), lambda m: not m.computations",
+            "hlo-expectation",
+            "return False",
+        ),
         ("lambda m: m.nothing", "bad-case", "raised AttributeError"),
         ("xg.Rule(small, platforms='cpuu')", "bad-case", "Did you mean 'cpu'?"),
         ("xg.Rule(small, configs=['O1', '!O1'])", "bad-case", "applies on no platform"),
@@ -134,11 +145,14 @@ def test_every_opcode_of_the_installed_xla_is_known():
 def test_a_case_always_gets_the_flags_of_the_config_that_it_needs(project):
     project.cases("""
         @xg.case(params=["plain", "needy"], config={"needy": "no-algsimp"},
-                 expect=xg.Count("power", exactly=0))
+                 expect=[xg.Count("power", exactly=0),
+                         xg.Count("sine", exactly=1, configs="no-algsimp")])
         def square(_):
             return xg.Program(lambda x: x ** 2, [xg.uniform(4, 1, 2)])
     """)
-    for run in (project.run("record"), project.run("check", "--config", "O1")):
+    recorded = project.run("record")
+    assert "xg.Count('sine'" in recorded.text
+    for run in (recorded, project.run("check", "--config", "O1")):
         assert run.statuses == {"m/square-plain": "pass", "m/square-needy": "fail"}
         assert run.kinds("square-needy") == {"hlo-expectation"}
     assert "algsimp" in (project.goldens / "m/square-needy" / CPU_HLO).read_text()

@@ -151,9 +151,21 @@ class Declarations:
         return {key: value for key, value in asdict(self).items() if value or key not in optional}
 
     def expectations(self, platform: str, config: str, optimizes: bool) -> list[Count | NamedRule]:
-        """Returns the rules about the HLO that apply there."""
+        """Returns the rules about the HLO that apply there.
+
+        Under `default`, so do those that name the config that the case needs.
+        """
         every: list[Count | NamedRule] = [*self.counts, *self.rules]
-        return [each for each in every if each.applies(platform, config, optimizes)]
+        return [
+            each
+            for each in every
+            if each.applies(platform, config, optimizes)
+            or (
+                config == "default"
+                and self.config in each.configs
+                and each.applies(platform, self.config, optimizes)
+            )
+        ]
 
     def tolerance_of(self, output: str) -> Tolerance | None:
         return next((t for t in self.tolerances if covers(t.outputs, output)), None)

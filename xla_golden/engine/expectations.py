@@ -53,7 +53,8 @@ def compare(
         unchecked = Finding(Kind.HLO_EXPECTATION, reason, severity, remedy=remedy)
         yield NotCompared(Check.HLO_EXPECTATION, reason, (*found, unchecked))
         return
-    found += [each for rule in rules for each in _called(task, rule, module(rule.stage))]
+    for rule in rules:  # each gets a module of its own, which it may change
+        found += _called(task, rule, hlo.parse(snapshots[rule.stage].body))
     yield Compared(Check.HLO_EXPECTATION, tuple(found))
 
 
@@ -66,7 +67,9 @@ def _listed(matches: Sequence[hlo.Instruction], snapshot: hlo.Snapshot) -> str:
     """Their number, and the first few with the layers that they came from."""
     origins = {key.rpartition(":")[2]: origin for key, origin in snapshot.origins.items()}
     lines = [
-        f"  %{each.name} = {each.shape} {each.opcode}"
+        # The review form writes some constants in place, with no name.
+        ("  " if each.name.startswith("<") else f"  %{each.name} = ")
+        + f"{each.shape} {each.opcode}"
         + (f"  // {origins[each.name]}" if each.name in origins else "")
         for each in matches[:_NAMED]
     ]
@@ -100,7 +103,7 @@ def _called(task: Task, rule: Rule, module: hlo.Module) -> Iterator[Finding]:
         return
     except (Exception, SystemExit) as error:
         raise CaseError(f"{name} raised {importing.describe(error, task.settings.root)}") from error
-    if answer is None and _can_raise(rule.function):
+    if answer is None and _asserts(rule.function):
         return
     # A list of offenders is true, and a forgotten `return` gives None. Neither may pass.
     if type(answer).__name__ not in ("bool", "bool_"):
@@ -109,7 +112,12 @@ def _called(task: Task, rule: Rule, module: hlo.Module) -> Iterator[Finding]:
         yield _broken(name, "makes it return False")
 
 
-def _can_raise(function: object) -> bool:
-    """Whether the function itself has an `assert` or a `raise`."""
+def _asserts(function: object) -> bool:
+    """Whether the function itself has an `assert`, or raises an `AssertionError`."""
+    if isinstance(function, functools.partial):
+        function = function.func
     code = getattr(function, "__code__", None)
-    return code is not None and any(e.opname == "RAISE_VARARGS" for e in dis.get_instructions(code))
+    return code is not None and any(
+        each.opname == "LOAD_ASSERTION_ERROR" or "AssertionError" in each.argrepr
+        for each in dis.get_instructions(code)
+    )
