@@ -5,6 +5,9 @@ import pytest
 from harness import CPU_HLO
 
 from xla_golden import hlo
+from xla_golden.commands._builds.survey import Compiled
+from xla_golden.commands.compare import comparison
+from xla_golden.verdict.result import Result
 
 PLAIN = '[tool.xla-golden.configs.plain]\ndisable-passes = ["fusion"]\n'
 
@@ -23,7 +26,8 @@ def test_two_configs_give_changed_hlo_and_costs_in_every_format(recorded):
     assert (run.code, recorded.files()) == (0, before)
     assert (found["before"], found["after"]) == ("cpu", "cpu, plain")
     assert cases["m/nan"]["status"] == "changed"
-    assert "--xla_disable_hlo_passes=fusion" in cases["m/nan"]["hlo"]["cause"]
+    assert cases["m/nan"]["hlo"]["cause"].count("--xla_disable_hlo_passes=fusion") == 1
+    assert "collective" not in run.text
     # The first side is what `record` stored.
     stored = [hlo.Snapshot.parse(before[f"{case}/{CPU_HLO}"].decode()) for case in cases]
     total = found["totals"]["bytes-accessed"]
@@ -34,6 +38,17 @@ def test_two_configs_give_changed_hlo_and_costs_in_every_format(recorded):
     growth = f"{total['after'] / total['before'] - 1:+.1%}"
     for page in (run.text, *((recorded.root / name).read_text() for name in ("c.html", "c.md"))):
         assert growth in page and "m/nan" in page and "The HLO changed in" in page
+
+
+def test_the_first_collective_counts_as_a_cost():
+    def side(op):
+        body = f'ENTRY %main {{\n  %x = f32[4] parameter("x")\n  ROOT %y = f32[4] {op}(%x)\n}}\n'
+        return Compiled(
+            Result("m/f", "cpu", "default", "pass"), hlo.Snapshot(f"HloModule m\n\n{body}")
+        )
+
+    costs = comparison.of_case(side("negate"), side("all-to-all")).costs
+    assert (costs["collectives"], costs["collective-bytes"]) == ((0, 1), (0, 16))
 
 
 def test_a_fault_that_comes_fails_and_one_that_goes_does_not(recorded):

@@ -146,6 +146,6 @@ def _settings(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
         sentences.append(f"Compiler: {before} → {after}.")
     had, has = old.get("flags", "").split(), new.get("flags", "").split()
     for verb, these, those in (("added", has, set(had)), ("removed", had, set(has))):
-        if flags := [flag for flag in these if flag not in those]:
+        if flags := [flag for flag in dict.fromkeys(these) if flag not in those]:
             sentences.append(f"Flags {verb}: {wording.clipped(' '.join(flags), 1000)}.")
     return sentences

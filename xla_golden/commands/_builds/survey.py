@@ -19,6 +19,8 @@ from xla_golden.verdict.finding import FATAL_KINDS, Kind
 from xla_golden.verdict.owed import Check
 from xla_golden.verdict.result import Result
 
+#: The costs that a snapshot leaves out if it has no collective.
+TRAFFIC = ("collectives", "collective-bytes")
 #: The comparison that can show a fault. The other faults end a check.
 _SHOWN_BY: dict[str, Check] = {
     Kind.OUTPUTS: Check.OUTPUTS,
@@ -39,8 +41,11 @@ class Compiled:
     @functools.cached_property
     def costs(self) -> dict[str, int]:
         """Those that could be counted, by their names in the settings."""
-        figures = hlo.figures(hlo.Snapshot(""), self.snapshot) if self.snapshot else {}
-        return {name: each.after for name, each in figures.items() if each.after is not None}
+        if not self.snapshot:
+            return {}
+        figures = hlo.figures(hlo.Snapshot(""), self.snapshot)
+        counted = {name: each.after for name, each in figures.items() if each.after is not None}
+        return {name: 0 for name in TRAFFIC if name not in figures} | counted
 
     @property
     def broken(self) -> bool:

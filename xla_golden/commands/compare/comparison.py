@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from xla_golden import hlo
 from xla_golden.cases.settings import COSTS
-from xla_golden.commands._builds.survey import Compiled
+from xla_golden.commands._builds.survey import TRAFFIC, Compiled
 from xla_golden.engine import snapshots
 from xla_golden.verdict.evidence import HloChange
 from xla_golden.verdict.finding import Finding, Kind
@@ -88,7 +88,9 @@ def of_case(before: Compiled, after: Compiled) -> CaseComparison:
     if before.snapshot and after.snapshot and before.snapshot.body != after.snapshot.body:
         pair = before.snapshot, after.snapshot
         change = snapshots.hlo_change("optimized HLO", *pair, hlo.compare(*pair))
-    counts = ((cost, before.costs.get(cost), after.costs.get(cost)) for cost in COSTS)
+    exchanges = any(side.costs.get("collectives") for side in (before, after))
+    names = (cost for cost in COSTS if exchanges or cost not in TRAFFIC)
+    counts = ((cost, before.costs.get(cost), after.costs.get(cost)) for cost in names)
     return CaseComparison(
         after.result.case,
         before,

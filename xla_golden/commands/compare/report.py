@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 from xla_golden.cases.settings import COSTS
+from xla_golden.commands._builds.survey import TRAFFIC
 from xla_golden.commands.compare.comparison import CaseComparison, Outcome, Total, totals
 from xla_golden.commands.compare.sides import Side
 from xla_golden.reports import entries, json_report, text
@@ -14,7 +15,7 @@ from xla_golden.verdict.finding import Finding, Kind
 from xla_golden.verdict.result import Result
 
 #: These are shown as they are, and the others' changes as percentages.
-_COUNTS = ("instructions", "fusions", "copies")
+_COUNTS = ("instructions", "fusions", "copies", "collectives")
 
 
 @dataclass(frozen=True)
@@ -154,16 +155,17 @@ def _cases_table(cases: Sequence[CaseComparison]) -> Table:
         return max((abs(math.log((b + 1) / (a + 1))) for a, b in case.costs.values()), default=0)
 
     moved = [each for each in cases if any(a != b for a, b in each.costs.values())]
+    costs = [cost for cost in COSTS if any(cost in each.costs for each in moved)]
     rows = (
-        (entries.one_line(each.case), *(_moved(cost, each.costs.get(cost)) for cost in COSTS))
+        (entries.one_line(each.case), *(_moved(cost, each.costs.get(cost)) for cost in costs))
         for each in sorted(moved, key=largest_move, reverse=True)
     )
-    return Table("Costs that moved", ("case", *COSTS), tuple(rows))
+    return Table("Costs that moved", ("case", *costs), tuple(rows))
 
 
 def _moved(cost: str, counts: tuple[int, int] | None) -> str:
     if counts is None:
-        return "?"
+        return "" if cost in TRAFFIC else "?"
     before, after = counts
     if before != after and (cost in _COUNTS or not before):
         return f"{before:,} → {after:,}"
