@@ -7,7 +7,6 @@ from xla_golden.backends.base import Backend, Executable, Observed, Partitions
 from xla_golden.engine import outputs
 from xla_golden.engine.task import Task, Write
 from xla_golden.errors import CompileError, UnsupportedError
-from xla_golden.protos.lowered import Lowered
 from xla_golden.store.golden import Golden
 from xla_golden.verdict.observations import Note, Observation
 from xla_golden.verdict.stages import Stage
@@ -19,38 +18,34 @@ def compare_splits(
 ) -> Generator[Observation | Write, None, Executable]:
     """Compiles and runs each way of splitting the data. Returns the first, for the snapshot."""
     assert isinstance(backend, Partitions)
-    executables: dict[str, Executable] = {}
+    partitioned: dict[str, Executable] = {}
     runs: dict[str, Observed] = {}
     refusal = None
     for name, split in backend.splits(golden.lowered, task.setup.config.devices).items():
         try:
-            if not (executable := _compiled(backend, name, split)):
-                continue
-            if backend.target.runs:
+            enter_stage(f"{Stage.COMPILING} {name}".strip())
+            executable = backend.compile(split, None)
+            if not name or _has_collectives(executable):
+                partitioned[name] = executable
+            if backend.target.runs:  # also without a collective, whose absence may be the fault
                 enter_stage(f"{Stage.RUNNING} {name}".strip())
                 runs[name] = outputs.run(executable, golden, split, golden.data.arrays)
                 # At once, and with the earlier runs, since the next split may kill this process.
                 yield from outputs.compare_runs(task, golden, runs, changed=False)
-            executables[name] = executable
         except CompileError as error:  # the other splits may still show a wrong answer
             refusal = refusal or CompileError(f"with {name}, {error}" if name else str(error))
     if refusal:
         raise refusal
-    if not executables:
+    if not partitioned:
         raise UnsupportedError(
             "it has nothing to split: no output depends on an input or weight of several elements"
         )
-    tried = ", ".join(name.partition(" (")[0] for name in executables)
+    tried = ", ".join(name.partition(" (")[0] for name in partitioned)
     yield Note(f"it was partitioned with {tried}" if tried else "it keeps its own shardings")
-    return next(iter(executables.values()))
+    return next(iter(partitioned.values()))
 
 
-def _compiled(backend: Backend, name: str, split: Lowered) -> Executable | None:
-    """Returns None if the split came to nothing.
-
-    Every device ends with whole results, so a program that uses split data has a collective.
-    """
-    enter_stage(f"{Stage.COMPILING} {name}".strip())
-    executable = backend.compile(split, None)
-    optimized = executable.optimized() if name else None
-    return None if optimized and not hlo.has_collectives(optimized.hlo.text) else executable
+def _has_collectives(executable: Executable) -> bool:
+    """Every device ends with whole results, so a program that uses split data needs one."""
+    optimized = executable.optimized()
+    return optimized is None or hlo.has_collectives(optimized.hlo.text)

@@ -12,7 +12,7 @@ from xla_golden.cases.settings import Settings
 from xla_golden.commands.explain.explanation import Cut, Forms, Sample
 from xla_golden.engine import tracing
 from xla_golden.errors import CaseError, NoReferenceError, WorkLimitError
-from xla_golden.frontends.tensorflow import names
+from xla_golden.frontends import names
 from xla_golden.native import toolbox
 from xla_golden.native.build import BUILD_SECONDS
 from xla_golden.numerics import dtypes

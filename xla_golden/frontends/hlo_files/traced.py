@@ -10,11 +10,12 @@ import tensorflow as tf
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program
 from xla_golden.errors import CaseError, CompileError
+from xla_golden.frontends import names
 from xla_golden.frontends.base import Interpret, Traced, with_runs
 from xla_golden.frontends.hlo_files import HloFile, formats, generated, interface
 from xla_golden.frontends.hlo_files.propagation import parameter_needs
 from xla_golden.frontends.hlo_files.stablehlo import Stablehlo, tensorflow_has
-from xla_golden.frontends.tensorflow import lower, names
+from xla_golden.frontends.tensorflow import lower
 from xla_golden.frontends.tensorflow.inputs import Inputs
 from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.frontends.tensorflow.traced import VERSIONS, TracedFunction

@@ -9,8 +9,8 @@ import jax
 import keras
 
 from xla_golden.errors import CaseError
+from xla_golden.frontends import names
 from xla_golden.frontends.jax import private
-from xla_golden.frontends.tensorflow import names
 
 #: The variables whose values each of a model's steps takes and returns, in that order.
 _STATE = {

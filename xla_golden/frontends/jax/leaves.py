@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from xla_golden.errors import CaseError, CompileError
+from xla_golden.frontends import names
 from xla_golden.frontends.jax import private
-from xla_golden.frontends.tensorflow import names
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Array, Arrays

@@ -12,10 +12,10 @@ import numpy as np
 
 from xla_golden.cases.program import GeneratedWeights, Program
 from xla_golden.errors import CaseError
+from xla_golden.frontends import generated_weights, names
 from xla_golden.frontends.base import CPU
 from xla_golden.frontends.jax import is_jax, leaves, private
 from xla_golden.frontends.jax.weights import PytreeWeights, Weights
-from xla_golden.frontends.tensorflow import names, weights
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.numerics.generate import seed_of, shared
@@ -104,7 +104,9 @@ class Trace:
                 )
             for name, array in arrays.items():
                 trainable, seed = name in self.weights.trainable, seed_of(case_id, name)
-                if found := weights.recipes_for(name, array, trainable, generated.gain, seed):
+                if found := generated_weights.recipes_for(
+                    name, array, trainable, generated.gain, seed
+                ):
                     recipes[name], arrays[name] = found[0], shared(found[0])
         return Data(inputs.inputs, arrays, recipes)
 

@@ -8,7 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from xla_golden.errors import CompileError
-from xla_golden.frontends.tensorflow import names, private, tensors
+from xla_golden.frontends import names
+from xla_golden.frontends.tensorflow import private, tensors
 
 
 @dataclass(frozen=True)

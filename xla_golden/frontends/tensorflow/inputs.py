@@ -8,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from xla_golden.errors import CaseError, CompileError
-from xla_golden.frontends.tensorflow import names, private, tensors
+from xla_golden.frontends import names
+from xla_golden.frontends.tensorflow import private, tensors
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.generate import generate, seed_of

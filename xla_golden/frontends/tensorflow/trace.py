@@ -11,8 +11,9 @@ import tensorflow as tf
 
 from xla_golden.cases.program import GeneratedWeights, Program
 from xla_golden.errors import CaseError, CompileError, UsageError
+from xla_golden.frontends import generated_weights, names
 from xla_golden.frontends.base import CPU, USES_JAX
-from xla_golden.frontends.tensorflow import captures, names, private, weights
+from xla_golden.frontends.tensorflow import captures, private
 from xla_golden.frontends.tensorflow.inputs import Inputs
 from xla_golden.frontends.tensorflow.tensors import to_array, to_tensor
 from xla_golden.native import messages
@@ -151,7 +152,7 @@ class Trace:
             gain = self.program.weights.gain
             for name, variable in self.variables.items():
                 seed = seed_of(case_id, name)
-                if found := weights.recipes_for(
+                if found := generated_weights.recipes_for(
                     name, captured[name], variable.trainable, gain, seed
                 ):
                     recipes[name], captured[name], former[name] = (
