@@ -157,6 +157,9 @@ def test_bad_usage(recorded, arguments, message):
 
 
 def test_a_runtime_that_was_asked_for_and_is_absent_says_what_to_install(recorded, monkeypatch):
-    monkeypatch.setattr(registry.importlib.util, "find_spec", lambda name: name != "iree" or None)
+    find = registry.importlib.util.find_spec
+    monkeypatch.setattr(
+        registry.importlib.util, "find_spec", lambda n: None if n == "iree" else find(n)
+    )
     run = recorded.run("bench", "--runtime", "iree")
     assert (run.code, "xla-golden[peers]" in run.text) == (2, True)

@@ -81,8 +81,7 @@ def test_the_script_is_record_and_ends_with_a_summary(recorded):
     text = output_of(
         sys.executable, REPO / "tools/regen_goldens.py", "--tag", "small", cwd=recorded.root
     )
-    assert text.splitlines() == [
-        "pass     m/net [cpu]",
+    assert [line for line in text.splitlines() if not line.startswith("[")] == [
         "1 passed",
         "Files: 0 added, 0 changed, 3 left alone",
     ]

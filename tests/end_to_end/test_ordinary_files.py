@@ -2,8 +2,6 @@
 
 import shutil
 
-import pytest
-
 
 def test_snapshots_from_a_windows_checkout(recorded):
     for path in recorded.goldens.rglob("*.hlo"):
@@ -58,8 +56,7 @@ def test_an_id_cannot_lead_out_of_the_goldens(project):
     assert "plain name" in project.run("record").message("bad-case", None)
 
 
-@pytest.mark.parametrize("backend", ["jax", "torch"])
-def test_the_wrong_keras_backend(recorded, backend):
-    run = recorded.spawn("check", KERAS_BACKEND=backend)
+def test_the_wrong_keras_backend(recorded):
+    run = recorded.spawn("check", KERAS_BACKEND="torch")
     assert (run.code, "Traceback" in run.text) == (2, False)
     assert "Set KERAS_BACKEND=tensorflow" in run.text

@@ -99,7 +99,7 @@ def test_a_failed_record_hides_no_wrong_output(project):
         import os
 
         def run(x):
-            if os.path.exists("fail") and not os.environ["XLA_FLAGS"]:  # only in the record
+            if os.path.exists("fail") and "math" not in os.environ["XLA_FLAGS"]:  # the record
                 os.abort()
             return x - x
 

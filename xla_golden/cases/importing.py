@@ -2,6 +2,7 @@
 
 import importlib.machinery
 import importlib.util
+import os
 import sys
 import traceback
 import types
@@ -124,14 +125,15 @@ def _is_case_file(path: Path, settings: Settings) -> bool:
 def _ignore_bytecode_of_users() -> None:
     """Python trusts bytecode by size and whole seconds, so a quick edit could run the old code."""
     loader: Any = importlib.machinery.SourceFileLoader
-    path_stats = loader.path_stats
+    get_code = loader.get_code
 
-    def if_installed(self: Any, path: str) -> Any:
-        if not path.startswith((*INSTALLED, _OURS)):
-            raise OSError("a source without a time is always compiled")
-        return path_stats(self, path)
+    def from_source_unless_installed(self: Any, name: str) -> Any:
+        path = os.fspath(self.get_filename(name))
+        if path.startswith((*INSTALLED, _OURS)):
+            return get_code(self, name)
+        return self.source_to_code(self.get_data(path), path)
 
-    loader.path_stats = if_installed
+    loader.get_code = from_source_unless_installed
 
 
 def _imported(settings: Settings, file: str) -> types.ModuleType:
