@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from xla_golden.store.folder import Folder
 REPO = Path(__file__).parents[1]
 #: The optimized snapshot that platform `cpu` keeps on this machine.
 CPU_HLO = f"cpu-{os.uname().machine}.hlo"
+PROGRESS = re.compile(r"^\[\d+ s\] .*\n", re.MULTILINE)
 IMPORTS = "import keras\nimport numpy as np\nimport tensorflow as tf\nimport xla_golden as xg\n"
 
 
@@ -28,6 +30,8 @@ class Run:
     text: str
     #: The results of its JSON report.
     results: list
+    #: The progress lines, which are not in `text`: only a slow run has them.
+    progress: str = ""
 
     def result(self, case=None):
         (found,) = [r for r in self.results if case is None or r["case"].endswith(f"/{case}")]
@@ -131,4 +135,5 @@ class Project:
 
     def _finished(self, code, text):
         report = self.root / "result.json"
-        return Run(code, text, json.loads(report.read_text())["results"] if report.exists() else [])
+        results = json.loads(report.read_text())["results"] if report.exists() else []
+        return Run(code, PROGRESS.sub("", text), results, "".join(PROGRESS.findall(text)))

@@ -34,6 +34,6 @@ def test_a_log_names_the_case_and_stage_that_take_long_and_a_case_has_its_own_ti
             time.sleep(100)
     """)
     run = project.run("check")
-    assert "Checking 0/1; m/slow [cpu] is building the model" in run.text
+    assert "Checking 0/1; m/slow [cpu] is building the model" in run.progress
     assert run.kinds() == {"timeout"}
     assert "raise the case's timeout= from 1." in run.text

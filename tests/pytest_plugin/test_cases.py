@@ -49,4 +49,5 @@ def test_a_project_that_does_not_use_it_pays_nothing(pytester):
             }
         """,
     )
-    pytester.runpytest_subprocess("-p", "no:hypothesispytest").assert_outcomes(passed=1)
+    others = ("-p", "no:hypothesispytest", "-p", "no:jaxtyping")  # plugins that import NumPy
+    pytester.runpytest_subprocess(*others).assert_outcomes(passed=1)
