@@ -3,10 +3,10 @@
 import os
 import shlex
 import subprocess
-import tempfile
 from pathlib import Path
 
 from xla_golden.cache import files
+from xla_golden.workers import temporary
 from xla_golden.workers.reads import TRACER
 
 #: Why there is no tracer, and the remedy.
@@ -21,7 +21,7 @@ def built() -> bytes | None:
         return library
     compiler = shlex.split(os.environ.get("CC") or "cc")
     try:
-        with tempfile.TemporaryDirectory(prefix="xla-golden-") as folder:
+        with temporary.folder() as folder:
             output = Path(folder, "tracer.so")
             options = ["-O2", "-shared", "-fPIC", "-w", "-U_FORTIFY_SOURCE", "-o", str(output)]
             subprocess.run([*compiler, *options, TRACER, "-ldl"], capture_output=True, check=True)

@@ -25,7 +25,7 @@ def listings_in(settings: Settings, file: str) -> list[Listing]:
     """Lists a file's cases. A file that cannot be imported gives one listing with the error."""
     try:
         cases = cases_in(settings, file)
-    except (Exception, SystemExit) as error:
+    except BaseException as error:  # in a worker, which Ctrl-C never reaches
         cause = f"{file} cannot be imported: {describe(error, settings.root)}"
         details = "".join(traceback.format_exception(error))
         return [Listing(id_prefix(file), Declarations(), file, cause, details)]

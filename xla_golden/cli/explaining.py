@@ -1,7 +1,6 @@
 """The entry point of the `reproduce.py` scripts that `explain` writes."""
 
 import sys
-import tempfile
 from pathlib import Path
 
 from xla_golden.cases.settings import Settings
@@ -11,8 +10,10 @@ from xla_golden.engine.runner import Runner
 from xla_golden.engine.task import plan
 from xla_golden.engine.verify import verify
 from xla_golden.errors import UsageError
-from xla_golden.reports import terminal
+from xla_golden.reports import log, terminal
+from xla_golden.reports.text import printable
 from xla_golden.verdict.judge import exit_status
+from xla_golden.workers import temporary
 
 
 def show_fault(script: Path, platform: str) -> None:
@@ -20,15 +21,15 @@ def show_fault(script: Path, platform: str) -> None:
     folder = script.resolve().parent
     try:
         with (
-            tempfile.TemporaryDirectory() as goldens,
-            Runner(Settings(folder, folder, Path(goldens), (platform,), hlo="off")) as runner,
+            temporary.folder() as goldens,
+            Runner(Settings(folder, folder, goldens / "goldens", (platform,), hlo="off")) as runner,
         ):
             (setup,) = suite.setups_for(runner, suite.Request())
             runner.require_interpreter()
             case = next(each for each in listing.cases(runner) if each.file == script.name)
             results = verify(runner, [plan(runner.settings, case, setup)], record=True)
     except UsageError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(log.escaped(printable(f"Error: {error}")), file=sys.stderr)
         sys.exit(2)
     output.show(terminal.render(results))
     sys.exit(exit_status(results))

@@ -3,6 +3,7 @@
 import errno
 import importlib
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn
@@ -14,7 +15,8 @@ from rich.text import Text
 from xla_golden.cases.settings_file import load_settings
 from xla_golden.commands._progress import progress_bar as progress_bar
 from xla_golden.errors import UsageError
-from xla_golden.reports import json_report
+from xla_golden.reports import json_report, log
+from xla_golden.reports.text import printable
 from xla_golden.store.folder import Folder
 from xla_golden.verdict import judge
 from xla_golden.verdict.runs import Run
@@ -41,7 +43,16 @@ _NEVER_REPORTS = frozenset(
 
 
 def show(text: Text | str) -> None:
-    Console(markup=False, emoji=False, highlight=False, soft_wrap=True).print(text)
+    shown = log.escaped_with_styles(text if isinstance(text, Text) else Text(printable(text)))
+    Console(markup=False, emoji=False, highlight=False, soft_wrap=True).print(shown)
+
+
+def deliver(report: str, format_name: str, destination: Path | None) -> None:
+    """Writes a report to its file or, if it has none, prints it."""
+    if destination:
+        write(destination, report)
+    else:
+        sys.stdout.write(log.escaped(report, format_name))
 
 
 class ResultFiles:

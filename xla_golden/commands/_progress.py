@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 
 from xla_golden.engine.suite import Progress
+from xla_golden.reports import log
 from xla_golden.reports.text import printable
 from xla_golden.workers import activity
 
@@ -56,7 +57,7 @@ def _lines() -> Iterator[Progress]:
                 if now - each.started >= LINE_SECONDS
             ]
             line = f"[{now - started:.0f} s] {latest}{''.join(long_ones)}"
-            print(printable(line), file=sys.stderr, flush=True)
+            print(log.escaped(printable(line)), file=sys.stderr, flush=True)
 
     (reporter := threading.Thread(target=report, daemon=True)).start()
     try:

@@ -15,7 +15,7 @@ from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
 from xla_golden.engine import suite, watch
 from xla_golden.errors import UsageError, suggestion
-from xla_golden.reports import terminal, text
+from xla_golden.reports import terminal
 from xla_golden.verdict.result import Result
 
 _WRITTEN = (
@@ -104,12 +104,12 @@ def _watch(
         for each in rounds:
             if isinstance(run := each.outcome, UsageError):
                 files.clear()
-                output.show(text.printable(f"Error: {run}"))
+                output.show(f"Error: {run}")
             else:
                 files.write(run)
                 output.show(terminal.end_of_round(run.results))
             for path in each.written:
-                output.show(text.printable(_WRITTEN.format(os.path.relpath(path))))
+                output.show(_WRITTEN.format(os.path.relpath(path)))
             output.show("Waiting for an edit. Ctrl-C stops.")
 
 

@@ -9,7 +9,6 @@ from xla_golden.commands import _output as output
 from xla_golden.engine import listing
 from xla_golden.engine.runner import Runner
 from xla_golden.reports import json_report
-from xla_golden.reports.text import printable
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, Folder
 
 
@@ -46,7 +45,7 @@ def command(
         tags = each.declarations.tags
         rows.append({"case": each.id, "tags": tags, "golden": state, "error": each.error or None})
         rest = f"error: {each.error}" if each.error else f"{state:12}  {' '.join(tags)}"
-        output.show(printable(f"{each.id:{width}}  {rest}".rstrip()))
+        output.show(f"{each.id:{width}}  {rest}".rstrip())
     if json_file:
         output.write(json_file, json_report.document({"cases": rows}))
     raise typer.Exit(int(any(each.error for each in chosen)))

@@ -1,6 +1,5 @@
 """`report`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -44,19 +43,12 @@ def command(
             formats = ", ".join(bench_files.FORMATS)
             raise UsageError(f"A benchmark's file is reported alone, as one of: {formats}.")
         measured = bench_files.parse(*contents[0])
-        _deliver(bench_files.FORMATS[format_name](measured), destination)
+        output.deliver(bench_files.FORMATS[format_name](measured), format_name, destination)
         raise typer.Exit(gate.exit_status(measured))
     required = runs.Required(dict.fromkeys(platform, ())) if platform else None
     parsed = [json_report.parse(*each) for each in contents]
     run = runs.merged(parsed, required)
     if not run.results:
         raise UsageError("The files hold no result, so nothing was checked.")
-    _deliver(output.FORMATS[format_name](run), destination)
+    output.deliver(output.FORMATS[format_name](run), format_name, destination)
     output.finish(run)
-
-
-def _deliver(text: str, destination: Path | None) -> None:
-    if destination:
-        output.write(destination, text)
-    else:
-        sys.stdout.write(text)

@@ -101,7 +101,7 @@ def _called(task: Task, rule: Rule, module: hlo.Module) -> Iterator[Finding]:
         cause = importing.describe(error, task.settings.root)
         yield _broken(name, f"gives {cause}", "".join(traceback.format_exception(error)))
         return
-    except (Exception, SystemExit) as error:
+    except BaseException as error:  # in a worker, which Ctrl-C never reaches
         raise CaseError(f"{name} raised {importing.describe(error, task.settings.root)}") from error
     if answer is None and _asserts(rule.function):
         return

@@ -1,7 +1,6 @@
 """Records and checks a `Program` in the caller's own process, without crash isolation."""
 
 import contextlib
-import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +18,7 @@ from xla_golden.engine.verify import verify
 from xla_golden.frontends import jax
 from xla_golden.store.folder import Folder
 from xla_golden.verdict.result import Result
+from xla_golden.workers import temporary
 from xla_golden.workers.protocol import Job
 from xla_golden.workers.worker import Outcome
 
@@ -35,8 +35,8 @@ class _ThisProcess:
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory() as folder:
-            yield Path(folder)
+        with temporary.folder() as folder:
+            yield folder
 
 
 def verify_program(

@@ -18,7 +18,7 @@ from xla_golden.engine.runner import Runner
 from xla_golden.engine.task import Setup, Task, plan
 from xla_golden.engine.verify import verify
 from xla_golden.errors import NewerFormatError, UsageError
-from xla_golden.store.folder import LOWERED, Folder
+from xla_golden.store.folder import LOWERED, Folder, clear_partial_files
 from xla_golden.verdict.finding import Finding, Kind
 from xla_golden.verdict.judge import judge
 from xla_golden.verdict.owed import Owed
@@ -86,6 +86,7 @@ def run_with(
         columns = tuple((setup.platform.name, setup.config.name) for setup in started)
         own, split = set(shard.part_of(ids)), Split(shard.index, shard.count, ids, columns)
         cases, unused = [e for e in cases if e.id in own], [i for i in unused if i in own]
+    clear_partial_files(settings.goldens)
     if record and traces:
         progress("Loading the interpreter (its first use builds it)", 0, 0)
         runner.require_interpreter()

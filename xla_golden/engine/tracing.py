@@ -31,7 +31,7 @@ from xla_golden.store.golden import Golden
 from xla_golden.verdict.finding import FATAL_KINDS, Finding
 from xla_golden.verdict.observations import Declined
 from xla_golden.verdict.stages import Stage
-from xla_golden.workers.protocol import enter_stage, set_timeout
+from xla_golden.workers.protocol import enter_stage, is_ctrl_c, set_timeout
 
 T = TypeVar("T")
 
@@ -121,7 +121,9 @@ def _users_code(what: str, root: Path) -> Iterator[None]:
         yield
     except XlaGoldenError:
         raise
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
+        if is_ctrl_c(error):
+            raise
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise UsageError(
                 f"A file cannot be written: {error}. Free some space, or set TMPDIR."

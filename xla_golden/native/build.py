@@ -94,7 +94,7 @@ def _what_to_install() -> str:
 def _compile(compiler: list[str], source: Path, library: Path) -> None:
     import tensorflow as tf
 
-    partial = library.with_suffix(f".{os.getpid()}.partial")
+    partial = library.with_suffix(".partial")  # the lock allows one builder at a time
     external = Path(tf.sysconfig.get_include()) / "external"
     command = [
         *compiler,

@@ -172,7 +172,8 @@ class CasePlugin:
         for case_id in unused:
             message = f"{case_id}: unused-golden: the golden has no case. To remove it, run: "
             warnings.warn(
-                outcomes.XlaGoldenWarning(f"{message}xla-golden record --prune"), stacklevel=1
+                outcomes.XlaGoldenWarning(outcomes.shown(f"{message}xla-golden record --prune")),
+                stacklevel=1,
             )
 
     def run(self, case: Listing, index: int, session: pytest.Session) -> Result:
@@ -184,8 +185,8 @@ class CasePlugin:
             return verify(self.runner, [task], record=self._traces, update=True)[0]
         except UsageError as error:
             # Exit status 2. `pytest.exit` would lose its message in an xdist worker.
-            session.shouldstop = str(error).partition("\n")[0]
-            raise pytest.fail.Exception(str(error), pytrace=False) from None
+            session.shouldstop = outcomes.shown(error).partition("\n")[0]
+            raise pytest.fail.Exception(outcomes.shown(error), pytrace=False) from None
 
     def _started(self) -> list[Setup]:
         if not self._setups:

@@ -125,14 +125,15 @@ class XlaSnapshotExtension(base.AbstractSyrupyExtension):
                 data, Listing(self._name, declared), self._folder, settings, update
             )
         except UsageError as error:
-            self.failure = str(error).splitlines()
-            raise
+            self.failure = outcomes.shown(error).splitlines()
+            raise UsageError(outcomes.shown(error)) from None
         if result.status == "xfail" and self.test:
             self.test.add_marker(pytest.mark.xfail(reason=outcomes.known_reason(result)))
         if result.status != "pass":
             # An exception is the one answer that --snapshot-update does not turn into a pass.
-            self.failure = text.explanation(result).splitlines()
-            raise AssertionError(text.explanation(result))
+            explanation = outcomes.shown(text.explanation(result))
+            self.failure = explanation.splitlines()
+            raise AssertionError(explanation)
         outcomes.warn_of(result)
         changed = set(result.files.values()) - {"unchanged"}
         return f"{_AS_RECORDED} (updated)" if changed else _AS_RECORDED

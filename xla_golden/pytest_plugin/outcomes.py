@@ -11,7 +11,7 @@ import pytest
 from xla_golden.cases.settings import Settings
 from xla_golden.cases.settings_file import load_settings
 from xla_golden.errors import UsageError
-from xla_golden.reports import json_report, text
+from xla_golden.reports import json_report, log, text
 from xla_golden.verdict import judge
 from xla_golden.verdict.result import Result
 from xla_golden.verdict.runs import Run
@@ -49,12 +49,15 @@ class Tally:
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._results:
-            terminalreporter.write_line(f"xla-golden: {text.tally(self._results)}")
+            terminalreporter.write_line(shown(f"xla-golden: {text.tally(self._results)}"))
         if self._results and judge.exit_status(self._results) == 2:
             why = judge.why_incomplete(self._results)
-            terminalreporter.write_line(
-                text.printable(f"xla-golden: {why} -rs shows why."), red=True
-            )
+            terminalreporter.write_line(shown(f"xla-golden: {why} -rs shows why."), red=True)
+
+
+def shown(message: object) -> str:
+    """Gives a message as pytest may print it: it acts on neither a terminal nor a CI system."""
+    return log.escaped(text.printable(str(message)))
 
 
 @contextlib.contextmanager
@@ -62,7 +65,7 @@ def as_usage_error() -> Iterator[None]:
     try:
         yield
     except UsageError as error:
-        raise pytest.UsageError(str(error)) from error
+        raise pytest.UsageError(shown(error)) from error
 
 
 def settings_of(config: pytest.Config) -> Settings:
@@ -76,11 +79,11 @@ def settings_of(config: pytest.Config) -> Settings:
 def warn_of(result: Result) -> None:
     for finding, block in text.finding_blocks(result):
         if finding.severity == "warning":
-            warnings.warn(XlaGoldenWarning(f"{text.title(result)}: {block}"), stacklevel=1)
+            warnings.warn(XlaGoldenWarning(shown(f"{text.title(result)}: {block}")), stacklevel=1)
 
 
 def known_reason(result: Result) -> str:
-    return next(finding.remedy for finding in result.findings if finding.severity == "known")
+    return shown(next(each.remedy for each in result.findings if each.severity == "known"))
 
 
 def conclude(item: pytest.Item, result: Result) -> None:
@@ -88,10 +91,10 @@ def conclude(item: pytest.Item, result: Result) -> None:
     item.stash[_RESULT] = result
     warn_of(result)
     if result.status == "fail":
-        pytest.fail(text.explanation(result), pytrace=False)
+        pytest.fail(shown(text.explanation(result)), pytrace=False)
     if result.status == "xfail":
         pytest.xfail(known_reason(result))
     if result.status == "compiled":
         pytest.skip("compiled, not run: the HLO matches its snapshot")
     if result.status == "skip":
-        pytest.skip(result.reason)
+        pytest.skip(shown(result.reason))

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ FAILED_RECORD = "no-reference.json"
 #: Ends the name of a file that says which elements a declared fault covers.
 KNOWN_SUFFIX = ".known.json"
 _PARTIAL = ".partial"
+_PARTIAL_NAME = re.compile(r"\..+\.(h5|hlo|json)\.partial")
 
 T = TypeVar("T")
 #: A file's new text, a finished file to copy, or None to remove it.
@@ -57,6 +59,17 @@ def case_ids(goldens: Path) -> list[str]:
     folders = {path.parent for path in files_under(goldens)} if goldens.is_dir() else set()
     used = (each for each in folders - {goldens} if Folder(each).is_used())
     return sorted(folder.relative_to(goldens).as_posix() for folder in used)
+
+
+def clear_partial_files(goldens: Path) -> None:
+    """Removes the half-written files of a `record` that was killed. A running one keeps its own."""
+    for path, _, names in os.walk(goldens):
+        if any(map(_PARTIAL_NAME.fullmatch, names)):
+            with (
+                contextlib.suppress(UsageError),
+                (folder := Folder(Path(path))).locked(writing=True),
+            ):
+                folder.commit({})
 
 
 @dataclass(frozen=True)
@@ -164,7 +177,8 @@ class Folder:
                         self._partial(name).replace(self.path / name)
             finally:
                 for leftover in self.path.glob(f".*{_PARTIAL}"):  # also those of a killed record
-                    leftover.unlink()
+                    if _PARTIAL_NAME.fullmatch(leftover.name):
+                        leftover.unlink()
         except OSError as error:
             raise self._unwritable(error) from error
         return {

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import os
 import pickle
-import shutil
 import socket
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from multiprocessing import Pipe
 from pathlib import Path
 
 from xla_golden.errors import UsageError
-from xla_golden.workers import memory
+from xla_golden.workers import memory, temporary
 from xla_golden.workers.protocol import Job, T, retried
 from xla_golden.workers.worker import Cause, Outcome, Worker, tail
 
@@ -42,8 +41,9 @@ class Pool:
     ) -> None:
         self._timeout = timeout
         self._memory_limit = memory_limit * 1e9 if memory_limit else 0.75 * memory.total_bytes()
+        self._cleanup = contextlib.ExitStack()
         try:
-            self._scratch = Path(tempfile.mkdtemp(prefix="xla-golden-"))
+            self._scratch = self._cleanup.enter_context(temporary.folder())
         except OSError as error:
             raise UsageError(f"{error.strerror}. Free some space, or set TMPDIR.") from error
         self._control, theirs = socket.socketpair()
@@ -89,7 +89,7 @@ class Pool:
             self._server.kill()
             self._server.wait()
         self._control.close()
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._cleanup.close()
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:

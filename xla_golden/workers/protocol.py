@@ -53,6 +53,11 @@ def retried(job: Job[T]) -> Iterable[T]:
     return job()
 
 
+def is_ctrl_c(error: BaseException) -> bool:
+    """Ctrl-C never reaches a worker, so there a KeyboardInterrupt is an error like any other."""
+    return isinstance(error, KeyboardInterrupt) and channel is None
+
+
 def enter_stage(name: str, extra_seconds: float = 0.0) -> None:
     """Names the job's next step for a crash report, and restarts the clock of its timeout.
 

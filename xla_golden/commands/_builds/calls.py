@@ -4,7 +4,6 @@ import os
 import pickle
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +11,7 @@ from typing import TypeVar
 from xla_golden.commands._builds.environments import PACKAGE
 from xla_golden.engine.suite import Progress, no_progress
 from xla_golden.errors import UsageError, XlaGoldenError
+from xla_golden.workers import temporary
 
 T = TypeVar("T")
 
@@ -27,10 +27,10 @@ def call(python: Path, under: object, function: Callable[[Progress], T], progres
 
 
 def _elsewhere(python: Path, function: Callable[[Progress], T]) -> T:
-    with tempfile.TemporaryDirectory(prefix="xla-golden-") as folder:
+    with temporary.folder() as folder:
         # Alone in a folder: beside an installed package lies another TensorFlow.
         Path(folder, "xla_golden").symlink_to(PACKAGE)
-        paths = os.pathsep.join(filter(None, (folder, os.environ.get("PYTHONPATH"))))
+        paths = os.pathsep.join(filter(None, (str(folder), os.environ.get("PYTHONPATH"))))
         answer = Path(folder, "answer")
         done = subprocess.run(
             [python, "-P", "-m", __name__, answer],

@@ -7,7 +7,6 @@ import importlib.metadata
 import re
 import shutil
 import sys
-import tempfile
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ from xla_golden.cache.files import cache_folder
 from xla_golden.commands._builds import uv
 from xla_golden.commands._builds.build import INSTALLED, Build, Compiler, installed_version
 from xla_golden.errors import UsageError
+from xla_golden.workers import temporary
 
 PACKAGE = Path(__file__).parents[2]
 #: The compiler comes from the build; a check needs none of the others.
@@ -79,7 +79,7 @@ def spare_folder() -> Iterator[Path]:
     with contextlib.ExitStack() as stack:
         try:
             _cache().mkdir(parents=True, exist_ok=True)
-            parent = stack.enter_context(tempfile.TemporaryDirectory(prefix="spare-", dir=_cache()))
+            parent = stack.enter_context(temporary.folder(_cache()))
         except OSError as error:
             raise UsageError(f"{error}. Set XLA_GOLDEN_CACHE to a writable folder.") from error
         yield Path(parent, "environment")

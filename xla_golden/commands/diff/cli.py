@@ -1,6 +1,5 @@
 """`diff`."""
 
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -37,9 +36,7 @@ def command(
     goldens = options.settings_with().goldens
     output.clear(destination)
     found = document.of_review(review(goldens, revision))
-    if destination:
-        output.write(destination, FORMATS[format_name](found))
-    elif format_name == "text":
+    if format_name == "text" and not destination:
         output.show(document_text.render(found))
     else:
-        sys.stdout.write(FORMATS[format_name](found))
+        output.deliver(FORMATS[format_name](found), format_name, destination)

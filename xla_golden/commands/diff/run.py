@@ -2,7 +2,6 @@
 
 import contextlib
 import filecmp
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ from xla_golden.engine import snapshots
 from xla_golden.errors import BadGoldenError, UsageError
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, KNOWN_SUFFIX, LOWERED, Folder
 from xla_golden.store.golden import FailedRecord, Golden
+from xla_golden.workers import temporary
 
 _NAMED = 3
 
@@ -104,7 +104,7 @@ def _review_case(
     revision: Revision, case: str, had: set[str], has: set[str], folder: Folder
 ) -> CaseReview | None:
     changed = {n for n in had | has if not revision.holds(f"{case}/{n}", folder.path / n)}
-    with tempfile.TemporaryDirectory(prefix="xla-golden-") as scratch:
+    with temporary.folder() as scratch:
         for name in changed & had:
             Path(scratch, name).write_bytes(revision.read(f"{case}/{name}"))
             if name in has and _same_content(Path(scratch, name), folder.path / name):

@@ -16,7 +16,6 @@ from xla_golden.commands.import_ import run, sources, writing
 from xla_golden.commands.import_.sources import Left
 from xla_golden.commands.init import project
 from xla_golden.errors import UsageError, suggestion
-from xla_golden.reports.text import printable
 
 
 def command(
@@ -57,7 +56,7 @@ def command(
         f"Took {_counted(len(cases), 'module')} from {_counted(len(files), 'file')}, "
         f"and left {_counted(len(unused), 'file')}."
     )
-    output.show("\n".join(map(printable, lines)))
+    output.show("\n".join(lines))
     if not cases:
         raise UsageError("There is no module to make a case of.")
     try:
