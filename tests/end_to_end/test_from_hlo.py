@@ -69,6 +69,7 @@ def test_what_cannot_be_run_is_refused(project, old, new, message):
 
 
 FORMS = {
+    "line_ends": f"// a comment\n{HLO}".replace("\n", "\r").encode(),
     "comments": HLO.replace("ENTRY", '// func.func constant({...}) parameter("x")\nENTRY').encode(),
     "latin_1": f"// caf\xe9\n{HLO}".encode("latin-1"),
     "utf_16": HLO.encode("utf-16"),
@@ -174,6 +175,24 @@ def test_entry_layouts_are_honoured(project):
     assert project.run("check", "--platform", "pjrt-cpu").result()["status"] == "pass"
 
 
+def test_so_are_those_of_stablehlo(project):
+    text = """
+        func.func @main(%x: tensor<2x3xf32> {mhlo.layout_mode = "{0,1}"},
+                        %y: tensor<2x3xf32> {mhlo.layout_mode = "default"})
+            -> (tensor<2x3xf32>, tensor<2x3xf32> {mhlo.layout_mode = "{0,1}"}) {
+          %sum = stablehlo.add %x, %y : tensor<2x3xf32>
+          %difference = stablehlo.subtract %x, %y : tensor<2x3xf32>
+          return %sum, %difference : tensor<2x3xf32>, tensor<2x3xf32>
+        }"""
+    golden = recorded_module(
+        project, text, "[np.arange(6, dtype='f').reshape(2, 3), np.ones((2, 3), 'f')]"
+    )
+    assert golden.outputs["output.1"].tolist() == [[-1, 0, 1], [2, 3, 4]]
+    compiled = (project.goldens / "m/f" / CPU_HLO).read_text()
+    assert compiled.count("{0,1} parameter") == compiled.count("{1,0} parameter") == 1
+    assert re.findall(r"RESULT \S+ = f32\[2,3\](\S+)", compiled) == ["{1,0}", "{0,1}"]
+
+
 def test_an_optimized_module_runs_as_it_is(project):
     text = """
         HloModule m, is_scheduled=true
@@ -220,6 +239,8 @@ def test_an_optimized_module_runs_as_it_is(project):
             b"func.func @f(%x: tensor<?xi4>) -> tensor<?xi4> { return %x : tensor<?xi4> }",
             "no bound",
         ),
+        (b"HloModule a\nENTRY e { ROOT x = f32[] parameter(0) }\n" * 2, "Put a `// -----` line"),
+        (b"func.func @main(%a: f32) -> f32 { return %a : f32 }", "Write tensor<f32>"),
     ],
     ids=[
         "binary",
@@ -232,6 +253,8 @@ def test_an_optimized_module_runs_as_it_is(project):
         "main",
         "type",
         "unbounded",
+        "joined",
+        "scalar",
     ],
 )
 def test_a_file_that_is_no_program_gets_its_reason(project, content, message):

@@ -80,5 +80,6 @@ def split(flags: str) -> list[str]:
 
 
 def affecting_code(flags: str) -> list[str]:
-    """The flags that may change a compiled program."""
-    return [flag for flag in split(flags) if not _HARMLESS.match(flag)]
+    """The flags that may change a compiled program. A repeated one counts where it comes last."""
+    last_first = dict.fromkeys(reversed(split(flags)))
+    return [flag for flag in reversed(last_first) if not _HARMLESS.match(flag)]

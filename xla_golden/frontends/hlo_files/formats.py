@@ -7,6 +7,7 @@ from typing import Any
 
 from xla_golden.errors import CaseError
 from xla_golden.frontends.hlo_files import HloFile, stablehlo
+from xla_golden.frontends.hlo_files.interface import arrays_in
 from xla_golden.frontends.hlo_files.reading import code_of
 from xla_golden.frontends.hlo_files.stablehlo import Stablehlo
 from xla_golden.frontends.tensorflow import private
@@ -19,6 +20,7 @@ from xla_golden.workers.protocol import enter_stage
 _MLIR_BYTECODE = b"ML\xefR"
 #: No MLIR module lacks these, so for any other text the HLO parser's complaint is the useful one.
 _LOOKS_LIKE_MLIR = re.compile(r"\bfunc\.func\b|\btensor<|^\s*module\b")
+_ONCE_IN_A_MODULE = (re.compile(r"^\s*HloModule\s", re.M), re.compile(r"^module\b", re.M))
 #: In the header of HLO text, or among an MLIR module's attributes. XLA's parsers drop them.
 _DEVICE_COUNT = re.compile(r"\b(?:replica_count|num_replicas|num_partitions)\s*=\s*(\d+)")
 
@@ -37,11 +39,12 @@ def load(file: HloFile) -> Hlo | Stablehlo:
     enter_stage(Stage.READING_HLO_FILE)
     content = file.content
     if isinstance(content, str) or content.startswith(_MLIR_BYTECODE):
+        _refuse_joined_modules(file)
         content = stablehlo.with_main(content)
         may_be_mlir, found = True, stablehlo.parse(content)
     else:
         may_be_mlir, found = False, stablehlo.exported(content)
-    if found and not (found.sharded or found.has_rare_types) and (file.sharded or not may_be_mlir):
+    if found and _can_be_called(found) and (file.sharded or not may_be_mlir):
         return found
 
     enter_stage(Stage.LOADING_HLO_TOOLS, BUILD_SECONDS)
@@ -74,10 +77,27 @@ def load(file: HloFile) -> Hlo | Stablehlo:
     return _converted(content)  # it also takes tuples, tokens, MHLO and Shardy
 
 
+def _refuse_joined_modules(file: HloFile) -> None:
+    code = code_of(file.content) if isinstance(file.content, str) else ""
+    if max(len(each.findall(code)) for each in _ONCE_IN_A_MODULE) > 1:
+        raise CaseError(f"{file.name} has several modules. Put a `// -----` line between them.")
+
+
+def _can_be_called(found: Stablehlo) -> bool:
+    """A call from TensorFlow would drop shardings and layouts, and get some types wrong."""
+    return not (found.sharded or found.has_rare_types or stablehlo.entry_layouts(found.module))
+
+
 def _converted(mlir: str | bytes) -> Hlo:
-    if isinstance(mlir, str):
-        return Hlo(toolbox.parse_mlir(mlir.encode()), devices=_devices_in(mlir))
-    return Hlo(toolbox.parse_mlir(mlir), devices=_devices_in(private.printed_mlir(mlir) or ""))
+    module = toolbox.parse_mlir(mlir.encode() if isinstance(mlir, str) else mlir)
+    signature = module.host_program_shape
+    shapes = [s for each in (*signature.parameters, signature.result) for _, s in arrays_in(each)]
+    for number, order in stablehlo.entry_layouts(mlir).items():  # the converter ignores them
+        if sorted(order) != list(range(len(shapes[number].dimensions))):
+            raise CaseError(f"the mhlo.layout_mode {order} must name each axis of its array once.")
+        shapes[number].layout.minor_to_major[:] = order
+    text = mlir if isinstance(mlir, str) else private.printed_mlir(mlir) or ""
+    return Hlo(module, devices=_devices_in(text))
 
 
 def _devices_in(text: str) -> int:

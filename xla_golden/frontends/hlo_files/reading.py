@@ -1,6 +1,7 @@
 """`from_hlo`: a test file, a reproducer or a compiler's dump as a regression test."""
 
 import codecs
+import io
 import os
 import re
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from xla_golden.frontends.hlo_files import HloFile
 
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]++|\\.)*+")|//[^\n]*|/\*(?s:.*?)\*/')
 _ELIDED = re.compile(r"\{\s*\.\.\.\s*\}|\b__elided__\b")
-_SEPARATOR = re.compile(r"^[ \t]*// -{5}[ \t]*\r?$", re.MULTILINE)
+_SEPARATOR = re.compile(r"^[ \t]*// -{5}[ \t]*$", re.MULTILINE)
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1a]")
 
 
@@ -63,7 +64,8 @@ def modules_in(file: Path) -> Sequence[str | bytes]:
         raise CaseError(f"{file} cannot be read: {error.strerror}. Check the path.") from None
     # Only comments and metadata can hold anything but ASCII, so nothing that runs is replaced.
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    encoding = "utf-16" if is_wide else "utf-8-sig"
+    text = io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace").read()
     if _CONTROL_CHARACTER.search(text):
         return [content]
     modules, lines_above = [], 0

@@ -16,9 +16,13 @@ from xla_golden.numerics import dtypes
 _FUNCTION = re.compile(r"^  func\.func (?:\w+ )?@([\w.$]+|\"\")(\(.*) \{$", re.MULTILINE)
 _ATTRIBUTES = re.compile(r"\{[^{}]*\}")
 _TENSOR = re.compile(r"tensor<((?:[\d?]+x)*)(complex<\w+>|\w+)")
+#: Not that of a constant among the attributes, as in `dense<1> : tensor<i32>`.
+_TENSOR_START = re.compile(r"(?<!> : )tensor<")
 _NOT_AN_ARRAY = re.compile(r"tuple<|!|tensor<\*")
+_NO_TENSOR = re.compile(r"(?:: |-> \(?|, )((?:u?i|b?f)\d\w*|index)\b")
 _COLLECTIVE = re.compile(r"stablehlo\.(all_|collective_|reduce_scatter|replica_id|partition_id)")
 _PACKED = re.compile(r"(u?int|float)[1-7](?!\d)")
+_LAYOUT = re.compile(r'mhlo\.layout_mode = "\{([\d,]+)[^"]*"')
 _MLIR_TYPES = {"i1": "bool", "complex<f32>": "complex64", "complex<f64>": "complex128"}
 
 
@@ -89,10 +93,26 @@ def parse(content: str | bytes) -> Stablehlo | None:
     while removed:
         signature, removed = _ATTRIBUTES.subn("", signature)
     parameters, _, results = signature.partition("->")
-    if not results or _NOT_AN_ARRAY.search(signature) or _COLLECTIVE.search(printed):
+    if _NOT_AN_ARRAY.search(signature) or _COLLECTIVE.search(printed):
+        return None
+    if scalar := _NO_TENSOR.search(signature):
+        raise CaseError(f"@main takes or gives a plain {scalar[1]}. Write tensor<{scalar[1]}>.")
+    if not results:
         return None
     text = content if isinstance(content, str) else printed
     return Stablehlo(text, _types(parameters), _types(results), sharded="{devices=[" in printed)
+
+
+def entry_layouts(content: str | bytes) -> dict[int, list[int]]:
+    """Returns each minor-to-major order that `@main` asks for, unless it is row-major.
+
+    The keys count the arrays of the parameters, and then those of the results.
+    """
+    unquoted = _LAYOUT.sub(r"layout<\1>", private.printed_mlir(content) or "")
+    signature = dict(_FUNCTION.findall(code_of(unquoted))).get("main", "")
+    asked = (re.search(r"layout<(.+?)>", each) for each in _TENSOR_START.split(signature)[1:])
+    orders = {n: list(map(int, each[1].split(","))) for n, each in enumerate(asked) if each}
+    return {n: order for n, order in orders.items() if order != sorted(order, reverse=True)}
 
 
 def exported(content: bytes) -> Stablehlo | None:
