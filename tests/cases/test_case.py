@@ -28,7 +28,10 @@ def test_a_declaration_can_be_for_one_param():
     ("make", "message"),
     [
         (lambda: cases_of(params=[object()]), "has no name"),
-        (lambda: cases_of(params=[1, "1"]), "both called '1'"),
+        (lambda: cases_of(params=[1, "1"]), r"called '1', as another is; give each a name"),
+        (lambda: cases_of(params=[{"size": 1}]), r"has no name; give each a name, as in params="),
+        (lambda: cases_of(params={"a b": 1, "a/b": 2}), "'a/b' is called 'a_b'.* give it a key"),
+        (lambda: cases_of(params={(1, object()): 1}), "has no name; give it a key"),
         (lambda: cases_of(params=[]), "is empty"),
         (lambda: cases_of(params=["a"], weak={"b": "why"}), "not among params"),
         (lambda: cases_of(known=["outputs"]), "takes an xg.Known"),

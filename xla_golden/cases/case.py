@@ -154,11 +154,17 @@ def _labelled(params: Iterable[Any]) -> dict[str, Any]:
     if isinstance(params, str | set | frozenset):
         raise TypeError("params= takes a list of values, or a dict from names to values")
     pairs = params.items() if isinstance(params, Mapping) else ((v, v) for v in params)
+    remedy = (
+        "give it a key of letters, digits and . + - that no other has"
+        if isinstance(params, Mapping)
+        else 'give each a name, as in params={"small": first, "large": second}'
+    )
     labelled: dict[str, Any] = {}
     for key, value in pairs:
-        label = _label(key)
+        if not (label := _label(key)):
+            raise ValueError(f"the param {key!r:.60} has no name; {remedy}")
         if label in labelled:
-            raise ValueError(f"two params are both called '{label}'; name them with a dict")
+            raise ValueError(f"the param {key!r:.60} is called '{label}', as another is; {remedy}")
         labelled[label] = value
     if not labelled:
         raise ValueError("params= is empty, so there would be no case")
@@ -166,13 +172,12 @@ def _labelled(params: Iterable[Any]) -> dict[str, Any]:
 
 
 def _label(value: Any) -> str:
-    """A name for a folder: stable between runs, and the same on any file system."""
+    """A name for a folder: stable between runs, and the same on any file system. Empty if none."""
     if isinstance(value, tuple | list):
-        return "-".join(map(_label, value)) or "empty"
+        parts = list(map(_label, value)) or ["empty"]
+        return "-".join(parts) if all(parts) else ""
     if value is None or isinstance(value, str | int | float | np.generic):
         text = str(value)
     else:
         text = getattr(value, "__name__", None) or getattr(value, "name", None) or ""
-    if not isinstance(text, str) or not text:
-        raise ValueError(f"the param {value!r:.60} has no name; name the params with a dict")
-    return re.sub(r"[^\w.+-]", "_", text)
+    return re.sub(r"[^\w.+-]", "_", text) if isinstance(text, str) else ""

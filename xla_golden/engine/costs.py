@@ -42,7 +42,7 @@ def over_limits(task: Task, name: str, old: hlo.Snapshot, new: hlo.Snapshot) -> 
     analysed = [percent for key, percent in allowed.items() if key in _ANALYSED]
     if analysed and old.body != new.body:
         (steps, work), (new_steps, new_work) = _in_loops(old), _in_loops(new)
-        unknown = f"XLA does not know how often a loop runs. {task.record_if_intended}"
+        unknown = f"XLA does not know how often a loop runs. {task.record_if_compiled_as_intended}"
         limits.append((hlo.Figure("steps of loops", steps, new_steps), min(analysed), unknown))
         if work and new_work:
             limits.append(
@@ -57,7 +57,7 @@ def over_limits(task: Task, name: str, old: hlo.Snapshot, new: hlo.Snapshot) -> 
                 found.append(Finding(Kind.COST, message, remedy=remedy))
         elif 100 * (after - before) > percent * before:
             message = f"{figure}: that is over the {percent:g}% allowed beyond {name}"
-            found.append(Finding(Kind.COST, message, remedy=task.record_if_intended))
+            found.append(Finding(Kind.COST, message, remedy=task.record_if_compiled_as_intended))
     return found
 
 

@@ -66,7 +66,8 @@ def with_elements(
     yield stored
     if wrong.keys() - stored.by_output.keys():
         yield Note(
-            f"its known '{kind}' fault covers whole outputs until you run: {task.record_command}"
+            f"its known '{kind}' fault covers whole outputs until you run: "
+            + task.full_record_command
         )
 
 

@@ -1,6 +1,8 @@
 """Lists a project's cases, from its case files or from its goldens."""
 
 import functools
+import os
+import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,6 +21,9 @@ from xla_golden.store.folder import GOLDEN, Folder, case_ids
 from xla_golden.workers.protocol import enter_stage
 from xla_golden.workers.worker import Outcome
 
+#: In bytes. No common file system takes more.
+_LONGEST_NAME = 255
+
 
 def cases(runner: Runner, from_models: bool = True) -> list[Listing]:
     """Lists the cases, and raises `UsageError` if there is none."""
@@ -28,8 +33,14 @@ def cases(runner: Runner, from_models: bool = True) -> list[Listing]:
     raise UsageError(
         f"There is no case in {settings.models}. Write a function with @xg.case there."
         if from_models
-        else f"There is no golden in {settings.goldens}. Run `xla-golden record` first."
+        else why_no_golden(settings)
     )
+
+
+def why_no_golden(settings: Settings) -> str:
+    """Says so, and how to record: a platform that only replays writes no golden."""
+    platform = "" if settings.default_platforms == ("cpu",) else " --platform cpu"
+    return f"There is no golden in {settings.goldens}. Run `xla-golden record{platform}` first."
 
 
 def in_models(runner: Runner) -> list[Listing]:
@@ -46,7 +57,7 @@ def in_models(runner: Runner) -> list[Listing]:
             file = files.pop(0)
             prefix = importing.id_prefix(file)
             listings.append(Listing(prefix, Declarations(), file, death.message, death.detail))
-    listings = [_refuse_unknown_names(listing, settings) for listing in listings]
+    listings = [_refuse_long_name(_refuse_unknown_names(each, settings)) for each in listings]
     return _refuse_twins(listings) if _ignores_case(settings.models) else listings
 
 
@@ -73,6 +84,12 @@ def unused_goldens(settings: Settings, listings: Sequence[Listing]) -> list[str]
     return [i for i in stored if (settings.goldens / i).resolve() not in claimed]
 
 
+def remedy_for_unused(case_id: str) -> str:
+    """The command names the golden, since `record --prune` alone would record every case too."""
+    command = shlex.join(["xla-golden", "record", "--prune", case_id])
+    return f"If its case has a new id, move its folder there. To remove it, run: {command}"
+
+
 def _imported(runner: Runner, files: Sequence[str]) -> Outcome[list[Listing]]:
     settings = runner.settings
     job = functools.partial(_import_each, settings, files)
@@ -96,6 +113,16 @@ def _import_each(settings: Settings, files: Sequence[str]) -> Iterator[list[List
         if with_jax and any(each.error for each in listings):
             return
         yield listings
+
+
+def _refuse_long_name(listing: Listing) -> Listing:
+    if (size := len(os.fsencode(listing.id.rpartition("/")[2]))) <= _LONGEST_NAME:
+        return listing
+    error = (
+        f"its name has {size} bytes, and a folder's can have {_LONGEST_NAME}. Shorten the "
+        'function\'s name, or give its params short names: params={"small": value}'
+    )
+    return replace(listing, error=error)
 
 
 def _refuse_unknown_names(listing: Listing, settings: Settings) -> Listing:

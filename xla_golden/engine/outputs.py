@@ -101,7 +101,7 @@ def _findings(
     task: Task, mismatches: list[Mismatch], got: Arrays, expected: Expected, changed: bool
 ) -> Iterator[Finding]:
     remedy = (
-        f"The program changed. If that is intended, run: {task.record_command}"
+        f"The program changed. If that is intended, run: {task.full_record_command}"
         if changed
         else "The program is the recorded one, so recording again will not help: the compiler "
         f"is at fault.{task.run_explain}"

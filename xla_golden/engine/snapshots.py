@@ -63,13 +63,13 @@ def compare_lowered(task: Task, recorded: str, fresh: hlo.Snapshot | None) -> It
     except BadGoldenError as error:
         yield Finding(error.kind, str(error))
         return
-    found = []
+    found, remedy = [], f"Run: {task.golden_command}"
     if stored is None:
-        found.append(Finding(Kind.MISSING_HLO, f"{LOWERED} is missing", remedy=task.run_record))
+        found.append(Finding(Kind.MISSING_HLO, f"{LOWERED} is missing", remedy=remedy))
     if fresh and fresh.body != recorded:
         if stored and hlo.same_program(stored.body, fresh.body):
             message = f"{LOWERED} is newer than golden.h5: they come from different records"
-            found.append(Finding(Kind.BAD_GOLDEN, message, remedy=task.run_record))
+            found.append(Finding(Kind.BAD_GOLDEN, message, remedy=remedy))
         else:
             old = stored or hlo.Snapshot(recorded)
             found.append(_changed(task, Kind.LOWERED_HLO, LOWERED, old, fresh))
@@ -168,7 +168,7 @@ def _outdated_on_other_targets(task: Task, own: str, recorded: str) -> Iterator[
             continue  # its own platform's check reports it
         if stored and stored.notes.get("program") not in (None, program_digest(recorded)):
             message = f"{name} is outdated: it was compiled from an earlier program"
-            remedy = "Record the case on that platform, or delete the file."
+            remedy = "Record the case with that file's platform and config, or delete the file."
             yield Finding(Kind.OPTIMIZED_HLO, message, "warning", remedy=remedy)
 
 
@@ -196,7 +196,7 @@ def _changed(task: Task, kind: Kind, name: str, old: hlo.Snapshot, new: hlo.Snap
     return Finding(
         kind,
         f"the HLO differs from {name}\n{comparison.summary()}",
-        remedy=task.record_if_intended,
+        remedy=task.record_if_intended if name == LOWERED else task.record_if_compiled_as_intended,
         detail=hlo.bounded_diff(old, new),
         evidence=hlo_change(name, old, new, comparison),
     )

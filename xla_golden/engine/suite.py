@@ -176,14 +176,14 @@ def _required(settings: Settings, cases: Sequence[Listing]) -> Required:
 
 def _size(settings: Settings, case: Listing) -> int:
     """Guesses how long a case takes, so that the longest start first and no core idles."""
-    path = settings.goldens / case.id / LOWERED
-    return path.stat().st_size if path.is_file() else 0
+    folder = Folder(settings.goldens / case.id)
+    return (folder.path / LOWERED).stat().st_size if folder.has(LOWERED) else 0
 
 
 def _unused(settings: Settings, case_id: str, setup: Setup, prune: bool) -> Result:
     owed = Owed(case_id, setup.platform.name, setup.config.name)
     if not prune:
-        remedy = "To remove it, run: xla-golden record --prune"
+        remedy = listing.remedy_for_unused(case_id)
         finding = Finding(Kind.UNUSED_GOLDEN, "the golden has no case", "warning", remedy=remedy)
         return replace(judge(owed, [finding]), reason=finding.message)
     try:

@@ -4,7 +4,7 @@ import enum
 import os
 import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from xla_golden.backends import flags
 from xla_golden.backends.base import Platform, Target
@@ -58,14 +58,48 @@ class Task:
     recorded: Recorded = Recorded.NOT_TRIED
     #: Whether it was planned anew, for the framework that turned out to trace the case.
     rerouted: bool = False
+    #: The user's own XLA_FLAGS. A worker's has more.
+    user_flags: str = field(default_factory=flags.user_flags)
+
+    @property
+    def flags_affect_code(self) -> bool:
+        """If so, no optimized snapshot is written, as a check without them could not match it."""
+        return bool(flags.affecting_code(self.user_flags))
+
+    @property
+    def full_record_command(self) -> str:
+        """Returns a command that writes the optimized snapshot too."""
+        if not self.flags_affect_code:
+            return self.record_command
+        harmless = [f for f in flags.split(self.user_flags) if not flags.affecting_code(f)]
+        return f"XLA_FLAGS={shlex.quote(' '.join(harmless))} {self.record_command}"
 
     @property
     def run_record(self) -> str:
-        return f"Run: {self.record_command}"
+        return f"Run: {self.full_record_command}"
+
+    @property
+    def golden_command(self) -> str:
+        """Returns a command that writes the golden, which takes a platform that traces."""
+        if self.setup.platform.traces:
+            return self.full_record_command
+        platform = [] if self.settings.default_platforms == ("cpu",) else ["--platform", "cpu"]
+        command = shlex.join(["xla-golden", "record", self.listing.id, *platform])
+        return replace(self, record_command=command).full_record_command
 
     @property
     def record_if_intended(self) -> str:
-        return f"If the change is intended, run: {self.record_command}"
+        return f"If the change is intended, run: {self.golden_command}"
+
+    @property
+    def record_if_compiled_as_intended(self) -> str:
+        """The remedy for a change in the optimized HLO, or in its costs."""
+        if not self.flags_affect_code:
+            return f"If the change is intended, run: {self.record_command}"
+        return (
+            "Snapshots are recorded without XLA_FLAGS, so check again without it. To keep one "
+            "for those flags, make them a config, and list that in snapshot-configs."
+        )
 
     @property
     def run_explain(self) -> str:

@@ -18,7 +18,7 @@ from xla_golden.engine.check import Event, check
 from xla_golden.engine.frameworks import OtherFrameworkError, Starter, TracedBy
 from xla_golden.engine.record import record
 from xla_golden.engine.task import Keep, Recorded, Task, Write
-from xla_golden.store.folder import FAILED_RECORD, GOLDEN, failed_record_text
+from xla_golden.store.folder import FAILED_RECORD, GOLDEN, UnusableFolderError, failed_record_text
 from xla_golden.store.golden import FailedRecord
 from xla_golden.verdict.finding import FATAL_KINDS, Finding, Kind
 from xla_golden.verdict.judge import judge
@@ -64,7 +64,10 @@ def verify(
     With `record`, writes its golden first. With `update`, each target writes its own files.
     """
     work = functools.partial(verify_as_planned, executor, record=record, update=update)
-    return frameworks.following(executor, tasks, work)
+    try:
+        return frameworks.following(executor, tasks, work)
+    except UnusableFolderError as error:
+        return [judge(tasks[0].owed, [Finding(error.kind, str(error))])]
 
 
 def verify_as_planned(
@@ -94,9 +97,10 @@ def verify_as_planned(
         if not all(keep):
             return [replace(result, files={}) for result in results]
         head = results[0]
-        head = replace(
-            head, files={**recording.files, **head.files}, seconds=head.seconds + seconds
-        )
+        recorded = {n: c for n, c in recording.files.items() if c != "unchanged"}
+        files = {**recording.files, **head.files}
+        files |= {name: recorded[name] for name in recorded if files[name] == "unchanged"}
+        head = replace(head, files=files, seconds=head.seconds + seconds)
         changes = {
             name: c for r in (head, *results[1:]) for name, c in r.files.items() if c != "unchanged"
         }
@@ -149,9 +153,9 @@ def _observe(
 ) -> tuple[list[Observation], dict[str, FileChange]]:
     """Runs the check. Returns all that it and the record saw, and what became of its files."""
     seen, files = list(recording.seen), {}
-    if given := flags.user_flags():
-        seen.append(Note(f"XLA_FLAGS={given}"))
-    if task.update and task.owed.target and flags.affecting_code(given):
+    if task.user_flags:
+        seen.append(Note(f"XLA_FLAGS={task.user_flags}"))
+    if task.update and task.owed.target and task.flags_affect_code:
         task = replace(task, update=False)
         seen.append(Note("XLA_FLAGS affects code, so the optimized snapshot was left alone"))
     failure = recording.failure

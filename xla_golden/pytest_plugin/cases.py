@@ -161,7 +161,7 @@ class CasePlugin:
     def _account_for_goldens(self) -> None:
         cases = [case for each in self.listings.values() for case in each]
         if not self._from_models and not cases:
-            raise UsageError(f"There is no golden in {self.folder}. Run `xla-golden record` first.")
+            raise UsageError(listing.why_no_golden(self.settings))
         if not self._from_models:
             return
         unused = listing.unused_goldens(self.settings, cases)
@@ -170,9 +170,11 @@ class CasePlugin:
         if cases:
             setups.require_known_tags(self.settings, cases)
         for case_id in unused:
-            message = f"{case_id}: unused-golden: the golden has no case. To remove it, run: "
+            message = f"{case_id}: unused-golden: the golden has no case. "
             warnings.warn(
-                outcomes.XlaGoldenWarning(outcomes.shown(f"{message}xla-golden record --prune")),
+                outcomes.XlaGoldenWarning(
+                    outcomes.shown(message + listing.remedy_for_unused(case_id))
+                ),
                 stacklevel=1,
             )
 

@@ -1,6 +1,7 @@
 """One case's folder under `goldens/`."""
 
 import contextlib
+import errno
 import fcntl
 import json
 import os
@@ -16,7 +17,7 @@ import msgspec
 from xla_golden import hlo
 from xla_golden.cases.declarations import Declarations
 from xla_golden.cases.paths import files_under
-from xla_golden.errors import BadGoldenError, NewerFormatError, UsageError
+from xla_golden.errors import BadGoldenError, CaseError, NewerFormatError, UsageError
 from xla_golden.store import golden_file
 from xla_golden.store.golden import FailedRecord, Golden
 from xla_golden.verdict.result import FileChange
@@ -32,6 +33,10 @@ _PARTIAL_NAME = re.compile(r"\..+\.(h5|hlo|json)\.partial")
 T = TypeVar("T")
 #: A file's new text, a finished file to copy, or None to remove it.
 Content = str | Path | None
+
+
+class UnusableFolderError(CaseError):
+    """One case's files cannot be written where its id puts them. Other cases are not affected."""
 
 
 def file_stem(target: str, config: str) -> str:
@@ -77,7 +82,7 @@ class Folder:
     path: Path
 
     def has(self, name: str) -> bool:
-        return (self.path / name).exists()
+        return os.path.exists(self.path / name)  # noqa: PTH110 (pathlib raises for a long name)
 
     def is_used(self) -> bool:
         return any(self.own_files())
@@ -127,13 +132,14 @@ class Folder:
             raise _unreadable(name, error) from error
 
     def names(self, suffix: str) -> list[str]:
-        return sorted(path.name for path in self.path.glob(f"*{suffix}") if path.is_file())
+        found = self.path.glob(f"*{suffix}") if self.has(".") else ()
+        return sorted(path.name for path in found if path.is_file())
 
     @contextlib.contextmanager
     def locked(self, writing: bool) -> Iterator[None]:
         """Keeps other commands from writing to the folder and, if `writing`, from reading it."""
         with contextlib.ExitStack() as stack:
-            while writing or self.path.is_dir():
+            while writing or os.path.isdir(self.path):  # noqa: PTH112 (as in `has`)
                 try:
                     if writing:
                         self.path.mkdir(parents=True, exist_ok=True)
@@ -177,7 +183,9 @@ class Folder:
                         self._partial(name).replace(self.path / name)
             finally:
                 for leftover in self.path.glob(f".*{_PARTIAL}"):  # also those of a killed record
-                    if _PARTIAL_NAME.fullmatch(leftover.name):
+                    if leftover in map(self._partial, files) or _PARTIAL_NAME.fullmatch(
+                        leftover.name
+                    ):
                         leftover.unlink()
         except OSError as error:
             raise self._unwritable(error) from error
@@ -199,11 +207,17 @@ class Folder:
                 if (snapshot := self.snapshot(name)) and "program" in snapshot.notes:
                     yield name
 
-    def _unwritable(self, error: OSError) -> UsageError:
-        return UsageError(
-            f"Cannot write to {self.path}: {error.strerror or error}. Its files are whole. "
-            "Free some space or make the folder writable, then record again."
-        )
+    def _unwritable(self, error: OSError) -> UsageError | UnusableFolderError:
+        cause = f"Cannot write to {self.path}: {error.strerror or error}."
+        if error.errno in (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL):
+            return UnusableFolderError(f"{cause} Give the case a shorter, plain name.")
+        if error.errno in (errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ELOOP):
+            above = (each for each in (self.path, *self.path.parents) if os.path.lexists(each))
+            blocker = error.filename2 or error.filename if self.path.is_dir() else next(above)
+            return UnusableFolderError(f"{cause} Move {blocker} out of the way.")
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "Free some space" if full else "Make the folder writable"
+        return UsageError(f"{cause} Its files are whole. {remedy}, then record again.")
 
     def _partial(self, name: str) -> Path:
         return self.path / f".{name}{_PARTIAL}"
@@ -224,6 +238,8 @@ class Folder:
 
 
 def _unreadable(name: str, error: Exception) -> BadGoldenError:
+    # `record` keeps such a file, so that it cannot excuse a fault that has spread.
+    first = "delete it and " if name.endswith(KNOWN_SUFFIX) else ""
     return BadGoldenError(
-        f"{name} cannot be read: {error}. Restore it from git, or record the case again."
+        f"{name} cannot be read: {error}. Restore it from git, or {first}record the case again."
     )
