@@ -60,6 +60,10 @@ def id_prefix(file: str) -> str:
     return file.removesuffix(".py")
 
 
+def file_of(case_id: str) -> str:
+    return f"{case_id.rpartition('/')[0]}.py"
+
+
 def is_helper(file: Path) -> bool:
     """Whether a Python file, given relative to the models folder, is no case file."""
     return file.name == "conftest.py" or any(part[0] in "_." for part in file.parts)

@@ -9,6 +9,9 @@ from typing import NoReturn
 
 from xla_golden.errors import UsageError
 
+#: Ends the name of a folder that `xla_snapshot` writes.
+SNAPSHOT_SUFFIX = ".xla"
+
 
 def beside_caller(path: str | os.PathLike[str]) -> Path:
     """For a public function: the path beside the file that called it, if that exists."""

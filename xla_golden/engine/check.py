@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 
 from xla_golden.backends import flags, registry
 from xla_golden.backends.base import Backend, CountsDevices, Executable, RunsFirst
-from xla_golden.engine import eager, meshes, outputs, snapshots, tracing
+from xla_golden.engine import eager, meshes, outputs, renames, snapshots, tracing
 from xla_golden.engine.frameworks import TracedBy
 from xla_golden.engine.task import Keep, Recorded, Task, Write
 from xla_golden.errors import CaseError, MissingGoldenError, UsageError
@@ -41,18 +41,30 @@ _DIFFERENCES_SHOWN = 5
 def check(task: Task) -> Iterator[Event]:
     """Checks a fresh trace of the model or, if the platform does not trace, the stored module."""
     backend = registry.start(task.setup.platform)
-    steps = _check_model if task.setup.platform.traces else _replay
-    return tracing.reporting_errors(task, steps(task, backend))
+    warned: list[Finding] = []
+    traces = task.setup.platform.traces
+    steps = _check_model(task, backend, warned) if traces else _replay(task, backend)
+    yield from tracing.reporting_errors(task, steps)
+    yield from warned
 
 
-def _check_model(task: Task, backend: Backend) -> Iterator[Event]:
+def _check_model(task: Task, backend: Backend, warned: list[Finding]) -> Iterator[Event]:
     enter_stage(Stage.READING_GOLDEN)
     failed, golden = task.folder.failed_record(), task.folder.golden()
     last_record_failed = failed is not None or task.recorded is Recorded.FAILED
     assert backend.device is not None
     if golden and isinstance(backend, CountsDevices):
         backend.require_devices(golden.lowered)
-    with tracing.traced(task, backend.device, golden) as program:
+    with (
+        tracing.traced(task, backend.device, renames.seed(task, golden), warned) as program,
+        renames.followed(task, program, golden) as stored,
+    ):
+        task, golden = stored.task, stored.golden
+        if stored.renamed:
+            yield Note(
+                f"weights were renamed, {stored.renamed}. To store the new names, with the same "
+                f"numbers, run: {task.full_record_command}"
+            )
         if golden is None and not last_record_failed:  # only now: a broken case is the first news
             raise MissingGoldenError("there is no golden")
         try:
@@ -86,6 +98,8 @@ def _compare(
         yield _other_framework(program, golden)
     if changed_data := data.differences(program.data, golden.data):
         yield from _stale(task, changed_data)
+        if former := renames.former_id(task, golden):
+            yield Note(f"its golden has moved from {former}. One record keeps its numbers")
     arrays = data.overlay(program.data, golden.data)
     program.load(arrays)
 
@@ -107,7 +121,9 @@ def _compare(
             yield from (Irreproducible(), _irreproducible("it gives other HLO"))
     yield from snapshots.compare_lowered(task, golden.hlo, fresh)
     if golden.declarations != task.owed.declarations:
-        yield Note(f"replay uses older tags or declarations until you run: {task.record_command}")
+        yield Note(
+            f"replay uses older tags or declarations until you run: {task.full_record_command}"
+        )
 
     enter_stage(Stage.COMPILING)
     executable = executable or backend.compile(lowered, program.function)

@@ -12,7 +12,7 @@ from xla_golden import hlo
 from xla_golden.cases.declarations import Declarations
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import WeightsInFile
-from xla_golden.engine import eager, snapshots, tracing
+from xla_golden.engine import eager, renames, snapshots, tracing
 from xla_golden.engine.frameworks import TracedBy
 from xla_golden.engine.task import Keep, Task, Write
 from xla_golden.errors import BadGoldenError, UsageError
@@ -28,6 +28,7 @@ from xla_golden.store import pins
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, LOWERED
 from xla_golden.store.golden import EAGER_COMPARED, Golden
 from xla_golden.store.golden_file import stored_fields, write_golden
+from xla_golden.verdict.finding import Finding
 from xla_golden.verdict.observations import Observation
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
@@ -37,16 +38,25 @@ def record(
     task: Task, staging: Path, eager_dies: bool = False
 ) -> Iterator[Observation | Write | Keep | TracedBy]:
     """Leaves a new golden in `staging`. With `eager_dies`, stores that fault and skips eager."""
-    return tracing.reporting_errors(task, _record(task, staging, eager_dies))
+    warned: list[Finding] = []
+    yield from tracing.reporting_errors(task, _record(task, staging, eager_dies, warned))
+    yield from warned
 
 
-def _record(task: Task, staging: Path, eager_dies: bool) -> Iterator[Write | Keep]:
+def _record(
+    task: Task, staging: Path, eager_dies: bool, warned: list[Finding]
+) -> Iterator[Write | Keep]:
     enter_stage(Stage.READING_GOLDEN)
     task.folder.require_known_format()
     old = None
     with contextlib.suppress(BadGoldenError):
         old = task.folder.golden()
-    with tracing.traced(task, CPU, old) as program:
+    seed = renames.former_id(task, old) or renames.seed(task, old)
+    with (
+        tracing.traced(task, CPU, seed, warned) as program,
+        renames.followed(task, program, old) as stored,
+    ):
+        old = stored.golden
         # Another machine's initializers differ by rounding, which must not look like a change.
         if old and data.differences(program.data, old.data):
             old = None
@@ -62,16 +72,24 @@ def _record(task: Task, staging: Path, eager_dies: bool) -> Iterator[Write | Kee
             )
             provenance = {**new.provenance, "eager": third.provenance}
             new = replace(new, findings=(*third.findings, *new.findings), provenance=provenance)
+        enter_stage(Stage.WRITING_GOLDEN)
+        lowered_file = snapshots.refreshed(stored.task, LOWERED, snapshot)
 
-    enter_stage(Stage.WRITING_GOLDEN)
     if not old or not _same_results(old, new):
-        yield _staged(new, staging)
-    elif (old.declarations, old.data.pins) != (new.declarations, new.data.pins):
-        # A new tag or declaration must not bring this machine's rounding in with it.
-        yield _staged(replace(old, data=new.data, declarations=new.declarations), staging)
+        yield _staged(replace(new, seed=seed), staging)
+    elif (
+        stored.renamed
+        or renames.seed(task, old) != seed
+        or (old.declarations, old.data.pins) != (new.declarations, new.data.pins)
+    ):
+        # A new name, tag or declaration must not bring this machine's rounding in with it.
+        lowered = new.lowered if stored.renamed else old.lowered
+        kept = replace(old, data=new.data, lowered=lowered, declarations=new.declarations)
+        yield _staged(replace(kept, seed=seed), staging)
     else:
         yield Keep(GOLDEN)
-    yield snapshots.refreshed(task, LOWERED, snapshot)
+    yield from (Write(name, text) for name, text in stored.files.items())
+    yield lowered_file
     yield Write(FAILED_RECORD, None)
 
 

@@ -13,7 +13,7 @@ from xla_golden.cases import importing
 from xla_golden.cases.case import Listing
 from xla_golden.cases.program import Program
 from xla_golden.cases.settings import Settings
-from xla_golden.engine import snapshots
+from xla_golden.engine import python_warnings, snapshots
 from xla_golden.engine.frameworks import OtherFrameworkError, TracedBy
 from xla_golden.engine.task import Task
 from xla_golden.errors import (
@@ -25,9 +25,8 @@ from xla_golden.errors import (
 )
 from xla_golden.frontends.base import CPU, Traced
 from xla_golden.frontends.seeding import seed_globals
-from xla_golden.numerics import data
 from xla_golden.protos.lowered import Lowered
-from xla_golden.store.golden import Golden
+from xla_golden.store.folder import Folder
 from xla_golden.verdict.finding import FATAL_KINDS, Finding
 from xla_golden.verdict.observations import Declined
 from xla_golden.verdict.stages import Stage
@@ -41,27 +40,36 @@ def trace(
     listing: Listing,
     device: str = CPU,
     build: Callable[[], Program] | None = None,
+    seed: str = "",
 ) -> Traced:
-    """Builds the case, from its file or with `build`, and traces it."""
+    """Builds the case, from its file or with `build`, and traces it.
+
+    `seed` is the id that seeds its data; by default, the one in its golden.
+    """
+    seed = seed or Folder(settings.goldens / listing.id).seed() or listing.id
     enter_stage(Stage.BUILDING)
     with _users_code("the builder", settings.root):
-        program = build() if build else _built_from_its_file(settings, listing)
+        program = build() if build else _built_from_its_file(settings, listing, seed)
     enter_stage(Stage.TRACING)
     with _users_code("tracing the program", settings.root):
-        return frontends.trace(program, listing.id, device)
+        return frontends.trace(program, seed, device)
 
 
 @contextlib.contextmanager
-def traced(task: Task, device: str, golden: Golden | None) -> Iterator[Traced]:
-    """Traces the task's case, and gives its variables their values back afterwards."""
-    program = trace(task.settings, task.listing, device, task.build)
+def traced(task: Task, device: str, seed: str, warned: list[Finding]) -> Iterator[Traced]:
+    """Traces the task's case, and gives its variables their values back afterwards.
+
+    Adds Python's warnings to `warned`, also if the case then raises. Those of a program that was
+    built in the user's own process are left to that process, as to pytest's filters and summary.
+    """
+    collecting = python_warnings.collected(task.settings.root, warned)
+    with contextlib.nullcontext() if task.build else collecting:
+        program = trace(task.settings, task.listing, device, task.build, seed)
     if task.setup.platform.traces and program.framework is not task.setup.platform.framework:
         program.restore()
         if task.rerouted:
             raise CaseError("it is a JAX program in one build, and TensorFlow's in the next")
         raise OtherFrameworkError(program.framework)
-    if golden:
-        program.data = data.with_recorded_recipes(program.data, golden.data)
     try:
         yield program
     finally:
@@ -88,7 +96,7 @@ def reporting_errors(
     except UnsupportedError as error:
         yield Declined(str(error))
     except MissingGoldenError as error:
-        yield Finding(error.kind, str(error), remedy=task.run_record)
+        yield Finding(error.kind, str(error), remedy=f"Run: {task.golden_command}")
     except CaseError as error:
         if error.kind in FATAL_KINDS:
             remedy = f'Change the program, or declare it with xg.Known("{error.kind}", ...).'
@@ -99,14 +107,15 @@ def reporting_errors(
             yield Finding(error.kind, str(error), detail=detail)
 
 
-def _built_from_its_file(settings: Settings, listing: Listing) -> Program:
+def _built_from_its_file(settings: Settings, listing: Listing, seed: str) -> Program:
     assert listing.file is not None
     flags.provide_host_devices()
-    seed_globals(listing.file)  # for models that are built while the file is imported
+    python_warnings.show_deprecations()
+    seed_globals(importing.file_of(seed))  # for models that are built while the file is imported
     case = importing.cases_in(settings, listing.file)[listing.id]
     if case.timeout:
         set_timeout(case.timeout)
-    seed_globals(listing.id)
+    seed_globals(seed)
     program = case.build()
     if not isinstance(program, Program):
         raise CaseError(

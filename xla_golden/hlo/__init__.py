@@ -4,6 +4,7 @@ from xla_golden.hlo.collectives import TRIP_COUNT, has_collectives, traffic
 from xla_golden.hlo.comparison import Comparison, Figure, compare, figures
 from xla_golden.hlo.donations import donations
 from xla_golden.hlo.form import Review, review_form
+from xla_golden.hlo.labels import parameters_by_use, relabelled
 from xla_golden.hlo.module import Computation, HloSyntaxError, Instruction, Module
 from xla_golden.hlo.parser import parse
 from xla_golden.hlo.renaming import named_after, same_program
@@ -30,7 +31,9 @@ __all__ = [
     "figures",
     "has_collectives",
     "named_after",
+    "parameters_by_use",
     "parse",
+    "relabelled",
     "review_form",
     "same_program",
     "shortened",

@@ -68,6 +68,10 @@ def short_hash(text: str) -> str:
     return f"{crc32(text.encode(errors='replace')) & 0xFFFFF:05x}"
 
 
+def parameter_name(label: str) -> str:
+    return _UNSAFE.sub("_", label)[-100:] or "_"
+
+
 def name_instructions(order: Sequence[Instruction], *, entry: bool) -> dict[str, Name]:
     """`order` has operands before their users."""
     inputs = {each.name: each.inputs() for each in order}
@@ -91,7 +95,7 @@ def name_instructions(order: Sequence[Instruction], *, entry: bool) -> dict[str,
     for each in reversed(order):
         name, value = each.name, values[each.name]
         if name not in places:
-            wanted[name] = _UNSAFE.sub("_", value.tag)[-100:] or "_", ""
+            wanted[name] = parameter_name(value.tag), ""
             continue
         ahead = aheads.get(name, _NO_ANCHOR)
         if value.level >= 0:

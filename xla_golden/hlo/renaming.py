@@ -40,7 +40,7 @@ def same_program(old: str, new: str) -> bool:
 def named_after(new: Snapshot, old: Snapshot) -> Snapshot:
     """`new` with names from `old`. The bodies are then equal exactly if the programs are."""
     if same_program(old.body, new.body):
-        renamed = new if new.body == old.body else _renamed(new, _by_position(new.body, old.body))
+        renamed = new if new.body == old.body else with_names(new, _by_position(new.body, old.body))
         return _with_counters_of(old, replace(renamed, body=old.body))
     before, after = _definitions(old), _definitions(new)
     if not any(map(twins.among, after.values())):
@@ -53,7 +53,7 @@ def named_after(new: Snapshot, old: Snapshot) -> Snapshot:
         changed = (lines - old_lines).total() + (old_lines - lines).total()
         return changed - 2 * _SLACK * (candidate is new)
 
-    attempts = (_renamed(new, _carried(after, before, key)) for key in twins.KEYS)
+    attempts = (with_names(new, _carried(after, before, key)) for key in twins.KEYS)
     carried = (_with_counters_of(old, _in_the_order_of(old, each)) for each in attempts)
     best = min([new, *carried], key=diff_size)
     # Pairing is a heuristic. This makes sure that no mistake in it can change the program.
@@ -97,7 +97,8 @@ def _by_position(new: str, old: str) -> _Renames:
     return renames
 
 
-def _renamed(snapshot: Snapshot, renames: _Renames) -> Snapshot:
+def with_names(snapshot: Snapshot, renames: _Renames) -> Snapshot:
+    """Renames instructions and computations, also in the keys of the origins."""
     titles, blocks = renames[""], []
     for title, block in _blocks(snapshot.body):
         local, pieces = renames.get(title, {}), NAME_OR_STRING.split(block)

@@ -14,7 +14,7 @@ import numpy as np
 from xla_golden.numerics import compare, dtypes
 from xla_golden.numerics.compare import Expected
 from xla_golden.numerics.dtypes import Array, Arrays
-from xla_golden.numerics.generate import digest
+from xla_golden.numerics.generate import digest, seed_of, shared
 from xla_golden.numerics.recipe import Recipe
 
 #: The same seed gives orthogonal kernels that differ by about this much between machines and
@@ -61,10 +61,20 @@ class Data:
 
 
 def with_recorded_recipes(fresh: Data, stored: Data) -> Data:
-    """Keeps the generated weights of a golden from an earlier release, so that it is not stale."""
-    kept = [n for n, recipe in stored.recipes.items() if recipe in fresh.former.get(n, ())]
-    weights = {**fresh.weights, **{name: stored.weights[name] for name in kept}}
-    recipes = {**fresh.recipes, **{name: stored.recipes[name] for name in kept}}
+    """Gives each generated weight the golden's values, if only its seed or our defaults differ.
+
+    A weight keeps its seed when it is renamed. So a new weight of the old name gets another seed.
+    """
+    weights, recipes = dict(fresh.weights), dict(fresh.recipes)
+    owners = {recipe.seed: name for name, recipe in stored.recipes.items()}
+    for name in fresh.weights.keys() & fresh.recipes.keys():
+        own, old = fresh.recipes[name], stored.recipes.get(name) if name in stored.weights else None
+        if old and replace(old, seed=own.seed) in (own, *fresh.former.get(name, ())):
+            weights[name], recipes[name] = stored.weights[name], old
+            continue
+        while owners.get(recipes[name].seed, name) != name:
+            recipes[name] = replace(own, seed=seed_of(str(recipes[name].seed)))
+        weights[name] = shared(recipes[name])
     return replace(fresh, weights=weights, recipes=recipes)
 
 

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from xla_golden.cases.paths import SNAPSHOT_SUFFIX
+
 if TYPE_CHECKING:
     from syrupy.assertion import SnapshotAssertion
 
 _FIXTURE = "xla_snapshot"
-#: Ends the name of a folder that holds one assertion's golden.
-SNAPSHOT_SUFFIX = ".xla"
 #: The test files that were collected to their end, and of which no test was left out.
 WHOLE_FILES = pytest.StashKey[set[Path]]()
 
@@ -114,7 +114,7 @@ def xla_snapshot(request: pytest.FixtureRequest) -> "SnapshotAssertion":
     # The test may be about to import TensorFlow or Keras, which would be too late for a seed.
     if "jax" not in sys.modules or re.search(b"tensorflow|keras", request.path.read_bytes()):
         importlib.import_module("xla_golden.frontends.tensorflow.traced")
-    seed_globals(assertion.test_location.snapshot_name)
+    seed_globals(extension.seed_for(assertion.test_location))
     return assertion
 
 

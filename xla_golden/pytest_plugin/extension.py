@@ -19,9 +19,10 @@ from syrupy.types import SnapshotIndex
 
 from xla_golden.cases.case import Listing
 from xla_golden.cases.declarations import Declarations
+from xla_golden.cases.paths import SNAPSHOT_SUFFIX
 from xla_golden.cases.program import Program
 from xla_golden.errors import UsageError
-from xla_golden.pytest_plugin import SNAPSHOT_SUFFIX, WHOLE_FILES, outcomes
+from xla_golden.pytest_plugin import WHOLE_FILES, outcomes
 from xla_golden.reports import text
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, Folder
 
@@ -168,6 +169,13 @@ def assertion_for(test: pytest.Item) -> SnapshotAssertion:
         update_snapshots=test.config.getoption("update_snapshots"),
         update_new_snapshots_only=test.config.getoption("update_new_snapshots_only", False),
     )
+
+
+def seed_for(test: PyTestLocation) -> str:
+    """Returns the test's name when its first golden was recorded, so that it can be renamed."""
+    name = XlaSnapshotExtension.get_snapshot_name(test_location=test)
+    stored = Folder(Path(XlaSnapshotExtension.get_location(test_location=test, index=0))).seed()
+    return test.snapshot_name if stored in ("", name) else stored
 
 
 def activate(config: pytest.Config, beside_goldens: Sequence[pytest.Item]) -> None:

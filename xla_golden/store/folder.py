@@ -100,6 +100,12 @@ class Folder:
             return failed.declarations
         return golden_file.read_declarations(self.path / GOLDEN) if self.has(GOLDEN) else None
 
+    def seed(self) -> str:
+        """Returns the golden's seed; nothing if it has none, is absent or is damaged."""
+        with contextlib.suppress(BadGoldenError):
+            return golden_file.read_seed(self.path / GOLDEN)
+        return ""
+
     def require_known_format(self) -> None:
         """Raises `NewerFormatError` if a file is from a later release. A damaged one is no bar."""
         for name in filter(self.has, (GOLDEN, FAILED_RECORD, *self.names(KNOWN_SUFFIX))):

@@ -37,6 +37,9 @@ class Golden:
     sketches: Mapping[str, Sketch] = field(default_factory=dict)
     #: What the record saw that a check repeats, such as a branch that no input reaches.
     notes: tuple[str, ...] = ()
+    #: The id that seeds the case's data: the one under which it was first recorded, so that the
+    #: case can move. Empty in goldens from earlier releases, which the present id seeds.
+    seed: str = ""
 
     @property
     def toolchain(self) -> Toolchain:

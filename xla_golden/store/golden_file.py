@@ -48,6 +48,7 @@ class _Manifest(msgspec.Struct):
     provenance: dict[str, str]
     pins: dict[str, Pin] = {}
     notes: tuple[str, ...] = ()
+    seed: str = ""
     # From version 2.
     results: tuple[str, ...] | None = None
     steps: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1
@@ -125,6 +126,7 @@ def read_golden(path: Path) -> Golden:
             {"architecture": "", **manifest.provenance},
             manifest.sketches,
             manifest.notes,
+            manifest.seed,
         )
 
 
@@ -132,6 +134,12 @@ def read_declarations(path: Path) -> Declarations:
     """Reads them without loading any array."""
     with _opened(path) as (_, manifest):
         return manifest.declarations
+
+
+def read_seed(path: Path) -> str:
+    """Reads `Golden.seed` without loading any array."""
+    with _opened(path) as (_, manifest):
+        return manifest.seed
 
 
 def require_known_format(path: Path, version: int, newest: int = FORMAT_VERSION) -> None:
@@ -165,6 +173,7 @@ def _manifest(golden: Golden) -> dict[str, Any]:
     return {
         **(version_2 if _needs_version_2(golden) else {}),
         **({"notes": golden.notes} if golden.notes else {}),
+        **({"seed": golden.seed} if golden.seed else {}),
         "inputs": list(golden.data.inputs),
         "weights": [name for name in golden.data.weights if name not in golden.data.pins],
         "pins": {name: asdict(pin) for name, pin in golden.data.pins.items()},

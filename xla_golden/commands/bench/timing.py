@@ -20,7 +20,7 @@ from xla_golden.cases.settings import Settings
 from xla_golden.commands.bench.measurements import Timing
 from xla_golden.commands.bench.runtimes import yardstick
 from xla_golden.commands.bench.runtimes.base import Loaded, Runtime, Subject
-from xla_golden.engine import tracing
+from xla_golden.engine import renames, tracing
 from xla_golden.errors import (
     CaseError,
     CompileError,
@@ -120,7 +120,8 @@ def _subject(
     if golden.framework is Framework.JAX and not runtime.for_jax:
         raise UnsupportedError("it takes only TensorFlow programs")
     program = tracing.trace(settings, listing, backend.device)
-    program.data = data.with_recorded_recipes(program.data, golden.data)
+    if renamed := renames.adopt(program, golden):
+        golden = renamed.golden
     if program.framework is not golden.framework:
         raise StaleGoldenError(f"{golden.framework} traced the golden, and now {program.framework}")
     if changes := data.differences(program.data, golden.data):

@@ -1,0 +1,141 @@
+"""Recognizes weights that only have new names, and gives a golden those names.
+
+Weights are paired by where the program first uses them. A pairing excuses nothing: the data, the
+HLO and the outputs are all compared under it, so a wrong one can only make a check fail.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from xla_golden import hlo
+from xla_golden.numerics.data import Data
+from xla_golden.store.golden import Golden
+from xla_golden.verdict.finding import Finding
+
+T = TypeVar("T")
+#: As in Keras' `dense_2`, and in our own `Variable#2`.
+_COUNTER = re.compile(r"[_#]\d+(?![^\W_])")
+
+
+@dataclass(frozen=True)
+class Renamed:
+    """A golden under the names that its weights have now."""
+
+    golden: Golden
+    #: The new name for each old one.
+    weights: Mapping[str, str]
+
+    def __str__(self) -> str:
+        (old, new), others = next(iter(self.weights.items())), len(self.weights) - 1
+        return f"'{old}' → '{new}'" + (f" and {others} more" if others else "")
+
+
+def has_other_names(golden: Golden, data: Data) -> bool:
+    """Whether the data have the golden's number of weights, but not its names."""
+    before, after = _forms(golden.data), _forms(data)
+    return len(before) == len(after) and before.keys() != after.keys()
+
+
+def find(golden: Golden, data: Data, program: str) -> Renamed | None:
+    """Returns None unless weights were renamed. `program` is the new one, in review form."""
+    if not has_other_names(golden, data):
+        return None
+    before, after = _in_order_of_use(golden.data, golden.hlo), _in_order_of_use(data, program)
+    pairs = dict(zip(before, after, strict=True))
+    if list(before.values()) != list(after.values()) or _trade_places(pairs):
+        return None
+    weights = {old: new for old, new in pairs.items() if old != new}
+    if not {*golden.data.inputs, *golden.lowered.results}.difference(before).isdisjoint(after):
+        return None  # a weight has taken the name of an input or an output
+    renamed = _with_names(golden, weights)
+    if hlo.same_program(renamed.hlo, program):
+        renamed = replace(renamed, hlo=program)
+    return Renamed(renamed, weights)
+
+
+def output_names(old: Golden, new: Golden) -> dict[str, str]:
+    """Returns the new name of each output. An updated weight is an output after some steps."""
+    return dict(zip(old.outputs, new.outputs, strict=True))
+
+
+def _forms(data: Data) -> dict[str, tuple[str, tuple[int, ...]]]:
+    held = {name: (array.dtype.name, array.shape) for name, array in data.weights.items()}
+    return held | {name: (pin.dtype, pin.shape) for name, pin in data.pins.items()}
+
+
+def _in_order_of_use(data: Data, program: str) -> dict[str, object]:
+    """Returns each weight's type and shape. Unused weights come last."""
+    forms = _forms(data)
+    names = [*hlo.parameters_by_use(program), *sorted(forms, key=lambda name: (forms[name], name))]
+    return {name: forms[name] for name in names if name in forms}
+
+
+def _trade_places(pairs: Mapping[str, str]) -> bool:
+    """Whether one layer's name has passed to another, which means that they were rewired.
+
+    Numbering may shift, if it keeps its order: once `dense` has a name, `dense_1` becomes `dense`.
+    """
+    layers = {
+        pair
+        for old, new in pairs.items()
+        for pair in zip(reversed(old.split("/")), reversed(new.split("/")), strict=False)
+    }
+    given_up = {old for old, new in layers if old != new}
+    for stem in {_COUNTER.sub("", new) for old, new in layers if old != new and new in given_up}:
+        numbered = sorted(
+            ((len(old), old), (len(new), new))
+            for old, new in layers
+            if _COUNTER.sub("", old) == stem == _COUNTER.sub("", new)
+        )
+        olds, news = [old for old, _ in numbered], [new for _, new in numbered]
+        if olds == news or news != sorted(news):
+            return True
+    return False
+
+
+def _with_names(golden: Golden, weights: Mapping[str, str]) -> Golden:
+    old, data, budgets = golden.lowered, golden.data, golden.budgets
+    lowered = replace(
+        old,
+        parameters=_each(old.parameters, weights),
+        results=_each(old.results, weights),
+        aliases=_keys({name: weights.get(of, of) for name, of in old.aliases.items()}, weights),
+    )
+    outputs = dict(zip(old.sources(), lowered.sources(), strict=True))
+    return replace(
+        golden,
+        data=Data(
+            data.inputs,
+            dict(sorted(_keys(data.weights, weights).items())),
+            _keys(data.recipes, weights),
+            _keys(data.pins, weights),
+        ),
+        lowered=lowered,
+        hlo=hlo.relabelled(hlo.Snapshot(golden.hlo), weights).body,
+        outputs=_keys(golden.outputs, outputs),
+        budgets=replace(
+            budgets,
+            limits={precision: _keys(own, outputs) for precision, own in budgets.limits.items()},
+            signed_zeros=_each(budgets.signed_zeros, outputs),
+            outliers=_keys(budgets.outliers, outputs),
+        ),
+        findings=tuple(_about(finding, outputs) for finding in golden.findings),
+        sketches=_keys(golden.sketches, outputs),
+    )
+
+
+def _each(names: tuple[str, ...], new: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(new.get(name, name) for name in names)
+
+
+def _keys(values: Mapping[str, T], new: Mapping[str, str]) -> dict[str, T]:
+    return {new.get(name, name): value for name, value in values.items()}
+
+
+def _about(finding: Finding, outputs: Mapping[str, str]) -> Finding:
+    if (new := outputs.get(finding.output or "")) is None:
+        return finding
+    message = finding.message.replace(f"'{finding.output}'", f"'{new}'")
+    return replace(finding, output=new, message=message)
