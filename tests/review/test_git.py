@@ -88,7 +88,7 @@ def test_a_revision_that_holds_an_lfs_pointer(empty):
     path.write_text(f"version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize 1\n")
     empty.commit()
     empty.record(stored=golden({"y": VALUES + 1}))
-    assert "git lfs fetch" in empty.text()
+    assert "lfs fetch origin" in empty.text()
     stored = empty.root / ".git/lfs/objects" / oid[:2] / oid[2:4] / oid
     stored.parent.mkdir(parents=True)
     stored.write_bytes(content)

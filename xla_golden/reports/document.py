@@ -19,6 +19,7 @@ STATUS_TONES: dict[str, Tone] = {
     "fixed": "good",
     "added": "good",
     "removed": "bad",
+    "renamed": "note",
     "outdated": "warn",
 }
 #: With more entries than this, those with the same changes are shown as one.

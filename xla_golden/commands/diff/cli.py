@@ -33,9 +33,9 @@ def command(
     """Show how the goldens differ from a git revision: outputs, budgets and HLO."""
     if format_name not in FORMATS:
         raise UsageError(f"There is no format '{format_name}'. {suggestion(format_name, FORMATS)}")
-    goldens = options.settings_with().goldens
+    settings = options.settings_with()
     output.clear(destination)
-    found = document.of_review(review(goldens, revision))
+    found = document.of_review(review(settings.goldens, revision, settings.root))
     if format_name == "text" and not destination:
         output.show(document_text.render(found))
     else:

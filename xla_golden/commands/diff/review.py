@@ -17,7 +17,7 @@ Topic = Literal[
     "hlo",
     "files",
 ]
-CaseChange = Literal["changed", "added", "removed", "outdated"]
+CaseChange = Literal["changed", "added", "removed", "renamed", "outdated"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Difference:
 @dataclass(frozen=True)
 class CaseReview:
     case: str
+    #: `renamed` is a case that differs only in its id, or in the names of its weights.
     #: `outdated` is a case whose files are as they were, with a snapshot of an earlier program.
     change: CaseChange
     differences: tuple[Difference, ...]

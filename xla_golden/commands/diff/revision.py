@@ -1,102 +1,203 @@
-"""The goldens of a git revision, beside those on disk. Changes nothing in the repository."""
+"""The files of a git revision, through submodules and Git LFS. Changes nothing in a repository."""
 
 import hashlib
 import os
 import re
-import subprocess
-from collections.abc import Mapping
-from dataclasses import dataclass
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from xla_golden.cases.paths import SNAPSHOT_SUFFIX
 from xla_golden.errors import UsageError
+from xla_golden.store import git
 
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\r?\noid sha256:([0-9a-f]{64})\r?\n")
 #: Only a file this small can be such a pointer.
 _POINTER_BYTES = 1024
+_SUBMODULE_MODE = "160000"
+#: For `git ls-files`: the files of `xla_snapshot` that are neither tracked nor ignored.
+_UNTRACKED = "--others", "--exclude-standard", "--", f"*{SNAPSHOT_SUFFIX}/*"
 
 
 @dataclass(frozen=True)
-class Revision:
+class Blob:
+    """One file of a revision."""
+
+    #: The top of the working tree, which may be a submodule's, and the commit there.
+    repository: Path
     commit: str
-    #: Where git runs: the goldens' folder, or the nearest one above it that exists.
-    start: Path
-    #: Each file's object id, by its path under the goldens' folder.
-    blobs: Mapping[str, str]
-    #: The files that the next commit would hold.
-    tracked: frozenset[str]
+    id: str
 
-    def holds(self, name: str, path: Path) -> bool:
-        """Whether the file on disk is the revision's, byte for byte."""
-        if name not in self.blobs:
-            return False
-        algorithm = hashlib.new("sha1" if len(self.commit) == 40 else "sha256")
-        try:
-            algorithm.update(b"blob %d\0" % path.stat().st_size)
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, lambda: algorithm).hexdigest() == self.blobs[name]
-        except OSError:
-            return False
+    def is_at(self, path: Path) -> bool:
+        """Whether the file on disk has these very bytes."""
+        return _digest(path, "sha1" if len(self.id) == 40 else "sha256", as_blob=True) == self.id
 
-    def read(self, name: str) -> bytes:
-        """A Git LFS pointer is followed only if its content is on this machine."""
-        done = _git(self.start, "cat-file", "blob", self.blobs[name])
+    def copy_to(self, path: Path) -> str:
+        """Writes the file, and returns its SHA-256.
+
+        For a Git LFS pointer that is the content's, which is written only if it is on this machine.
+        """
+        done = git.run(self.repository, "cat-file", "blob", self.id)
         if done.returncode:
             raise UsageError(
-                f"Git cannot read {name} at {self.commit[:10]}: {_complaint(done)} "
+                f"Git cannot read {path.name} at {self.commit[:10]}: {_complaint(done.stderr)} "
                 "If this is a partial clone, fetch that revision in full."
             )
-        if len(done.stdout) < _POINTER_BYTES and (pointer := _LFS_POINTER.match(done.stdout)):
-            oid = pointer[1].decode()
-            home = _output(self.start, "rev-parse", "--git-common-dir").removesuffix("\n")
-            content = self.start / home / "lfs" / "objects" / oid[:2] / oid[2:4] / oid
-            if content.is_file():
-                return content.read_bytes()
-        return done.stdout
+        content = done.stdout
+        if len(content) >= _POINTER_BYTES or not (pointer := _LFS_POINTER.match(content)):
+            path.write_bytes(content)
+            return hashlib.sha256(content).hexdigest()
+        oid = pointer[1].decode()
+        home = self.repository / git.answer(self.repository, "rev-parse", "--git-common-dir")
+        storage = home / (git.answer(self.repository, "config", "--path", "lfs.storage") or "lfs")
+        stored = storage / "objects" / oid[:2] / oid[2:4] / oid
+        path.write_bytes(stored.read_bytes() if stored.is_file() else content)
+        return oid
+
+    @property
+    def lfs_fetch(self) -> str:
+        """Returns the command that fetches what a Git LFS pointer stands for."""
+        return f"{_git_in(self.repository)} lfs fetch origin {self.commit}"
 
 
-def open_revision(goldens: Path, name: str) -> Revision:
-    goldens = goldens.resolve()
-    start = next(folder for folder in (goldens, *goldens.parents) if folder.is_dir())
-    inside = _git(start, "rev-parse", "--show-toplevel")
-    if inside.returncode:
-        if b"not a git repository" in inside.stderr:
-            raise UsageError(
-                f"{goldens} is not in a git repository, so there is no revision to compare with. "
-                "Run `git init` and commit the goldens."
-            )
-        raise UsageError(f"Git cannot work in {start}: {_complaint(inside)}")
-    commit = _commit(start, name)
-    prefix = "" if start == goldens else goldens.relative_to(start).as_posix() + "/"
-    blobs = {}
-    for row in _output(start, "ls-tree", "-r", "-z", commit, "--", prefix or ".").split("\0")[:-1]:
-        fields, _, path = row.partition("\t")
-        _, kind, blob = fields.split()
-        if kind == "blob":
-            blobs[path.removeprefix(prefix)] = blob
-    tracked = _output(start, "ls-files", "-z", "--", prefix or ".").split("\0")[:-1]
-    return Revision(commit, start, blobs, frozenset(path.removeprefix(prefix) for path in tracked))
+@dataclass
+class Revision:
+    """The files under the goldens' folder, and in every folder that `xla_snapshot` wrote."""
+
+    commit: str
+    #: By absolute path, as are the others.
+    blobs: dict[Path, Blob] = field(default_factory=dict)
+    #: The files that the next commit would hold.
+    tracked: set[Path] = field(default_factory=set)
+    #: Files of `xla_snapshot` that git neither tracks nor ignores.
+    untracked: set[Path] = field(default_factory=set)
+    #: Submodules that have changed, and could not be looked into.
+    unread: list[Path] = field(default_factory=list)
+
+    def holds(self, path: Path) -> bool:
+        """Whether the file on disk is the revision's, byte for byte."""
+        return path in self.blobs and self.blobs[path].is_at(path)
+
+
+def sha256_of(path: Path) -> str:
+    return _digest(path, "sha256")
+
+
+def open_revision(root: Path, goldens: Path, name: str) -> Revision:
+    """`name` is a revision of the project at `root`. Both paths are resolved."""
+    own, around = git.top_of(root), git.top_of(goldens)
+    if around is None or own in list(_superprojects(around)):
+        around = own
+    if around is None:
+        raise UsageError(_why_no_repository(goldens))
+    revision = Revision(_commit(around, name))
+    _add(revision, around, revision.commit, goldens)
+    # The goldens can be in a repository of their own, with the tests in the project's.
+    if own and own != around and _files(own, "--cached", *_UNTRACKED):
+        _add(revision, own, _commit(own, name), goldens)
+    return revision
+
+
+def _superprojects(top: Path) -> Iterator[Path]:
+    while above := git.answer(top, "rev-parse", "--show-superproject-working-tree"):
+        yield (top := Path(above))
+
+
+def _add(revision: Revision, top: Path, commit: str | None, goldens: Path) -> None:
+    """Adds one repository's files, and its submodules'. A new submodule has no `commit`."""
+    prefix = os.path.join(goldens, "")  # noqa: PTH118 (paths are slow, and a repository has many)
+
+    def is_wanted(name: str) -> bool:
+        return f"{top}/{name}".startswith(prefix) or f"{SNAPSHOT_SUFFIX}/" in name
+
+    before, now = {}, {}
+    for (mode, _, blob), name in _rows(top, "ls-tree", "-r", commit) if commit else ():
+        if mode == _SUBMODULE_MODE:
+            before[top / name] = blob
+        elif commit and is_wanted(name):
+            revision.blobs[top / name] = Blob(top, commit, blob)
+    for (mode, blob, _), name in _rows(top, "ls-files", "--stage"):
+        if mode == _SUBMODULE_MODE:
+            now[top / name] = blob
+        elif is_wanted(name):
+            revision.tracked.add(top / name)
+    revision.untracked |= {top / name for name in _files(top, *_UNTRACKED)}
+    for place in sorted({*before, *now}):
+        if not (lack := _what_a_submodule_lacks(top, place, before.get(place))):
+            _add(revision, place, before.get(place), goldens)
+        elif place.is_relative_to(goldens) or goldens.is_relative_to(place):
+            raise UsageError(f"Goldens are in the submodule {place}, which {lack}")
+        elif before.get(place) != now.get(place) or (place / ".git").exists():
+            revision.unread.append(place)
+
+
+def _what_a_submodule_lacks(top: Path, place: Path, commit: str | None) -> str:
+    if git.top_of(place) != place:
+        if not git.answer(top, "ls-files", "--stage", "--", str(place)).startswith(_SUBMODULE_MODE):
+            return "is gone since. Compare with a later revision."
+        return f"is not checked out. Run: {_git_in(top)} submodule update --init --recursive"
+    if commit and git.run(place, "cat-file", "-e", f"{commit}^{{commit}}").returncode:
+        return f"lacks that revision's commit. Run: {_git_in(place)} fetch origin {commit}"
+    return ""
+
+
+def _git_in(folder: Path) -> str:
+    """Returns the start of a git command for that repository, from the current folder."""
+    here = git.top_of(Path.cwd()) == folder
+    return "git" if here else shlex.join(["git", "-C", os.path.relpath(folder)])
+
+
+def _rows(top: Path, command: str, *arguments: str) -> Iterator[tuple[list[str], str]]:
+    for row in _output(top, command, "-z", *arguments).split("\0")[:-1]:
+        fields, _, name = row.partition("\t")
+        yield fields.split(), name
+
+
+def _files(top: Path, *arguments: str) -> list[str]:
+    return _output(top, "ls-files", "-z", *arguments).split("\0")[:-1]
+
+
+def _digest(path: Path, name: str, as_blob: bool = False) -> str:
+    """Returns nothing for a file that cannot be read."""
+    try:
+        algorithm = hashlib.new(name, b"blob %d\0" % path.stat().st_size if as_blob else b"")
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, lambda: algorithm).hexdigest()
+    except OSError:
+        return ""
+
+
+def _why_no_repository(goldens: Path) -> str:
+    start = git.nearest_folder(goldens)
+    complaint = git.run(start, "rev-parse", "--show-toplevel").stderr
+    if b"not a git repository" not in complaint:
+        return f"Git cannot work in {start}: {_complaint(complaint)}"
+    return (
+        f"{goldens} is not in a git repository, so there is no revision to compare with. "
+        "Run `git init` and commit the goldens."
+    )
 
 
 def _commit(start: Path, name: str) -> str:
     # In two steps, since a suffix would become part of a search such as `:/text`.
     found = name
     for suffix in ("", "^{commit}"):
-        done = _git(start, "rev-parse", "--verify", "--quiet", "--end-of-options", found + suffix)
-        found = done.stdout.decode().strip()
-        if done.returncode or not found.isalnum():
+        found = git.answer(start, "rev-parse", "--verify", "--end-of-options", found + suffix)
+        if not found.isalnum():
             raise UsageError(_why_not(start, name))
     return found
 
 
 def _why_not(start: Path, name: str) -> str:
-    if name.startswith("HEAD") and _git(start, "rev-parse", "--verify", "-q", "HEAD").returncode:
+    if name.startswith("HEAD") and not git.answer(start, "rev-parse", "--verify", "HEAD"):
         return (
             "This branch has no commit yet, so there is nothing to compare with. "
             "Commit the goldens first."
         )
     if ".." in name:
         remedy = "Give one revision, not a range: it is compared with the files on disk."
-    elif _output(start, "rev-parse", "--is-shallow-repository").strip() == "true":
+    elif git.answer(start, "rev-parse", "--is-shallow-repository") == "true":
         remedy = "This clone is shallow: fetch the revision first, or run `git fetch --unshallow`."
     else:
         remedy = "Give a branch, a tag or a commit, as `git log` shows them."
@@ -104,28 +205,11 @@ def _why_not(start: Path, name: str) -> str:
 
 
 def _output(start: Path, *arguments: str) -> str:
-    done = _git(start, *arguments)
+    done = git.run(start, *arguments)
     if done.returncode:
-        raise UsageError(f"`git {arguments[0]}` failed in {start}: {_complaint(done)}")
+        raise UsageError(f"`git {arguments[0]}` failed in {start}: {_complaint(done.stderr)}")
     return os.fsdecode(done.stdout)
 
 
-def _complaint(done: "subprocess.CompletedProcess[bytes]") -> str:
-    return done.stderr.decode(errors="replace").strip().removeprefix("fatal: ").rstrip(".") + "."
-
-
-def _git(start: Path, *arguments: str) -> "subprocess.CompletedProcess[bytes]":
-    # A hook's GIT_DIR would make git take `start` for the top of the working tree.
-    inherited = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE")}
-    settings = {"LC_ALL": "C", "GIT_LITERAL_PATHSPECS": "1", "GIT_NO_LAZY_FETCH": "1"}
-    try:
-        return subprocess.run(
-            ["git", *arguments],
-            cwd=start,
-            env=inherited | settings,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            check=False,
-        )
-    except OSError as error:
-        raise UsageError(f"Cannot run git: {error.strerror}. Install it, on the PATH.") from error
+def _complaint(stderr: bytes) -> str:
+    return stderr.decode(errors="replace").strip().removeprefix("fatal: ").rstrip(".") + "."

@@ -1,65 +1,60 @@
 """`diff`: how the goldens on disk differ from a git revision's. It needs no compiler."""
 
 import contextlib
-import filecmp
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from xla_golden import hlo
 from xla_golden.cases.declarations import Declarations
-from xla_golden.commands.diff import golden_diff
+from xla_golden.commands.diff import cases, golden_diff
+from xla_golden.commands.diff.cases import CaseFiles
 from xla_golden.commands.diff.review import CaseChange, CaseReview, Difference, Review
-from xla_golden.commands.diff.revision import Revision, open_revision
+from xla_golden.commands.diff.revision import Blob, open_revision, sha256_of
 from xla_golden.engine import snapshots
+from xla_golden.engine.renames import files_with_new_names
 from xla_golden.errors import BadGoldenError, UsageError
+from xla_golden.store import renames
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, KNOWN_SUFFIX, LOWERED, Folder
 from xla_golden.store.golden import FailedRecord, Golden
 from xla_golden.workers import temporary
 
-_NAMED = 3
+_NAMED, _LISTED = 3, 8
 
 
-def review(goldens: Path, revision_name: str) -> Review:
-    revision = open_revision(goldens, revision_name)
-    on_disk = {p.relative_to(goldens).as_posix() for p in goldens.rglob("*") if p.is_file()}
-    had, has = _by_case(revision.blobs), _by_case(on_disk)
-    if not had and not has:
+def review(goldens: Path, revision_name: str, root: Path | None = None) -> Review:
+    """`root` is the project's; by default, the folder above the goldens."""
+    root, goldens = (root or goldens.parent).resolve(), goldens.resolve()
+    revision = open_revision(root, goldens, revision_name)
+    if not (found := cases.find(root, goldens, revision)):
         raise UsageError(
-            f"There is no golden in {goldens}, now or at {revision_name}. "
-            "Run `xla-golden record` first."
+            f"There is no golden in {goldens}, and none from xla_snapshot, now or at "
+            f"{revision_name}. Run `xla-golden record` or `pytest --snapshot-update` first."
         )
-    reviews = [
-        _review_case(revision, case, had[case], has[case], Folder(goldens / case))
-        for case in sorted({*had, *has})
+    changed = tuple(filter(None, map(_review_case, found)))
+    untracked = [
+        f"{case.name}/{name}"
+        for case in found
+        for name in case.has
+        if case.folder.path / name not in revision.tracked
     ]
-    changed = tuple(each for each in reviews if each)
-    ours = {f"{case}/{name}" for case, names in has.items() for name in names}
     others = [
-        path
-        for path in {*revision.blobs, *(on_disk & revision.tracked)}
-        if not _is_ours(path) and not revision.holds(path, goldens / path)
+        path.relative_to(goldens).as_posix()
+        for path in {*revision.blobs, *filter(Path.is_file, revision.tracked)}
+        if path.is_relative_to(goldens)
+        and (path.parent == goldens or not cases.is_stored_file(path))
+        and not revision.holds(path)
     ]
+    unread = (os.path.relpath(place, root) for place in revision.unread)
     notes = (
-        *_note("Not tracked by git, so a commit would leave out", ours - revision.tracked),
+        *_note("Not tracked by git, so a commit would leave out", untracked),
         *_note("Changed too, and no part of a golden", others),
+        *_note("Not searched for goldens, as this clone lacks a commit of the submodule", unread),
     )
     short = revision.commit[:10]
     title = short if revision.commit.startswith(revision_name) else f"{revision_name} ({short})"
-    return Review(title, changed, len(reviews) - len(changed), notes)
-
-
-def _is_ours(path: str) -> bool:
-    case, _, name = path.rpartition("/")
-    return bool(case) and (name in (GOLDEN, FAILED_RECORD) or name.endswith((".hlo", KNOWN_SUFFIX)))
-
-
-def _by_case(paths: Iterable[str]) -> dict[str, set[str]]:
-    names = defaultdict(set)
-    for case, _, name in (path.rpartition("/") for path in paths if _is_ours(path)):
-        names[case].add(name)
-    return names
+    return Review(title, changed, len(found) - len(changed), notes)
 
 
 def _note(text: str, paths: Iterable[str]) -> Iterator[str]:
@@ -100,40 +95,68 @@ class _Side:
         return source.declarations if source else None
 
 
-def _review_case(
-    revision: Revision, case: str, had: set[str], has: set[str], folder: Folder
-) -> CaseReview | None:
-    changed = {n for n in had | has if not revision.holds(f"{case}/{n}", folder.path / n)}
+def _review_case(case: CaseFiles) -> CaseReview | None:
+    had, has, folder = set(case.had), case.has, case.folder
+    changed = {n for n in had | has if n not in had or not case.had[n].is_at(folder.path / n)}
     with temporary.folder() as scratch:
         for name in changed & had:
-            Path(scratch, name).write_bytes(revision.read(f"{case}/{name}"))
-            if name in has and _same_content(Path(scratch, name), folder.path / name):
+            digest = case.had[name].copy_to(scratch / name)
+            if name in has and _same_content(scratch / name, digest, folder.path / name):
                 changed.remove(name)
         # A golden can take seconds to read, so not where only optimized snapshots changed.
         records = {GOLDEN, FAILED_RECORD} if changed & {GOLDEN, FAILED_RECORD, LOWERED} else set()
         new = _Side(has).load(folder, records | (has - {GOLDEN, FAILED_RECORD}))
-        old = _Side(had).load(Folder(Path(scratch)), changed)
+        old = _Side(had).load(Folder(scratch), changed)
+        renamed = old.golden and new.golden and _renamed_weights(old, new, changed, scratch, folder)
     old.golden = old.golden if GOLDEN in changed else new.golden
     old.failed_record = old.failed_record if FAILED_RECORD in changed else new.failed_record
-    change: CaseChange = "added" if not had else "removed" if not has else "changed"
-    if not changed:
-        outdated = tuple(_outdated(new))
-        return CaseReview(case, "outdated", outdated, "same") if outdated else None
-    if change == "removed":
+    if not has:
         gone = Difference("case", f"removed: {', '.join(sorted(had))}", "cases removed", True)
-        return CaseReview(case, change, (gone,))
-    found, numbers = _added(new) if change == "added" else _changed(old, new, changed)
-    found += [*_damage(old, new), *_outdated(new)]
-    return CaseReview(case, change, tuple(sorted(found, key=lambda d: not d.alarming)), numbers)
+        return CaseReview(case.name, "removed", (gone,))
+    renamings = (
+        [Difference("case", f"renamed from `{case.was}`", "cases renamed")] if case.was else []
+    )
+    renamings += [renamed] if renamed else []
+    found, numbers = _changed(old, new, changed) if had else _added(new)
+    found += _damage(old, new, case.had)
+    change: CaseChange = "added" if not had else "changed"
+    if renamings and all(each.topic == "files" for each in found):
+        change = "renamed"
+    elif not changed:
+        change = "outdated"
+    elif not found:
+        message = (
+            f"rewritten, with the same values and no larger budgets: {', '.join(sorted(changed))}"
+        )
+        found.append(Difference("files", message, "files rewritten with the same values"))
+    found = sorted([*renamings, *found, *_outdated(new)], key=lambda each: not each.alarming)
+    return CaseReview(case.name, change, tuple(found), numbers) if found else None
 
 
-def _same_content(old: Path, new: Path) -> bool:
-    """Git may store other bytes than it checks out: other line ends, or an LFS pointer."""
+def _same_content(old: Path, digest: str, new: Path) -> bool:
+    """Git may store other bytes than it checks out: an LFS pointer, or other line ends."""
+    if digest == sha256_of(new):
+        return True
     with contextlib.suppress(OSError):
-        if old.name == GOLDEN:
-            return filecmp.cmp(old, new, shallow=False)
-        return old.read_bytes().splitlines() == new.read_bytes().splitlines()
+        return old.name != GOLDEN and old.read_bytes().splitlines() == new.read_bytes().splitlines()
     return False
+
+
+def _renamed_weights(
+    old: _Side, new: _Side, changed: set[str], before: Path, after: Folder
+) -> Difference | None:
+    """Gives the old side the new names, so that only what else has changed is reported."""
+    assert old.golden and new.golden
+    if (renamed := renames.find(old.golden, new.golden.data, new.golden.hlo)) is None:
+        return None
+    files = files_with_new_names(Folder(before), old.golden, renamed)
+    Folder(before).commit(files)
+    old.load(Folder(before), set(files)).golden = renamed.golden
+    changed -= {n for n in files if after.has(n) and _same_content(before / n, "-", after.path / n)}
+    lines = [f"`{was}` → `{now}`" for was, now in renamed.weights.items()]
+    more = [f"and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else []
+    message = "\n".join(["weights were renamed", *lines[:_LISTED], *more])
+    return Difference("data", message, "weights renamed")
 
 
 def _added(new: _Side) -> tuple[list[Difference], str]:
@@ -174,11 +197,6 @@ def _changed(old: _Side, new: _Side, changed: set[str]) -> tuple[list[Difference
             found.append(Difference("declarations", message, message, name in old.names))
         elif name not in old.damage and name not in new.damage:
             found += _snapshot(name, old.snapshots.get(name), new.snapshots.get(name))
-    if not found and not old.damage and not new.damage:
-        message = (
-            f"rewritten, with the same values and no larger budgets: {', '.join(sorted(changed))}"
-        )
-        found.append(Difference("files", message, "files rewritten with the same values"))
     return found, "no reference" if FAILED_RECORD in new.names else numbers
 
 
@@ -213,12 +231,12 @@ def _snapshot(name: str, old: hlo.Snapshot | None, new: hlo.Snapshot | None) -> 
     return [Difference("files", "\n".join([head, *lines]), head)] if lines else []
 
 
-def _damage(old: _Side, new: _Side) -> Iterator[Difference]:
+def _damage(old: _Side, new: _Side, blobs: Mapping[str, Blob]) -> Iterator[Difference]:
     for message in new.damage.values():
         yield Difference("damaged", message, "a file cannot be read", True)
     for name, message in old.damage.items():
-        cause, _, remedy = message.rpartition(". ")
-        fetch = ". Run `git lfs fetch` for that revision." if "git lfs" in remedy else "."
+        cause = message.rpartition(". ")[0]
+        fetch = f". Run: {blobs[name].lfs_fetch}" if "git lfs" in message else "."
         text = f"`{name}` was not compared: the revision's copy cannot be read\n"
         yield Difference(
             "damaged", text + (cause or message) + fetch, "an old file cannot be read", True
@@ -241,6 +259,6 @@ def _outdated(new: _Side) -> Iterator[Difference]:
             head = f"`{name}` is outdated"
             message = (
                 f"{head}: it was compiled from an earlier program\n"
-                "Record the case on that platform, or delete the file."
+                "Record the case with that file's platform and config, or delete the file."
             )
             yield Difference("hlo", message, head, True)
