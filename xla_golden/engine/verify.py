@@ -13,7 +13,7 @@ from typing import Protocol
 
 from xla_golden.backends import flags, registry
 from xla_golden.backends.base import Platform
-from xla_golden.engine import eager, frameworks
+from xla_golden.engine import eager, frameworks, ignored
 from xla_golden.engine.check import Event, check
 from xla_golden.engine.frameworks import OtherFrameworkError, Starter, TracedBy
 from xla_golden.engine.record import record
@@ -107,7 +107,8 @@ def verify_as_planned(
         first.folder.commit(
             {n: None if c == "removed" else draft.path / n for n, c in changes.items()}
         )
-    return [head, *results[1:]]
+        left_out = list(ignored.findings(first.folder.path, first.folder.own_files()))
+    return [replace(head, findings=(*head.findings, *left_out)), *results[1:]]
 
 
 def _check(executor: Executor, task: Task, recording: _Recording) -> tuple[Result, bool]:

@@ -60,7 +60,7 @@ def command(
     if not cases:
         raise UsageError("There is no module to make a case of.")
     try:
-        project.set_up(settings.root)
+        project.set_up(settings)
     except OSError as error:
         raise UsageError(f"Cannot write {error.filename}: {error.strerror}.") from error
     output.show("Next, run: xla-golden record")

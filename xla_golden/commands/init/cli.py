@@ -57,9 +57,11 @@ def command(
         )
     with output.progress_bar() as progress:
         progress("Looking into the model" if model else "Writing", 0, 0)
-        done = project.initialize(options.settings_with(), request, workflow)
+        done = project.initialize(settings := options.settings_with(), request, workflow)
     for what, path in done:
         output.show(printable(f"{what:10} {os.path.relpath(path)}"))
+    for each in project.still_ignored(settings):
+        output.show(printable(f"{'warning':10} {each.message}. {each.remedy}"))
     output.show("Next, run: xla-golden record")
 
 

@@ -16,8 +16,13 @@ from xla_golden.cases.paths import files_under
 from xla_golden.cases.settings import Settings
 from xla_golden.commands.init import inspection
 from xla_golden.commands.init.request import ModelFacts, ModelRequest
+from xla_golden.commands.init.workflow import for_project as workflow_for
+from xla_golden.engine import ignored
 from xla_golden.engine.runner import Runner
 from xla_golden.errors import UsageError
+from xla_golden.store import git
+from xla_golden.store.folder import FAILED_RECORD, GOLDEN, KNOWN_SUFFIX, LOWERED
+from xla_golden.verdict.finding import Finding
 
 Done = tuple[Literal["created", "extended", "left alone"], Path]
 
@@ -26,8 +31,21 @@ _HERE = Path(__file__).parent
 _LARGE_BYTES = 5_000_000
 _TABLE = """\
 [tool.xla-golden]  # this table also makes pytest run the cases
-required-targets = ["{target}"]
+required-targets = [{targets}]
 """
+#: Most CI runs on x86. With no required target, it would pass without comparing optimized HLO.
+_WITH_X86 = """
+    "{own}",
+    "cpu-x86_64",  # remove it if none of your machines and no CI job is x86
+"""
+_ANY_CASE = "file/case"
+#: For each kind of file in a case's folder: an example, and its pattern.
+_STORED = {
+    GOLDEN: GOLDEN,
+    LOWERED: "*.hlo",
+    FAILED_RECORD: FAILED_RECORD,
+    f"eager{KNOWN_SUFFIX}": f"*{KNOWN_SUFFIX}",
+}
 _CASE = """\
 {imports}import xla_golden as xg
 
@@ -48,26 +66,41 @@ def initialize(settings: Settings, model: ModelRequest | None, workflow: bool) -
     if case is None and not (settings.models.is_dir() and selection.case_files(settings)):
         case = settings.models / "example.py", (_HERE / "example.py.txt").read_text()
     try:
-        done = set_up(settings.root)
+        done = set_up(settings)
         if case:
             done.append(_create(*case))
         if workflow:
-            path = settings.root / ".github" / "workflows" / "xla-golden.yml"
-            done.append(_create(path, (_HERE / "workflow.yml").read_text()))
+            done.append(_create(*workflow_for(settings.root)))
     except OSError as error:
         raise UsageError(f"Cannot write {error.filename}: {error.strerror}.") from error
     return done
 
 
-def set_up(root: Path) -> list[Done]:
-    """Adds the settings table and git's attributes, where they are missing."""
-    return [_settings(root / "pyproject.toml"), _attributes(root)]
+def set_up(settings: Settings) -> list[Done]:
+    """Adds the settings table and git's attributes, and keeps git from ignoring goldens."""
+    root = settings.root
+    return [_settings(root / "pyproject.toml"), _attributes(root), *_not_ignored(settings)]
+
+
+def still_ignored(settings: Settings) -> list[Finding]:
+    """Warns of the rules that `set_up` cannot override, such as one for a whole folder."""
+    return list(ignored.findings(settings.goldens / _ANY_CASE, _STORED))
+
+
+def _not_ignored(settings: Settings) -> Iterator[Done]:
+    """Many projects ignore `*.h5`, to keep models out of git."""
+    path, folder = settings.root / ".gitignore", settings.goldens / _ANY_CASE
+    existing = path.read_bytes().decode(errors="replace").splitlines() if path.exists() else []
+    lines = [f"!{_STORED[name]}" for name in git.ignored(folder, _STORED)]
+    missing = [line for line in dict.fromkeys(lines) if line not in existing]
+    if missing and not ignored.as_a_whole(folder):
+        yield _append(path, "".join(f"{line}\n" for line in ["# xla-golden's files", *missing]))
 
 
 def _settings(path: Path) -> Done:
     existing = path.read_bytes().decode("utf-8-sig", "replace") if path.exists() else ""
-    target = f"cpu-{os.uname().machine}"
-    table = _TABLE.format(target=target)
+    own = f"cpu-{os.uname().machine}"
+    table = _TABLE.format(targets=f'"{own}"' if own == "cpu-x86_64" else _WITH_X86.format(own=own))
     try:
         if "xla-golden" in tomllib.loads(existing).get("tool", {}):
             return "left alone", path
