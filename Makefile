@@ -6,7 +6,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
 	--constraint constraints.txt --editable
 
-.PHONY: check check-offline test lint .venv
+.PHONY: check check-offline check-constraints test test-lowest lint .venv
 
 # Recompile the zoo, without its real-size models, and compare it with the goldens.
 # Options go in ARGS="--tag smoke".
@@ -24,8 +24,32 @@ else
 	@echo "NOT CHECKED: GPU and TPU HLO. Their compilers are not built for $(shell uname -sm)."
 endif
 
-test: lint check check-offline
+test: lint check-constraints check check-offline
 	$(BIN)/pytest -n 2 tests $(PYTEST_ARGS)
+
+# Install the lowest versions that pyproject.toml allows, and test with them. JAX needs a newer
+# NumPy than we do, so it is added only after a first round.
+LOWEST := $(BIN)/uv pip install --quiet --python .venv-lowest --compile-bytecode
+LOWEST_TESTS := tests/cases tests/store tests/released tests/reports tests/pytest_plugin \
+	tests/machines/test_installation.py tests/end_to_end/test_check.py \
+	tests/end_to_end/test_record.py tests/end_to_end/test_output.py tests/review/test_commands.py
+LOWEST_JAX_TESTS := tests/platforms/test_replay.py tests/platforms/test_builds.py \
+	tests/machines/test_devices.py tests/bench/test_command.py
+test-lowest: .venv/for-check
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
+	$(LOWEST) --resolution lowest-direct --editable ".[tensorflow]"
+	$(LOWEST) hypothesis pytest-xdist
+	.venv-lowest/bin/pytest $(LOWEST_TESTS)
+	$(LOWEST) --resolution lowest-direct --editable ".[tensorflow,pjrt,peers]"
+	.venv-lowest/bin/pytest $(LOWEST_JAX_TESTS)
+
+# See that constraints.txt can be installed on each Python.
+check-constraints: .venv/for-check
+	for python in 3.11 3.12 3.13 3.14; do \
+		$(BIN)/uv pip compile --quiet --python-version $$python --only-binary :all: \
+			--constraint constraints.txt --extra tensorflow --extra $(EXTRAS) pyproject.toml \
+			>/dev/null || exit; \
+	done
 
 lint: .venv
 	$(BIN)/ruff check
@@ -35,11 +59,11 @@ lint: .venv
 
 .venv: .venv/installed
 
-# The product alone.
+# The product and TensorFlow alone.
 .venv/for-check: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
-	$(INSTALL) .
+	$(INSTALL) ".[tensorflow]"
 	$(BIN)/python -m compileall -q xla_golden
 	touch $@
 

@@ -55,3 +55,22 @@ jobs:
           name: golden-reports
           path: reports/*.html
           if-no-files-found: ignore
+
+  lowest:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+
+      - name: Test the lowest versions that pyproject.toml allows
+        run: make test-lowest
+
+      - name: Resolve constraints.txt for each Python
+        if: ${{ !cancelled() }}
+        run: make check-constraints

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from xla_golden.backends.base import Backend, Platform
 from xla_golden.backends.cards import CARDS
+from xla_golden.cases import versions
 from xla_golden.cases.declarations import ARCHITECTURES
 from xla_golden.cases.frameworks import Framework, jax_target
 from xla_golden.cases.settings import NAME, OfflineDevice, Plugin, Settings
@@ -19,7 +20,10 @@ from xla_golden.errors import UsageError, suggestion
 #: Each entry is a `Platform` of the entry's own name.
 ENTRY_POINTS = "xla_golden.platforms"
 
+#: Where there is a TPU, importing JAX switches libtpu's telemetry on unless it is already set.
+_NO_TELEMETRY = {"ENABLE_RUNTIME_UPTIME_TELEMETRY": "0"}
 _TENSORFLOW = {
+    **_NO_TELEMETRY,
     "TF_CPP_MIN_LOG_LEVEL": "1",
     # The same on every machine, so that results are; more than one, so that loops are split.
     "TF_NUM_INTRAOP_THREADS": "2",
@@ -28,7 +32,11 @@ _TENSORFLOW = {
     "JAX_PLATFORMS": "cpu",
 }
 #: JAX's own choice would load libtpu, which asks the network for a TPU. A backend picks anew.
-_JAX = {"JAX_PLATFORMS": "cpu", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+_JAX = {**_NO_TELEMETRY, "JAX_PLATFORMS": "cpu", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+_INSTALL_TENSORFLOW = (
+    "Run: pip install 'tensorflow>=2.19,<2.23', or the same of tensorflow-cpu. Recording needs it "
+    "for JAX programs too, since it has XLA's interpreter."
+)
 _PJRT = "xla_golden.backends.pjrt"
 
 CPU = Platform(
@@ -38,7 +46,7 @@ CPU = Platform(
     preload=("xla_golden.frontends.tensorflow.preload", "xla_golden.backends.tensorflow"),
     # With a card in sight, TensorFlow would put a builder's variables on it.
     environment={**_TENSORFLOW, "CUDA_VISIBLE_DEVICES": "-1"},
-    install="Run: pip install 'tensorflow>=2.19,<2.23'",
+    install=_INSTALL_TENSORFLOW,
     targets=tuple(f"cpu-{name}" for name in ARCHITECTURES),
 )
 GPU = replace(
@@ -149,6 +157,8 @@ def for_framework(platform: Platform, framework: Framework) -> Platform:
 def start(platform: Platform) -> Backend:
     """Imports the platform's compiler, so it belongs in a worker."""
     try:
+        if platform.preload == CPU.preload:
+            _require_recent_tensorflow()
         backend: Backend = pkgutil.resolve_name(platform.backend)(*platform.arguments)
     except ImportError as error:
         advice = platform.install
@@ -161,6 +171,13 @@ def start(platform: Platform) -> Backend:
             f"Platform '{platform.name}' is not available: {error}. {advice}"
         ) from error
     return backend
+
+
+def _require_recent_tensorflow() -> None:
+    """It is the user's own choice, so no installer has checked its version."""
+    version = importlib.import_module("tensorflow").__version__
+    if not versions.contains(">=2.19", f"tensorflow {version}"):
+        raise ImportError(f"TensorFlow {version} is too old")
 
 
 def _own(settings: Settings | None) -> dict[str, Platform | OfflineDevice | Plugin]:

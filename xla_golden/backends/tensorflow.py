@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from xla_golden.backends import flags
+from xla_golden.backends import gpu as gpus
 from xla_golden.backends.base import Executable, Optimized, Target, gpu_precision, slug
 from xla_golden.backends.dumps import Dumps
-from xla_golden.cases import versions
 from xla_golden.errors import CompileError, UnsupportedError, UsageError
 from xla_golden.frontends.base import CPU, GPU, Traced, with_runs
-from xla_golden.frontends.tensorflow import lower
+from xla_golden.frontends.tensorflow import lower, private
 from xla_golden.frontends.tensorflow.trace import Trace, require_supported_keras
 from xla_golden.frontends.tensorflow.traced import VERSIONS
 from xla_golden.native import messages, toolbox
@@ -64,8 +64,6 @@ class TensorFlowBackend:
 
     def __post_init__(self) -> None:
         require_supported_keras()
-        if not versions.contains(">=2.19", COMPILER):
-            raise UsageError(f"{COMPILER} is too old. Install TensorFlow 2.19 to 2.22.")
 
     def self_test(self) -> None:
         with tf.device(self.device):

@@ -18,8 +18,8 @@ from xla_golden.errors import UsageError
 from xla_golden.workers import temporary
 
 PACKAGE = Path(__file__).parents[2]
-#: The compiler comes from the build; a check needs none of the others.
-_LEFT_OUT = ("tensorflow", "keras", "uv", "pytest", "syrupy")
+#: A check needs none of these.
+_LEFT_OUT = ("uv", "pytest", "syrupy")
 #: tf-nightly asks for keras-nightly, whose files would be mixed with those of Keras.
 _NO_NIGHTLY_KERAS = 'keras-nightly; sys_platform == "none"\n'
 _FINISHED = "finished"

@@ -11,6 +11,7 @@ import h5py
 import keras
 import tensorflow as tf
 
+from xla_golden.cases import versions
 from xla_golden.cases.paths import beside_caller
 from xla_golden.cases.program import GeneratedWeights, Program, WeightsInFile
 from xla_golden.errors import CaseError
@@ -18,6 +19,8 @@ from xla_golden.frontends.model_files import signatures
 from xla_golden.native import messages
 
 PathLike = str | os.PathLike[str]
+#: The first that applies `safe_mode` to `.h5` files.
+_SAFE_KERAS = "3.11.3"
 _UNSAFE = (
     "Loading it would run Python code from the file, which Keras' safe mode forbids. If you trust "
     "the file, pass --unsafe to `init`, or safe_mode=False."
@@ -63,6 +66,12 @@ def load_model(
     if not file.exists():
         raise CaseError(f"There is no model at {path}. Check the path.")
     version = _keras_version(file)
+    if safe_mode and not versions.contains(f">={_SAFE_KERAS}", f"keras {keras.__version__}"):
+        raise CaseError(
+            f"{file.name} was not loaded: Keras {keras.__version__} can run code from a model's "
+            f"file even in safe mode. Run: pip install 'keras>={_SAFE_KERAS}'. Or, if you trust "
+            "the file, pass --unsafe to `init`, or safe_mode=False."
+        )
     try:
         model: Callable[..., Any] = keras.saving.load_model(
             file, custom_objects=custom_objects, compile=False, safe_mode=safe_mode
