@@ -52,6 +52,7 @@ _HOMES = (
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
+        importlib.import_module(f"{__name__}.errors").refuse_windows()
         for home in _HOMES:
             module = importlib.import_module(f"{__name__}.{home}")
             if hasattr(module, name):

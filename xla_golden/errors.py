@@ -1,7 +1,13 @@
 """The errors that the package raises on purpose. Each message names a cause and a remedy."""
 
 import difflib
+import sys
 from collections.abc import Iterable
+
+NEEDS_WSL = (
+    "xla-golden does not run on Windows itself, since it forks its workers. Use WSL: run "
+    "`wsl --install`, and install xla-golden there."
+)
 
 
 class XlaGoldenError(Exception):
@@ -58,6 +64,12 @@ class NewerFormatError(BadGoldenError):
 
 class UnsupportedError(XlaGoldenError):
     """A platform's route cannot take this program, so the case is skipped there."""
+
+
+def refuse_windows() -> None:
+    """Call it at each entry point, before an import that would fail there."""
+    if sys.platform == "win32":
+        raise UsageError(NEEDS_WSL)
 
 
 def suggestion(name: str, choices: Iterable[str]) -> str:

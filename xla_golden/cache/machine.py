@@ -6,6 +6,8 @@ import re
 import sys
 from pathlib import Path
 
+from xla_golden.workers import resources
+
 _PACKAGE = Path(__file__).parents[1]
 #: The lines of /proc/cpuinfo that say which processor it is, on x86-64 and on Arm.
 _IDENTITY = re.compile(
@@ -17,13 +19,13 @@ _ACCELERATORS = ("0x03", "0x12", "0xff")
 
 def processor() -> list[str]:
     """Names the processor, the cores that may be used, and the accelerators."""
-    identity = sorted(set(_IDENTITY.findall(Path("/proc/cpuinfo").read_text())))
+    identity = sorted(set(_IDENTITY.findall(resources.processor_description())))
     cards = []
     for device in Path("/sys/bus/pci/devices").glob("*"):
         with contextlib.suppress(OSError):
             if (device / "class").read_text().startswith(_ACCELERATORS):
                 cards.append((device / "vendor").read_text() + (device / "device").read_text())
-    return [*identity, str(len(os.sched_getaffinity(0))), *sorted(cards)]
+    return [*identity, str(len(resources.allowed_cores())), *sorted(cards)]
 
 
 def python() -> list[str]:

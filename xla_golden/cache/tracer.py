@@ -1,8 +1,10 @@
 """Builds the library that logs what a job reads."""
 
 import os
+import platform
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 from xla_golden.cache import files
@@ -10,12 +12,18 @@ from xla_golden.workers import temporary
 from xla_golden.workers.reads import TRACER
 
 #: Why there is no tracer, and the remedy.
-MISSING = "seeing what a case reads needs a C compiler once. Install gcc, or point CC at one"
+MISSING = (
+    "seeing what a case reads needs a C compiler once. Install gcc, or point CC at one"
+    if sys.platform == "linux"
+    else "only Linux shows what a case reads. Run every case, or use a Linux container"
+)
 
 
 def built() -> bytes | None:
     """Returns the shared library's content; None if it cannot be built here."""
-    system = f"{os.uname().machine} {os.confstr('CS_GNU_LIBC_VERSION')}"
+    if sys.platform != "linux":
+        return None
+    system = " ".join([os.uname().machine, *platform.libc_ver()])
     name = f"tracer-{files.digest(system.encode() + TRACER.read_bytes())}"
     if library := files.read(name):
         return library

@@ -14,7 +14,7 @@ from xla_golden.errors import suggestion
 
 #: Faults of the toolchain, which `Known` may cover. The other kinds are the project's to mend.
 DECLARABLE_KINDS = ("outputs", "lowering", "compile-error", "crash", "timeout", "no-reference")
-ARCHITECTURES = ("x86_64", "aarch64")
+ARCHITECTURES = ("x86_64", "aarch64", "arm64")
 
 
 def matches(pattern: str, output: str | None) -> bool:
@@ -51,7 +51,7 @@ class Known:
     match: str | None = None
     platforms: Names = ()
     configs: Names = ()
-    #: "x86_64" or "aarch64".
+    #: "x86_64", "aarch64" (Linux on Arm) or "arm64" (macOS).
     architectures: Names = ()
     #: Ranges of the compiler's version, such as "<2.20" or "jaxlib>=0.10"; any may hold.
     versions: Names = ()

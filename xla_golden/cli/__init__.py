@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NoReturn
 
-from xla_golden.errors import XlaGoldenError
+from xla_golden.errors import XlaGoldenError, refuse_windows
 
 if TYPE_CHECKING:
     import typer
@@ -27,6 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     # A cancelled CI job cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        refuse_windows()
         _imported(sys.argv[1:] if arguments is None else arguments)(
             arguments, prog_name="xla-golden"
         )

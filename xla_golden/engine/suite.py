@@ -1,7 +1,6 @@
 """`record` and `check` over many cases at once."""
 
 import functools
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
@@ -24,6 +23,7 @@ from xla_golden.verdict.judge import judge
 from xla_golden.verdict.owed import Owed
 from xla_golden.verdict.result import Result
 from xla_golden.verdict.runs import Required, Run, Shard, Split
+from xla_golden.workers import resources
 
 T = TypeVar("T")
 
@@ -122,7 +122,7 @@ def in_parallel(
 ) -> list[T]:
     """Returns the results in the order of `work`."""
     progress(doing, 0, len(work))
-    with ThreadPoolExecutor(jobs or len(os.sched_getaffinity(0))) as threads:
+    with ThreadPoolExecutor(jobs or resources.workers()) as threads:
         futures = [threads.submit(each) for each in work]
         try:
             for done, future in enumerate(as_completed(futures), 1):

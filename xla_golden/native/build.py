@@ -1,11 +1,11 @@
 """Builds a C++ binding on first use, once per TensorFlow build."""
 
-import fcntl
 import hashlib
 import os
 import shlex
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from xla_golden.cache.files import cache_folder
@@ -32,6 +32,13 @@ _FOLDERS_OF_PASSES = (
 )
 #: Among TensorFlow's compile flags if it is built against libc++, which takes clang.
 _LIBCXX = "-stdlib=libc++"
+#: The library that holds most of XLA, and how to link it.
+if sys.platform == "darwin":
+    _TENSORFLOW_CC, _LINK_CC = "libtensorflow_cc.2.dylib", ["-ltensorflow_cc.2"]
+else:
+    _TENSORFLOW_CC = "libtensorflow_cc.so.2"
+    # The linker would drop a library of which only weak symbols are used.
+    _LINK_CC = ["-Wl,--push-state,--no-as-needed", f"-l:{_TENSORFLOW_CC}", "-Wl,--pop-state"]
 
 
 def library_path(source: Path) -> Path:
@@ -39,7 +46,7 @@ def library_path(source: Path) -> Path:
     import tensorflow as tf
 
     # The size tells apart the tensorflow and tensorflow-cpu wheels of one version.
-    size = (Path(tf.sysconfig.get_lib()) / "libtensorflow_cc.so.2").stat().st_size
+    size = (Path(tf.sysconfig.get_lib()) / _TENSORFLOW_CC).stat().st_size
     identity = f"{tf.version.GIT_VERSION} {size} {os.uname().machine}".encode()
     sources = [source, *sorted({*_HERE.glob("*.h"), *source.parent.rglob("*.h")})]
     key = hashlib.sha256(identity + b"".join(each.read_bytes() for each in sources))
@@ -51,11 +58,12 @@ def ensure_built(source: Path) -> Path:
     library = library_path(source)
     if library.exists():
         return library
+    from filelock import FileLock  # slow to import
+
     compiler = _compiler()
     try:
         library.parent.mkdir(parents=True, exist_ok=True)
-        with library.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with FileLock(library.with_suffix(".lock")):
             if not library.exists():
                 _compile(compiler, source, library)
     except OSError as error:
@@ -86,6 +94,8 @@ def _uses_libcxx() -> bool:
 
 
 def _what_to_install() -> str:
+    if sys.platform == "darwin":
+        return "Install Apple's command line tools (xcode-select --install)"
     if _uses_libcxx():
         return "Install clang and libc++, version 16 or later (apt install clang libc++-dev)"
     return "Install g++ 10 or later (apt install g++, or dnf install gcc-c++)"
@@ -109,8 +119,7 @@ def _compile(compiler: list[str], source: Path, library: Path) -> None:
         *("-o", str(partial)),
         # No run path: both libraries are already loaded, wherever TensorFlow is installed.
         *tf.sysconfig.get_link_flags(),
-        # The linker would drop a library of which only weak symbols are used.
-        *("-Wl,--push-state,--no-as-needed", "-l:libtensorflow_cc.so.2", "-Wl,--pop-state"),
+        *_LINK_CC,
         # TensorFlow exports its own copy of libc++, and a second one would be mixed with it.
         *(["-nostdlib++"] if _uses_libcxx() else []),
     ]

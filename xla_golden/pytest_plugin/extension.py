@@ -22,7 +22,7 @@ from xla_golden.cases.declarations import Declarations
 from xla_golden.cases.paths import SNAPSHOT_SUFFIX
 from xla_golden.cases.program import Program
 from xla_golden.errors import UsageError
-from xla_golden.pytest_plugin import WHOLE_FILES, outcomes
+from xla_golden.pytest_plugin import WHOLE_FILES, hide_goldens, outcomes
 from xla_golden.reports import text
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, Folder
 
@@ -179,16 +179,11 @@ def seed_for(test: PyTestLocation) -> str:
 
 
 def activate(config: pytest.Config, beside_goldens: Sequence[pytest.Item]) -> None:
-    """Hides our folders from other extensions, which delete the files that they do not know."""
+    """Leaves our folders to this extension alone."""
     if _ACTIVE not in config.stash:
         config.stash[_ACTIVE] = True
-        walk = base.walk_snapshot_dir  # type: ignore[attr-defined]
-
-        def walk_around(root: str | Path, **options: Any) -> Iterator[str]:
-            return (f for f in walk(root, **options) if Path(f).parent.suffix != SNAPSHOT_SUFFIX)
-
+        hide_goldens(config)
         patches = pytest.MonkeyPatch()
-        patches.setattr(base, "walk_snapshot_dir", walk_around)
         patches.setattr(XlaSnapshotExtension, "config", config)
         config.add_cleanup(patches.undo)
     for test in beside_goldens:

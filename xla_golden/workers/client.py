@@ -1,9 +1,11 @@
 """Starts a server, and hands it jobs from any number of threads."""
 
 import contextlib
+import copy
 import functools
 import os
 import pickle
+import signal
 import socket
 import subprocess
 import sys
@@ -11,10 +13,12 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from multiprocessing import Pipe
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 from xla_golden.errors import UsageError
-from xla_golden.workers import memory, temporary
+from xla_golden.workers import resources, temporary
+from xla_golden.workers.devices import Device
 from xla_golden.workers.protocol import Job, T, retried
 from xla_golden.workers.worker import Cause, Outcome, Worker, tail
 
@@ -40,7 +44,8 @@ class Pool:
         tracer: bytes | None = None,
     ) -> None:
         self._timeout = timeout
-        self._memory_limit = memory_limit * 1e9 if memory_limit else 0.75 * memory.total_bytes()
+        self._memory_limit = memory_limit * 1e9 if memory_limit else 0.75 * resources.memory_bytes()
+        self._device: Device | None = None
         self._cleanup = contextlib.ExitStack()
         try:
             self._scratch = self._cleanup.enter_context(temporary.folder())
@@ -53,14 +58,15 @@ class Pool:
         #: This process's variables, as they were when the server inherited them.
         self.inherited = dict(os.environ)
         variables = {**self.inherited, **environment, "PYTHONHASHSEED": "0"}
-        with (
-            theirs,
-            (self._scratch / "log").open("wb") as log,
-            # A file in memory loads even where the temporary folder is full or allows no code.
-            os.fdopen(os.memfd_create("tracer"), "wb", buffering=0) as library,
-        ):
+        if sys.platform == "darwin":  # which otherwise aborts a fork that uses a system framework
+            variables["OBJC_DISABLE_INITIALIZE_FORK_SAFETY"] = "YES"
+        with theirs, (self._scratch / "log").open("wb") as log, contextlib.ExitStack() as files:
+            descriptors = [theirs.fileno()]
             if tracer:
+                # A file in memory loads even where the temporary folder is full or allows no code.
+                library = files.enter_context(os.fdopen(os.memfd_create("tracer"), "wb", 0))
                 library.write(tracer)
+                descriptors.append(library.fileno())
                 others = variables.get("LD_PRELOAD", "")
                 variables["LD_PRELOAD"] = f"{others}:/proc/self/fd/{library.fileno()}"
             self._server = subprocess.Popen(
@@ -68,7 +74,7 @@ class Pool:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                pass_fds=[theirs.fileno(), library.fileno()],
+                pass_fds=descriptors,
                 env=variables,
                 start_new_session=True,  # Ctrl-C is the client's to handle
             )
@@ -90,6 +96,12 @@ class Pool:
             self._server.wait()
         self._control.close()
         self._cleanup.close()
+
+    def using(self, device: Device) -> "Pool":
+        """Returns a view of this pool, in which a worker holds the device until it has exited."""
+        view = copy.copy(self)
+        view._device = device
+        return view
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -120,13 +132,17 @@ class Pool:
     ) -> Iterator[Worker[T]]:
         """Starts a job that pauses. Leaving the block ends its worker."""
         (channel, far_channel), (leash, far_leash) = Pipe(), Pipe()
-        with channel, leash, self.scratch() as scratch:
+        with channel, leash, self.scratch() as scratch, contextlib.ExitStack() as stack:
+            if self._device:
+                stack.enter_context(self._device.held(lambda: self._server.poll() is None))
             try:
                 with far_channel, far_leash, self._sending:
                     socket.send_fds(
                         self._control, [b"j"], [far_channel.fileno(), far_leash.fileno()]
                     )
                 pid = leash.recv()
+                if self._device:
+                    stack.callback(_wait_for_exit, leash, self._timeout)
                 channel.send((str(scratch), dict(environment or {}), pickle.dumps(job)))
                 yield Worker(
                     pid, channel, leash, scratch / "log", self._timeout, self._memory_limit
@@ -137,3 +153,10 @@ class Pool:
                     "The process that starts workers has ended. Check that the compiler's "
                     f"packages can be imported.\n{log}"
                 ) from error
+
+
+def _wait_for_exit(leash: Connection, timeout: float) -> None:
+    """Ends a worker. The server answers on its leash, or closes that, once the process is gone."""
+    with contextlib.suppress(OSError):
+        leash.send(signal.SIGKILL)
+        leash.poll(timeout)

@@ -1,24 +1,29 @@
-"""How much memory a worker uses, and how much there is."""
+"""How much memory a worker uses."""
 
 import contextlib
 import ctypes
-import os
 import re
+import resource
+import sys
 from pathlib import Path
 
-_PAGE = os.sysconf("SC_PAGE_SIZE")
-_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+import psutil
 
 
 def resident_bytes(pid: int) -> int:
     try:
-        return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * _PAGE
-    except (OSError, IndexError):
+        return int(psutil.Process(pid).memory_info().rss)
+    except psutil.Error:
         return 0
 
 
 def peak_bytes() -> int:
-    """The most that this process has held since `restart_peak`, less its libraries' code."""
+    """The most that this process has held since `restart_peak`, less its libraries' code.
+
+    macOS gives only the peak since the process started, with that code.
+    """
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     sizes = dict(re.findall(r"(\w+):\s*(\d+) kB", Path("/proc/self/status").read_text()))
     return 1024 * (int(sizes.get("VmHWM", sizes["VmRSS"])) - int(sizes.get("RssFile", 0)))
 
@@ -30,11 +35,3 @@ def restart_peak() -> int:
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")
     return peak_bytes()
-
-
-def total_bytes() -> int:
-    total = os.sysconf("SC_PHYS_PAGES") * _PAGE
-    for limit in _CGROUP_LIMITS:
-        with contextlib.suppress(OSError, ValueError):
-            total = min(total, int(Path(limit).read_text()))
-    return total

@@ -21,6 +21,8 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import NoReturn
 
+import psutil
+
 from xla_golden.errors import UsageError
 from xla_golden.workers import protocol, reads
 from xla_golden.workers.protocol import Finished
@@ -92,13 +94,13 @@ def _obey(pid: int, leash: Connection) -> None:
 def _kill(pid: int) -> None:
     """The worker and whatever it started."""
     for kill in (os.killpg, os.kill):
-        with contextlib.suppress(ProcessLookupError):
+        with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS, for a zombie
             kill(pid, signal.SIGKILL)
 
 
 def _reap(leashes: dict[int, Connection]) -> None:
     for pid in list(leashes):
-        if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
             _kill(pid)  # while its id cannot yet be reused
             status = os.waitpid(pid, 0)[1]
             with contextlib.suppress(OSError), leashes.pop(pid) as leash:
@@ -109,7 +111,8 @@ def _work(channel: Connection, server: int, imports: bytes | None) -> NoReturn:
     try:
         reads.start_in_worker()
         os.setpgid(0, 0)
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if sys.platform == "linux":  # ends the worker even if the server is killed
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() == server:
             with contextlib.suppress(OSError):  # out of memory, the kernel should pick a worker
                 Path("/proc/self/oom_score_adj").write_text("1000")

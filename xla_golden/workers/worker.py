@@ -77,11 +77,9 @@ class Worker(Generic[T]):
                 self.channel.send(None)
         outcome = self._watch()
         self._paused = outcome.paused
-        if outcome.paused:
+        if outcome.paused or outcome.death:
             with contextlib.suppress(OSError):
-                self.leash.send(signal.SIGSTOP)
-        elif outcome.death:
-            self.leash.close()
+                self.leash.send(signal.SIGSTOP if outcome.paused else signal.SIGKILL)
         return outcome
 
     def _watch(self) -> Outcome[T]:

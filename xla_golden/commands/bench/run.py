@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from xla_golden.engine import listing, suite
 from xla_golden.engine.runner import Runner
 from xla_golden.errors import UsageError
 from xla_golden.store.folder import FAILED_RECORD, Folder
+from xla_golden.workers import resources
 
 _MOST_RACES = 3
 _GONE = "it is in the baseline, and there is no such case now. Measure a new baseline."
@@ -86,7 +86,7 @@ def _case(race: Race, case: Listing, method: Method) -> CaseBench:
 
 
 def _threads(method: Method) -> int:
-    cores, old = len(os.sched_getaffinity(0)), method.baseline
+    cores, old = resources.cores(), method.baseline
     threads = method.threads or (old.threads if old else cores)
     if old and threads != old.threads:
         raise UsageError(
@@ -102,7 +102,7 @@ def _threads(method: Method) -> int:
 
 
 def _machine() -> dict[str, str]:
-    named = re.search(r"^(?:model name|CPU part)\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M)
+    named = re.search(r"^(?:model name|CPU part)\s*: (.*)", resources.processor_description(), re.M)
     return {
         "processor": named[1] if named else "unknown",
         "architecture": os.uname().machine,

@@ -38,7 +38,7 @@ from xla_golden.store.folder import Folder
 from xla_golden.verdict.finding import Finding, Kind
 from xla_golden.verdict.observations import Declined
 from xla_golden.verdict.stages import Stage
-from xla_golden.workers import memory
+from xla_golden.workers import memory, resources
 from xla_golden.workers.protocol import enter_stage, pause
 
 Event = Timing | Finding | Declined
@@ -98,7 +98,7 @@ def time_runtime(
 
 def _keep_to(threads: int) -> None:
     """Every runtime gets the same cores. PJRT has no other setting for its threads."""
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-threads:])
+    resources.pin_to(resources.allowed_cores()[-threads:])
     for name in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS"):
         os.environ[name] = str(threads)
 

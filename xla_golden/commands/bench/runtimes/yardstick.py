@@ -1,10 +1,11 @@
 """A workload that never changes, so that its time tells how fast the machine is just now."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+
+from xla_golden.workers import resources
 
 _ELEMENTS, _PASSES = 1 << 16, 40
 
@@ -22,7 +23,7 @@ def workload(threads: int) -> Callable[[], object]:
         return lambda: work(0)
     # Left to itself, the scheduler sometimes keeps two on one core, for a process's whole life.
     pools = [
-        ThreadPoolExecutor(1, initializer=os.sched_setaffinity, initargs=(0, {core}))
-        for core in sorted(os.sched_getaffinity(0))[:threads]
+        ThreadPoolExecutor(1, initializer=resources.pin_to, initargs=([core],))
+        for core in resources.allowed_cores()[:threads]
     ]
     return lambda: [done.result() for done in [p.submit(work, i) for i, p in enumerate(pools)]]
