@@ -45,6 +45,8 @@ class Platform:
     partitions: bool = False
     #: Where it traces, the framework whose programs it compiles.
     framework: Framework = Framework.TENSORFLOW
+    #: Whether it runs on the machine's GPU, which only a few workers may share.
+    uses_gpu: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Target:
     #: Names its snapshot file: a compiler and a kind of hardware, never a version.
     #: None if it has no optimized HLO of its own.
     name: str | None
-    #: A package and its version, such as "tensorflow 2.22.0".
+    #: A package and its version, such as "tensorflow 2.22.0". Several are joined by ", ".
     compiler: str
     precision: Precision = "full"
     #: False if it only compiles.

@@ -54,6 +54,7 @@ GPU = replace(
     name="gpu",
     backend="xla_golden.backends.tensorflow:gpu",
     environment={**_TENSORFLOW, "TF_FORCE_GPU_ALLOW_GROWTH": "true"},  # workers share the card
+    uses_gpu=True,
     targets=("gpu-*",),
 )
 INTERPRETER = replace(
@@ -80,7 +81,13 @@ _BUILT_IN = (
     GPU,
     INTERPRETER,
     PJRT_CPU,
-    replace(PJRT_CPU, name="pjrt-gpu", backend=f"{_PJRT}.backend:gpu", targets=("pjrt-gpu-*",)),
+    replace(
+        PJRT_CPU,
+        name="pjrt-gpu",
+        backend=f"{_PJRT}.backend:gpu",
+        targets=("pjrt-gpu-*",),
+        uses_gpu=True,
+    ),
     replace(
         PJRT_CPU,
         name="pjrt-tpu",
@@ -108,6 +115,7 @@ _GPU_FOR_JAX = replace(
     backend="xla_golden.backends.jax:gpu",
     environment={**GPU.environment, **_JAX, "JAX_ENABLE_COMPILATION_CACHE": "false"},
     targets=tuple(map(jax_target, GPU.targets)),
+    uses_gpu=True,
 )
 _OFFLINE = {"h100": OfflineDevice("gpu", "h100"), "tpu-v5e": OfflineDevice("tpu", "v5e:2x2")}
 

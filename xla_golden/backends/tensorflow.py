@@ -23,12 +23,14 @@ COMPILER = VERSIONS["compiler"]
 
 
 def gpu() -> "TensorFlowBackend":
+    gpus.default_autotuning()
     dumps = Dumps()  # before anything can start XLA
     if not (cards := tf.config.list_physical_devices("GPU")):
         raise UsageError(
             "Platform 'gpu' is not available: TensorFlow finds no GPU. It needs an NVIDIA GPU, "
             "its driver and: pip install 'tensorflow[and-cuda]'"
         )
+    private.limit_gpu_memory(gpus.memory_share())
     details = tf.config.experimental.get_device_details(cards[0])
     precision = gpu_precision(details.get("compute_capability", (0, 0))[0])
     if not tf.config.experimental.tensor_float_32_execution_enabled():
@@ -81,13 +83,14 @@ class TensorFlowBackend:
                 "it is sharded over several devices, and TensorFlow would compile it for one. "
                 "Check it with --platform pjrt-cpu"
             )
-        if trace is None:
-            return _BareExecutable(lowered, "Host" if self.device == CPU else "CUDA", self.dumps)
+        # The second is a program with a variable that TensorFlow keeps on the host.
+        if trace is None or trace.device != self.device:
+            return _BareExecutable(lowered, "CUDA" if self.device == GPU else "Host", self.dumps)
         return _Executable(lowered, trace, self.dumps)
 
     def run_first(self, program: Traced, arrays: Arrays) -> tuple[Lowered, Executable] | None:
         trace = program.function
-        if not self.dumps or not isinstance(trace, Trace):
+        if not self.dumps or not isinstance(trace, Trace) or trace.device != self.device:
             return None
         self.dumps.clear()
         updated = list(trace.variables)
@@ -151,7 +154,9 @@ class _Executable:
         try:
             outputs = self._trace.run_compiled(list(self._lowered.aliases))
         except tf.errors.OpError as error:
-            raise CompileError(f"XLA refuses it: {messages.summary(error)}") from error
+            message = f"XLA refuses it: {messages.summary(error)}"
+            on_gpu = self._trace.device == GPU
+            raise CompileError(gpus.with_memory_advice(message) if on_gpu else message) from error
         if self._dumps and self._optimized is None:
             self._optimized = self._dumps.take()
             if self._optimized is None:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from xla_golden.backends import flags, passes, registry
+from xla_golden.backends import flags, gpu, passes, registry
 from xla_golden.backends.base import Platform, Target
 from xla_golden.cache.jobs import Cache, Key, Miss
 from xla_golden.cases.frameworks import Framework
@@ -16,6 +16,7 @@ from xla_golden.engine.task import Setup, environment_for
 from xla_golden.errors import UsageError
 from xla_golden.native.build import BUILD_SECONDS
 from xla_golden.workers.client import Pool
+from xla_golden.workers.devices import Device
 from xla_golden.workers.protocol import Job, T, enter_stage
 from xla_golden.workers.worker import Outcome
 
@@ -39,7 +40,7 @@ class Runner:
         self._pools: dict[object, Pool] = {}
         self._stack = contextlib.ExitStack()
         self._lock = threading.Lock()
-        self._device = threading.Lock()
+        self._devices: dict[str, Device] = {}
         self._starting = threading.Lock()
         self._targets: dict[object, Target] = {}
 
@@ -83,14 +84,14 @@ class Runner:
                         self.cache.tracer if self.cache else None,
                     )
                 )
-            return self._pools[key]
+            device = self._device_of(platform)
+            return self._pools[key].using(device) if device else self._pools[key]
 
     def run(
         self, platform: Platform, job: Job[T], environment: Mapping[str, str]
     ) -> list[Outcome[T]]:
         """Runs a job on a platform, and once more if its worker dies. Returns every try."""
-        with self._turn(platform):
-            return self.pool(platform).run_with_retry(job, environment)
+        return self.pool(platform).run_with_retry(job, environment)
 
     def run_in_reference(self, job: Job[T]) -> Outcome[T]:
         """Runs a job once, beside TensorFlow and with none of the user's XLA_FLAGS."""
@@ -147,9 +148,8 @@ class Runner:
         self._probe(registry.INTERPRETER, "")
 
     def _probe(self, platform: Platform, xla_flags: str) -> Outcome[Target]:
-        with self._turn(platform):
-            job = functools.partial(_start, platform)
-            outcome = self.pool(platform).run(job, {"XLA_FLAGS": xla_flags})
+        job = functools.partial(_start, platform)
+        outcome = self.pool(platform).run(job, {"XLA_FLAGS": xla_flags})
         if death := outcome.death:
             advice = f" Check the flags: {xla_flags}" if xla_flags else ""
             raise UsageError(
@@ -158,8 +158,12 @@ class Runner:
             )
         return outcome
 
-    def _turn(self, platform: Platform) -> contextlib.AbstractContextManager[object]:
-        return self._device if platform.exclusive else contextlib.nullcontext()
+    def _device_of(self, platform: Platform) -> Device | None:
+        """All exclusive platforms count as one device, since two plugins may drive one chip."""
+        if not (platform.exclusive or platform.uses_gpu):
+            return None
+        name, workers = ("exclusive", 1) if platform.exclusive else ("gpu", gpu.workers())
+        return self._devices.setdefault(name, Device(name, workers))
 
 
 def compiler_of(platform: Platform, xla_flags: str) -> dict[str, object]:

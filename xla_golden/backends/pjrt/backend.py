@@ -11,6 +11,7 @@ import jax
 import jaxlib.version
 from jax.extend.mlir import ir
 
+from xla_golden.backends import gpu as gpus
 from xla_golden.backends.base import Optimized, Target, gpu_precision, slug
 from xla_golden.backends.pjrt import execution, private, route, sharded, splits
 from xla_golden.cases import versions
@@ -38,6 +39,9 @@ def cpu() -> "PjrtBackend":
 
 def gpu(platform: str = "pjrt-gpu") -> "PjrtBackend":
     remedy = "It needs an NVIDIA GPU, its driver and: pip install 'jax[cuda12]'"
+    gpus.default_autotuning()
+    if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:  # JAX refuses both of its names at once
+        os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", str(gpus.memory_share()))
     device = first_device("cuda", platform, remedy)
     precision = gpu_precision(int(str(device.compute_capability).split(".")[0]))
     return PjrtBackend(device, Target(f"pjrt-gpu-{slug(device.device_kind)}", COMPILER, precision))
@@ -139,7 +143,9 @@ class Compiled:
                 return sharded.run(self.executable, self.devices, self.signature, arrays)
             return execution.run(self.executable, self.device, self.signature, arrays)
         except jax.errors.JaxRuntimeError as error:
-            raise CompileError(f"XLA cannot run it: {summary(error)}") from error
+            message = f"XLA cannot run it: {summary(error)}"
+            on_gpu = self.device.platform == "gpu"
+            raise CompileError(gpus.with_memory_advice(message) if on_gpu else message) from error
 
     def optimized(self) -> Optimized:
         return Optimized(private.text(self.executable), self.costs())

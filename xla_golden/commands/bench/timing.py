@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from xla_golden.backends import registry
+from xla_golden.backends import gpu, registry
 from xla_golden.cases.case import Listing
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.settings import Settings
@@ -108,6 +108,8 @@ def _subject(
 ) -> tuple[Subject, _Load | None]:
     """Also returns what loads a JAX program, in place of the runtime's own module."""
     enter_stage(Stage.READING_GOLDEN)
+    if runtime.platform.uses_gpu:  # a check does without, but users do not
+        gpu.default_autotuning(gpu.FULL_AUTOTUNING)
     given = os.environ["XLA_FLAGS"]
     backend = registry.start(runtime.platform)
     os.environ["XLA_FLAGS"] = given  # a check's dumps would count as compile time
@@ -132,6 +134,8 @@ def _subject(
         return Subject(golden, backend, threads, None), load
     if (trace := program.function) is None:
         raise UnsupportedError("the program is a bare HLO module, which only PJRT can time")
+    if trace.device != backend.device:
+        raise UnsupportedError("TensorFlow keeps one of its variables on the host, as for int32")
     trace.prepare(list(trace.variables))
     return Subject(golden, backend, threads, trace), None
 

@@ -45,7 +45,8 @@ def lower(trace: Trace, dumped: proto.Module | None = None) -> tuple[Lowered, di
 
 def stage(trace: Trace, name: str) -> bytes:
     """One of the stages of `experimental_get_compiler_ir`."""
-    return _stage(trace.function, trace.arguments, trace.captures, trace.device, name)
+    with trace.captures_on_device() as captures:
+        return _stage(trace.function, trace.arguments, captures, trace.device, name)
 
 
 def _stage(function: Any, arguments: Any, captures: Any, device: str, name: str) -> bytes:
@@ -71,7 +72,8 @@ def _parameter_names(trace: Trace, module: proto.Module) -> list[str]:
     slots, arrays = [*trace.input_names, *trace.capture_names], trace.data.arrays
     kept = [name for name in slots if name in trace.variables or arrays[name].size]
     if len(kept) != len(shapes):
-        survivors = _surviving(trace, [name for name in slots if name not in trace.variables])
+        with trace.captures_on_device() as captures:
+            survivors = _surviving(trace, captures, [n for n in slots if n not in trace.variables])
         kept = [name for name in slots if name in trace.variables or name in survivors]
     if [list(arrays[name].shape) for name in kept] != shapes:
         raise CaseError(
@@ -81,10 +83,10 @@ def _parameter_names(trace: Trace, module: proto.Module) -> list[str]:
     return kept
 
 
-def _surviving(trace: Trace, tensors: Sequence[str]) -> set[str]:
+def _surviving(trace: Trace, captures: Sequence[Any], tensors: Sequence[str]) -> set[str]:
     """Lowers a twin with a marker before each tensor, and sees which markers have a follower."""
     slots = [*trace.input_names, *trace.capture_names]
-    values = dict(zip(slots, [*trace.arguments, *trace.captures], strict=True))
+    values = dict(zip(slots, [*trace.arguments, *captures], strict=True))
 
     def twin(*interleaved: Any) -> Any:
         given = values | dict(zip(tensors, interleaved[1::2], strict=True))

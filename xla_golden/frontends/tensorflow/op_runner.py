@@ -88,8 +88,11 @@ class OpRunner:
 
     def _run_through_xla(self, op: OpCall) -> list[Any]:
         alone = self._compiled(op)
+        # XLA reaches only the variables on its own device.
+        homes = (each.device for each in op.inputs if each.dtype == tf.resource)
         try:
-            results = private.run_kernel(alone)
+            with tf.device(next(homes, self._trace.device)):
+                results = private.run_kernel(alone)
         except tf.errors.OpError as error:
             self.unavailable = (
                 f"its {op.type} op needs XLA, which cannot run it apart from the rest of the "
@@ -157,7 +160,7 @@ def _run_kernel_if_able(op: OpCall) -> list[Any] | None:
         return private.run_kernel(op)
     except tf.errors.OpError as error:
         # A kernel that exists may also raise NotFoundError, for a missing resource.
-        from_kernel = isinstance(error, tf.errors.NotFoundError) and private.has_cpu_kernel(op)
+        from_kernel = isinstance(error, tf.errors.NotFoundError) and private.has_kernel(op)
         if from_kernel or not _lacks_feature(op.type, error):
             raise
     return None

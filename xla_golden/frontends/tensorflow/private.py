@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import importlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -258,8 +259,8 @@ def node_outputs(node: Any) -> dict[str, int]:
     return outputs
 
 
-def has_cpu_kernel(op: OpCall) -> bool:
-    """Whether the kernel registry holds a CPU kernel for this op with these attributes."""
+def has_kernel(op: OpCall, device_type: str = "CPU") -> bool:
+    """Whether the kernel registry holds a kernel for this op with these attributes."""
 
     def allows(constraint: Any) -> bool:
         given = tf.nest.flatten(op.attributes.get(constraint.name, []))
@@ -270,7 +271,7 @@ def has_cpu_kernel(op: OpCall) -> bool:
         return all(each in (*allowed.s, *allowed.i, *allowed.b) for each in values)
 
     return any(
-        kernel.device_type in ("CPU", "DEFAULT")
+        kernel.device_type in (device_type, "DEFAULT")
         and not kernel.label
         and all(map(allows, kernel.constraint))
         for kernel in kernels.get_registered_kernels_for_op(op.type).kernel
@@ -304,6 +305,27 @@ def leading_size(table: Any) -> int | None:
         described = handle_data_util.get_resource_handle_data(table).shape_and_type
         shape = tf.TensorShape(described[0].shape if described else None)
     return shape[0] if shape.rank else None
+
+
+@contextlib.contextmanager
+def without_cudnn() -> Iterator[None]:
+    """Makes Keras' LSTM and GRU build their loops, as they do where there is no GPU.
+
+    Wherever one is visible, they would choose a cuDNN op that XLA cannot compile.
+    """
+    # In some versions of Keras, a function of the same name hides the module.
+    rnn: Any = importlib.import_module("keras.src.backend.tensorflow.rnn")
+    original, rnn._is_gpu_available = rnn._is_gpu_available, lambda: False
+    try:
+        yield
+    finally:
+        rnn._is_gpu_available = original
+
+
+def limit_gpu_memory(fraction: float) -> None:
+    """Bounds this process's share of each card. The public way needs a size in megabytes."""
+    options = tf.compat.v1.GPUOptions(per_process_gpu_memory_fraction=fraction)
+    context.context()._config = tf.compat.v1.ConfigProto(gpu_options=options)
 
 
 def keras_scope() -> str:

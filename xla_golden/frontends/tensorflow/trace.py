@@ -1,8 +1,9 @@
 """A program traced for XLA, with a name for everything that goes in and comes out."""
 
+import contextlib
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
@@ -13,7 +14,7 @@ from xla_golden.cases.program import GeneratedWeights, Program
 from xla_golden.errors import CaseError, CompileError, UsageError
 from xla_golden.frontends import generated_weights, names
 from xla_golden.frontends.base import CPU, USES_JAX
-from xla_golden.frontends.tensorflow import captures, private
+from xla_golden.frontends.tensorflow import captures, devices, private
 from xla_golden.frontends.tensorflow.inputs import Inputs
 from xla_golden.frontends.tensorflow.tensors import to_array, to_tensor
 from xla_golden.native import messages
@@ -38,9 +39,9 @@ class Trace:
     """
 
     def __init__(self, program: Program, case_id: str, device: str = CPU) -> None:
-        self.program, self.device = program, device
+        self.program = program
         self._random_state = random.getstate(), np.random.get_state()
-        with tf.device(device), private.exact_layer_scopes() as layers:
+        with tf.device(device), private.without_cudnn(), private.exact_layer_scopes() as layers:
             inputs = Inputs(program.inputs, case_id)
             self.input_names, self.arguments = inputs.names, inputs.tensors
             self.nested = inputs.nested
@@ -50,6 +51,8 @@ class Trace:
         self.captures = list(self.function.captured_inputs)
         named = captures.named(self.function, layers, self.input_names)
         self.capture_names, self.variables, self.rename = named.names, named.variables, named.rename
+        #: Where it is lowered and called.
+        self.device = devices.able_to_hold(self.variables.values(), device)
         returned = _named_leaves(self.function.structured_outputs)
         self.output_names = names.distinct(returned, self.variables)
         self._originals = {name: to_array(variable) for name, variable in self.variables.items()}
@@ -80,8 +83,13 @@ class Trace:
 
     def call(self) -> Any:
         """Compiles and runs. The caller says which variables that changes, before or after."""
-        with tf.device(self.device):
-            return private.call(self.function, self.arguments, self.captures)
+        with self.captures_on_device() as captured, tf.device(self.device):
+            return private.call(self.function, self.arguments, captured)
+
+    @contextlib.contextmanager
+    def captures_on_device(self) -> Iterator[list[Any]]:
+        with devices.copied_to(self.device, self.variables) as copies:
+            yield list(map(copies.get, self.capture_names, self.captures))
 
     def run_python(self, updated: Sequence[str]) -> dict[str, Array]:
         return self._outputs(self.python_tensors(), updated)
@@ -90,7 +98,7 @@ class Trace:
         """Calls the program's own Python function, from the state that tracing started in."""
         self.prepare(list(self.variables))  # Python may write to one that the graph does not
         self._rewind_generators()
-        with tf.device(self.device):
+        with tf.device(self.device), private.without_cudnn():
             return self._by_name(self.program.fn(*self.nested(self.arguments)))
 
     def applied(self, tensors: Sequence[Any]) -> dict[str, Any]:
