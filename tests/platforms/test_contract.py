@@ -60,7 +60,7 @@ def test_backend_keeps_the_contract(platform, stepping, shared_pools, offline, m
     ((target, runs, arrays, optimized),) = outcome.events
     golden = stepping.golden("m/step")
 
-    assert re.fullmatch(r"\S+ \d\S*", target.compiler)
+    assert re.fullmatch(r"\S+ \d\S*(, libtpu \d\S*)?", target.compiler)
     if platform.name in NEED_HARDWARE:
         assert "cpu" not in target.name
     if target.name is None:

@@ -77,7 +77,7 @@ _PLUGIN: _Keys = {
         dict[str, str | bool | int | float | list[int]],
         "a table of strings, booleans, numbers and lists of integers",
     ),
-    "precision": (Precision, '"full", "tf32" or "bfloat16"'),
+    "precision": (Precision, '"full", "tf32", "bfloat16" or "tpu"'),
     "exclusive": _SWITCH,
     **_DEVICE,
 }

@@ -29,11 +29,13 @@ def contains(versions: str, compiler: str) -> bool:
 
     A bound is compared on as many parts as it has, so "==2.19" and "<=2.19" include 2.19.1.
     A range that names no compiler and has a bound of 2.x is TensorFlow's, and not jaxlib's.
-    A plugin is in no range.
+    A plugin is in no range. Of a compiler with several packages ("jaxlib 0.10.2, libtpu 0.0.42"),
+    a range is about the one that it names, or else about the first.
     """
-    name, _, version = compiler.partition(" ")
-    parts = [*map(int, re.findall(r"\d+", version)[:3]), 0, 0, 0]
     wanted, rest = _RANGE.findall(versions)[0]
+    packages = [each.partition(" ") for each in compiler.split(", ")]
+    name, _, version = next((each for each in packages if each[0] == wanted), packages[0])
+    parts = [*map(int, re.findall(r"\d+", version)[:4]), 0, 0, 0]
     if wanted not in _COMPILERS and (near := difflib.get_close_matches(wanted.lower(), _COMPILERS)):
         raise ValueError(f"'{versions}' names no known compiler. Did you mean '{near[0]}'?")
     verdicts = [wanted in ("", name), name != PLUGIN]

@@ -11,9 +11,12 @@ from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.sketch import Sketch
 
 _WORST_SHOWN = 3
-#: What a platform does with the operands of float32 dots and convolutions.
-Precision = Literal["full", "tf32", "bfloat16"]
+#: What a platform does with the operands of float32 dots and convolutions. "tpu" is "bfloat16",
+#: with a TPU's coarser functions and emulated float64.
+Precision = Literal["full", "tf32", "bfloat16", "tpu"]
+#: Those whose budgets are measured and stored.
 PRECISIONS: tuple[Precision, ...] = ("full", "tf32", "bfloat16")
+ALL_PRECISIONS: tuple[Precision, ...] = (*PRECISIONS, "tpu")
 
 
 class Outliers(NamedTuple):

@@ -13,6 +13,7 @@ from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.numerics.sketch import Sketch
 from xla_golden.protos.lowered import Lowered
+from xla_golden.store import tpu_budget
 from xla_golden.verdict.finding import Finding
 from xla_golden.verdict.owed import Toolchain
 
@@ -59,14 +60,19 @@ class Golden:
         tolerance_of = (declarations or self.declarations).tolerance_of
         signed = tuple(name for name in self.budgets.signed_zeros if not tolerance_of(name))
         outliers = {n: each for n, each in self.budgets.outliers.items() if not tolerance_of(n)}
-        measured = Expected(
-            self.outputs, self.budgets.limits[precision], signed, self.sketches, outliers
-        )
+        measured = Expected(self.outputs, self._limits(precision), signed, self.sketches, outliers)
         limits = dict(measured.limits)
         for name in self.outputs:
             if (tolerance := tolerance_of(name)) and dtypes.is_inexact(measured.dtype(name)):
                 limits[name] = measured.fixed_limit(name, tolerance.rtol, tolerance.atol)
         return replace(measured, limits=limits)
+
+    def _limits(self, precision: Precision) -> Arrays:
+        stored = self.budgets.limits
+        if precision != "tpu":
+            return stored[precision]
+        full = Expected(self.outputs, stored["full"], (), self.sketches)
+        return tpu_budget.limits(self.hlo, self.lowered, full, stored["bfloat16"])
 
     def run(self, run_once: Callable[[Arrays], Arrays], lowered: Lowered, arrays: Arrays) -> Arrays:
         """Makes all the program's runs, and gives their outputs in the form that is stored."""

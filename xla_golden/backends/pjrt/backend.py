@@ -1,6 +1,7 @@
 """Compiles the stored module for one PJRT device, and runs it there."""
 
 import contextlib
+import importlib.metadata
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -51,9 +52,18 @@ def tpu() -> "PjrtBackend":
     remedy = "It needs a TPU host and: pip install 'jax[tpu]'"
     if not private.tpu_chips():  # loaded anywhere else, libtpu asks the network for a TPU
         raise UsageError(f"Platform 'pjrt-tpu' is not available: there is no TPU. {remedy}")
-    os.environ.setdefault("ENABLE_RUNTIME_UPTIME_TELEMETRY", "0")
     device = first_device("tpu", "pjrt-tpu", remedy)
-    return PjrtBackend(device, Target(f"pjrt-{slug(device.device_kind)}", COMPILER, "bfloat16"))
+    return PjrtBackend(device, Target(f"pjrt-{slug(device.device_kind)}", tpu_compiler(), "tpu"))
+
+
+def tpu_compiler() -> str:
+    """Names jaxlib and libtpu, which holds the TPU's XLA and has versions of its own."""
+    with contextlib.suppress(ImportError):
+        packaged = importlib.import_module("libtpu").get_library_path()
+        # Another library, which this variable can name, does not say what version it is.
+        if os.environ.get("TPU_LIBRARY_PATH", packaged) == packaged:
+            return f"{COMPILER}, libtpu {importlib.metadata.version('libtpu')}"
+    return COMPILER
 
 
 def cpu_target() -> Target:

@@ -29,7 +29,11 @@ _TPU_SHARED = {"ALLOW_MULTIPLE_LIBTPU_LOAD": "1", "TPU_LOG_DIR": "disabled"}
 def tpu(platform: str, topology: str) -> PjrtBackend:
     _require(platform, "libtpu")
     keep_libtpu_offline()
-    return _backend(platform, lambda _: topologies.get_topology_desc(topology, "tpu").devices)
+
+    def chips(_: int) -> Any:
+        return topologies.get_topology_desc(topology, "tpu").devices
+
+    return _backend(platform, chips, backend.tpu_compiler())
 
 
 def keep_libtpu_offline() -> None:
@@ -44,7 +48,7 @@ def gpu(platform: str, target_config: str) -> PjrtBackend:
         options = {"target_config": target_config, "topology": f"1x1x{count}"}
         return topologies.get_topology_desc("offline", "cuda", **options).devices
 
-    return _backend(platform, cards)
+    return _backend(platform, cards, COMPILER)
 
 
 def _require(platform: str, *any_of: str) -> None:
@@ -61,7 +65,7 @@ def _require(platform: str, *any_of: str) -> None:
     )
 
 
-def _backend(platform: str, find_devices: Callable[[int], Any]) -> PjrtBackend:
+def _backend(platform: str, find_devices: Callable[[int], Any], compiler: str) -> PjrtBackend:
     backend.configure("cpu")
     try:
         device = find_devices(1)[0]
@@ -70,4 +74,4 @@ def _backend(platform: str, find_devices: Callable[[int], Any]) -> PjrtBackend:
             f"Platform '{platform}' is not available: its compiler does not take the device's "
             f"description. Check it in [tool.xla-golden.offline]. {backend.summary(error)}"
         ) from error
-    return PjrtBackend(device, Target(platform, COMPILER, runs=False), find_devices)
+    return PjrtBackend(device, Target(platform, compiler, runs=False), find_devices)

@@ -52,8 +52,8 @@ def load(
 
 
 def _precision(device: Any) -> Precision:
-    """The precision of the device's float32 matmuls, for the devices that are known."""
+    """The device's precision, for the devices that are known."""
     if device.client.platform == "tpu":
-        return "bfloat16"
+        return "tpu"
     major = str(getattr(device, "compute_capability", "")).split(".")[0]
     return gpu_precision(int(major)) if major.isdigit() else "full"

@@ -9,7 +9,7 @@ from xla_golden.commands.audit.faults import LOCAL_KINDS
 from xla_golden.commands.audit.trials import CaseAudit, Trial
 from xla_golden.engine import listing, suite
 from xla_golden.engine.runner import Runner
-from xla_golden.numerics.compare import PRECISIONS, Precision
+from xla_golden.numerics.compare import ALL_PRECISIONS, Precision
 from xla_golden.numerics.generate import seed_of
 from xla_golden.store.folder import FAILED_RECORD, Folder
 
@@ -30,7 +30,7 @@ def audit(
         runner.require_interpreter()
         setups = suite.setups_for(runner, request) if request.platforms or request.configs else []
         precisions = [setup.target.precision for setup in setups]
-        precision = max(precisions, key=PRECISIONS.index, default=PRECISIONS[0])
+        precision = max(precisions, key=ALL_PRECISIONS.index, default=ALL_PRECISIONS[0])
         work = [functools.partial(_audit_case, runner, e, precision, faults, seed) for e in chosen]
         return suite.in_parallel(runner, work, request.jobs, "Auditing", progress)
 

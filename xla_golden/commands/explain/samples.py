@@ -16,7 +16,7 @@ from xla_golden.frontends import names
 from xla_golden.native import toolbox
 from xla_golden.native.build import BUILD_SECONDS
 from xla_golden.numerics import dtypes
-from xla_golden.numerics.compare import PRECISIONS, Expected
+from xla_golden.numerics.compare import ALL_PRECISIONS, PRECISIONS, Expected
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import generate
 from xla_golden.numerics.recipe import Recipe
@@ -25,7 +25,7 @@ from xla_golden.protos.lowered import Lowered
 from xla_golden.reference import budgets
 from xla_golden.reference import measure as reference
 from xla_golden.reference.interpreter import Interpreter
-from xla_golden.store import pins
+from xla_golden.store import pins, tpu_budget
 from xla_golden.store.folder import Folder
 from xla_golden.store.golden import Golden
 from xla_golden.verdict.stages import Stage
@@ -53,7 +53,7 @@ def whole_program(settings: Settings, listing: Listing, output: str | None) -> I
         if golden.sketches or tuple(golden.outputs) != golden.lowered.results:
             yield described(measured(_one_run(golden, output)))
             return
-        expected = {each: golden.expected(each, listing.declarations) for each in PRECISIONS}
+        expected = {each: golden.expected(each, listing.declarations) for each in ALL_PRECISIONS}
         yield described(Sample(golden.lowered, golden.data.arrays, expected))
         return
     with contextlib.suppress(CaseError):
@@ -108,6 +108,9 @@ def measured(sample: Sample) -> Sample:
         p: Expected(outputs, found.limits[p], found.signed_zeros, {}, found.outliers)
         for p in PRECISIONS
     }
+    text, coarse = toolbox.text_of(sample.lowered.module), expected["bfloat16"]
+    on_tpu = tpu_budget.limits(text, sample.lowered, expected["full"], coarse.limits)
+    expected["tpu"] = replace(coarse, limits=on_tpu)
     return replace(sample, expected=expected)
 
 
