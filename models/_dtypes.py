@@ -24,6 +24,15 @@ NO_F16C = [
         ("crash", "SIGABRT while compiling", "tensorflow<2.21"),
     )
 ]
+#: Not strict, since it has not been run: another libtpu may compile these cases.
+NO_COMPLEX128 = xg.Known(
+    "crash",
+    "the TPU has no complex128, and its compiler aborts",
+    "https://github.com/jax-ml/jax/issues/19769",
+    match="while compiling",
+    platforms="offline-tpu-v5e",
+    strict=False,
+)
 HALF = {"float16": NO_F16C}
 
 

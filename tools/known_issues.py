@@ -31,7 +31,7 @@ INTRODUCTION = """\
 
 `python tools/known_issues.py` writes this page from the zoo's
 [`xg.Known` declarations](cases.md#declarations). A case fails once its fault is gone, unless the
-fault is marked as one that comes and goes.
+fault is marked as one that may not occur.
 
 A mark says that the fault occurs on x86-64: on `cpu` with that TensorFlow, or on `pjrt-cpu` with
 jaxlib 0.10.2. A replay skips a program with no reference and does not lower any, so only the
@@ -43,6 +43,9 @@ SECTIONS = {
     "unreported": "## Seemingly unreported\n\nNo public report of these has been found.\n",
     "partitioner": "## On several devices\n\nThese show under [`mesh-4`](meshes.md). Each links to "
     "a script that shows it with only JAX.\n",
+    "accelerator": "## In the accelerators' compilers\n\nThe whole zoo has been compiled for "
+    "`offline-h100` with jaxlib 0.10.2. The TPU's fault\nis declared for every case that holds a "
+    "complex128, and has not been run with that declaration.\n",
     "missing": "## Missing features\n",
     "refused": "## Refused by design\n\nThese must end in a clean error.\n",
 }
@@ -62,6 +65,7 @@ def page(listings: Iterable[Listing]) -> str:
         fault = "missing" if known.kind in ("compile-error", "no-reference") else "unreported"
         fault = "reported" if known.link else fault
         fault = "partitioner" if "mesh-4" in known.configs else fault
+        fault = "accelerator" if any(p.startswith("offline-") for p in known.platforms) else fault
         section = "refused" if "refused" in listing.declarations.tags else fault
         rows[section].append(_row(_cells(listing, known, len(them) - 1)))
     heads = ["Case", "Kind", "Fault", *COMPILERS, "Limited to"]
@@ -84,7 +88,7 @@ def _cells(listing: Listing, known: Known, others: int) -> list[str]:
     limits = [
         f"not `{each[1:]}`" if each[0] == "!" and each[1] != "=" else f"`{each}`" for each in named
     ]
-    limits += ["comes and goes"] * (not known.strict)
+    limits += ["may not occur"] * (not known.strict)
     return [
         f"[`{listing.id}`](../models/{listing.file})" + f" and {others} more" * bool(others),
         f"`{known.kind}`",

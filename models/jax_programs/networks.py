@@ -6,8 +6,17 @@ import jax.numpy as jnp
 
 import xla_golden as xg
 
+#: With --xla_gpu_enable_triton_gemm=false, it compiles.
+NO_TILES = xg.Known(
+    "compile-error",
+    "a matmul is fused for Triton, and the default tile sizes do not fit that fusion",
+    match="output tile sizes",
+    platforms="offline-h100",
+    versions="jaxlib<0.11",
+)
 
-@xg.case(tags=["jax", "text", "smoke"])
+
+@xg.case(tags=["jax", "text", "smoke"], known=NO_TILES)
 def decoder():
     """Causal attention, from tokens to logits."""
     return xg.Program(jax.jit(transformer.logits), [transformer.parameters(), transformer.tokens()])

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import tensorflow as tf
-from _dtypes import COMPLEX, FLOATS, INTEGERS, NO_F16C, f32
+from _dtypes import COMPLEX, FLOATS, INTEGERS, NO_COMPLEX128, NO_F16C, f32
 from tensorflow import raw_ops as raw
 
 import xla_golden as xg
@@ -12,7 +12,10 @@ import xla_golden as xg
 @xg.case(
     tags=["ops"],
     params=["bfloat16", "float64", "int64", "uint8"],
-    known=dict.fromkeys(["bfloat16", "int64", "uint8"], NO_F16C),
+    known={
+        **{name: [*NO_F16C, NO_COMPLEX128] for name in ("bfloat16", "int64", "uint8")},
+        "float64": NO_COMPLEX128,
+    },
 )
 def to_every_type(dtype):
     """One source against every target, with values that all of them can hold."""

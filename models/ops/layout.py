@@ -2,7 +2,7 @@
 
 import _partitioner as partitioner
 import tensorflow as tf
-from _dtypes import any_values, i32
+from _dtypes import NO_COMPLEX128, any_values, i32
 from tensorflow import raw_ops as raw
 
 import xla_golden as xg
@@ -10,7 +10,7 @@ import xla_golden as xg
 WIDTHS = ["bool", "bfloat16", "float32", "complex128"]
 
 
-@xg.case(tags=["ops"], params=WIDTHS)
+@xg.case(tags=["ops"], params=WIDTHS, known={"complex128": NO_COMPLEX128})
 def rearrange(dtype):
     """Elements of 1, 2, 4 and 16 bytes, through every way of reordering them."""
 

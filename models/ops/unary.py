@@ -6,7 +6,7 @@ reported/log1p_inaccurate holds the fault there, so that it cannot hide another 
 
 import numpy as np
 import tensorflow as tf
-from _dtypes import COMPLEX, FLOATS, HALF, WIDE
+from _dtypes import COMPLEX, FLOATS, HALF, NO_COMPLEX128, WIDE
 from tensorflow import raw_ops as raw
 
 import xla_golden as xg
@@ -16,7 +16,7 @@ def _each(names, x):
     return {name: getattr(raw, name)(x=x) for name in names.split()}
 
 
-@xg.case(tags=["ops"], params=[*FLOATS, *COMPLEX], known=HALF)
+@xg.case(tags=["ops"], params=[*FLOATS, *COMPLEX], known={**HALF, "complex128": NO_COMPLEX128})
 def exponentials(dtype):
     """The functions that each backend approximates in its own way."""
     near_zero = "" if dtype in COMPLEX else "Expm1 Log1p"  # see found/complex_expm1
@@ -98,7 +98,7 @@ def error_functions(dtype):
     return xg.Program(run, [xg.uniform(61, -3, 3, dtype), p])
 
 
-@xg.case(tags=["ops"], params=COMPLEX)
+@xg.case(tags=["ops"], params=COMPLEX, known=NO_COMPLEX128)
 def complex_parts(dtype):
     """Into and out of complex numbers."""
     real = tf.as_dtype(dtype).real_dtype

@@ -54,3 +54,16 @@ def test_every_fault_on_a_mesh_has_its_script(listings):
     faults = (known for each in listings for known in each.declarations.known)
     linked = {REPO / known.link for known in faults if "mesh-4" in known.configs}
     assert linked == set((REPO / "docs" / "reproducers").glob("*.py"))
+
+
+def test_the_cases_that_hold_a_complex128_are_those_declared_for_the_tpu(listings):
+    texts = {each.id: REPO / "goldens" / each.id / "lowered.hlo" for each in listings}
+    holding = {
+        case for case, file in texts.items() if file.exists() and "c128[" in file.read_text()
+    }
+    declared = {
+        each.id
+        for each in listings
+        if any("offline-tpu-v5e" in known.platforms for known in each.declarations.known)
+    }
+    assert declared == holding and len(holding) == 8
