@@ -14,7 +14,7 @@ def _fault(kind, reason, link=None, **limits):
 
 @_fault(
     "outputs",
-    "a bfloat16 dot with a transposed result sums in bfloat16: 1,000 ones add up to 256",
+    "a bfloat16 dot with a transposed result sums in bfloat16: 1,000 ones add up to 512 or less",
     platforms="cpu",
     configs="!no-algsimp",
     versions=">=2.22",

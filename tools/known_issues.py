@@ -1,6 +1,7 @@
 """Writes docs/known-issues.md from the `xg.Known` declarations of the zoo."""
 
 import argparse
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -30,19 +31,23 @@ INTRODUCTION = """\
 # Known faults of XLA and TensorFlow
 
 `python tools/known_issues.py` writes this page from the zoo's
-[`xg.Known` declarations](cases.md#declarations). A case fails once its fault is gone, unless the
-fault is marked as one that may not occur.
+[`xg.Known` declarations](reference/cases.md#declarations). A case fails once its fault is gone,
+unless the fault is marked as one that may not occur.
 
 A mark says that the fault occurs on x86-64: on `cpu` with that TensorFlow, or on `pjrt-cpu` with
 jaxlib 0.10.2. A replay skips a program with no reference and does not lower any, so only the
 compiler's faults in recorded programs have a mark under PJRT.
-[Results](results.md#findings) explains the kinds.
+[Results](reference/results.md#findings) explains the kinds.
+
+Each case links to its source, which reproduces the fault. `xla-golden explain CASE`, with the
+platform and config that the fault is limited to, shrinks a wrong result or a crash further.
 """
 SECTIONS = {
     "reported": "## Reported\n",
-    "unreported": "## Seemingly unreported\n\nNo public report of these has been found.\n",
-    "partitioner": "## On several devices\n\nThese show under [`mesh-4`](meshes.md). Each links to "
-    "a script that shows it with only JAX.\n",
+    "unreported": "## Seemingly unreported\n\nNo public report of these has been found. Each links "
+    "to a script that shows it with only TensorFlow.\n",
+    "partitioner": "## On several devices\n\nThese show under [`mesh-4`](reference/meshes.md). "
+    "Each links to a script that shows it with only JAX.\n",
     "accelerator": "## In the accelerators' compilers\n\nThe whole zoo has been compiled for "
     "`offline-h100` with jaxlib 0.10.2. The TPU's fault\nis declared for every case that holds a "
     "complex128, and has not been run with that declaration.\n",
@@ -75,8 +80,10 @@ def page(listings: Iterable[Listing]) -> str:
 
 
 def _cells(listing: Listing, known: Known, others: int) -> list[str]:
-    number = (known.link or "").rstrip("/").rpartition("/")[2]
-    report = f" ([{number}]({known.link.removeprefix('docs/')}))" if known.link else ""
+    script = f"docs/reproducers/{listing.id.rpartition('/')[2]}.py"
+    link = known.link or (script if (ROOT / script).exists() else "")
+    title = link.rstrip("/").rpartition("/")[2]
+    report = f" ([{title}]({link.removeprefix('docs/')}))" if link else ""
     replayed = not (ROOT / "goldens" / listing.id / FAILED_RECORD).exists()
     marks = [
         "●" if _occurs(known, compiler, platform) and (replayed or platform == "cpu") else ""
@@ -90,12 +97,21 @@ def _cells(listing: Listing, known: Known, others: int) -> list[str]:
     ]
     limits += ["may not occur"] * (not known.strict)
     return [
-        f"[`{listing.id}`](../models/{listing.file})" + f" and {others} more" * bool(others),
+        f"[`{listing.id}`](../models/{_source(listing)})" + f" and {others} more" * bool(others),
         f"`{known.kind}`",
         known.reason + report,
         *marks,
         ", ".join(limits),
     ]
+
+
+def _source(listing: Listing) -> str:
+    """Returns the case's file and, if a function there has the case's name, that line."""
+    name = listing.id.rpartition("/")[2].partition("-")[0]
+    file = ROOT / "models" / str(listing.file)
+    lines = file.read_text(encoding="utf-8").splitlines() if file.exists() else []
+    numbers = (n for n, line in enumerate(lines, 1) if re.match(rf"def {name}\(", line))
+    return f"{listing.file}{next((f'#L{number}' for number in numbers), '')}"
 
 
 def _occurs(known: Known, compiler: str, platform: str) -> bool:

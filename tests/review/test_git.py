@@ -99,7 +99,7 @@ def test_a_revision_that_holds_an_lfs_pointer(empty):
 
 def test_git_diff_with_the_documented_settings(empty, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    page = (REPO / "docs/reviewing.md").read_text()
+    page = (REPO / "docs/how-to/review.md").read_text()
     steps = [shlex.split(line) for line in page.splitlines() if line.startswith("git config ")]
     assert hlo.HUNK_HEADER in [step[-1] for step in steps]
     for step in steps:

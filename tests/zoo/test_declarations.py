@@ -35,7 +35,7 @@ def test_the_page_marks_only_the_compilers_that_a_declaration_covers():
 
 
 def test_every_tag_is_in_the_manual(listings):
-    manual = (REPO / "docs" / "zoo.md").read_text(encoding="utf-8")
+    manual = (REPO / "docs" / "reference" / "zoo.md").read_text(encoding="utf-8")
     tags = {tag for each in listings for tag in each.declarations.tags}
     assert {tag for tag in tags if f"`{tag}`" not in manual} == set()
 
@@ -53,7 +53,8 @@ def test_every_case_says_why_it_exists():
 def test_every_fault_on_a_mesh_has_its_script(listings):
     faults = (known for each in listings for known in each.declarations.known)
     linked = {REPO / known.link for known in faults if "mesh-4" in known.configs}
-    assert linked == set((REPO / "docs" / "reproducers").glob("*.py"))
+    scripts = (REPO / "docs" / "reproducers").glob("*.py")
+    assert linked == {script for script in scripts if "import jax" in script.read_text()}
 
 
 def test_the_cases_that_hold_a_complex128_are_those_declared_for_the_tpu(listings):

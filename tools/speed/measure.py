@@ -1,4 +1,4 @@
-"""Measures the check's own speed and memory. docs/benchmarks.md has the figures."""
+"""Measures the check's own speed and memory. docs/reference/benchmarks.md has the figures."""
 
 import argparse
 import functools

@@ -1,4 +1,4 @@
-"""A project's settings; docs/settings.md describes each."""
+"""A project's settings; docs/reference/settings.md describes each."""
 
 import re
 from collections.abc import Mapping

@@ -1,6 +1,6 @@
 """Turns the deviations of perturbed interpreter runs into error budgets.
 
-docs/budgets.md explains the method and the constants.
+docs/reference/budgets.md explains the method and the constants.
 """
 
 import math

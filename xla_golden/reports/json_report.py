@@ -1,4 +1,4 @@
-"""Results as JSON, and back; docs/results.md has the schema."""
+"""Results as JSON, and back; docs/reference/results.md has the schema."""
 
 import json
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""`golden.h5`. docs/format.md is its specification."""
+"""`golden.h5`. docs/reference/format.md is its specification."""
 
 import contextlib
 import functools

@@ -10,7 +10,7 @@ Severity = Literal["error", "warning", "known"]
 
 
 class Kind(enum.StrEnum):
-    """What a finding is about; docs/results.md explains each."""
+    """What a finding is about; docs/reference/results.md explains each."""
 
     OUTPUTS = "outputs"
     LOWERING = "lowering"

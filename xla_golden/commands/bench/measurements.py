@@ -1,4 +1,4 @@
-"""What `bench` measures; docs/benchmarks.md describes each field."""
+"""What `bench` measures; docs/reference/benchmarks.md describes each field."""
 
 import itertools
 import math
