@@ -2,6 +2,17 @@
 // Only `explain` and cases made from HLO files need it, so it is built apart from the evaluator.
 
 #include "reply.h"
+#include "tensorflow/core/public/version.h"
+
+// In TensorFlow 2.19, XLA's client includes a header for GPUs that needs LLVM's, which the wheel
+// lacks. Nothing here uses its one class, so an empty one takes its place.
+#if TF_MAJOR_VERSION == 2 && TF_MINOR_VERSION == 19
+#define XLA_STREAM_EXECUTOR_GPU_TMA_METADATA_H_
+namespace stream_executor::gpu {
+class TmaDescriptor {};
+}  // namespace stream_executor::gpu
+#endif
+
 #include "xla/client/client_library.h"
 #include "xla/client/local_client.h"
 #include "xla/hlo/parser/hlo_parser.h"
