@@ -45,7 +45,8 @@ def test_a_project_that_does_not_use_it_pays_nothing(pytester):
         def test_own():
             assert not {"numpy", "h5py", "tensorflow", "typer"} & set(sys.modules)
             assert {name for name in sys.modules if name.startswith("xla_golden")} == {
-                "xla_golden", "xla_golden.version", "xla_golden.pytest_plugin"
+                "xla_golden", "xla_golden.version", "xla_golden.pytest_plugin",
+                "xla_golden.errors", "xla_golden.cases", "xla_golden.cases.paths",
             }
         """,
     )
