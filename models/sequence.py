@@ -1,10 +1,15 @@
 """Models over sequences."""
 
+import warnings
+
 import keras
 from _dtypes import i32
 from _layers import transformer_block
 
 import xla_golden as xg
+
+# Keras' recurrent layers apply a mask but do not pass it on. These cases need only the first.
+warnings.filterwarnings("ignore", r"Layer '\w+' \(of type (Bidirectional|GRU|RNN)\) .* a mask")
 
 
 @xg.case(tags=["text"])
