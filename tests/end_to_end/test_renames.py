@@ -126,6 +126,26 @@ def test_an_edit_beside_a_renaming_is_reported_as_that_edit(recorded):
     assert "Outputs moved beyond their budget in 1 case. Cases: 1 changed" in shown
 
 
+def test_layers_that_swap_names_fail(recorded):
+    recorded.edit("first = keras.layers.Dense(4,", 'first = keras.layers.Dense(4, name="dense_1",')
+    recorded.edit("second = keras.layers.Dense(4,", 'second = keras.layers.Dense(4, name="dense",')
+    assert "outputs" in recorded.run("check", "m/generated", "--hlo", "off").kinds()
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("xg.normal((2, 4))", "xg.normal((2, 4), seed=1)"),
+        ('weights="generated"', "weights=xg.GeneratedWeights(gain=0.5)"),
+    ],
+)
+def test_other_data_beside_a_renaming_and_a_move_are_stale(recorded, edit):
+    recorded.edit(*NAME_THE_FIRST)
+    recorded.edit(*edit)
+    move(recorded, "m", "n")
+    assert recorded.run("check", "n/generated").kinds() == {"stale-golden"}
+
+
 def test_a_known_fault_keeps_its_elements(project):
     project.cases("""
         @xg.case(known=xg.Known("lowering", "a planted difference"))
