@@ -195,3 +195,63 @@ def test_git_tells_the_seed_of_a_moved_golden_from_an_earlier_release(committed,
     assert recorded.run("record", "n/stored").code == 0
     assert numbers(recorded, "n/stored") == numbers(committed, "m/stored")
     assert "Cases: 4 renamed." in recorded.run("diff", "HEAD~").text
+
+
+TWO_LAYERS = """
+class Pair(keras.Model):
+    def __init__(self, built):
+        super().__init__()
+        self.online = keras.layers.Dense(4, name="online")
+        self.target = keras.layers.Dense(4, name="target")
+        if built:
+            self.online.build((2, 4))
+            self.target.build((2, 4))
+            self.target.set_weights(self.online.get_weights())
+
+    def call(self, x):
+        return self.online(x)
+
+@xg.case
+def lazy():
+    pair = Pair(built=False)
+    pair.online.build((2, 4))  # and the other has no weights
+    return xg.Program(pair, [xg.normal((2, 4))], weights="generated")
+
+@xg.case
+def copied():
+    return xg.Program(Pair(built=True), [xg.normal((2, 4))])
+
+@xg.case
+def one_weight():
+    pair = Pair(built=True)
+    fn = lambda x: keras.ops.matmul(x, pair.online.kernel) + pair.layers[0].bias
+    return xg.Program(fn, [xg.normal((2, 4))], weights="generated")
+"""
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+def test_a_turn_to_another_layer_is_no_renaming(project, backend):
+    project.cases(TWO_LAYERS)
+    assert project.spawn("record", KERAS_BACKEND=backend).code == 0
+    project.edit("self.online(x)", "self.target(x)")
+    project.edit("pair.online.", "pair.target.")
+    run = project.spawn("check", "--hlo", "off", KERAS_BACKEND=backend)
+    for case in ("lazy", "copied", "one_weight"):
+        assert "stale-golden" in run.kinds(case), run.text
+
+
+def test_a_renamed_head_keeps_its_numbers_though_its_loss_is_a_new_output(project):
+    project.cases("""
+        @xg.case
+        def heads():
+            x = keras.Input((4,))
+            model = keras.Model(x, [keras.layers.Dense(2, name=n)(x) for n in ("head", "mid")])
+            model.compile(keras.optimizers.Adam(), ["mse", "mse"])
+            targets = [xg.normal((3, 2)), xg.normal((3, 2))]
+            return xg.training(model, xg.normal((3, 4)), targets, weights="generated")
+    """)
+    assert project.run("record").code == 0
+    before = numbers(project, "m/heads")
+    project.edit('"head"', '"out"')
+    assert project.run("record").code == 0
+    assert numbers(project, "m/heads")[:2] == before[:2]

@@ -62,8 +62,8 @@ def _check_model(task: Task, backend: Backend, warned: list[Finding]) -> Iterato
         task, golden = stored.task, stored.golden
         if stored.renamed:
             yield Note(
-                f"weights were renamed, {stored.renamed}. To store the new names, with the same "
-                f"numbers, run: {task.full_record_command}"
+                f"weights were renamed, {stored.renamed}. To store the new names, run: "
+                f"{task.full_record_command}"
             )
         if golden is None and not last_record_failed:  # only now: a broken case is the first news
             raise MissingGoldenError("there is no golden")

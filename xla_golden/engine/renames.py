@@ -69,7 +69,7 @@ def adopt(program: Traced, golden: Golden) -> Renamed | None:
         enter_stage(Stage.LOWERING)
         with contextlib.suppress(CaseError):  # the caller lowers it too, and reports that
             text = tracing.lowered_snapshot(program, program.lower()).body
-            renamed = renames.find(golden, program.data, text)
+            renamed = renames.find(golden, program.data, text, program.idle_names())
     stored = renamed.golden if renamed else golden
     program.data = data.with_recorded_recipes(program.data, stored.data)
     return renamed

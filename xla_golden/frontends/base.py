@@ -79,6 +79,9 @@ class Traced(Protocol):
     def rename(self, name: str) -> str:
         """Removes from a layer's or an op's name what depends on the process."""
 
+    def idle_names(self) -> set[str]:
+        """Returns the names of the layers and variables that exist beside the program's own."""
+
     def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> EagerRun | None:
         """Runs the program with no compiler. None if it comes from no framework.
 

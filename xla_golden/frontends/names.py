@@ -1,6 +1,8 @@
 """Names for inputs, weights and outputs that do not depend on what else a process has built."""
 
+import gc
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -61,3 +63,17 @@ def counter_remover(paths: Iterable[str], counters: Mapping[str, int]) -> Callab
         rf"(?<![^\W_])(?:{'|'.join(map(re.escape, changed))})(?![^\W_]|_\d+(?![^\W_]))"
     )
     return lambda text: pattern.sub(lambda found: renamed[found[0]], text)
+
+
+def idle(used: Iterable[str]) -> set[str]:
+    """Returns the names of the layers and variables that exist, but are not among `used`."""
+    keras, tf = sys.modules.get("keras"), sys.modules.get("tensorflow")
+    kinds = (keras.Layer, keras.Variable) if keras else ()
+    kinds += (tf.Module, tf.Variable) if tf else ()
+    gc.collect()
+    living = (each for each in gc.get_objects() if issubclass(type(each), kinds))
+    found = (getattr(each, "path", None) or getattr(each, "name", "") for each in living)
+    names = {name.removesuffix(":0") for name in found if isinstance(name, str)}
+    # A layer's path has its parents' names too, but only once it is built.
+    names |= {part for name in names for part in name.split("/")}
+    return names - {part for name in used for part in (name, *name.split("/"))}

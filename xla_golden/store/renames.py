@@ -5,7 +5,7 @@ HLO and the outputs are all compared under it, so a wrong one can only make a ch
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -38,15 +38,29 @@ def has_other_names(golden: Golden, data: Data) -> bool:
     return len(before) == len(after) and before.keys() != after.keys()
 
 
-def find(golden: Golden, data: Data, program: str) -> Renamed | None:
-    """Returns None unless weights were renamed. `program` is the new one, in review form."""
+def find(golden: Golden, data: Data, program: str, idle: Set[str] = frozenset()) -> Renamed | None:
+    """Returns None unless weights were renamed. `program` is the new one, in review form.
+
+    `idle` are the names of layers and variables that exist, and that the program does not use.
+    If an old name is among them, the program has turned to another layer, and nothing was renamed.
+    """
     if not has_other_names(golden, data):
         return None
     before, after = _in_order_of_use(golden.data, golden.hlo), _in_order_of_use(data, program)
-    pairs = dict(zip(before, after, strict=True))
-    if list(before.values()) != list(after.values()) or _trade_places(pairs):
-        return None
+    # Keras sorts some things by name, so a new name can move a weight past those that kept theirs.
+    gone = {name: form for name, form in before.items() if name not in after}
+    come = {name: form for name, form in after.items() if name not in before}
+    kept = {name: name for name in before if name in after}
+    pairs = _paired(before, after, {}) or _paired(gone, come, kept)
     weights = {old: new for old, new in pairs.items() if old != new}
+    given_up = {
+        part
+        for old, new in weights.items()
+        for part in old.split("/")
+        if part not in new.split("/")
+    }
+    if not weights or not idle.isdisjoint({*weights, *given_up}):
+        return None
     if not {*golden.data.inputs, *golden.lowered.results}.difference(before).isdisjoint(after):
         return None  # a weight has taken the name of an input or an output
     renamed = _with_names(golden, weights)
@@ -70,6 +84,14 @@ def _in_order_of_use(data: Data, program: str) -> dict[str, object]:
     forms = _forms(data)
     names = [*hlo.parameters_by_use(program), *sorted(forms, key=lambda name: (forms[name], name))]
     return {name: forms[name] for name in names if name in forms}
+
+
+def _paired(
+    before: Mapping[str, object], after: Mapping[str, object], kept: dict[str, str]
+) -> dict[str, str]:
+    """Pairs the names in their order, beside the `kept` pairs. Gives nothing if they do not fit."""
+    pairs = dict(zip(before, after, strict=True)) | kept
+    return {} if list(before.values()) != list(after.values()) or _trade_places(pairs) else pairs
 
 
 def _trade_places(pairs: Mapping[str, str]) -> bool:

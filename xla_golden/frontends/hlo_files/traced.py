@@ -138,6 +138,9 @@ class _BareModule:
     def rename(self, name: str) -> str:
         return name
 
+    def idle_names(self) -> set[str]:
+        return set()
+
     def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> None:
         return None
 

@@ -31,7 +31,8 @@ class KerasWeights:
             jax.eval_shape(lambda given: _discard(self._fn(*nested(given))), data)
         used = list(scope.used.values())
         paths = [each.path for each in used]
-        self._rename = names.counter_remover([*paths, *layers], private.keras_name_counters())
+        self._own_names = [*paths, *layers]
+        self._rename = names.counter_remover(self._own_names, private.keras_name_counters())
         self._variables = dict(
             zip(names.distinct(map(self._rename, paths), data), used, strict=True)
         )
@@ -52,6 +53,9 @@ class KerasWeights:
                 "outside the function"
             )
         return returned, [scope.get_current_value(self._variables[n]) for n in self.updated]
+
+    def idle_names(self) -> set[str]:
+        return set(map(self._rename, names.idle(self._own_names)))
 
     @contextlib.contextmanager
     def _layer_scopes(self) -> Iterator[set[str]]:

@@ -46,6 +46,9 @@ class TracedJax:
     def rename(self, name: str) -> str:
         return name
 
+    def idle_names(self) -> set[str]:
+        return self.function.weights.idle_names() if self.function.weights else set()
+
     def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> EagerRun | None:
         """JAX has no kernels but XLA's, so each op is compiled alone, with `interpret` too."""
         try:

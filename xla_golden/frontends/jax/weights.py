@@ -19,6 +19,9 @@ class Weights(Protocol):
     def call(self, values: Mapping[str, Any]) -> tuple[Any, list[Any]]:
         """Calls the program on these weights and inputs. Returns its result, and the `updated`."""
 
+    def idle_names(self) -> set[str]:
+        """Returns the names of the layers and variables that exist beside the program's own."""
+
 
 class PytreeWeights:
     """The arrays in a model that is a pytree, as Equinox's and Flax NNX's are.
@@ -47,6 +50,10 @@ class PytreeWeights:
     def call(self, values: Mapping[str, Any]) -> tuple[Any, list[Any]]:
         returned, after = self._run(values)
         return returned, [after[name] for name in self.updated]
+
+    def idle_names(self) -> set[str]:
+        """There are none: every array of the model is an argument, used or not."""
+        return set()
 
     def _run(self, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         model, arguments = self._model.filled(values), self._inputs.filled(values)

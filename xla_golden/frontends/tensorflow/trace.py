@@ -48,6 +48,7 @@ class Trace:
             started = time.perf_counter()
             self.function = self._concrete_function()
             self.seconds = time.perf_counter() - started
+        self._layers = layers
         self.captures = list(self.function.captured_inputs)
         named = captures.named(self.function, layers, self.input_names)
         self.capture_names, self.variables, self.rename = named.names, named.variables, named.rename
@@ -75,6 +76,10 @@ class Trace:
 
     def restore(self) -> None:
         self._assign(self._originals)
+
+    def idle_names(self) -> set[str]:
+        paths = (each.name.removesuffix(":0") for each in self.variables.values())
+        return set(map(self.rename, names.idle([*paths, *self._layers])))
 
     def run_compiled(self, updated: Sequence[str]) -> dict[str, Array]:
         """Compiles and runs. The `updated` variables are outputs too."""

@@ -41,6 +41,9 @@ class TracedFunction:
     def rename(self, name: str) -> str:
         return self.function.rename(name)
 
+    def idle_names(self) -> set[str]:
+        return self.function.idle_names()
+
     def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> EagerRun | None:
         return eager.run_eagerly(self.function, list(lowered.aliases), interpret)
 
