@@ -77,7 +77,8 @@ def test_whatever_a_users_code_raises_is_a_bad_case(project):
 def test_the_next_run_clears_half_written_files(project, command):
     project.cases(CASE)
     project.run("record")
-    project.write("goldens/m/fine/.notes.partial", "not ours")
+    for name in ("m/fine/.notes", "m/fine/.weights.h5", "notes/.todo.json", ".golden.h5"):
+        project.write(f"goldens/{name}.partial", "not ours")
     whole = project.files()
     project.write("goldens/m/fine/.golden.h5.partial", "half")
     project.write("goldens/m/gone/.lowered.hlo.partial", "half")

@@ -28,7 +28,8 @@ FAILED_RECORD = "no-reference.json"
 #: Ends the name of a file that says which elements a declared fault covers.
 KNOWN_SUFFIX = ".known.json"
 _PARTIAL = ".partial"
-_PARTIAL_NAME = re.compile(r"\..+\.(h5|hlo|json)\.partial")
+#: Only the names that `commit` writes, since users may keep other files among the goldens.
+_PARTIAL_NAME = re.compile(r"\.(golden\.h5|no-reference\.json|.+\.hlo|.+\.known\.json)\.partial")
 
 T = TypeVar("T")
 #: A file's new text, a finished file to copy, or None to remove it.
@@ -69,7 +70,7 @@ def case_ids(goldens: Path) -> list[str]:
 def clear_partial_files(goldens: Path) -> None:
     """Removes the half-written files of a `record` that was killed. A running one keeps its own."""
     for path, _, names in os.walk(goldens):
-        if any(map(_PARTIAL_NAME.fullmatch, names)):
+        if Path(path) != goldens and any(map(_PARTIAL_NAME.fullmatch, names)):
             with (
                 contextlib.suppress(UsageError),
                 (folder := Folder(Path(path))).locked(writing=True),
