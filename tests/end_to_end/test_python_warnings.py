@@ -80,3 +80,25 @@ def test_a_cached_result_warns_until_the_remedy_is_followed(warned, project):
     (finding,) = again.findings(severity="warning")
     project.edit("import warnings", finding["remedy"].partition("file: ")[2])
     assert project.run("check", "--changed", "m/masked-2").result()["findings"] == []
+
+
+def test_the_suggested_filter_silences_no_other_warning(project):
+    project.cases("""
+        import warnings
+
+        @xg.case
+        def twice():
+            warnings.warn('Argument `alpha` is deprecated (since "3.0").\\nUse dense_12.')
+            warnings.warn("Argument `decay` will be ignored")
+            return xg.Program(tf.sin, [xg.normal(3)])
+    """)
+    first, second = project.run("record").findings(severity="warning")
+    project.edit("import warnings", first["remedy"].partition("file: ")[2])
+    assert [f["message"] for f in project.run("check").findings(severity="warning")] == [
+        second["message"]
+    ]
+
+
+def test_it_is_shown_but_fails_no_test_where_warnings_are_errors(warned, project):
+    run = project.copy_of(warned[0]).pytest("-k", "while_tracing", "-W", "error")
+    assert (run.code, "fn is going away" in run.text) == (0, True), run.text

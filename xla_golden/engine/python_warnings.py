@@ -17,7 +17,7 @@ _FOR_THE_AUTHOR = DeprecationWarning, PendingDeprecationWarning, FutureWarning
 #: AutoGraph makes a traced function's calls for it, so a warning for the user's line points here.
 _AUTOGRAPH = "/autograph/impl/api.py"
 _OURS = str(Path(__file__).parents[1])
-_LONGEST, _MOST = 1500, 20
+_LONGEST, _MOST, _QUOTED = 1500, 20, 60
 
 
 @contextlib.contextmanager
@@ -60,10 +60,16 @@ def _imports_a_library(frames: Sequence[traceback.FrameSummary]) -> bool:
 
 
 def _finding(category: type[Warning], text: str, line: str) -> Finding:
-    start = re.match(r"[\w ',:-]{0,40}", text)
+    # Enough of its start to match no other warning. Keras' counters vary with what else was built.
+    pattern = re.sub(r"_\d+|[^\w ',:`=-]", lambda found: _wildcard(found[0]), text[:_QUOTED])
     remedy = (
         f"Mend its cause{f', at {line}' if line else ''}. To accept it, write in the case's file: "
-        f'import warnings; warnings.filterwarnings("ignore", "{start[0] if start else ""}")'
+        f'import warnings; warnings.filterwarnings("ignore", r"{pattern}")'
     )
     message = f"{category.__name__}: {text.strip()[:_LONGEST]}"
     return Finding(Kind.PYTHON_WARNING, message, "warning", remedy=remedy)
+
+
+def _wildcard(text: str) -> str:
+    """Returns a pattern for a counter, or for a character that is unsafe in one or in code."""
+    return r"(_\d+)?" if len(text) > 1 else r"\s" if text.isspace() else "."

@@ -13,6 +13,7 @@ from xla_golden.cases.settings_file import load_settings
 from xla_golden.errors import UsageError
 from xla_golden.reports import json_report, log, text
 from xla_golden.verdict import judge
+from xla_golden.verdict.finding import Kind
 from xla_golden.verdict.result import Result
 from xla_golden.verdict.runs import Run
 
@@ -79,7 +80,14 @@ def settings_of(config: pytest.Config) -> Settings:
 def warn_of(result: Result) -> None:
     for finding, block in text.finding_blocks(result):
         if finding.severity == "warning":
-            warnings.warn(XlaGoldenWarning(shown(f"{text.title(result)}: {block}")), stacklevel=1)
+            warning = XlaGoldenWarning(shown(f"{text.title(result)}: {block}"))
+            try:
+                warnings.warn(warning, stacklevel=1)
+            except XlaGoldenWarning:
+                if finding.kind != Kind.PYTHON_WARNING:
+                    raise
+                # A filter that accepts the model's own warning does not match our copy of it.
+                warnings.showwarning(warning, XlaGoldenWarning, __file__, 0)
 
 
 def known_reason(result: Result) -> str:
