@@ -29,11 +29,14 @@ def test_init_brings_back_goldens_and_no_model(recorded, rules):
     git(recorded.root, "init")
     recorded.write(rules, "*.h5\n*.hlo")
     recorded.write("weights.h5", "")
+    recorded.write("dumps/module.hlo", "")
+    recorded.write("tests/__snapshots__/test_m/test_a.xla/lowered.hlo", "")
     assert "warning" not in recorded.run("init").text
     assert "extended" not in recorded.run("init").text
     files = would_commit(recorded)
     assert {f"goldens/{name}" for name in recorded.files()} <= set(files)
-    assert "weights.h5" not in files
+    assert "tests/__snapshots__/test_m/test_a.xla/lowered.hlo" in files
+    assert not {"weights.h5", "dumps/module.hlo"} & set(files)
 
 
 @pytest.mark.parametrize("rule", ["goldens/", "/goldens/*"])

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import glob
 import json
 import os
 import re
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from xla_golden.cases import selection
-from xla_golden.cases.paths import files_under
+from xla_golden.cases.paths import SNAPSHOT_SUFFIX, files_under
 from xla_golden.cases.settings import Settings
 from xla_golden.commands.init import inspection
 from xla_golden.commands.init.request import ModelFacts, ModelRequest
@@ -91,7 +92,10 @@ def _not_ignored(settings: Settings) -> Iterator[Done]:
     """Many projects ignore `*.h5`, to keep models out of git."""
     path, folder = settings.root / ".gitignore", settings.goldens / _ANY_CASE
     existing = path.read_bytes().decode(errors="replace").splitlines() if path.exists() else []
-    lines = [f"!{_STORED[name]}" for name in git.ignored(folder, _STORED)]
+    # Only among the goldens, since a project may well ignore the `*.hlo` of its dumps.
+    goldens = glob.escape(os.path.relpath(settings.goldens, settings.root))
+    places = os.path.normpath(f"/{goldens}/**"), f"**/*{SNAPSHOT_SUFFIX}"
+    lines = [f"!{at}/{_STORED[name]}" for name in git.ignored(folder, _STORED) for at in places]
     missing = [line for line in dict.fromkeys(lines) if line not in existing]
     if missing and not ignored.as_a_whole(folder):
         yield _append(path, "".join(f"{line}\n" for line in ["# xla-golden's files", *missing]))
