@@ -98,3 +98,10 @@ def test_an_escape_leaves_no_command_and_loses_nothing(pieces):
     assert html.unescape(log.escaped(text, "html")) == text
     styled = Text.assemble(*((piece, "red") for piece in pieces))
     assert log.escaped_with_styles(styled).plain == log.escaped(text)
+
+
+@pytest.mark.parametrize("name", ["json", "markdown"])
+def test_a_report_that_is_written_to_the_log_holds_no_command(failing, name):
+    words = "report", "kept-0.json", "--format", name, "--output", "/dev/stdout"
+    printed = failing.spawn(*words).text
+    assert ("error]" in printed, commands_in(printed)) == (True, [])

@@ -50,7 +50,7 @@ def show(text: Text | str) -> None:
 def deliver(report: str, format_name: str, destination: Path | None) -> None:
     """Writes a report to its file or, if it has none, prints it."""
     if destination:
-        write(destination, report)
+        write(destination, report, format_name)
     else:
         sys.stdout.write(log.escaped(report, format_name))
 
@@ -79,7 +79,7 @@ class ResultFiles:
     def write(self, run: Run) -> None:
         for name, path in self._paths.items():
             if path:
-                write(path, FORMATS[name](run))
+                write(path, FORMATS[name](run), name)
 
 
 def finish(run: Run) -> NoReturn:
@@ -117,7 +117,7 @@ def clear(*paths: Path | None) -> None:
     """Before a run: finds an unwritable place early, and leaves no older report to be misread."""
     for path in filter(None, paths):
         refuse_stored_files(path)
-        if not path.is_char_device() and not path.is_fifo() and not path.is_symlink():
+        if not _is_stream(path) and not path.is_symlink():
             write(path, "")
             path.unlink()
 
@@ -129,7 +129,13 @@ def read(path: Path) -> bytes:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check its path.") from error
 
 
-def write(path: Path, content: str) -> None:
+def _is_stream(path: Path) -> bool:
+    return path.is_char_device() or path.is_fifo()
+
+
+def write(path: Path, content: str, format_name: str = "json") -> None:
+    if _is_stream(path):  # such as /dev/stdout, which ends in a CI log
+        content = log.escaped(content, format_name)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(content, encoding="utf-8")

@@ -61,5 +61,5 @@ def command(
     output.show(bench_report.render(measured))
     for name, path in paths.items():
         if path:
-            output.write(path, files.FORMATS[name](measured))
+            output.write(path, files.FORMATS[name](measured), name)
     raise typer.Exit(gate.exit_status(measured))

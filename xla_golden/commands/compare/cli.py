@@ -60,9 +60,9 @@ def command(
     if json_file:
         output.write(json_file, report.render_json(found))
     if html_file:
-        output.write(html_file, html.render_document(page))
+        output.write(html_file, html.render_document(page), "html")
     if markdown_file:
-        output.write(markdown_file, markdown.render_document(page))
+        output.write(markdown_file, markdown.render_document(page), "markdown")
     if any(each.outcome is comparison.Outcome.FAIL for each in compared):
         raise typer.Exit(1)
     if reason := judge.why_incomplete([each.after.result for each in compared]):
