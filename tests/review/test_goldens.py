@@ -45,6 +45,31 @@ def test_a_move_within_the_budget_is_shown_and_is_no_alarm(history):
     assert not history.alarms()
 
 
+def test_the_last_line_says_what_equal_outputs_do_not_show(history):
+    history.record(stored=golden(ops=("sine",)))
+    history.record("a/new", golden({"z": VALUES}))
+    assert history.text().endswith(
+        "No expected output moved. The program changed in 1 case. "
+        "There is no earlier golden for 1 case. Cases: 1 changed, 1 added."
+    )
+
+
+@pytest.mark.parametrize(("size", "growth", "red"), [(1, 2, False), (1, 4, True), (8, 2, True)])
+def test_a_budget_that_grew_with_a_move_is_red_only_beyond_noise(empty, size, growth, red):
+    empty.record(stored=golden({"y": np.ones(size, "float32")}))
+    empty.commit()
+    empty.record(stored=golden({"y": np.full(size, 2, "float32")}, growth * BUDGET, ("sine",)))
+    assert "the budget of `y` grew" in empty.text()
+    assert ("budgets grew" in empty.alarms()) is red
+    assert "sine" in empty.page().entries[0].gist
+
+
+def test_a_link_to_a_folder_is_not_passed_over_in_silence(history):
+    (history.root / "elsewhere").mkdir()
+    (history.goldens / "linked").symlink_to(history.root / "elsewhere")
+    assert "follows no link to a folder: `linked`" in history.text()
+
+
 FULL = {"y": np.full((4, 6), BUDGET, "float32")}
 EDITS = {
     "beyond any budget": golden({"y": with_element(np.nan)}),
@@ -215,7 +240,7 @@ def test_of_many_outputs_the_worst_are_shown_and_the_hlo_still_is(empty):
     text = empty.text()
     assert re.findall(r"output `(\w+)`", text) == ["w39", "w38", "w37", "w36", "w35"]
     assert "39 of 40 moved" in text
-    assert "and 34 more" in text
+    assert "34 more changes" in text
     assert "the tanh became a sine" in text
 
 

@@ -26,7 +26,7 @@ def render(page: Document) -> Text:
     for cluster in clusters:
         lines += [("", ""), *_cluster(cluster, len(clusters) <= _WITH_DIFFS)]
     if groups := page.groups():
-        lines += [("", ""), ("Like changes", "bold")]
+        lines += [("", ""), ("Shared changes", "bold")]
         for group in groups[:_GROUPS]:
             style = _STYLES["bad"] if group.tone == "bad" else ""
             lines.append((f"{len(group.entries):5} cases  {group.text}", style))
@@ -58,10 +58,10 @@ def _cluster(cluster: Sequence[Entry], diffs: bool) -> Iterator[_Line]:
         yield f"    {section.headline}", "red" if section.tone == "bad" else ""
         yield from ((f"      {line}", style) for line, style in _body(section, diffs))
     if left_out:
-        yield f"    and {left_out} more of these kinds; the HTML page has them all", "dim"
+        yield f"    {left_out} more changes of the kinds above are on the HTML page", "dim"
     if not others:
         return
-    yield f"  Like changes in {len(others)} more:", "bold"
+    yield f"  The same kinds of change in {len(others)} more:", "bold"
     if len({(each.numbers, each.gist) for each in cluster}) > 1:
         for each in others:
             yield f"    {each.name}  (outputs: {each.numbers or 'none'})  {each.gist}", ""

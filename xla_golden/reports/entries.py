@@ -112,7 +112,9 @@ def groups_of(group: str, evidence: Evidence | None) -> tuple[str, ...]:
 
 def gist_of(sections: Sequence[Section]) -> str:
     """The outputs have a column of their own, and a budget that moved with them says little."""
-    others = [each for each in sections if not each.label.startswith("outputs")] or sections
+    moved = any(each.label.startswith("outputs") for each in sections)
+    left_out = ("outputs", "budgets") if moved else ()
+    others = [each for each in sections if not each.label.startswith(left_out)] or sections
     if not others:
         return ""
     first = min(others, key=lambda s: (rank(s.tone), not isinstance(s.evidence, HloChange)))

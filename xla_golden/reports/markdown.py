@@ -32,7 +32,7 @@ def render_document(page: Document) -> str:
     if groups := page.groups():
         lines = (f"| {_MARKS[g.tone]} | {len(g.entries)} | {cell(prose(g.text))} |" for g in groups)
         rows = fitted(lines, len(groups), _GROUPS, "| | | and {} more |")
-        parts.append("\n".join(["| | Cases | Like changes |", "|---|--:|---|", *rows]))
+        parts.append("\n".join(["| | Cases | Shared changes |", "|---|--:|---|", *rows]))
     notes = (f"> {prose(note)}\n" for note in page.notes)
     parts.append("\n".join(fitted(notes, len(page.notes), _NOTES, "> and {} more notes")))
     head = "\n\n".join(filter(None, parts)).rstrip() + "\n\n"
@@ -79,7 +79,7 @@ def _details(cluster: Sequence[Entry], room: int) -> str:
             )
             for each in others
         )
-        lines += ["**Like changes in:**\n"]
+        lines += ["**The same kinds of change in:**\n"]
         lines += [*fitted(named, len(others), min(room, _ALIKE), "- and {} more"), ""]
     return "\n".join([f"<details><summary>{title}</summary>\n", *lines, "</details>\n"])
 

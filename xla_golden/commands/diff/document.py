@@ -1,7 +1,7 @@
 """Makes a `Document` of a golden diff, for the text, Markdown and HTML reports."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from xla_golden.commands.diff.review import CaseReview, Difference, Review
 from xla_golden.reports import text
@@ -14,6 +14,8 @@ from xla_golden.reports.entries import (
     printable_evidence,
     worst_first,
 )
+from xla_golden.store.folder import LOWERED
+from xla_golden.verdict.evidence import HloChange
 
 
 def of_review(review: Review) -> Document:
@@ -42,7 +44,7 @@ def _numbers_verdict(cases: Sequence[CaseReview]) -> str:
     if not cases:
         return "No golden changed."
     sentences = [
-        f"{words} in {number} case{'s' if number > 1 else ''}."
+        f"{words} in {_cases(number)}."
         for words, number in (
             ("Outputs moved beyond their budget", count("outputs")),
             ("Outputs moved within their budget", count("outputs", False) - count("outputs")),
@@ -53,7 +55,23 @@ def _numbers_verdict(cases: Sequence[CaseReview]) -> str:
         )
         if number
     ]
-    return " ".join(sentences) or "No expected output moved."
+    return " ".join(sentences or ["No expected output moved.", *_reservations(cases)])
+
+
+def _reservations(cases: Sequence[CaseReview]) -> Iterator[str]:
+    """Says why a model may compute something else, though no output moved."""
+    programs = sum(
+        any(isinstance(d.evidence, HloChange) and d.evidence.file == LOWERED for d in c.differences)
+        for c in cases
+    )
+    if programs:
+        yield f"The program changed in {_cases(programs)}."
+    if added := sum(case.change == "added" for case in cases):
+        yield f"There is no earlier golden for {_cases(added)}."
+
+
+def _cases(number: int) -> str:
+    return f"{number} case{'s' if number > 1 else ''}"
 
 
 def _uncompared(case: CaseReview) -> bool:

@@ -18,6 +18,8 @@ from xla_golden.verdict.finding import Finding
 _LISTED = 8
 #: Budgets are estimates that vary with the values. Where those moved, less than this is noise.
 _MEDIAN_GROWTH, _PEAK_GROWTH = 1.5, 3.0
+#: The median of fewer budgets is as noisy as one of them, so its growth is shown, but not in red.
+_ENOUGH_FOR_A_MEDIAN = 8
 
 
 def differences(old: Golden, new: Golden) -> tuple[list[Difference], str]:
@@ -153,7 +155,9 @@ def _budgets(old: Golden, new: Golden) -> Iterator[Difference]:
             }
             lines = [f"{p} precision: {words[p]}" for p in grown]
             message = f"the budget of `{name}` grew at " + "\n".join(lines)
-            yield Difference("budgets", message, "budgets grew", True)
+            few = values.size < _ENOUGH_FOR_A_MEDIAN
+            sure = not few or any(_grew(growths[p], steady, _PEAK_GROWTH) for p in grown)
+            yield Difference("budgets", message, f"budgets grew{'' if sure else ' a little'}", sure)
         elif steady and growths["full"].median <= 1 / _MEDIAN_GROWTH:
             shrunk.append(f"`{name}` ×{growths['full'].median:.2g}")
         if name in new.budgets.outliers.keys() - old.budgets.outliers.keys():
@@ -168,12 +172,9 @@ def _budgets(old: Golden, new: Golden) -> Iterator[Difference]:
         yield Difference("budgets", message, "budgets shrank")
 
 
-def _grew(growth: movement.Growth, steady: bool) -> bool:
+def _grew(growth: movement.Growth, steady: bool, median: float = _MEDIAN_GROWTH) -> bool:
     return growth.elements > 0 and (
-        steady
-        or growth.unbounded > 0
-        or growth.median >= _MEDIAN_GROWTH
-        or growth.peak >= _PEAK_GROWTH
+        steady or growth.unbounded > 0 or growth.median >= median or growth.peak >= _PEAK_GROWTH
     )
 
 

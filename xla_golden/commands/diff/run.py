@@ -47,7 +47,9 @@ def review(goldens: Path, revision_name: str, root: Path | None = None) -> Revie
         and not revision.holds(path)
     ]
     unread = (os.path.relpath(place, root) for place in revision.unread)
+    links = (p.relative_to(goldens).as_posix() for p in goldens.rglob("*") if _links_a_folder(p))
     notes = (
+        *_note("Not compared, as `diff` follows no link to a folder", links),
         *_note("Not tracked by git, so a commit would leave out", untracked),
         *_note("Changed too, and no part of a golden", others),
         *_note("Not searched for goldens, as this clone lacks a commit of the submodule", unread),
@@ -55,6 +57,10 @@ def review(goldens: Path, revision_name: str, root: Path | None = None) -> Revie
     short = revision.commit[:10]
     title = short if revision.commit.startswith(revision_name) else f"{revision_name} ({short})"
     return Review(title, changed, len(found) - len(changed), notes)
+
+
+def _links_a_folder(path: Path) -> bool:
+    return path.is_symlink() and path.is_dir()
 
 
 def _note(text: str, paths: Iterable[str]) -> Iterator[str]:
