@@ -29,6 +29,12 @@ def test_the_terminal_shows_names_as_text_and_failures_last():
     ]
 
 
+def test_the_short_output_says_which_cases_have_notes():
+    shown = terminal.render(RESULTS, verbose=False).plain
+    assert ("notes on passes [cpu]. -v shows" in shown, "only here" in shown) == (True, False)
+    assert "notes" not in terminal.render(RESULTS[2:], verbose=False).plain
+
+
 def test_junit_is_well_formed_and_passes_only_what_was_compared():
     (suite,) = ElementTree.fromstring(junit.render(RESULTS))
     assert [suite.get(key) for key in ("tests", "failures", "skipped")] == ["4", "1", "2"]

@@ -33,6 +33,11 @@ def render(results: Sequence[Result], tracebacks: bool = False, verbose: bool = 
             report.append(entry(shown, tracebacks, shared))
     for note in shared:
         report.append(text.printable(f"Note: {note}\n"), "dim")
+    unshown = [r for r in results if r.status != "fail" and set(r.notes) - set(shared)]
+    if unshown and not verbose:
+        report.append(
+            text.printable(f"There are notes on {_titles(unshown)}. -v shows them.\n"), "dim"
+        )
     return report.append(_tally(results))
 
 
