@@ -1,6 +1,7 @@
 """`import`, on files written here and on real dumps."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -120,6 +121,11 @@ def test_a_folder_gives_cases_and_a_reason_for_all_else(project):
     assert (refused.code, "nothing was written" in refused.text) == (2, True)
     assert (project.root / "models/tests.py").read_text() == written
     assert not (project.root / "models/tests_files/twin.hlo").exists()
+
+    assert "first delete its tests.py and tests_files" in refused.text
+    (project.root / "models/tests.py").unlink()
+    shutil.rmtree(project.root / "models/tests_files")
+    assert project.run("import", "tests/twin.hlo", "--name", "tests").code == 0
 
 
 def test_with_nothing_to_take_it_writes_nothing(project):

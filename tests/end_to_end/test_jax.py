@@ -150,6 +150,7 @@ def test_one_file_mixes_frameworks_and_bad_cases_say_why(project):
     for case in ("plain-traced", "plain-at_hand"):
         assert "jax.jit(fn)" in run.message("bad-case", case)
     assert "debug_print" in run.message("no-reference", "printing")
+    assert "explain" not in run.findings("printing")[0]["remedy"]
     assert "eager JAX" in run.message("lowering", "impure")
 
 

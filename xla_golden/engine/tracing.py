@@ -27,7 +27,7 @@ from xla_golden.frontends.base import CPU, Traced
 from xla_golden.frontends.seeding import seed_globals
 from xla_golden.protos.lowered import Lowered
 from xla_golden.store.folder import Folder
-from xla_golden.verdict.finding import FATAL_KINDS, Finding
+from xla_golden.verdict.finding import FATAL_KINDS, Finding, Kind
 from xla_golden.verdict.observations import Declined
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage, is_ctrl_c, set_timeout
@@ -100,7 +100,9 @@ def reporting_errors(
     except CaseError as error:
         if error.kind in FATAL_KINDS:
             remedy = f'Change the program, or declare it with xg.Known("{error.kind}", ...).'
-            yield Finding(error.kind, str(error), remedy=remedy + task.run_explain)
+            # `explain` searches the compiler, and it is the interpreter that gives no reference.
+            explain = "" if error.kind == Kind.NO_REFERENCE else task.run_explain
+            yield Finding(error.kind, str(error), remedy=remedy + explain)
         else:
             cause = error.__cause__ if type(error) is CaseError else None
             detail = "".join(traceback.format_exception(cause)) if cause else ""

@@ -47,8 +47,10 @@ def write(
         different += [p for p, file in copies.items() if p.exists() and not cmp(p, file, False)]
         if different:
             raise UsageError(
-                f"{different[0]} exists with other content, so nothing was written. Choose another "
-                "name with --name."
+                f"{different[0]} exists with other content, so nothing was written. To keep both, "
+                "choose another name with --name. To replace an earlier import, first delete its "
+                f"{' and '.join(f'{stem}.py and {stem}_files' for stem in groups)} in "
+                f"{settings.models}. Its goldens stay, so `diff` will show what changed."
             )
         for path, file in copies.items():
             if not path.exists():
