@@ -23,6 +23,11 @@ PROGRESS = re.compile(r"^\[\d+ s\] .*\n", re.MULTILINE)
 IMPORTS = "import keras\nimport numpy as np\nimport tensorflow as tf\nimport xla_golden as xg\n"
 
 
+def outside_pytest():
+    """The environment without pytest's variables, which make a new pytest act as a worker."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+
+
 @dataclass
 class Run:
     code: int
@@ -113,7 +118,7 @@ class Project:
         done = subprocess.run(
             [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *arguments],
             cwd=self.root,
-            env={k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")},
+            env=outside_pytest(),
             capture_output=True,
             text=True,
             timeout=300,

@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from harness import outside_pytest
 from manual.pages import PAGES, blocks, is_walkthrough, name
 
 #: What differs between machines: any digest or number, but for the counts of results.
@@ -43,7 +44,7 @@ def run(project, command):
     author = {
         f"GIT_{who}_{what}": "a" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
     }
-    environment = {**os.environ, **author, "PATH": path, "JAX_PLATFORMS": "cpu"}
+    environment = {**outside_pytest(), **author, "PATH": path, "JAX_PLATFORMS": "cpu"}
     done = subprocess.run(
         command, shell=True, cwd=project.root, env=environment, capture_output=True, text=True
     )
