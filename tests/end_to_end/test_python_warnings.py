@@ -100,5 +100,6 @@ def test_the_suggested_filter_silences_no_other_warning(project):
 
 
 def test_it_is_shown_but_fails_no_test_where_warnings_are_errors(warned, project):
-    run = project.copy_of(warned[0]).pytest("-k", "while_tracing", "-W", "error")
+    project.copy_of(warned[0]).write("pyproject.toml", "[tool.xla-golden]")
+    run = project.pytest("-k", "while_tracing", "-W", "error")
     assert (run.code, "fn is going away" in run.text) == (0, True), run.text
