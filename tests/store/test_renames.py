@@ -55,10 +55,6 @@ def test_a_renaming_gives_the_new_program(before, after):
     ("before", "after"),
     [
         ("a b", "b a"),
-        ("a b head", "b a out"),
-        ("a b", "b c"),
-        ("dense dense_1 head", "dense_1 dense out"),
-        ("dense dense_1 dense_2", "stem dense_1 dense"),
         ("net/a net/b", "mlp/b mlp/a"),
         ("a b", "a b c"),
     ],
@@ -66,6 +62,22 @@ def test_a_renaming_gives_the_new_program(before, after):
 def test_layers_that_trade_places_are_no_renaming(before, after):
     new = chain(after)
     assert renames.find(chain(before), new.data, new.hlo) is None
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "gone", "come"),
+    [
+        ("a b head", "b a out", "head", "out"),
+        ("a b", "b c", "a", "c"),
+        ("dense dense_1 head", "dense_1 dense out", "head", "out"),
+        ("dense dense_1 dense_2", "stem dense_1 dense", "dense_2", "stem"),
+    ],
+)
+def test_layers_that_trade_places_beside_a_renaming_keep_their_weights(before, after, gone, come):
+    new = chain(after)
+    renamed = renames.find(chain(before), new.data, new.hlo)
+    assert renamed.weights == {f"{gone}/kernel": f"{come}/kernel"}
+    assert not hlo.same_program(renamed.golden.hlo, new.hlo)
 
 
 def test_weights_are_paired_by_use_where_parameters_are_sorted_by_name():
