@@ -30,18 +30,22 @@ test: lint check-constraints check check-offline
 # Install the lowest versions that pyproject.toml allows, and test with them. JAX needs a newer
 # NumPy than we do, so it is added only after a first round.
 LOWEST := $(BIN)/uv pip install --quiet --python .venv-lowest --compile-bytecode
-LOWEST_TESTS := tests/cases tests/store tests/released tests/reports tests/pytest_plugin \
-	tests/machines/test_installation.py tests/end_to_end/test_check.py \
-	tests/end_to_end/test_record.py tests/end_to_end/test_output.py tests/review/test_commands.py
-LOWEST_JAX_TESTS := tests/platforms/test_replay.py tests/platforms/test_builds.py \
+LOWEST_TESTS := tests/cases tests/store tests/reports tests/pytest_plugin \
+	tests/released/test_formats.py tests/machines/test_installation.py \
+	tests/end_to_end/test_check.py tests/end_to_end/test_record.py \
+	tests/end_to_end/test_output.py tests/review/test_commands.py
+LOWEST_JAX_TESTS := tests/released tests/platforms/test_replay.py tests/platforms/test_builds.py \
 	tests/machines/test_devices.py tests/bench/test_command.py
+# Four tests need fast math to give a wrong result, which it does not in TensorFlow 2.19.
+LOWEST_PYTEST := .venv-lowest/bin/pytest -n 2 -k "not (blesses_no_miscompile or \
+	wrong_result_gets_no or fast_math_fails_a_nan_case or released_reproducer_still_shows)"
 test-lowest: .venv/for-check
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
 	$(LOWEST) --resolution lowest-direct --editable ".[tensorflow]"
 	$(LOWEST) hypothesis pytest-xdist
-	.venv-lowest/bin/pytest $(LOWEST_TESTS)
+	$(LOWEST_PYTEST) $(LOWEST_TESTS)
 	$(LOWEST) --resolution lowest-direct --editable ".[tensorflow,pjrt,peers]"
-	.venv-lowest/bin/pytest $(LOWEST_JAX_TESTS)
+	$(LOWEST_PYTEST) $(LOWEST_JAX_TESTS)
 
 # See that constraints.txt can be installed on each Python.
 check-constraints: .venv/for-check

@@ -50,7 +50,8 @@ class Index:
             metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{more}"
             archive.writestr(f"{info}/METADATA", metadata)
             archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-            archive.writestr(f"{info}/RECORD", "")
+            files = [*archive.namelist(), f"{info}/RECORD"]  # what uv removes in an update
+            archive.writestr(f"{info}/RECORD", "".join(f"{file},,\n" for file in files))
         return path
 
 
@@ -66,7 +67,7 @@ def index(tmp_path, monkeypatch, original):
 
 def test_bisect_names_the_night_and_skips_what_does_not_install(recorded, index):
     index.add("0.20.0")
-    index.add("0.20.1", needs="absent")
+    index.add("0.20.1", needs="jax<0")
     index.add("0.21.0.dev1")
     index.add("0.21.0.dev2", bad=True)
     index.add("0.21.0", bad=True)

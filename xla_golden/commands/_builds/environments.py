@@ -114,7 +114,7 @@ def _install(folder: Path, build: Build, packages: Sequence[str], kept: bool) ->
     if build.alias or not kept:
         options.append("--no-cache")  # uv would keep a gigabyte or two of each for ever
     if not any(_name(each) == "keras-nightly" for each in packages):
-        options += ["--overrides", str(folder / "overrides.txt")]
+        options += ["--override", str(folder / "overrides.txt")]
     if build.wheel:  # a rebuilt one has the same version
         options += ["--reinstall-package", _name(packages[0])]
     try:
