@@ -192,3 +192,10 @@ def test_every_ci_has_a_required_target(tmp_path, monkeypatch, machine, runner):
     settings = tomllib.loads((tmp_path / "pyproject.toml").read_text())["tool"]["xla-golden"]
     assert set(settings["required-targets"]) == {f"cpu-{machine}", "cpu-x86_64"}
     assert f"runs-on: {runner}\n" in (tmp_path / ".github/workflows/xla-golden.yml").read_text()
+
+
+def test_the_workflow_saves_and_restores_the_cache_that_its_check_uses(tmp_path):
+    Project(tmp_path, {}).run("init", "--workflow")
+    text = (tmp_path / ".github/workflows/xla-golden.yml").read_text()
+    (used,) = re.findall(r"run: XLA_GOLDEN_CACHE=(\S+) xla-golden check", text)
+    assert re.findall(r" path: (\S+)", text) == [used, used]

@@ -55,7 +55,8 @@ jobs:
           path: ~/.cache/xla-golden
           key: __NAME__/${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: __NAME__/
-      - run: xla-golden check --changed --markdown check.md
+      # The cache's folder is named, because its default depends on the operating system.
+      - run: XLA_GOLDEN_CACHE=~/.cache/xla-golden xla-golden check --changed --markdown check.md
       - uses: actions/cache/save@v4
         if: ${{ !cancelled() }}
         with:
