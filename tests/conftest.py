@@ -1,5 +1,6 @@
 import copy
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,8 @@ from xla_golden.workers.client import Pool
 pytest_plugins = ["pytester"]
 # pytester moves HOME, and each of its runs would build the interpreter's binding again.
 os.environ.setdefault("XLA_GOLDEN_CACHE", str(Path.home() / ".cache" / "xla-golden"))
+# A shell's background job ignores Ctrl-C, and so would each command that a test interrupts.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

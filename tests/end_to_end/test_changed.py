@@ -279,6 +279,7 @@ def test_watch_checks_what_each_edit_touches(project):
             assert "pass     own_file/net" in next_round()
             save("pyproject.toml", "[tool.xla-golden]\nhlo = 3")
             assert "Error: " in next_round()
-        finally:
             watch.send_signal(signal.SIGINT)
-    assert watch.returncode == 130
+            assert watch.wait(60) == 130
+        finally:
+            watch.kill()

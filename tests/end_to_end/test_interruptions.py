@@ -12,8 +12,7 @@ from xla_golden.workers import temporary
 CASE = "@xg.case\ndef fine():\n    return xg.Program(lambda x: x + 1, [xg.normal((2,))])\n"
 #: Signals itself in the midst of an import that, like NumPy's, turns any error into another.
 SIGNAL_IN_AN_IMPORT = """
-import os, signal, sys
-signal.signal(signal.SIGINT, signal.default_int_handler)
+import os, sys
 
 class Finder:
     def find_spec(self, name, *_):

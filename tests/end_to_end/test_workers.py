@@ -104,7 +104,6 @@ def test_an_interrupted_record_leaves_no_process_and_no_file(recorded, original,
         cwd=recorded.root,
         env={**os.environ, "TMPDIR": str(tmp_path), "TERM": "xterm"},
         stderr=far_end,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     shown = bytearray()
     until(
