@@ -193,6 +193,33 @@ def test_so_are_those_of_stablehlo(project):
     assert re.findall(r"RESULT \S+ = f32\[2,3\](\S+)", compiled) == ["{1,0}", "{0,1}"]
 
 
+DONATING = """
+    func.func @main(%x: tensor<2xf32> {{{donation}}}, %y: tensor<2xf32>) -> tensor<2xf32> {{
+      %difference = stablehlo.subtract %x, %y : tensor<2xf32>
+      return %difference : tensor<2xf32>
+    }}"""
+NESTED = "[{'x': np.float32([5, 7]), 'y': np.float32([1, 2])}]"
+
+
+@pytest.mark.parametrize("donation", ["tf.aliasing_output = 0 : i32", "jax.buffer_donor = true"])
+def test_a_lost_donation_in_stablehlo_fails(project, donation):
+    golden = recorded_module(project, DONATING.format(donation=donation), NESTED)
+    assert golden.outputs["output"].tolist() == [4, 5]
+    project.write("models/module.txt", DONATING.format(donation=""))
+    run = project.run("check")
+    assert run.code == 1 and "`input.0` is no longer donated" in run.text, run.text
+
+
+def test_donations_that_a_call_must_drop_are_warned_of(project):
+    text = DONATING.format(donation="tf.aliasing_output = 0 : i32").replace("<2x", "<?x")
+    project.write("models/module.txt", text)
+    project.cases(f"@xg.case\ndef f():\n    return xg.from_hlo('module.txt', {NESTED})")
+    for command in ("record", "check"):
+        run = project.run(command)
+        assert run.code == 0 and "neither compiled nor compared" in run.text, run.text
+    assert project.golden("m/f").outputs["output"].tolist() == [4, 5]
+
+
 def test_an_optimized_module_runs_as_it_is(project):
     text = """
         HloModule m, is_scheduled=true

@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from typing import Any
 
 from xla_golden.errors import CaseError
@@ -32,6 +33,8 @@ class Hlo:
     arguments: tuple[Any, ...] = ()
     #: Replicas times partitions, as the file states them.
     devices: int = 1
+    #: Whether it takes the leaves of any nest of inputs in order, as a called module does.
+    takes_leaves: bool = False
 
 
 def load(file: HloFile) -> Hlo | Stablehlo:
@@ -45,13 +48,19 @@ def load(file: HloFile) -> Hlo | Stablehlo:
     else:
         may_be_mlir, found = False, stablehlo.exported(content)
     if found and _can_be_called(found) and (file.sharded or not may_be_mlir):
+        if found.donates:
+            warnings.warn(
+                f"The donations in {file.name} are neither compiled nor compared. Export it with "
+                "fixed sizes, for one platform, and without unused arguments.",
+                stacklevel=1,
+            )
         return found
 
     enter_stage(Stage.LOADING_HLO_TOOLS, BUILD_SECONDS)
     toolbox.library()
     enter_stage(Stage.READING_HLO_FILE)
     if found:
-        return _converted(found.module)
+        return replace(_converted(found.module), takes_leaves=True)
     if held := proto.load_any(content):
         module, arguments = held
         if len(arguments) not in (0, len(module.host_program_shape.parameters)):
@@ -84,7 +93,9 @@ def _refuse_joined_modules(file: HloFile) -> None:
 
 
 def _can_be_called(found: Stablehlo) -> bool:
-    """A call from TensorFlow would drop shardings and layouts, and get some types wrong."""
+    """A call from TensorFlow drops shardings, layouts and donations, and gets some types wrong."""
+    if found.donates and not found.needs_a_call:
+        return False
     return not (found.sharded or found.has_rare_types or stablehlo.entry_layouts(found.module))
 
 

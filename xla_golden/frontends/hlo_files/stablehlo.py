@@ -1,5 +1,6 @@
 """StableHLO whose `@main` takes and gives arrays. A TensorFlow function can call such a module."""
 
+import functools
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ _NO_TENSOR = re.compile(r"(?:: |-> \(?|, )((?:u?i|b?f)\d\w*|index)\b")
 _COLLECTIVE = re.compile(r"stablehlo\.(all_|collective_|reduce_scatter|replica_id|partition_id)")
 _PACKED = re.compile(r"(u?int|float)[1-7](?!\d)")
 _LAYOUT = re.compile(r'mhlo\.layout_mode = "\{([\d,]+)[^"]*"')
+_DONATION = re.compile(r"\b(?:tf\.aliasing_output|jax\.buffer_donor)\b")
 _MLIR_TYPES = {"i1": "bool", "complex<f32>": "complex64", "complex<f64>": "complex128"}
 
 
@@ -50,6 +52,20 @@ class Stablehlo:
         """Whether a call would go wrong: TensorFlow lacks some types, and packs no int4."""
         types = (each.dtype for each in (*self.parameters, *self.results))
         return any(_PACKED.match(each.name) or not tensorflow_has(each) for each in types)
+
+    @functools.cached_property
+    def donates(self) -> bool:
+        """Whether it donates a parameter's buffer. A call would drop that."""
+        return bool(_DONATION.search(code_of(private.printed_mlir(self.module) or "")))
+
+    @property
+    def needs_a_call(self) -> bool:
+        """Whether only a call can run it: that fills in sizes, drops inputs or picks a platform."""
+        return (
+            any(None in each.shape for each in (*self.parameters, *self.results))
+            or self.kept not in (None, tuple(range(len(self.parameters))))
+            or len(self.options.get("platforms", ())) > 1
+        )
 
     def as_function(self) -> Callable[..., Any]:
         types = [tf.as_dtype(each.dtype) for each in self.results]

@@ -39,10 +39,17 @@ def trace(program: Program, case_id: str, device: str) -> Traced:
             loaded = replace(
                 loaded, module=proto.load(one_device.unsharded(proto.dump(loaded.module)))
             )
+        if loaded.takes_leaves:
+            program = _flattened(program)
         return _BareModule(program, case_id, loaded, file.optimized)
     if file.optimized:
         raise CaseError(f"{file.name} is StableHLO, which needs XLA's passes. Drop optimized=.")
-    return _CalledModule(_calling(program, loaded, case_id, device))
+    return _CalledModule(_calling(_flattened(program), loaded, case_id, device))
+
+
+def _flattened(program: Program) -> Program:
+    more = [tf.nest.flatten(each) for each in program.more]
+    return replace(program, inputs=tf.nest.flatten(program.inputs), more=more)
 
 
 class _CalledModule(TracedFunction):
@@ -54,15 +61,14 @@ class _CalledModule(TracedFunction):
 
 def _calling(program: Program, module: Stablehlo, case_id: str, device: str) -> Trace:
     """Inputs that are not given start as zeros, until the lowered module shows what it needs."""
-    given = _padded(tf.nest.flatten(program.inputs), len(module.parameters))
+    given = _padded(program.inputs, len(module.parameters))
     inputs = [
         np.zeros([_UNKNOWN_SIZE if n is None else n for n in each.shape], each.dtype)
         if value is None
         else value
         for value, each in zip(given, module.parameters, strict=True)
     ]
-    more = [tf.nest.flatten(each) for each in program.more]
-    calling = replace(program, fn=module.as_function(), inputs=inputs, more=more)
+    calling = replace(program, fn=module.as_function(), inputs=inputs)
     if missing := [position for position, value in enumerate(given) if value is None]:
         try:
             lowered, _ = lower.lower(Trace(replace(calling, more=()), case_id, device))
