@@ -11,7 +11,7 @@ from xla_golden.engine.task import Keep, Recorded, Task, Write
 from xla_golden.errors import CaseError, MissingGoldenError, UsageError
 from xla_golden.frontends.base import CPU, Traced
 from xla_golden.native.build import BUILD_SECONDS
-from xla_golden.numerics import data
+from xla_golden.numerics import compare, data
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos.lowered import Lowered
 from xla_golden.reference import measure
@@ -218,7 +218,7 @@ def _compare_rounded_data(
     elif got is not None:
         enter_stage(Stage.COMPILING_AND_RUNNING)
         on_fresh_data = outputs.run(executable, golden, lowered, program.data.arrays)
-        before = outputs.around(
+        before = compare.centred_on(
             got, golden.expected(task.setup.target.precision, task.owed.declarations)
         )
         if moved := data.moved_outputs(on_fresh_data, before, program.data, golden.data):

@@ -4,12 +4,11 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-import numpy as np
-
 from xla_golden.backends.base import Executable, Observed
 from xla_golden.engine import known
 from xla_golden.engine.task import Task, Write
 from xla_golden.errors import suggestion
+from xla_golden.numerics import coverage
 from xla_golden.numerics.compare import Expected, Mismatch
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos.lowered import Lowered
@@ -64,7 +63,7 @@ def compare_runs(
         for finding in (*_findings(task, own, got, expected, changed), *got.faults):
             message = f"with {name}, {finding.message}" if name else finding.message
             findings.append(replace(finding, message=message, remedy=finding.remedy + signs))
-    unchecked = {name: int(np.count_nonzero(np.isinf(v))) for name, v in expected.limits.items()}
+    unchecked = coverage.unchecked_elements(expected)
     unusable = tuple(_without_a_compared_element(expected, unchecked))
     if not findings and len(unusable) == len(expected.outputs):
         yield NotCompared(Check.OUTPUTS, "no output has an element to compare", unusable)
@@ -80,21 +79,10 @@ def compare_runs(
         yield from unusable
     reported = {finding.output for finding in unusable}
     yield from (each for each in _weak(golden, expected) if each.output not in reported)
-    yield from map(Note, (*_how_far_compared(expected), *golden.notes))
+    yield from map(Note, (*coverage.how_far_compared(expected), *golden.notes))
     if strays := task.owed.declarations.unmatched_names(golden.outputs):
         message = f"a declaration names the output '{strays[0]}', and there is none. "
         yield Finding(Kind.BAD_CASE, message + suggestion(strays[0], golden.outputs))
-
-
-def around(got: Arrays, expected: Expected) -> Expected:
-    """Returns the same limits around other values. An output of another shape gets none."""
-    limits = {
-        name: expected.limits[name]
-        if name in expected.limits and expected.limits[name].shape == values.shape
-        else np.zeros(values.shape)
-        for name, values in got.items()
-    }
-    return replace(expected, outputs=got, limits=limits, signed_zeros=())
 
 
 def _findings(
@@ -140,34 +128,3 @@ def _weak(golden: Golden, expected: Expected) -> Iterator[Finding]:
     looser = [n for n in golden.outputs if n not in weak and expected.limits[n] is not measured[n]]
     here = weakness.weak_outputs(expected, golden.lowered, looser, only_here=True)
     return (replace(finding, remedy=_WEAK_REMEDY) for finding in (*stored, *here))
-
-
-def _how_far_compared(expected: Expected) -> Iterator[str]:
-    """Says which elements were left out, barely checked, or checked only through a sketch."""
-    free, loose = {}, {}
-    for name in expected.outputs:
-        values, limits = expected.elements(name)
-        free[name] = int(np.count_nonzero(np.isinf(limits))), values.size
-        loose[name] = weakness.barely_checked(values, limits), values.size
-    for counts, state in (
-        (free, "were not compared: rounding decides"),
-        (loose, "are barely checked: their budgets are over a tenth of the values"),
-    ):
-        worst = sorted(
-            (n for n in counts if counts[n][0]), key=lambda n: -counts[n][0] / counts[n][1]
-        )
-        if worst:
-            (count, size), name = counts[worst[0]], worst[0]
-            elements = "sampled elements" if name in expected.sketches else "elements"
-            others = f", and some of {len(worst) - 1} more outputs," if len(worst) > 1 else ""
-            yield f"{count} of {size} {elements} of '{name}'{others} {state}"
-    if expected.outliers:
-        yield (
-            "rounding makes this step erratic, so in each variable a tenth of the updated elements "
-            "may be over budget, by about the size of an update"
-        )
-    if sketches := expected.sketches:
-        names = (
-            f"{len(sketches)} outputs are" if len(sketches) > 1 else f"'{next(iter(sketches))}' is"
-        )
-        yield f"{names} too large to store, and compared through a sketch that covers every element"

@@ -6,10 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from xla_golden import hlo
-from xla_golden.cases.declarations import Declarations
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import WeightsInFile
 from xla_golden.engine import eager, renames, snapshots, tracing
@@ -17,17 +14,15 @@ from xla_golden.engine.frameworks import TracedBy
 from xla_golden.engine.task import Keep, Task, Write
 from xla_golden.errors import BadGoldenError, UsageError
 from xla_golden.frontends.base import CPU, Traced
-from xla_golden.numerics import data, sketch
-from xla_golden.numerics.compare import PRECISIONS
+from xla_golden.numerics import data
 from xla_golden.numerics.data import Data
-from xla_golden.numerics.dtypes import Array
 from xla_golden.protos import canonical, proto
 from xla_golden.reference import measure
 from xla_golden.reference.interpreter import Interpreter
-from xla_golden.store import pins
+from xla_golden.store import pins, revising
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, LOWERED
 from xla_golden.store.golden import EAGER_COMPARED, Golden
-from xla_golden.store.golden_file import stored_fields, write_golden
+from xla_golden.store.golden_file import write_golden
 from xla_golden.verdict.finding import Finding
 from xla_golden.verdict.observations import Observation
 from xla_golden.verdict.stages import Stage
@@ -75,7 +70,7 @@ def _record(
         enter_stage(Stage.WRITING_GOLDEN)
         lowered_file = snapshots.refreshed(stored.task, LOWERED, snapshot)
 
-    if not old or not _same_results(old, new):
+    if not old or not revising.same_results(old, new):
         yield _staged(replace(new, seed=seed), staging)
     elif (
         stored.renamed
@@ -129,14 +124,7 @@ def _interpreted(
         provenance,
         notes=measured.notes,
     )
-    # A golden from before there were sketches stays whole while its program does.
-    whole = (
-        old is not None
-        and old.hlo == golden.hlo
-        and old.lowered.steps == lowered.steps
-        and not old.sketches
-    )
-    return golden.sketched({} if whole else sketch.choose(golden.outputs)), snapshot
+    return revising.as_stored(golden, old), snapshot
 
 
 def _fresh_data_give_the_same(program: Traced, golden: Golden) -> bool:
@@ -162,29 +150,3 @@ def _staged(golden: Golden, staging: Path) -> Write:
             "by it. Free some space there, or set TMPDIR."
         ) from error
     return Write(GOLDEN, staging / GOLDEN)
-
-
-def _same_results(old: Golden, new: Golden) -> bool:
-    """Whether the two differ by no more than the reference's own rounding."""
-    return (
-        old.hlo == new.hlo
-        and old.framework is new.framework
-        and old.sketches == new.sketches
-        and list(map(stored_fields, old.findings)) == list(map(stored_fields, new.findings))
-        and old.provenance["eager"] == new.provenance["eager"]
-        and old.budgets.signed_zeros == new.budgets.signed_zeros
-        and not old.expected(declarations=Declarations()).mismatches(new.outputs)
-        and all(
-            _similar(old.budgets.limits[precision][name], new.budgets.limits[precision][name])
-            for precision in PRECISIONS
-            for name in old.outputs
-        )
-    )
-
-
-def _similar(old: Array, new: Array) -> bool:
-    """Budgets are estimates, so only a shift of most elements is a change."""
-    rounded = (old > 0) | (new > 0)
-    with np.errstate(over="ignore"):
-        apart = (old > 3 * new) | (new > 3 * old)
-    return bool(2 * np.count_nonzero(apart) <= np.count_nonzero(rounded))

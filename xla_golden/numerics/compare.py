@@ -204,3 +204,14 @@ def _mismatch(name: str, got: Array, against: Expected) -> Mismatch | None:
 
 def _times(ratio: float) -> str:
     return f"{ratio:,.0f} times" if 100 <= ratio < 1e9 else f"{ratio:.3g} times"
+
+
+def centred_on(got: Arrays, expected: Expected) -> Expected:
+    """Returns the same limits around other values. An output of another shape gets none."""
+    limits = {
+        name: expected.limits[name]
+        if name in expected.limits and expected.limits[name].shape == values.shape
+        else np.zeros(values.shape)
+        for name, values in got.items()
+    }
+    return replace(expected, outputs=got, limits=limits, signed_zeros=())

@@ -54,17 +54,6 @@ def weak_outputs(
     return [each for each in found if most or each.output not in variables]
 
 
-def barely_checked(values: Array, limits: Array) -> int:
-    """Counts the elements whose budget is finite, yet over a tenth of both their own size and the
-    output's typical size."""
-    size = compare.magnitude(values)
-    return int(
-        np.count_nonzero(
-            np.isfinite(limits) & (limits > np.maximum(size, compare.typical(size)) / 10)
-        )
-    )
-
-
 def _weakness(values: Array, limit: Array, unresponsive: bool) -> str | None:
     if dtypes.is_inexact(values.dtype) and np.isnan(dtypes.widened(values)).all():
         return "is all NaN"

@@ -1,0 +1,56 @@
+"""Says how far the limits of an `Expected` really check its outputs."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from xla_golden.numerics import compare
+from xla_golden.numerics.compare import Expected
+from xla_golden.numerics.dtypes import Array
+
+
+def how_far_compared(expected: Expected) -> Iterator[str]:
+    """Says which elements were left out, barely checked, or checked only through a sketch."""
+    free, loose = {}, {}
+    for name in expected.outputs:
+        values, limits = expected.elements(name)
+        free[name] = int(np.count_nonzero(np.isinf(limits))), values.size
+        loose[name] = barely_checked(values, limits), values.size
+    for counts, state in (
+        (free, "were not compared: rounding decides"),
+        (loose, "are barely checked: their budgets are over a tenth of the values"),
+    ):
+        worst = sorted(
+            (n for n in counts if counts[n][0]), key=lambda n: -counts[n][0] / counts[n][1]
+        )
+        if worst:
+            (count, size), name = counts[worst[0]], worst[0]
+            elements = "sampled elements" if name in expected.sketches else "elements"
+            others = f", and some of {len(worst) - 1} more outputs," if len(worst) > 1 else ""
+            yield f"{count} of {size} {elements} of '{name}'{others} {state}"
+    if expected.outliers:
+        yield (
+            "rounding makes this step erratic, so in each variable a tenth of the updated elements "
+            "may be over budget, by about the size of an update"
+        )
+    if sketches := expected.sketches:
+        names = (
+            f"{len(sketches)} outputs are" if len(sketches) > 1 else f"'{next(iter(sketches))}' is"
+        )
+        yield f"{names} too large to store, and compared through a sketch that covers every element"
+
+
+def barely_checked(values: Array, limits: Array) -> int:
+    """Counts the elements whose budget is finite, yet over a tenth of both their own size and the
+    output's typical size."""
+    size = compare.magnitude(values)
+    return int(
+        np.count_nonzero(
+            np.isfinite(limits) & (limits > np.maximum(size, compare.typical(size)) / 10)
+        )
+    )
+
+
+def unchecked_elements(expected: Expected) -> dict[str, int]:
+    """Counts, for each output, the elements that may be anything."""
+    return {name: int(np.count_nonzero(np.isinf(v))) for name, v in expected.limits.items()}
