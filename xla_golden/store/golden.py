@@ -41,6 +41,9 @@ class Golden:
     #: The id that seeds the case's data: the one under which it was first recorded, so that the
     #: case can move. Empty in goldens from earlier releases, which the present id seeds.
     seed: str = ""
+    #: The tree in which the program returns its outputs, with its static fields. Empty in goldens
+    #: from earlier releases, and where the outputs' names say all that there is to it.
+    structure: str = ""
 
     @property
     def toolchain(self) -> Toolchain:

@@ -49,6 +49,7 @@ class _Manifest(msgspec.Struct):
     pins: dict[str, Pin] = {}
     notes: tuple[str, ...] = ()
     seed: str = ""
+    structure: str = ""
     # From version 2.
     results: tuple[str, ...] | None = None
     steps: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1
@@ -127,6 +128,7 @@ def read_golden(path: Path) -> Golden:
             manifest.sketches,
             manifest.notes,
             manifest.seed,
+            manifest.structure,
         )
 
 
@@ -174,6 +176,7 @@ def _manifest(golden: Golden) -> dict[str, Any]:
         **(version_2 if _needs_version_2(golden) else {}),
         **({"notes": golden.notes} if golden.notes else {}),
         **({"seed": golden.seed} if golden.seed else {}),
+        **({"structure": golden.structure} if golden.structure else {}),
         "inputs": list(golden.data.inputs),
         "weights": [name for name in golden.data.weights if name not in golden.data.pins],
         "pins": {name: asdict(pin) for name, pin in golden.data.pins.items()},
