@@ -67,6 +67,7 @@ def judge(owed: Owed, seen: Sequence[Observation]) -> Result:
         ),
         checks={str(check): ended for check, ended in checks.items()},
         target=owed.target,
+        compiler=owed.toolchain.compiler,
     )
 
 

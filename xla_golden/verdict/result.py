@@ -56,6 +56,8 @@ class Result:
     checks: Mapping[str, CheckResult] = field(default_factory=dict)
     #: The name of the platform's target, if it has one.
     target: str | None = None
+    #: What the case's worker had loaded, such as "jaxlib 0.10.2". Empty if it had no worker.
+    compiler: str = ""
     #: The user's own XLA_FLAGS.
     xla_flags: str = ""
     #: Whether `--changed` took what an earlier check saw, in place of running the case.
