@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from xla_golden.commands.bench.runtimes import registry
+from xla_golden.commands.bench.runtimes import base
 from xla_golden.workers.worker import Worker
 
 CASES = """
@@ -157,9 +157,9 @@ def test_bad_usage(recorded, arguments, message):
 
 
 def test_a_runtime_that_was_asked_for_and_is_absent_says_what_to_install(recorded, monkeypatch):
-    find = registry.importlib.util.find_spec
+    find = base.importlib.util.find_spec
     monkeypatch.setattr(
-        registry.importlib.util, "find_spec", lambda n: None if n == "iree" else find(n)
+        base.importlib.util, "find_spec", lambda n: None if n == "iree" else find(n)
     )
     run = recorded.run("bench", "--runtime", "iree")
     assert (run.code, "xla-golden[peers]" in run.text) == (2, True)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from xla_golden.commands.bench import baseline, files
+from xla_golden.commands.bench import measurements, report
 from xla_golden.commands.bench.measurements import Bench, CaseBench, Change, Estimate, Timing
 
 TIMED = Timing("xla", rounds=(1.0,) * 6, steady=Estimate(1, 1, 1))
@@ -17,7 +17,7 @@ def race(verdict, case="m/c"):
 
 
 def status(project, *cases):
-    project.write("b.json", files.FORMATS["json"](Bench(1, cases, has_baseline=True)))
+    project.write("b.json", report.FORMATS["json"](Bench(1, cases, has_baseline=True)))
     return project.run("report", "b.json").code
 
 
@@ -37,13 +37,13 @@ def status(project, *cases):
 )
 def test_every_race_counts(project, verdicts, settled, code):
     races = list(map(race, verdicts))
-    assert baseline.settled(races) is settled
-    assert status(project, baseline.combined(races)) == code
+    assert measurements.settled(races) is settled
+    assert status(project, measurements.combined(races)) == code
 
 
 def test_a_wrong_result_in_an_earlier_race_stays(project):
     wrong = replace(race("unsure"), timings=(Timing("xla", status="wrong", fault=True),))
-    assert status(project, baseline.combined([wrong, race("same")])) == 1
+    assert status(project, measurements.combined([wrong, race("same")])) == 1
 
 
 def test_a_time_that_was_not_compared_is_no_pass(project):

@@ -3,13 +3,11 @@ import re
 
 import pytest
 
-from xla_golden.commands.bench import files
-from xla_golden.commands.bench import page as bench_page
-from xla_golden.commands.bench import report as bench
+from xla_golden.commands.bench import report
 from xla_golden.commands.bench.measurements import Bench, CaseBench, Timing
 from xla_golden.commands.bench.race import with_estimates
 from xla_golden.errors import UsageError
-from xla_golden.reports import markup
+from xla_golden.reports import markdown
 
 NAME = "m/<script>|@all\x1b[2J"
 TIMINGS = (
@@ -22,35 +20,35 @@ RUN = Bench(2, (CASE,))
 
 
 def test_the_table():
-    row = next(line for line in bench.render(RUN).splitlines() if "xla O1" in line)
+    row = next(line for line in report.render(RUN).splitlines() if "xla O1" in line)
     assert " ".join(row.split()) == "xla O1 - - 1 s - 1 ms +0% +0% 4.00× - 2.5 MB"
 
 
 def test_bars_are_in_proportion():
-    function, xla = map(float, re.findall(r'<rect y="1" width="([\d.]+)"', bench_page.render(RUN)))
+    function, xla = map(float, re.findall(r'<rect y="1" width="([\d.]+)"', report.render_html(RUN)))
     assert function == 4 * xla == 100
 
 
 def test_names_stay_text():
-    assert "\x1b" not in bench.render(RUN)
-    assert not re.search("<script>|<b>", bench_page.render(RUN))
-    assert not re.search("<script>|<b>|@all", re.sub("`[^`]*`", "", bench.render_markdown(RUN)))
+    assert "\x1b" not in report.render(RUN)
+    assert not re.search("<script>|<b>", report.render_html(RUN))
+    assert not re.search("<script>|<b>|@all", re.sub("`[^`]*`", "", report.render_markdown(RUN)))
 
 
 def test_a_failure_is_within_a_comment_however_many_cases_there_are():
     failed = CaseBench("z/last", error="there is no golden")
-    text = bench.render_markdown(Bench(2, (*[CASE] * 2000, failed)))
-    assert markup.size(text) <= markup.LIMIT
+    text = report.render_markdown(Bench(2, (*[CASE] * 2000, failed)))
+    assert markdown.size(text) <= markdown.LIMIT
     assert "z/last" in text
 
 
 def test_json_gives_back_the_run():
-    assert files.parse(files.FORMATS["json"](RUN).encode(), "f") == RUN
+    assert report.parse(report.FORMATS["json"](RUN).encode(), "f") == RUN
 
 
 @pytest.mark.parametrize("yardstick", [(), (0.0,) * 6, (float("nan"),) * 6])
 def test_a_baseline_with_damaged_rounds_is_refused(yardstick):
-    damaged = json.loads(files.FORMATS["json"](RUN))
+    damaged = json.loads(report.FORMATS["json"](RUN))
     damaged["results"][0]["yardsticks"] = [yardstick]
     with pytest.raises(UsageError, match="are damaged"):
-        files.parse(json.dumps(damaged).encode(), "f")
+        report.parse(json.dumps(damaged).encode(), "f")

@@ -4,16 +4,16 @@ import random
 
 import pytest
 
-from xla_golden.commands.bench import estimates as timing
-from xla_golden.commands.bench.baseline import changes
-from xla_golden.commands.bench.measurements import CaseBench, Timing
+from xla_golden.commands.bench import measurements
+from xla_golden.commands.bench.measurements import CaseBench, Timing, against_baseline
 
 
 @pytest.mark.parametrize("count", [6, 9, 20, 51])
 def test_the_interval_holds_the_true_median_at_least_95_times_in_100(count):
     draw = random.Random(count)
     found = [
-        timing.estimate([draw.lognormvariate(0, 1) for _ in range(count)]) for _ in range(2000)
+        measurements.estimate([draw.lognormvariate(0, 1) for _ in range(count)])
+        for _ in range(2000)
     ]
     assert 0.945 < sum(each.low <= 1 <= each.high for each in found) / 2000 < 0.99
 
@@ -44,21 +44,23 @@ def run(draw, xla=1.0, function=1.0, program="p", noise=0.03, busy=1.0):
 )
 def test_verdicts_do_not_depend_on_the_machines_speed(now, verdict, reference):
     draw = random.Random(0)
-    found = {changes(run(draw, **now), run(draw), ["xla"], 0.15)[0] for _ in range(100)}
+    found = {against_baseline(run(draw, **now), run(draw), ["xla"], 0.15)[0] for _ in range(100)}
     assert {(each.verdict, each.reference) for each in found} == {(verdict, reference)}
 
 
 def test_noise_that_could_hide_a_slow_down_is_not_called_the_same():
     draw = random.Random(0)
-    found = [changes(run(draw, 1.3, noise=0.5), run(draw), ["xla"], 0.15)[0] for _ in range(200)]
+    found = [
+        against_baseline(run(draw, 1.3, noise=0.5), run(draw), ["xla"], 0.15)[0] for _ in range(200)
+    ]
     assert sum(each.verdict == "same" for each in found) < 10
 
 
 def test_a_time_that_is_gone_fails_and_a_new_one_does_not():
     timed, untimed = run(random.Random(0)), CaseBench("m/c", (Timing("xla", status="wrong"),))
-    assert [(c.verdict, c.failed) for c in changes(untimed, timed, ["xla"], 0.15)] == [
+    assert [(c.verdict, c.failed) for c in against_baseline(untimed, timed, ["xla"], 0.15)] == [
         ("lost", True)
     ]
-    assert [(c.verdict, c.failed) for c in changes(timed, untimed, ["xla"], 0.15)] == [
+    assert [(c.verdict, c.failed) for c in against_baseline(timed, untimed, ["xla"], 0.15)] == [
         ("new", False)
     ]

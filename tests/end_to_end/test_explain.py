@@ -10,9 +10,9 @@ import pytest
 import tensorflow as tf
 from google.protobuf import text_format
 
-from xla_golden.commands.explain import variation
-from xla_golden.commands.explain.explanation import Sample, Symptom
-from xla_golden.commands.explain.reduction import Reduction
+from xla_golden.commands.explain import experiments
+from xla_golden.commands.explain.experiments import Reduction
+from xla_golden.commands.explain.samples import Sample, Symptom
 from xla_golden.numerics.compare import Expected
 from xla_golden.protos import array_literals, proto
 
@@ -177,7 +177,7 @@ def test_runs_differ_only_beyond_rounding():
 
     def described(*values):
         runs = [v and Symptom("outputs", "", {"y": ""}, {"y": np.array(v)}) for v in values]
-        return variation.described(runs, "outputs", sample, "full")
+        return experiments.variation_of(runs, "outputs", sample, "full")
 
     assert described([5.0, np.nan], [5.0001, np.nan]) is None
     assert "3 runs gave 2 different" in described([5.0, 0], [7.0, 0], [5.0, 0])

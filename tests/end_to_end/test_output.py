@@ -1,6 +1,6 @@
 """What `check` prints."""
 
-from xla_golden.commands import _progress
+from xla_golden.commands import _output
 
 CASES = """
     @xg.case(params=[1, 2, 3])
@@ -26,7 +26,7 @@ def test_only_news_is_printed_and_a_warning_once(project):
 def test_a_log_names_the_case_and_stage_that_take_long_and_a_case_has_its_own_timeout(
     project, monkeypatch
 ):
-    monkeypatch.setattr(_progress, "LINE_SECONDS", 0.2)
+    monkeypatch.setattr(_output, "LINE_SECONDS", 0.2)
     project.cases("""
         @xg.case(timeout=1)
         def slow():

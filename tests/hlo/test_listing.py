@@ -5,7 +5,7 @@ import random
 import pytest
 from hlo.modules import V, form, module, scrambled
 
-from xla_golden.hlo import HloSyntaxError, body, parse
+from xla_golden.hlo import HloSyntaxError, parse, parser
 
 
 def randomly_fused(rng):
@@ -102,7 +102,7 @@ def test_an_operand_line_must_name_a_constant_that_the_fusion_uses(name):
 
 
 def test_a_text_that_unfolds_too_far_is_refused(monkeypatch):
-    monkeypatch.setattr(body, "MAX_REPEATS", 100)
+    monkeypatch.setattr(parser, "MAX_REPEATS", 100)
     chain = [f"v{n + 1} = {V} negate(v{n})" for n in range(20)]
     first = [f"f = {V} fusion(x) {{", f"ROOT v0 = {V} negate(x)", *chain, "}"]
     again = [f"f{n} = {V} fusion(*) {{\nROOT r = {V} negate(v20)\n}}" for n in range(3)]

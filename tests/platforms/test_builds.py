@@ -14,12 +14,10 @@ from packaging.version import Version
 
 from xla_golden import hlo
 from xla_golden.backends import registry
-from xla_golden.commands._builds import build, environments
-from xla_golden.commands._builds.build import Build, Compiler
-from xla_golden.commands._builds.survey import Compiled
-from xla_golden.commands.bisect import following
-from xla_golden.commands.bisect.following import State, Verdict, Wanted
-from xla_golden.commands.bisect.search import Search
+from xla_golden.commands import _environments, bisect
+from xla_golden.commands._builds import Compiled
+from xla_golden.commands._environments import Build, Compiler
+from xla_golden.commands.bisect import Search, State, Verdict, Wanted
 from xla_golden.errors import UsageError
 from xla_golden.verdict.finding import Finding
 from xla_golden.verdict.result import CheckResult, Ending, Result
@@ -61,7 +59,7 @@ def index(tmp_path, monkeypatch, original):
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "uv"))
     monkeypatch.setenv("UV_FIND_LINKS", str(tmp_path))
     monkeypatch.setenv("UV_OFFLINE", "1")
-    monkeypatch.setattr(environments, "_dependencies", list)
+    monkeypatch.setattr(_environments, "_dependencies", list)
     return Index(tmp_path)
 
 
@@ -92,7 +90,7 @@ def test_matrix_sees_a_wheel_that_was_rebuilt_under_its_name(recorded, index):
 
 def test_an_environment_is_built_once_and_nightly_is_updated_in_place(index):
     def python_for(name):
-        with environments.python_for(build.named(Compiler.JAXLIB, name), ()) as python:
+        with _environments.python_for(_environments.named(Compiler.JAXLIB, name), ()) as python:
             (info,) = python.parents[1].rglob("jaxlib-*.dist-info")
             return python, info.name
 
@@ -112,16 +110,16 @@ def test_an_environment_is_built_once_and_nightly_is_updated_in_place(index):
 
 
 def test_only_tensorflow_changes(tmp_path, monkeypatch):
-    old = build.named(Compiler.TENSORFLOW, "2.19.1")
-    wanted = environments.requirements(old)
+    old = _environments.named(Compiler.TENSORFLOW, "2.19.1")
+    wanted = _environments.requirements(old)
     assert [each for each in wanted if "tensorflow" in each] == ["tensorflow==2.19.1"]
-    assert f"keras=={build.installed_version('keras')}" in wanted
-    assert [r for r in environments.requirements(old, ["keras==3.9"]) if "keras==" in r] == [
+    assert f"keras=={_environments.installed_version('keras')}" in wanted
+    assert [r for r in _environments.requirements(old, ["keras==3.9"]) if "keras==" in r] == [
         "keras==3.9"
     ]
-    assert environments.PACKAGE.parent == REPO
-    monkeypatch.setattr(environments, "PACKAGE", tmp_path / "xla_golden")  # as if installed
-    from_metadata = environments.requirements(old)
+    assert _environments.PACKAGE.parent == REPO
+    monkeypatch.setattr(_environments, "PACKAGE", tmp_path / "xla_golden")  # as if installed
+    from_metadata = _environments.requirements(old)
     assert from_metadata == [each.replace("ml_dtypes", "ml-dtypes") for each in wanted]
 
 
@@ -136,7 +134,7 @@ def test_only_tensorflow_changes(tmp_path, monkeypatch):
 )
 def test_a_flavour_is_named_or_follows_from_the_platform(name, platform, wanted):
     platform = registry.platform_named(platform)
-    found = build.named(Compiler.of(platform), name).for_platforms([platform])
+    found = _environments.named(Compiler.of(platform), name).for_platforms([platform])
     assert found.requirements() == wanted
 
 
@@ -187,13 +185,13 @@ CRASH = Finding("crash", "died")
     ],
 )
 def test_a_build_is_judged_by_what_tells_the_ends_apart(follow, good, bad, between, state):
-    followed = following.telling_apart(Wanted.parse(follow), good, bad)
+    followed = bisect.telling_apart(Wanted.parse(follow), good, bad)
     assert [followed.judge(each).state for each in (good, bad, between)] == ["good", "bad", state]
 
 
 def test_ends_that_are_alike_are_refused():
     with pytest.raises(UsageError, match="cannot be told apart by any fault"):
-        following.telling_apart(Wanted(), seen(A), seen(A))
+        bisect.telling_apart(Wanted(), seen(A), seen(A))
 
 
 @pytest.mark.parametrize(

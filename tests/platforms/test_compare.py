@@ -5,8 +5,8 @@ import pytest
 from harness import CPU_HLO
 
 from xla_golden import hlo
-from xla_golden.commands._builds.survey import Compiled
-from xla_golden.commands.compare import comparison
+from xla_golden.commands import compare
+from xla_golden.commands._builds import Compiled
 from xla_golden.verdict.result import Result
 
 PLAIN = '[tool.xla-golden.configs.plain]\ndisable-passes = ["fusion"]\n'
@@ -47,7 +47,7 @@ def test_the_first_collective_counts_as_a_cost():
             Result("m/f", "cpu", "default", "pass"), hlo.Snapshot(f"HloModule m\n\n{body}")
         )
 
-    costs = comparison.of_case(side("negate"), side("all-to-all")).costs
+    costs = compare.of_case(side("negate"), side("all-to-all")).costs
     assert (costs["collectives"], costs["collective-bytes"]) == ((0, 1), (0, 16))
 
 

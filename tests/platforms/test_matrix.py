@@ -3,7 +3,7 @@ import json
 import pytest
 from harness import CPU_HLO
 
-from xla_golden.commands._builds.build import installed_version
+from xla_golden.commands._environments import installed_version
 
 INSTALLED = installed_version("tensorflow")
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from xla_golden import hlo
 from xla_golden.cases.declarations import Declarations
-from xla_golden.commands.diff import document
-from xla_golden.commands.diff.run import review
+from xla_golden.commands.diff import cli
+from xla_golden.commands.diff.cli import review
 from xla_golden.engine.snapshots import program_digest
 from xla_golden.numerics.compare import PRECISIONS, Budgets
 from xla_golden.numerics.data import Data
 from xla_golden.protos.lowered import Lowered
-from xla_golden.reports import document_text
+from xla_golden.reports import terminal
 from xla_golden.store.golden import Golden
 from xla_golden.store.golden_file import write_golden
 
@@ -90,10 +90,10 @@ class History:
         return review(self.goldens, revision)
 
     def page(self, revision="HEAD"):
-        return document.of_review(self.review(revision))
+        return cli.of_review(self.review(revision))
 
     def text(self, revision="HEAD"):
-        return document_text.render(self.page(revision)).plain
+        return terminal.render_document(self.page(revision)).plain
 
     def alarms(self):
         cases = self.review().cases

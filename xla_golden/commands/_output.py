@@ -1,10 +1,13 @@
-"""Where the commands' output goes, and how they exit."""
+"""Where the commands' output goes, how they show their progress, and how they exit."""
 
+import contextlib
 import errno
 import importlib
 import os
 import sys
-from collections.abc import Callable
+import threading
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NoReturn
 
@@ -13,13 +16,17 @@ from rich.console import Console
 from rich.text import Text
 
 from xla_golden.cases.settings_file import load_settings
-from xla_golden.commands._progress import progress_bar as progress_bar
+from xla_golden.engine.suite import Progress
 from xla_golden.errors import UsageError
-from xla_golden.reports import json_report, log
+from xla_golden.reports import json_report, log, terminal
 from xla_golden.reports.text import printable
 from xla_golden.store.folder import Folder
 from xla_golden.verdict import judge
 from xla_golden.verdict.runs import Run
+from xla_golden.workers import activity
+
+#: The time between two lines of a log. A case that has run for so long is named in them.
+LINE_SECONDS = 15.0
 
 
 def _renderer(module: str) -> Callable[[Run], str]:
@@ -30,7 +37,7 @@ def _renderer(module: str) -> Callable[[Run], str]:
 
 
 FORMATS: dict[str, Callable[[Run], str]] = {
-    "text": _renderer("table"),
+    "text": lambda run: terminal.render_table(run.results),
     "json": json_report.render,
     "junit": _renderer("junit"),
     "markdown": _renderer("markdown"),
@@ -143,3 +150,55 @@ def write(path: Path, content: str, format_name: str = "json") -> None:
         if error.errno in (errno.ENOSPC, errno.EDQUOT) and path.is_file() and not path.is_symlink():
             path.unlink()  # half a report would be read as a whole one
         raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+
+
+def progress_bar() -> contextlib.AbstractContextManager[Progress]:
+    return _bar() if sys.stderr.isatty() else _lines()
+
+
+@contextlib.contextmanager
+def _bar() -> Iterator[Progress]:
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("{task.description}"),
+        bars.BarColumn(),
+        bars.TextColumn("{task.fields[count]}"),
+        bars.TimeElapsedColumn(),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Starting", total=None, count="")
+
+        def update(doing: str, done: int, total: int) -> None:
+            count = f"{done}/{total}" if total else ""
+            bar.update(task, description=doing, completed=done, total=total or None, count=count)
+
+        yield update
+
+
+@contextlib.contextmanager
+def _lines() -> Iterator[Progress]:
+    started, finished, latest = time.monotonic(), threading.Event(), "Starting"
+
+    def update(doing: str, done: int, total: int) -> None:
+        nonlocal latest
+        latest = f"{doing} {done}/{total}" if total else doing
+
+    def report() -> None:
+        while not finished.wait(LINE_SECONDS):
+            now = time.monotonic()
+            long_ones = [
+                f"; {each.subject} is {each.stage}, {now - each.started:.0f} s in"
+                for each in activity.current()
+                if now - each.started >= LINE_SECONDS
+            ]
+            line = f"[{now - started:.0f} s] {latest}{''.join(long_ones)}"
+            print(log.escaped(printable(line)), file=sys.stderr, flush=True)
+
+    (reporter := threading.Thread(target=report, daemon=True)).start()
+    try:
+        yield update
+    finally:
+        finished.set()
+        reporter.join()

@@ -12,7 +12,7 @@ import typer
 from xla_golden.cache import tracer
 from xla_golden.cases.settings import COSTS, Settings
 from xla_golden.commands import _options as options
-from xla_golden.commands import _output as output
+from xla_golden.commands import _output
 from xla_golden.engine import suite, watch
 from xla_golden.errors import UsageError, suggestion
 from xla_golden.reports import terminal
@@ -74,23 +74,23 @@ def command(
     request = replace(
         options.request_of(cases, tag, platform, config, jobs, shard), changed=changed
     )
-    files = output.ResultFiles(json_file, junit_file, html_file, markdown_file)
+    files = _output.ResultFiles(json_file, junit_file, html_file, markdown_file)
     if watching:
         _watch(settings, request, files, traceback, verbose)
         return
-    with output.progress_bar() as progress:
+    with _output.progress_bar() as progress:
         run = suite.run(settings(), request, progress)
-    output.show(terminal.render(run.results, traceback, verbose))
+    _output.show(terminal.render(run.results, traceback, verbose))
     if any(result.ran_because == tracer.MISSING for result in run.results):
-        output.show(f"Nothing can be reused: {tracer.MISSING}.")
+        _output.show(f"Nothing can be reused: {tracer.MISSING}.")
     files.write(run)
-    output.finish(run)
+    _output.finish(run)
 
 
 def _watch(
     settings: Callable[[], Settings],
     request: suite.Request,
-    files: output.ResultFiles,
+    files: _output.ResultFiles,
     traceback: bool,
     verbose: bool,
 ) -> None:
@@ -98,19 +98,19 @@ def _watch(
 
     def show(result: Result) -> None:
         shown = result if verbose else replace(result, ran_because="")
-        output.show(terminal.entry(shown, traceback)[:-1])
+        _output.show(terminal.entry(shown, traceback)[:-1])
 
     with contextlib.closing(watch.rounds(settings, request, show)) as rounds:
         for each in rounds:
             if isinstance(run := each.outcome, UsageError):
                 files.clear()
-                output.show(f"Error: {run}")
+                _output.show(f"Error: {run}")
             else:
                 files.write(run)
-                output.show(terminal.end_of_round(run.results))
+                _output.show(terminal.end_of_round(run.results))
             for path in each.written:
-                output.show(_WRITTEN.format(os.path.relpath(path)))
-            output.show("Waiting for an edit. Ctrl-C stops.")
+                _output.show(_WRITTEN.format(os.path.relpath(path)))
+            _output.show("Waiting for an edit. Ctrl-C stops.")
 
 
 def _growth_limit(given: str) -> tuple[str, float]:

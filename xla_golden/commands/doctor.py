@@ -11,7 +11,7 @@ from xla_golden.backends import flags, registry
 from xla_golden.backends.base import Target
 from xla_golden.cases.settings import Config, Settings
 from xla_golden.commands import _options as options
-from xla_golden.commands import _output as output
+from xla_golden.commands import _output
 from xla_golden.engine import suite
 from xla_golden.engine.runner import Runner
 from xla_golden.errors import UsageError
@@ -36,20 +36,20 @@ def command(
     json_file: options.Json = None,
 ) -> None:
     """Say which platforms this machine can run, and what the others need."""
-    output.clear(json_file)
-    with output.progress_bar() as progress:
+    _output.clear(json_file)
+    with _output.progress_bar() as progress:
         found = _examine(options.settings_with(), tuple(platform or ()), progress)
     width = max(len(each.platform) for each in found)
     for each in found:
         head, _, rest = _described(each).partition("\n")
-        output.show(printable(f"{each.platform:{width}}  {head}"))
+        _output.show(printable(f"{each.platform:{width}}  {head}"))
         if rest:
-            output.show(printable(textwrap.indent(rest, "    ")))
+            _output.show(printable(textwrap.indent(rest, "    ")))
     if given := flags.user_flags():
-        output.show(printable(f"Note: XLA_FLAGS={given}"))
+        _output.show(printable(f"Note: XLA_FLAGS={given}"))
     if json_file:
         rows = [{**asdict(each), "available": each.target is not None} for each in found]
-        output.write(json_file, json_report.document({"platforms": rows}))
+        _output.write(json_file, json_report.document({"platforms": rows}))
     raise typer.Exit(2 if platform and not all(each.target for each in found) else 0)
 
 

@@ -5,7 +5,7 @@ import typer
 from xla_golden.backends import registry
 from xla_golden.cache.jobs import Cache
 from xla_golden.commands import _options as options
-from xla_golden.commands import _output as output
+from xla_golden.commands import _output
 from xla_golden.engine import listing
 from xla_golden.engine.runner import Runner
 from xla_golden.reports import json_report
@@ -23,7 +23,7 @@ def command(
 ) -> None:
     """List the cases that `check` would take with these options, with their tags."""
     settings = options.settings_with(timeout=timeout)
-    output.clear(json_file)
+    _output.clear(json_file)
     traced = any(
         registry.platform_named(name, settings).traces
         for name in platform or settings.default_platforms
@@ -45,7 +45,7 @@ def command(
         tags = each.declarations.tags
         rows.append({"case": each.id, "tags": tags, "golden": state, "error": each.error or None})
         rest = f"error: {each.error}" if each.error else f"{state:12}  {' '.join(tags)}"
-        output.show(f"{each.id:{width}}  {rest}".rstrip())
+        _output.show(f"{each.id:{width}}  {rest}".rstrip())
     if json_file:
-        output.write(json_file, json_report.document({"cases": rows}))
+        _output.write(json_file, json_report.document({"cases": rows}))
     raise typer.Exit(int(any(each.error for each in chosen)))

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from xla_golden.commands import _options as options
-from xla_golden.commands import _output as output
+from xla_golden.commands import _output
 from xla_golden.engine import suite
 from xla_golden.reports import terminal, text
 
@@ -29,10 +29,10 @@ def command(
     """Write or refresh goldens and HLO snapshots, then report what a check would."""
     settings = options.settings_with(timeout=timeout)
     request = options.request_of(cases, tag, platform, config, jobs, shard)
-    files = output.ResultFiles(json_file, junit_file, html_file, markdown_file)
-    with output.progress_bar() as progress:
+    files = _output.ResultFiles(json_file, junit_file, html_file, markdown_file)
+    with _output.progress_bar() as progress:
         run = suite.run(settings, request, progress, record=True, prune=prune)
-    output.show(terminal.render(run.results, traceback, verbose))
-    output.show(text.file_summary(run.results))
+    _output.show(terminal.render(run.results, traceback, verbose))
+    _output.show(text.file_summary(run.results))
     files.write(run)
-    output.finish(run)
+    _output.finish(run)

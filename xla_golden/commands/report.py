@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from xla_golden.commands import _output as output
-from xla_golden.commands.bench import files as bench_files
-from xla_golden.commands.bench import gate
+from xla_golden.commands import _output
+from xla_golden.commands.bench import measurements, report
 from xla_golden.errors import UsageError, suggestion
 from xla_golden.reports import json_report
 from xla_golden.verdict import runs
@@ -16,7 +15,7 @@ from xla_golden.verdict import runs
 def command(
     files: Annotated[list[Path], typer.Argument(help="Result files, as --json writes them.")],
     format_name: Annotated[
-        str, typer.Option("--format", help=f"{', '.join(output.FORMATS)}.")
+        str, typer.Option("--format", help=f"{', '.join(_output.FORMATS)}.")
     ] = "text",
     destination: Annotated[
         Path | None, typer.Option("--output", help="Write to this file, not the terminal.")
@@ -30,25 +29,25 @@ def command(
     ] = None,
 ) -> None:
     """Merge the results of shards and platforms into one report. A missing one fails."""
-    if format_name not in output.FORMATS:
+    if format_name not in _output.FORMATS:
         raise UsageError(
-            f"There is no format '{format_name}'. {suggestion(format_name, output.FORMATS)}"
+            f"There is no format '{format_name}'. {suggestion(format_name, _output.FORMATS)}"
         )
     if destination and destination.resolve() in [file.resolve() for file in files]:
         raise UsageError(f"{destination} is one of the result files. Choose another --output.")
-    output.clear(destination)
-    contents = [(output.read(file), str(file)) for file in files]
-    if any(bench_files.is_bench(content) for content, _ in contents):
-        if len(files) > 1 or format_name not in bench_files.FORMATS:
-            formats = ", ".join(bench_files.FORMATS)
+    _output.clear(destination)
+    contents = [(_output.read(file), str(file)) for file in files]
+    if any(report.is_bench(content) for content, _ in contents):
+        if len(files) > 1 or format_name not in report.FORMATS:
+            formats = ", ".join(report.FORMATS)
             raise UsageError(f"A benchmark's file is reported alone, as one of: {formats}.")
-        measured = bench_files.parse(*contents[0])
-        output.deliver(bench_files.FORMATS[format_name](measured), format_name, destination)
-        raise typer.Exit(gate.exit_status(measured))
+        measured = report.parse(*contents[0])
+        _output.deliver(report.FORMATS[format_name](measured), format_name, destination)
+        raise typer.Exit(measurements.exit_status(measured))
     required = runs.Required(dict.fromkeys(platform, ())) if platform else None
     parsed = [json_report.parse(*each) for each in contents]
     run = runs.merged(parsed, required)
     if not run.results:
         raise UsageError("The files hold no result, so nothing was checked.")
-    output.deliver(output.FORMATS[format_name](run), format_name, destination)
-    output.finish(run)
+    _output.deliver(_output.FORMATS[format_name](run), format_name, destination)
+    _output.finish(run)

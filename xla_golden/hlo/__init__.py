@@ -1,16 +1,13 @@
 """HLO text: the parser, the review form and the structural diff. Pure Python, and no I/O."""
 
-from xla_golden.hlo.collectives import TRIP_COUNT, has_collectives, traffic
-from xla_golden.hlo.comparison import Comparison, Figure, compare, figures
-from xla_golden.hlo.donations import donations
+from xla_golden.hlo.changes import KINDS, Change
+from xla_golden.hlo.comparison import Comparison, Figure, bounded_diff, compare, figures, shortened
+from xla_golden.hlo.counting import TRIP_COUNT, donations, has_collectives, traffic
 from xla_golden.hlo.form import Review, review_form
-from xla_golden.hlo.labels import parameters_by_use, relabelled
 from xla_golden.hlo.module import Computation, HloSyntaxError, Instruction, Module
 from xla_golden.hlo.parser import parse
-from xla_golden.hlo.renaming import named_after, same_program
+from xla_golden.hlo.renaming import named_after, parameters_by_use, relabelled, same_program
 from xla_golden.hlo.snapshot import HUNK_HEADER, Snapshot
-from xla_golden.hlo.textdiff import bounded_diff, shortened
-from xla_golden.hlo.wording import KINDS, Change
 
 __all__ = [
     "HUNK_HEADER",

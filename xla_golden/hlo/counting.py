@@ -1,8 +1,12 @@
-"""HLO's opcodes and element types, and the instructions of a module that have them."""
+"""What can be counted in a module: its ops by opcode and type, its collectives and donations."""
 
+import math
 import re
+from collections import Counter
+from typing import NamedTuple
 
-from xla_golden.hlo.module import Instruction, Module
+from xla_golden.hlo.module import HloSyntaxError, Instruction, Module
+from xla_golden.hlo.parser import parse
 
 OPCODES = frozenset(
     """
@@ -41,6 +45,14 @@ ELEMENT_TYPES = {
 """HLO's name for each of NumPy's."""
 
 _ELEMENT_TYPE = re.compile(r"(\w+)\[")
+_OPCODES = "all-gather|all-reduce|all-to-all|collective-broadcast|collective-permute|reduce-scatter"
+#: An asynchronous one counts where it ends, since only that instruction has the result's shape.
+_COLLECTIVE = re.compile(rf"((?:ragged-)?(?:{_OPCODES}))(?:-done)?")
+_CALL = re.compile(rf" {_COLLECTIVE.pattern}\(")
+_ARRAY = re.compile(r"[a-z]+(\d{0,3})\w*\[([\d,<= ]{0,400})\]")
+TRIP_COUNT = re.compile(r"known_trip_count\W+n\W+(\d{1,19})")
+_ALIAS = re.compile(r"\{(\d*)\}: \((\d+), \{\}, \w+-alias\)")
+_DONORS = re.compile(r"buffer_donor=\{(.*?\)) \}")
 
 
 def matching(module: Module, opcode: str, element_type: str | None = None) -> list[Instruction]:
@@ -57,3 +69,55 @@ def matching(module: Module, opcode: str, element_type: str | None = None) -> li
         and (each.opcode != "parameter" or name == module.entry)
         and (element_type is None or element_type in _ELEMENT_TYPE.findall(each.shape))
     ]
+
+
+class Traffic(NamedTuple):
+    #: By opcode, the number of instructions.
+    counts: Counter[str]
+    #: By opcode, the size of one device's results in a run. A loop of unknown length counts once.
+    bytes: Counter[str]
+
+    def __str__(self) -> str:
+        counts = sorted(self.counts.items())
+        return ", ".join(f"{count} {name} ({self.bytes[name]:,} bytes)" for name, count in counts)
+
+
+def has_collectives(text: str) -> bool:
+    return _CALL.search(text) is not None
+
+
+def traffic(text: str) -> Traffic | None:
+    """Returns None for text that is not HLO."""
+    found = Traffic(Counter(), Counter())
+    if not has_collectives(text):
+        return found
+    try:
+        module = parse(text)
+    except HloSyntaxError:
+        return None
+    runs = Counter({module.entry: 1})
+    for name, computation in reversed(list(module.computations.items())):  # callers first
+        for each in computation.instructions.values():
+            trips = each.opcode == "while" and TRIP_COUNT.search(
+                str(each.attribute("backend_config"))
+            )
+            for callee in each.callees():
+                runs[callee] += runs[name] * (int(trips[1]) if trips else 1)
+            if collective := _COLLECTIVE.fullmatch(each.opcode):
+                found.counts[collective[1]] += 1
+                found.bytes[collective[1]] += runs[name] * _bytes(each.shape)
+    return found
+
+
+def _bytes(shape: str) -> int:
+    arrays = _ARRAY.findall(shape)
+    sizes = (int(bits or 8) * math.prod(map(int, re.findall(r"\d+", of))) for bits, of in arrays)
+    return sum(-(-size // 8) for size in sizes)
+
+
+def donations(text: str) -> tuple[dict[int, int], list[int]]:
+    """Returns the parameter that each result aliases, and those that XLA may use as it likes."""
+    header = text.partition("\n")[0]
+    aliases = {int(result or 0): int(parameter) for result, parameter in _ALIAS.findall(header)}
+    listed = _DONORS.search(header)
+    return aliases, [int(number) for number in re.findall(r"\((\d+),", listed[1] if listed else "")]

@@ -8,11 +8,14 @@ A name is the opcode and a short hash of where the instruction sits:
   a model keeps the dimensions, so it changes no tag, and hence no other name.
 
 Names carry no meaning: equal ones get a counter, so a hash collision cannot hide a change.
+
+Values are named as if nothing were fused, since one new op can make the compiler regroup its
+neighbours. So a value keeps its name wherever it is computed, and a fusion has that of its result.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
@@ -162,3 +165,64 @@ def _value(each: Instruction, operands: list[_Value], tags: str) -> tuple[_Value
     if main.dimensions == size:
         return _Value(level, main.tag, size, None, joined or main.behind), joined
     return _Value(level, each.opcode + size, size, None, joined), joined
+
+
+class Body(NamedTuple):
+    """A computation's instructions, in their final order."""
+
+    order: Sequence[Instruction]
+    root: str
+    implies_operands: bool
+    """Whether its parameters are in the order of their first use."""
+
+
+def name_through_fusions(
+    order: Sequence[Instruction], bodies: Mapping[str, Body], *, entry: bool
+) -> tuple[dict[str, Name], dict[str, dict[str, Name]]]:
+    """The names in a computation, and those in the body of each of its fusions."""
+    if not bodies:
+        return name_instructions(order, entry=entry), {}
+    distinct: dict[Hashable, Instruction] = {}
+
+    def add(each: Instruction, scope: dict[str, str], seen: dict[Hashable, int]) -> None:
+        operands = tuple([scope.get(name) or _in_scope(name, scope) for name in each.operands])
+        content = (each.opcode, each.shape, each.literal, each.attributes, operands)
+        seen[content] = repeat = seen.get(content, 0) + 1
+        if (content, repeat) not in distinct:
+            distinct[content, repeat] = Instruction(
+                str(len(distinct)),
+                each.shape,
+                each.opcode,
+                operands,
+                each.literal,
+                label=each.label,
+            )
+        scope[each.name] = distinct[content, repeat].name
+
+    outer: dict[str, str] = {}
+    outer_seen: dict[Hashable, int] = {}
+    inners: dict[str, dict[str, str]] = {}
+    for each in order:
+        if each.name not in bodies:
+            add(each, outer, outer_seen)
+            continue
+        inner = inners[each.name] = {}
+        seen: dict[Hashable, int] = {}
+        for member in bodies[each.name].order:
+            if member.opcode == "parameter":
+                inner[member.name] = _in_scope(each.operands[int(member.literal)], outer)
+            else:
+                add(member, inner, seen)
+        outer[each.name] = inner[bodies[each.name].root].partition("#")[0]
+
+    names = name_instructions(list(distinct.values()), entry=entry)
+
+    def named(scope: dict[str, str]) -> dict[str, Name]:
+        return {name: names[value.partition("#")[0]] for name, value in scope.items()}
+
+    return named(outer), {fusion: named(inner) for fusion, inner in inners.items()}
+
+
+def _in_scope(operand: str, scope: Mapping[str, str]) -> str:
+    name, mark, index = operand.partition("#")
+    return scope[name] + mark + index

@@ -7,13 +7,15 @@ one, and snapshots are compared up to their names.
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
-from xla_golden.hlo import origins, twins, unused
-from xla_golden.hlo.form import STRUCTURE
-from xla_golden.hlo.listing import ENTRY
+from xla_golden.hlo import origins, syntax, twins
+from xla_golden.hlo.form import ENTRY, STRUCTURE
+from xla_golden.hlo.naming import parameter_name
+from xla_golden.hlo.normalize import ALIASED
 from xla_golden.hlo.snapshot import Snapshot
 from xla_golden.hlo.syntax import NAME, NAME_OR_STRING
 from xla_golden.hlo.twins import Definition
@@ -26,6 +28,12 @@ _SLACK = 4
 
 _Renames = dict[str, dict[str, str]]
 """By computation, the new name for each name that it defines. Under "", those of computations."""
+_MOVABLE = re.compile(rf"  %{NAME} = (?!.* parameter\()")
+
+_Group = list[str]
+"""Lines in a row that use each other."""
+_PARAMETER = re.compile(rf"^  (%{syntax.NAME}) = \S+ parameter\(({syntax.STRING})\)", re.MULTILINE)
+_LABEL = re.compile(rf"( parameter\(|  RESULT |{ALIASED}=\{{)({syntax.STRING})")
 
 
 def same_program(old: str, new: str) -> bool:
@@ -73,7 +81,7 @@ def _sorted_blocks(body: str) -> tuple[dict[str, int], list[tuple[str, str]]]:
     """A negative number for each computation, and the blocks with their unused ops sorted."""
     blocks = _blocks(body)
     titles = {title: -number for number, (title, _) in enumerate(blocks, 1) if title}
-    return titles, [(title, unused.sorted_by_content(block, titles)) for title, block in blocks]
+    return titles, [(title, sorted_by_content(block, titles)) for title, block in blocks]
 
 
 def _numbered(body: str) -> Iterator[Sequence[str | int]]:
@@ -117,7 +125,7 @@ def with_names(snapshot: Snapshot, renames: _Renames) -> Snapshot:
 def _in_the_order_of(old: Snapshot, new: Snapshot) -> Snapshot:
     before = dict(_blocks(old.body))
     blocks = (
-        unused.sorted_like(block, _defined(before[title])) if title in before else block
+        sorted_like(block, _defined(before[title])) if title in before else block
         for title, block in _blocks(new.body)
     )
     return replace(new, body="\n\n".join(blocks))
@@ -211,3 +219,89 @@ def _name_the_rest(names: Sequence[str], given: dict[str, str], taken: set[str])
                 free = f"{stem}.{counters[stem]}" if counters[stem] > 1 else stem
             given[name] = free
             taken.add(free)
+
+
+def sorted_by_content(block: str, titles: Mapping[str, int]) -> str:
+    """One text for a computation, in whichever order its unused groups stand.
+
+    `titles` numbers the module's computations.
+    """
+
+    def key(head: Sequence[str]) -> Callable[[_Group], str]:
+        places = {_names(line)[0]: f"%{n}" for n, line in enumerate(head) if " = " in line}
+
+        def content(group: _Group) -> str:
+            own = {_names(line)[0]: f"%-{n}" for n, line in enumerate(group)}
+            pieces = NAME_OR_STRING.split("\n".join(group))
+            pieces[1::2] = [
+                str(titles.get(word) or own.get(word) or places.get(word, word))
+                for word in pieces[1::2]
+            ]
+            return "".join(pieces)
+
+        return content
+
+    return _sorted(block, key)
+
+
+def sorted_like(block: str, places: Mapping[str, int]) -> str:
+    """With the unused groups in the order of `places`, by their last names, and new ones last."""
+    return _sorted(block, lambda _: lambda group: places.get(_names(group[-1])[0], len(places)))
+
+
+def _sorted(block: str, key: Callable[[Sequence[str]], Callable[[_Group], Any]]) -> str:
+    if " fusion(" in block:  # a body may refer to earlier ones, and XLA has removed unused ops
+        return block
+    lines = block.split("\n")
+    end = len(lines)
+    while end and not lines[end - 1].startswith(("  %", "  ROOT ")):
+        end -= 1
+    results = {name for line in lines[end:] for name in _names(line)}
+    start = end
+    while start and _MOVABLE.match(line := lines[start - 1]) and _names(line)[0] not in results:
+        start -= 1
+    if end - start < 2:
+        return block
+    groups = sorted(_groups(lines[start:end]), key=key(lines[:start]))
+    return "\n".join([*lines[:start], *(line for group in groups for line in group), *lines[end:]])
+
+
+def _groups(lines: Sequence[str]) -> list[_Group]:
+    names = [_names(line) for line in lines]
+    last_use = {name: at for at, used in enumerate(names) for name in used}
+    groups: list[_Group] = []
+    reach = -1
+    for at, line in enumerate(lines):
+        if at > reach:
+            groups.append([])
+        groups[-1].append(line)
+        reach = max(reach, last_use[names[at][0]])
+    return groups
+
+
+def _names(line: str) -> list[str]:
+    """The name that a line defines, then those that it uses."""
+    return [word for word in NAME_OR_STRING.findall(line) if word[0] == "%"] or [""]
+
+
+def parameters_by_use(body: str) -> list[str]:
+    """Returns the labels of the parameters that the program uses, in the order of first use."""
+    entry = body.partition("\nENTRY ")[2]
+    labels = {name: syntax.unquote(label) for name, label in _PARAMETER.findall(entry)}
+    words = syntax.NAME_OR_STRING.findall(_PARAMETER.sub("", entry))
+    return [labels[word] for word in dict.fromkeys(words) if word in labels]
+
+
+def relabelled(snapshot: Snapshot, labels: Mapping[str, str]) -> Snapshot:
+    """Returns the same program with other labels. `labels` gives the new one for an old one."""
+    quoted = {syntax.quote(old): syntax.quote(new) for old, new in labels.items()}
+    body = _LABEL.sub(lambda found: found[1] + quoted.get(found[2], found[2]), snapshot.body)
+    plain = replace(snapshot, body=body)
+    names = {
+        name: f"%{parameter_name(syntax.unquote(quoted[label]))}"
+        for name, label in _PARAMETER.findall(snapshot.body)
+        if label in quoted
+    }
+    # A parameter is named after its label, unless another instruction has that name.
+    named = with_names(plain, {"": {}, f"%{ENTRY}": names})
+    return named if same_program(named.body, body) else plain

@@ -4,12 +4,19 @@ The list of cases is HTML. Each case's details lie beside it as JSON and are dra
 opened, which keeps hundreds of cases quick.
 """
 
+import base64
+import hashlib
+import re
 from collections.abc import Sequence
 from dataclasses import asdict
+from importlib import resources
 from typing import Any
 
+import jinja2
+from markupsafe import Markup, escape
+
 from xla_golden import hlo
-from xla_golden.reports import entries, template
+from xla_golden.reports import document
 from xla_golden.reports.document import Document, Entry, Section
 from xla_golden.verdict.evidence import FIRST_LEVEL_OVER, LEVEL_ENDS, ErrorPicture, HloChange
 from xla_golden.verdict.result import Result
@@ -20,7 +27,7 @@ _SCRIPTS = ("elements.js", "diff.js", "errors.js", "page.js")
 
 
 def render(results: Sequence[Result]) -> str:
-    return render_document(entries.of_results(results))
+    return render_document(document.of_results(results))
 
 
 def render_document(page: Document) -> str:
@@ -28,7 +35,7 @@ def render_document(page: Document) -> str:
     numbers = {group.text: number for number, group in enumerate(groups)}
     sections = [section for entry in page.entries for section in entry.sections]
     share = _DIFF_CHARACTERS // max(sum(isinstance(s.evidence, HloChange) for s in sections), 1)
-    return template.render(
+    return filled(
         "page.html.j2",
         ("page.css",),
         _SCRIPTS,
@@ -60,3 +67,31 @@ def _section(section: Section, diff_characters: int) -> dict[str, Any]:
     elif isinstance(evidence, HloChange):
         fields["hlo"] = {**asdict(evidence), "diff": hlo.shortened(evidence.diff, diff_characters)}
     return fields
+
+
+def filled(name: str, styles: Sequence[str], scripts: Sequence[str], /, **values: Any) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["prose"] = _prose
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    style, script = ("\n".join(map(_asset, names)) for names in (styles, scripts))
+    return environment.from_string(_asset(name)).render(
+        style=Markup(style),
+        script=Markup(script),
+        policy=f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}",
+        **values,
+    )
+
+
+def _prose(text: str) -> Markup:
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _asset(name: str) -> str:
+    return (resources.files(__package__) / "page" / name).read_text("utf-8")
+
+
+def _source(content: str) -> str:
+    """Lets the browser run exactly this, and so nothing that a model's name could bring in."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()}'"

@@ -1,12 +1,17 @@
-"""Results or a golden diff as a pull request comment: a table first, and details folded."""
+"""A document as a pull request comment, within GitHub's limit on size.
+
+Nothing from a model is escaped. It goes into code spans and fences, the only places where GitHub
+makes no mention, link, emoji or formula of it.
+"""
 
 import html
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
 from xla_golden import hlo
-from xla_golden.reports import entries, text
+from xla_golden.reports import document, text
 from xla_golden.reports.document import Document, Entry, Section, Table
-from xla_golden.reports.markup import LIMIT, cell, clipped, code, fenced, fitted, prose, size
+from xla_golden.reports.text import printable
 from xla_golden.verdict.evidence import HloChange
 from xla_golden.verdict.result import Result
 
@@ -14,10 +19,17 @@ from xla_golden.verdict.result import Result
 _TABLE, _GROUPS, _NOTES, _ONE_CASE, _ALIKE = 24_000, 1_600, 4_000, 14_000, 4_000
 _FIGURES = 10_000
 _MARKS = {"bad": "🔴", "warn": "🟡", "note": "🔵", "good": "🟢", "quiet": "⚪"}
+#: GitHub's limit in characters. It is kept in UTF-8 bytes, which no way of counting exceeds.
+LIMIT = 65_536
+_LAST_WORDS = 200
+_TOKEN = re.compile(r"(\(?)`([^`]+)`([),.:;]*)(?!\S)|\S+")
+_HARMLESS = re.compile(
+    r"(?!\(?(www\.|gh-\d))\(?[+×-]?[^\W_]+([.,'-][^\W_]+)*[%×]?\)?[.,;:]?|[→…]", re.IGNORECASE
+)
 
 
 def render(results: Sequence[Result]) -> str:
-    return render_document(entries.of_results(results))
+    return render_document(document.of_results(results))
 
 
 def render_document(page: Document) -> str:
@@ -99,3 +111,54 @@ def _blocks(section: Section, diff_characters: int) -> Iterator[str]:
         advice, colon, command = section.remedy.rpartition(": ")
         is_command = colon and command.startswith("xla-golden ")
         yield f"{prose(advice)}: {code(command)}" if is_command else prose(section.remedy)
+
+
+def fitted(pieces: Iterable[str], count: int, room: int, more: str) -> list[str]:
+    """The first pieces that fit when joined by line ends, then `more` with the number of others."""
+    kept: list[str] = []
+    for piece in pieces:
+        room -= size(piece) + 1
+        if room < _LAST_WORDS:
+            return [*kept, more.format(count - len(kept))]
+        kept.append(piece)
+    return kept
+
+
+def prose(text: str) -> str:
+    """One line, in which quoted names and all words that could be markup are code."""
+
+    def token(match: re.Match[str]) -> str:
+        if match[2]:
+            return match[1] + code(match[2]) + match[3]
+        starts_list = match.start() == 0 and re.fullmatch(r"\d+[.)]+", match[0])
+        return match[0] if _HARMLESS.fullmatch(match[0]) and not starts_list else code(match[0])
+
+    return _TOKEN.sub(token, " ".join(printable(clipped(text, 500)).split()))
+
+
+def code(text: str) -> str:
+    text = clipped(text, 200)
+    ticks = "`" * (_longest_run(text) + 1)
+    pad = " " if "`" in text or text != text.strip() or not text else ""
+    return f"{ticks}{pad}{text}{pad}{ticks}"
+
+
+def fenced(text: str, language: str) -> str:
+    fence = "`" * max(_longest_run(text) + 1, 3)
+    return f"{fence}{language}\n{printable(text)}\n{fence}"
+
+
+def _longest_run(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
+
+
+def cell(markdown: str) -> str:
+    return markdown.replace("|", "\\|")
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def size(text: str) -> int:
+    return len(text.encode())

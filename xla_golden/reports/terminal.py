@@ -1,15 +1,19 @@
-"""Results for a terminal. Everything is `Text`, so that no name is ever read as markup."""
+"""Results and documents for a terminal. All is `Text`, so that no name is read as markup."""
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from rich.text import Text
 
+from xla_golden import hlo
 from xla_golden.reports import text
+from xla_golden.reports.document import Document, Entry, Section, Table
+from xla_golden.reports.text import figures, printable
+from xla_golden.verdict.evidence import HloChange
 from xla_golden.verdict.finding import Finding
-from xla_golden.verdict.result import Result
+from xla_golden.verdict.result import Result, Status
 
 _STATUS_STYLES = {
     "pass": "green",
@@ -21,6 +25,16 @@ _STATUS_STYLES = {
 #: Of the cases that share a warning or a reason to skip.
 _CASES_NAMED = 5
 _SEVERITY_STYLES = {"error": "red", "warning": "yellow", "known": "dim"}
+_STYLES = {"bad": "bold red", "warn": "yellow", "note": "cyan", "good": "green", "quiet": "dim"}
+_DIFF_STYLES = {"+": "green", "-": "red"}
+_DIFF_CHARACTERS = 2500
+#: Line diffs are left to git where more cases than this would show one.
+_WITH_DIFFS = 5
+_GROUPS = _ROWS = 25
+
+_Line = tuple[str, str]
+_WORST_FIRST: tuple[Status, ...] = ("fail", "xfail", "skip", "compiled", "pass")
+_NOT_RUN = "-"
 
 
 def render(results: Sequence[Result], tracebacks: bool = False, verbose: bool = True) -> Text:
@@ -110,3 +124,126 @@ def _titles(results: Sequence[Result]) -> str:
     titles = list(dict.fromkeys(map(text.title, results)))
     more = len(titles) - _CASES_NAMED
     return ", ".join(titles[:_CASES_NAMED]) + (f" and {more} more" if more > 0 else "")
+
+
+def render_document(page: Document) -> Text:
+    clusters = page.clusters()
+    lines = [(page.title, "bold")]
+    for cluster in clusters:
+        lines += [("", ""), *_cluster(cluster, len(clusters) <= _WITH_DIFFS)]
+    if groups := page.groups():
+        lines += [("", ""), ("Shared changes", "bold")]
+        for group in groups[:_GROUPS]:
+            style = _STYLES["bad"] if group.tone == "bad" else ""
+            lines.append((f"{len(group.entries):5} cases  {group.text}", style))
+        if len(groups) > _GROUPS:
+            lines.append((f"    and {len(groups) - _GROUPS} more", "dim"))
+    for table in page.tables:
+        lines += [("", ""), (table.title, "bold"), *_table(table)]
+    lines += [("", ""), *((f"Note: {note}", "yellow") for note in page.notes)]
+    lines.append((page.verdict, _STYLES[page.tone]))
+    return Text("\n").join(Text(printable(line), style) for line, style in lines)
+
+
+def _table(table: Table) -> Iterator[_Line]:
+    rows = [table.columns, *table.rows[:_ROWS]]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    for number, (name, *cells) in enumerate(rows):
+        line = "  ".join([name.ljust(first), *map(str.rjust, cells, widths)])
+        yield f"  {line}".rstrip(), "" if number else "dim"
+    if len(table.rows) > _ROWS:
+        yield f"  and {len(table.rows) - _ROWS} more; the HTML page has them all", "dim"
+
+
+def _cluster(cluster: Sequence[Entry], diffs: bool) -> Iterator[_Line]:
+    first, *others = cluster
+    numbers = f"  (outputs: {first.numbers})" if first.numbers else ""
+    yield f"{first.status:8} {first.name}{numbers}", _STYLES[first.tone]
+    sections, left_out = first.first_sections()
+    for section in sections:
+        yield f"    {section.headline}", "red" if section.tone == "bad" else ""
+        yield from ((f"      {line}", style) for line, style in _body(section, diffs))
+    if left_out:
+        yield f"    {left_out} more changes of the kinds above are on the HTML page", "dim"
+    if not others:
+        return
+    yield f"  The same kinds of change in {len(others)} more:", "bold"
+    if len({(each.numbers, each.gist) for each in cluster}) > 1:
+        for each in others:
+            yield f"    {each.name}  (outputs: {each.numbers or 'none'})  {each.gist}", ""
+    else:
+        names = ", ".join(each.name for each in others)
+        for line in textwrap.wrap(names, 96, break_long_words=False, break_on_hyphens=False):
+            yield f"    {line}", ""
+
+
+def _body(section: Section, diffs: bool) -> Iterator[_Line]:
+    yield from ((line, "") for line in section.body.splitlines())
+    if isinstance(change := section.evidence, HloChange):
+        yield from ((f"- {sentence}", "") for sentence, _ in change.changes)
+        if change.omitted:
+            yield f"- and {change.omitted} more", ""
+        if change.figures:
+            yield figures(change), ""
+        yield change.cause, ""
+        for line in hlo.shortened(change.diff, _DIFF_CHARACTERS).split("\n") if diffs else ():
+            yield line, _DIFF_STYLES.get(line[:1], "dim")
+
+
+@dataclass(frozen=True)
+class Grid:
+    columns: list[str]
+    #: By case, each column's results: none, one, or several from different machines.
+    rows: dict[str, list[list[Result]]]
+
+
+def tabulate(results: Sequence[Result]) -> Grid:
+    cells = defaultdict(list)
+    for result in results:
+        cells[result.case, _column(result)].append(result)
+    columns = list(dict.fromkeys(map(_column, results)))
+    cases = sorted({result.case for result in results})
+    return Grid(columns, {case: [cells[case, column] for column in columns] for case in cases})
+
+
+def cell(results: Sequence[Result]) -> str:
+    """The worst status, with the kinds of finding behind it."""
+    if not results:
+        return _NOT_RUN
+    status = min((result.status for result in results), key=_WORST_FIRST.index)
+    severity = {"fail": "error", "xfail": "known"}.get(status, "warning")
+    findings = [finding for result in results for finding in result.findings]
+    kinds = dict.fromkeys(finding.kind for finding in findings if finding.severity == severity)
+    return f"{status} ({', '.join(kinds)})" if kinds else status
+
+
+def render_table(results: Sequence[Result]) -> str:
+    """The failures in full, then the table, then each column's tally."""
+    table = tabulate(results)
+    lines = [["case", *table.columns]]
+    lines += [[case, *map(cell, cells)] for case, cells in table.rows.items()]
+    lines = [[text.printable(each).replace("\n", " ") for each in line] for line in lines]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    grid = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+    tallies = [
+        text.printable(f"{column}: {text.tally([r for r in results if _column(r) == column])}")
+        for column in table.columns
+    ]
+    explained = [_errors_of(result) for result in results if result.status in ("fail", "skip")]
+    # Without its last line, which is a tally of these alone.
+    details = render(explained).plain.rpartition("\n")[0]
+    notes = [text.printable(f"Note: {note}") for note in _flags_in(results)]
+    return "\n\n".join(filter(None, [details, "\n".join(grid), "\n".join(notes + tallies)])) + "\n"
+
+
+def _errors_of(result: Result) -> Result:
+    """Between versions nearly all HLO differs, and those warnings would bury the failure."""
+    return replace(result, findings=tuple(f for f in result.findings if f.severity == "error"))
+
+
+def _column(result: Result) -> str:
+    return result.platform if result.config == "default" else f"{result.platform}, {result.config}"
+
+
+def _flags_in(results: Sequence[Result]) -> list[str]:
+    return list(dict.fromkeys(f"XLA_FLAGS={r.xla_flags}" for r in results if r.xla_flags))

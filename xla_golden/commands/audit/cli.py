@@ -7,7 +7,7 @@ import typer
 
 from xla_golden.cases.settings import Settings
 from xla_golden.commands import _options as options
-from xla_golden.commands import _output as output
+from xla_golden.commands import _output
 from xla_golden.commands.audit import coverage as covering
 from xla_golden.commands.audit import coverage_report as coverage_report
 from xla_golden.commands.audit import report as audit_report
@@ -45,14 +45,14 @@ def command(
             "--coverage plants no fault and runs on no platform. "
             "Leave out --min-caught, --platform and --config."
         )
-    output.clear(json_file)
+    _output.clear(json_file)
     if coverage:
         raise typer.Exit(_coverage(settings, request, verbose, json_file))
-    with output.progress_bar() as progress:
+    with _output.progress_bar() as progress:
         audits = auditing.audit(settings, request, faults, seed, progress)
-    output.show(audit_report.render(audits, verbose))
+    _output.show(audit_report.render(audits, verbose))
     if json_file:
-        output.write(json_file, audit_report.render_json(audits, seed))
+        _output.write(json_file, audit_report.render_json(audits, seed))
     if all(each.skipped for each in audits):
         raise UsageError("Every case was skipped, so nothing was audited.")
     failed = any(each.error for each in audits) or audit_report.total(audits).percent < min_caught
@@ -62,11 +62,11 @@ def command(
 def _coverage(
     settings: Settings, request: suite.Request, verbose: bool, json_file: Path | None
 ) -> int:
-    with output.progress_bar() as progress:
+    with _output.progress_bar() as progress:
         measured = covering.measure(settings, request, progress)
-    output.show(coverage_report.render(measured, verbose))
+    _output.show(coverage_report.render(measured, verbose))
     if json_file:
-        output.write(json_file, coverage_report.render_json(measured))
+        _output.write(json_file, coverage_report.render_json(measured))
     if all(each.skipped for each in measured.cases):
         raise UsageError("Every case was skipped, so nothing was counted.")
     return int(any(each.error for each in measured.cases))

@@ -1,16 +1,129 @@
-"""`bench`."""
+"""`bench`: picks the cases, races each, and holds it against the baseline."""
 
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
+from xla_golden.backends import flags
+from xla_golden.cases.case import Listing
+from xla_golden.cases.selection import Selection
+from xla_golden.cases.settings import Settings
 from xla_golden.commands import _options as options
-from xla_golden.commands import _output as output
-from xla_golden.commands.bench import files, gate, run
-from xla_golden.commands.bench import report as bench_report
-from xla_golden.commands.bench.estimates import FEWEST_ROUNDS
+from xla_golden.commands import _output
+from xla_golden.commands.bench import measurements, race, report
+from xla_golden.commands.bench.measurements import FEWEST_ROUNDS, Bench, CaseBench
+from xla_golden.commands.bench.race import Race
+from xla_golden.engine import listing, suite
+from xla_golden.engine.runner import Runner
 from xla_golden.errors import UsageError
+from xla_golden.store.folder import FAILED_RECORD, Folder
+from xla_golden.workers import resources
+
+_MOST_RACES = 3
+_GONE = "it is in the baseline, and there is no such case now. Measure a new baseline."
+
+
+@dataclass(frozen=True)
+class Method:
+    #: Empty means those of the baseline, or else all that are installed.
+    runtimes: tuple[str, ...] = ()
+    threads: int | None = None
+    rounds: int = 50
+    baseline: Bench | None = None
+    #: As a share.
+    max_slowdown: float = 0.15
+
+
+def bench(
+    settings: Settings,
+    request: suite.Request,
+    method: Method,
+    progress: suite.Progress = suite.no_progress,
+) -> Bench:
+    threads, old = _threads(method), method.baseline
+    wanted, notes = race.wanted(settings, request, method.runtimes, old)
+    with Runner(settings) as runner:
+        progress("Starting", 0, 0)
+        entrants = race.started(runner, wanted)
+        listings = listing.cases(runner, any(runtime.platform.traces for runtime, _ in wanted))
+        chosen, results = request.selection.apply(listings), list[CaseBench]()
+        if old and request.selection == Selection():
+            ids = {each.case for each in old.results}
+            chosen = [each for each in listings if each.id in ids]
+            gone = sorted(ids - {each.id for each in chosen})
+            results += [CaseBench(case, error=_GONE) for case in gone]
+            if others := len(listings) - len(chosen):
+                notes.append(f"Cases that are not in the baseline, and were not timed: {others}.")
+        total = len(results) + len(chosen)
+
+        def say(doing: str) -> None:
+            progress(doing, len(results), total)
+
+        contest = Race(runner, entrants, threads, method.rounds, say)
+        for case in chosen:
+            results.append(_case(contest, case, method))
+    if any(not runtime.platform.traces for runtime, _ in wanted):
+        notes.append("PJRT runs the golden's stored module, whatever the model is now.")
+    machine = _machine()
+    notes += _differences(old, machine) if old else ()
+    return Bench(threads, tuple(results), machine, tuple(notes), has_baseline=old is not None)
+
+
+def _case(race: Race, case: Listing, method: Method) -> CaseBench:
+    if case.error:
+        return CaseBench(case.id, error=case.error)
+    earlier = method.baseline.results if method.baseline else ()
+    old = next((each for each in earlier if each.case == case.id), CaseBench(case.id))
+    gated = [each.blank.label for each in race.entrants if each.runtime.kind == "xla"]
+    failed = Folder(race.runner.settings.goldens / case.id).has(FAILED_RECORD)
+    races: list[CaseBench] = []
+    while not races or (len(races) < _MOST_RACES and not measurements.settled(races)):
+        new = CaseBench(case.id, skipped="it has no reference") if failed else race.run(case)
+        changes = (
+            measurements.against_baseline(new, old, gated, method.max_slowdown)
+            if method.baseline
+            else ()
+        )
+        races.append(replace(new, changes=changes))
+    return measurements.combined(races)
+
+
+def _threads(method: Method) -> int:
+    cores, old = resources.cores(), method.baseline
+    threads = method.threads or (old.threads if old else cores)
+    if old and threads != old.threads:
+        raise UsageError(
+            f"The baseline was measured with --threads {old.threads}, so its times say nothing "
+            f"about {threads}. Leave --threads out, or measure the baseline again."
+        )
+    if threads > cores:
+        raise UsageError(
+            f"{threads} threads need as many cores, and there are {cores}. Measure "
+            f"{'the baseline ' if old else ''}with --threads {cores} or fewer."
+        )
+    return threads
+
+
+def _machine() -> dict[str, str]:
+    named = re.search(r"^(?:model name|CPU part)\s*: (.*)", resources.processor_description(), re.M)
+    return {
+        "processor": named[1] if named else "unknown",
+        "architecture": os.uname().machine,
+        "numpy": np.__version__,
+        "flags": " ".join(flags.affecting_code(flags.user_flags())),
+    }
+
+
+def _differences(old: Bench, machine: dict[str, str]) -> Iterator[str]:
+    for key, what in (("processor", "processor"), ("numpy", "NumPy"), ("flags", "XLA_FLAGS")):
+        if (before := old.machine.get(key, "")) != machine[key]:
+            yield f"The baseline's {what} was {before or 'empty'}, which can itself move a ratio."
 
 
 def command(
@@ -32,13 +145,13 @@ def command(
     ] = None,
     rounds: Annotated[
         int, typer.Option(min=FEWEST_ROUNDS, help="More give narrower intervals.")
-    ] = run.Method.rounds,
+    ] = Method.rounds,
     baseline: Annotated[
         Path | None, typer.Option(help="An earlier run's --json file. A slow-down of XLA fails.")
     ] = None,
     max_slowdown: Annotated[
         float, typer.Option(min=1, help="The percentage that --baseline still allows.")
-    ] = 100 * run.Method.max_slowdown,
+    ] = 100 * Method.max_slowdown,
     jobs: Annotated[
         int | None, typer.Option("--jobs", "-j", min=1, help="Ignored: one worker runs at a time.")
     ] = None,
@@ -53,13 +166,13 @@ def command(
     paths = {"json": json_file, "html": html_file, "markdown": markdown_file}
     if baseline and baseline.resolve() in [file.resolve() for file in paths.values() if file]:
         raise UsageError(f"{baseline} is the baseline. Write this run to another file.")
-    old = files.parse(output.read(baseline), str(baseline)) if baseline else None
-    method = run.Method(tuple(runtime or ()), threads, rounds, old, max_slowdown / 100)
-    output.clear(*paths.values())
-    with output.progress_bar() as progress:
-        measured = run.bench(settings, request, method, progress)
-    output.show(bench_report.render(measured))
+    old = report.parse(_output.read(baseline), str(baseline)) if baseline else None
+    method = Method(tuple(runtime or ()), threads, rounds, old, max_slowdown / 100)
+    _output.clear(*paths.values())
+    with _output.progress_bar() as progress:
+        measured = bench(settings, request, method, progress)
+    _output.show(report.render(measured))
     for name, path in paths.items():
         if path:
-            output.write(path, files.FORMATS[name](measured), name)
-    raise typer.Exit(gate.exit_status(measured))
+            _output.write(path, report.FORMATS[name](measured), name)
+    raise typer.Exit(measurements.exit_status(measured))

@@ -1,4 +1,4 @@
-"""Times one case on several runtimes, in interleaved rounds."""
+"""Chooses the runtimes, and times one case on them in interleaved rounds."""
 
 import contextlib
 import functools
@@ -8,15 +8,20 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
+from xla_golden.backends import registry as platforms
 from xla_golden.cases.case import Listing
 from xla_golden.cases.declarations import DECLARABLE_KINDS
-from xla_golden.commands.bench import estimates as timing
-from xla_golden.commands.bench import timing as jobs
-from xla_golden.commands.bench.lineup import Entrant
-from xla_golden.commands.bench.measurements import UNCOMPILED, CaseBench, Timing
-from xla_golden.engine import frameworks
+from xla_golden.cases.frameworks import Framework
+from xla_golden.cases.settings import Settings
+from xla_golden.commands.bench import measurements, timing
+from xla_golden.commands.bench.measurements import UNCOMPILED, Bench, CaseBench, Timing
+from xla_golden.commands.bench.runtimes import base
+from xla_golden.commands.bench.runtimes.base import Runtime
+from xla_golden.engine import frameworks, setups, suite
 from xla_golden.engine.runner import Runner
+from xla_golden.engine.task import Setup
 from xla_golden.engine.verify import death_finding
+from xla_golden.errors import UsageError, suggestion
 from xla_golden.verdict.finding import Finding, Kind
 from xla_golden.verdict.judge import judge
 from xla_golden.verdict.observations import Declined
@@ -25,8 +30,105 @@ from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import Job
 from xla_golden.workers.worker import Outcome, Worker
 
+_LEVELS = ("O0", "O1", "O2", "O3")
+_ON_ANY_MACHINE = ("cpu", "pjrt-cpu")
+
+Wanted = list[tuple[Runtime, str]]
 _MENDED_BY_RECORD = (Kind.MISSING_GOLDEN, Kind.BAD_GOLDEN, Kind.STALE_GOLDEN)
 _SHARED_STAGES = (Stage.BUILDING, Stage.TRACING)
+
+
+@dataclass(frozen=True)
+class Entrant:
+    runtime: Runtime
+    setup: Setup
+
+    @property
+    def blank(self) -> Timing:
+        return Timing(self.runtime.name, self.setup.config.name)
+
+    def under(self, runner: Runner, framework: Framework) -> "Entrant":
+        """Returns it with the XLA of the framework that traces a case."""
+        setup = frameworks.setup_for(runner, self.setup, framework)
+        return Entrant(replace(self.runtime, platform=setup.platform), setup)
+
+
+def wanted(
+    settings: Settings, request: suite.Request, names: Sequence[str], baseline: Bench | None
+) -> tuple[Wanted, list[str]]:
+    """Each runtime with a config's name, and notes on those that were left out. Starts nothing."""
+    asked = [*map(base.named, names), *_on_platforms(settings, request.platforms)]
+    earlier = baseline.results if baseline else ()
+    pairs = dict.fromkeys((t.runtime, t.config) for each in earlier for t in each.timings)
+    if pairs and not asked and not request.configs:
+        found = [(base.named(name), config) for name, config in pairs]
+        _require([runtime for runtime, _ in found])
+        return found, []
+    _require(asked)
+    usual = [
+        runtime
+        for runtime in base.runtimes().values()
+        if runtime.platform.name in (*_ON_ANY_MACHINE, *settings.default_platforms) and not asked
+    ]
+    absent: dict[str, list[str]] = {}
+    for runtime in usual:
+        absent.setdefault(base.missing(runtime), []).append(runtime.name)
+    chosen = asked or [runtime for runtime in usual if runtime.name in absent.get("", ())]
+    if not chosen:
+        _require(usual)
+    notes = [f"Not installed: {', '.join(them)}. {how}" for how, them in absent.items() if how]
+    by_name = {runtime.name: runtime for runtime in chosen}
+    return [
+        (runtime, config)
+        for runtime in by_name.values()
+        for config in _configs(settings, runtime, request.configs, everything=not names)
+    ], notes
+
+
+def started(runner: Runner, entries: Wanted) -> list[Entrant]:
+    """Raises `UsageError` unless every platform and config works here."""
+    pairs = [
+        setups.pairs(runner.settings, [runtime.platform.name], [config])[0]
+        for runtime, config in entries
+    ]
+    distinct = list({(each[0].name, each[1].name): each for each in pairs}.values())
+    for platform, config in distinct:
+        if config.devices > 1:
+            raise UsageError(f"`bench` times one device, so it has no config '{config.name}'.")
+        if platform.exclusive and sum(each is platform for each, _ in distinct) > 1:
+            raise UsageError(
+                f"Only one process can hold the device of '{platform.name}', and each config "
+                "needs its own. Give one --config."
+            )
+    ready = setups.started(runner, distinct)
+    return [
+        Entrant(runtime, ready[distinct.index(pair)])
+        for (runtime, _), pair in zip(entries, pairs, strict=True)
+    ]
+
+
+def _on_platforms(settings: Settings, names: Sequence[str]) -> list[Runtime]:
+    own = [runtime for runtime in base.runtimes().values() if runtime.kind != "peer"]
+    timed = {runtime.platform.name for runtime in own}
+    for name in names:
+        if platforms.platform_named(name, settings).name not in timed:
+            raise UsageError(f"Platform '{name}' cannot be timed. {suggestion('', timed)}")
+    return [runtime for name in names for runtime in own if runtime.platform.name == name]
+
+
+def _configs(
+    settings: Settings, runtime: Runtime, given: Sequence[str], everything: bool
+) -> list[str]:
+    if runtime.kind != "xla":
+        return ["default"]
+    others = [*_LEVELS, *settings.configs] if everything and runtime.platform.traces else []
+    return list(dict.fromkeys(given or ["default", *others]))
+
+
+def _require(runtimes: Sequence[Runtime]) -> None:
+    for runtime in runtimes:
+        if remedy := base.missing(runtime):
+            raise UsageError(f"Runtime '{runtime.name}' is not installed. {remedy}")
 
 
 @dataclass(frozen=True)
@@ -43,17 +145,17 @@ class Race:
         entrants = [each.under(self.runner, framework) for each in self.entrants]
         with contextlib.ExitStack() as stack:
             pool = self.runner.pool(entrants[0].runtime.platform)
-            workers: list[Worker[jobs.Event]] = []
-            job: Job[jobs.Event]
+            workers: list[Worker[timing.Event]] = []
+            job: Job[timing.Event]
             outcomes, sticks = [], sorted({1, self.threads})
             for used in sticks:
-                job = functools.partial(jobs.time_yardstick, used, self.threads, self.rounds)
+                job = functools.partial(timing.time_yardstick, used, self.threads, self.rounds)
                 workers.append(stack.enter_context(pool.started(job)))
                 outcomes.append(workers[-1].advance())
             for entrant in entrants:
                 self.say(f"{listing.id}: compiling for {entrant.blank.label}")
                 arguments = entrant.runtime, self.runner.settings, listing, self.threads
-                job = functools.partial(jobs.time_runtime, *arguments, self.rounds)
+                job = functools.partial(timing.time_runtime, *arguments, self.rounds)
                 pool = self.runner.pool(entrant.runtime.platform)
                 workers.append(stack.enter_context(pool.started(job, entrant.setup.environment)))
                 outcomes.append(workers[-1].advance())
@@ -82,8 +184,8 @@ def with_estimates(timings: Sequence[Timing]) -> tuple[Timing, ...]:
     return tuple(
         replace(
             each,
-            steady=timing.estimate(each.rounds),
-            speedup=timing.ratio(base.rounds, each.rounds) if base else None,
+            steady=measurements.estimate(each.rounds),
+            speedup=measurements.ratio(base.rounds, each.rounds) if base else None,
         )
         if each.rounds
         else each
@@ -91,12 +193,12 @@ def with_estimates(timings: Sequence[Timing]) -> tuple[Timing, ...]:
     )
 
 
-def _findings(outcome: Outcome[jobs.Event]) -> list[Finding]:
+def _findings(outcome: Outcome[timing.Event]) -> list[Finding]:
     found = [each for each in outcome.events if isinstance(each, Finding)]
     return [*found, *([death_finding(outcome.death)] if outcome.death else [])]
 
 
-def _error_of_the_case(outcome: Outcome[jobs.Event], listing: Listing) -> str:
+def _error_of_the_case(outcome: Outcome[timing.Event], listing: Listing) -> str:
     """What every other runtime would meet too."""
     for each in _findings(outcome):
         if each.kind not in DECLARABLE_KINDS or outcome.stage in _SHARED_STAGES:
@@ -114,7 +216,7 @@ def _first_line(finding: Finding) -> str:
     return finding.message.partition("\n")[0].rstrip(".")
 
 
-def _timing(entrant: Entrant, outcome: Outcome[jobs.Event], listing: Listing) -> Timing:
+def _timing(entrant: Entrant, outcome: Outcome[timing.Event], listing: Listing) -> Timing:
     blank, setup = entrant.blank, entrant.setup
     if findings := _findings(outcome):
         toolchain = Toolchain(setup.target.compiler, os.uname().machine)

@@ -1,10 +1,15 @@
-"""A benchmark as a table, for a terminal and in Markdown."""
+"""A benchmark in each report format, and back from JSON."""
 
+import contextlib
+import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
 
 from xla_golden.commands.bench.measurements import Bench, CaseBench, Change, Estimate, Timing
-from xla_golden.reports import markup
+from xla_golden.reports import html, json_report, markdown
 from xla_golden.reports.text import printable
 
 TITLE = "xla-golden bench"
@@ -28,6 +33,7 @@ _VERDICTS = {
     "lost": "LOST: the baseline has a time, and this run has none",
     "new": "not in the baseline",
 }
+_HERE = Path(__file__).parent
 
 
 def render(bench: Bench) -> str:
@@ -51,21 +57,21 @@ def render(bench: Bench) -> str:
 def render_markdown(bench: Bench) -> str:
     """Failed cases first, so that they are within GitHub's limit."""
     mark = {"bad": "🔴", "warn": "🟡", "good": "🟢"}[tone(bench)]
-    notes = " ".join(map(markup.prose, footnotes(bench)))
+    notes = " ".join(map(markdown.prose, footnotes(bench)))
     head = f"### {mark} {TITLE}\n\n**{verdict(bench)}**\n\n{notes}\n\n"
     cases = sorted(bench.results, key=lambda each: not each.failed)
-    room, more = markup.LIMIT - markup.size(head), "And {} more cases: see the HTML report.\n"
-    return head + "\n".join(markup.fitted(map(_markdown, cases), len(cases), room, more))
+    room, more = markdown.LIMIT - markdown.size(head), "And {} more cases: see the HTML report.\n"
+    return head + "\n".join(markdown.fitted(map(_markdown, cases), len(cases), room, more))
 
 
 def _markdown(each: CaseBench) -> str:
-    lines = [f"#### {markup.code(each.case)}", ""]
+    lines = [f"#### {markdown.code(each.case)}", ""]
     if timed := [cells(t) for t in each.timings if t.rounds]:
         rows = [HEADS, ("---", *["--:"] * (len(HEADS) - 1))]
-        rows += [(markup.code(label), *figures) for label, *figures in timed]
-        lines += [*(f"| {' | '.join(map(markup.cell, row))} |" for row in rows), ""]
+        rows += [(markdown.code(label), *figures) for label, *figures in timed]
+        lines += [*(f"| {' | '.join(map(markdown.cell, row))} |" for row in rows), ""]
     excuses = [f"`{t.label}` {excuse(t)}" for t in each.timings if not t.rounds]
-    bullets = [f"- {markup.prose(text)}" for text in (*excuses, *remarks(each))]
+    bullets = [f"- {markdown.prose(text)}" for text in (*excuses, *remarks(each))]
     return "\n".join([*lines, *bullets]).rstrip() + "\n"
 
 
@@ -152,3 +158,67 @@ def _change(change: Change) -> str:
     races = f"; its races gave {', '.join(change.races)}" if change.races else ""
     low, median, high = (f"{each - 1:+.0%}" for each in (factor.low, factor.median, factor.high))
     return f"{text}, {median} ({low} to {high}), measured against {change.reference}{races}"
+
+
+def render_html(bench: Bench) -> str:
+    return html.filled(
+        str(_HERE / "bench.html.j2"),
+        ("page.css", str(_HERE / "bench.css")),
+        (),
+        title=TITLE,
+        verdict=verdict(bench),
+        tone=tone(bench),
+        notes=footnotes(bench),
+        heads=HEADS,
+        cases=[_case(each) for each in sorted(bench.results, key=lambda each: not each.failed)],
+    )
+
+
+def _case(each: CaseBench) -> dict[str, Any]:
+    timed = [(t, t.steady) for t in each.timings if t.steady]
+    # Eager is often a hundred times slower, and would leave the other bars too short to compare.
+    compiled = [steady.high for t, steady in timed if not t.runtime.startswith("eager")]
+    end = min(max((s.high for _, s in timed), default=1), 1.5 * max(compiled, default=float("inf")))
+    rows = [
+        {
+            "cells": cells(timing),
+            "tone": _tone(timing, each),
+            "cut": steady.median > end,
+            **{
+                key: round(min(100 * getattr(steady, key) / end, 100), 2)
+                for key in ("low", "median", "high")
+            },
+        }
+        for timing, steady in timed
+    ]
+    return {
+        "name": each.case,
+        "tone": "bad" if each.failed else "",
+        "rows": rows,
+        "excuses": [(t.label, excuse(t), t.fault) for t in each.timings if not t.rounds],
+        "remarks": list(remarks(each)),
+    }
+
+
+def _tone(timing: Timing, each: CaseBench) -> str:
+    if any(change.failed and change.label == timing.label for change in each.changes):
+        return "bad"
+    return "note" if timing.runtime.startswith(("xla", "pjrt")) else "quiet"
+
+
+FORMATS: dict[str, Callable[[Bench], str]] = {
+    "text": lambda bench: render(bench) + "\n",
+    "json": lambda bench: json_report.document(asdict(bench)),
+    "markdown": render_markdown,
+    "html": render_html,
+}
+
+
+def is_bench(content: bytes) -> bool:
+    with contextlib.suppress(ValueError, TypeError, RecursionError):
+        return "threads" in json.loads(content)
+    return False
+
+
+def parse(content: bytes, source: str) -> Bench:
+    return json_report.read(content, Bench, f"{source} is not a benchmark's file", "bench")

@@ -1,8 +1,7 @@
-"""Times one runtime, a round whenever it is told to."""
+"""Times one runtime in a worker, a round whenever it is told to."""
 
 import functools
 import gc
-import importlib
 import itertools
 import os
 import pkgutil
@@ -11,14 +10,16 @@ import statistics
 import textwrap
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+
+import numpy as np
 
 from xla_golden.backends import gpu, registry
 from xla_golden.cases.case import Listing
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.settings import Settings
 from xla_golden.commands.bench.measurements import Timing
-from xla_golden.commands.bench.runtimes import yardstick
 from xla_golden.commands.bench.runtimes.base import Loaded, Runtime, Subject
 from xla_golden.engine import renames, tracing
 from xla_golden.errors import (
@@ -48,11 +49,12 @@ _WARM_UP_ROUNDS = 5
 _REASON = 300
 #: The call stack that MLIR puts before an error's cause.
 _LOCATIONS = re.compile(r"(?s)^.*?: error: |loc\(.*?\): ")
+_ELEMENTS, _PASSES = 1 << 16, 40
 
 
 def time_yardstick(used: int, threads: int, rounds: int) -> Iterator[Timing]:
     _keep_to(threads)
-    yield Timing("", rounds=_rounds(yardstick.workload(used), rounds))
+    yield Timing("", rounds=_rounds(workload(used), rounds))
 
 
 def time_runtime(
@@ -63,7 +65,7 @@ def time_runtime(
     try:
         subject, load = _subject(runtime, settings, listing, threads)
         enter_stage(f"starting {runtime.name}")
-        load = load or importlib.import_module(runtime.module).load
+        load = load or pkgutil.resolve_name(runtime.load)
         before = memory.restart_peak()
         enter_stage(Stage.COMPILING_AND_RUNNING)
         loaded, outputs = _first_call(runtime, load, subject)
@@ -203,3 +205,22 @@ def _round(call: Callable[[], Any]) -> float:
         marks.append(time.perf_counter())
     spans = [end - start for start, end in itertools.pairwise(marks)]
     return statistics.median(spans[1:] or spans)
+
+
+def workload(threads: int) -> Callable[[], object]:
+    """About a millisecond of vector arithmetic on each thread. NumPy releases the GIL for it."""
+    blocks = np.ones((threads, 2, _ELEMENTS), np.float32)
+
+    def work(thread: int) -> None:
+        given, result = blocks[thread]
+        for _ in range(_PASSES):
+            np.tanh(given, result)
+
+    if threads == 1:
+        return lambda: work(0)
+    # Left to itself, the scheduler sometimes keeps two on one core, for a process's whole life.
+    pools = [
+        ThreadPoolExecutor(1, initializer=resources.pin_to, initargs=([core],))
+        for core in resources.allowed_cores()[:threads]
+    ]
+    return lambda: [done.result() for done in [p.submit(work, i) for i, p in enumerate(pools)]]

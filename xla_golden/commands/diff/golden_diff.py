@@ -2,24 +2,71 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from xla_golden.cases.declarations import Declarations, Known, Tolerance, Weak
-from xla_golden.commands.diff.review import Difference
 from xla_golden.numerics import compare, data, dtypes
 from xla_golden.numerics.compare import PRECISIONS, Precision
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.reports.text import share_words
 from xla_golden.store.golden import EAGER_COMPARED, Golden
 from xla_golden.verdict import movement
+from xla_golden.verdict.evidence import Evidence
 from xla_golden.verdict.finding import Finding
 
+Topic = Literal[
+    "damaged",
+    "case",
+    "reference",
+    "outputs",
+    "signature",
+    "budgets",
+    "data",
+    "declarations",
+    "hlo",
+    "files",
+]
+CaseChange = Literal["changed", "added", "removed", "renamed", "outdated"]
 _LISTED = 8
 #: Budgets are estimates that vary with the values. Where those moved, less than this is noise.
 _MEDIAN_GROWTH, _PEAK_GROWTH = 1.5, 3.0
 #: The median of fewer budgets is as noisy as one of them, so its growth is shown, but not in red.
 _ENOUGH_FOR_A_MEDIAN = 8
+
+
+@dataclass(frozen=True)
+class Difference:
+    topic: Topic
+    #: The first line stands alone.
+    message: str
+    #: The same in a few words, without this case's names and figures.
+    group: str
+    #: Whether expected values moved, the goldens now detect less, or something is amiss.
+    alarming: bool = False
+    evidence: Evidence | None = None
+
+
+@dataclass(frozen=True)
+class CaseReview:
+    case: str
+    #: `renamed` is a case that differs only in its id, or in the names of its weights.
+    #: `outdated` is a case whose files are as they were, with a snapshot of an earlier program.
+    change: CaseChange
+    differences: tuple[Difference, ...]
+    #: What became of the expected outputs, in a few words.
+    numbers: str = ""
+
+
+@dataclass(frozen=True)
+class Review:
+    #: As the user named it, with its commit.
+    revision: str
+    cases: tuple[CaseReview, ...]
+    unchanged: int
+    notes: tuple[str, ...] = ()
 
 
 def differences(old: Golden, new: Golden) -> tuple[list[Difference], str]:

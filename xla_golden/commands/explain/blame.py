@@ -1,15 +1,49 @@
-"""Decides between an HLO pass and code generation, from the compiler's dumps."""
+"""Finds what is at fault: a pass or code generation, the op and its line, and a flag that helps."""
 
+import contextlib
+import functools
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from xla_golden.commands.explain import partitioning
-from xla_golden.commands.explain.dumps import around, is_right
-from xla_golden.commands.explain.experiments import Experiments, same_failure
-from xla_golden.commands.explain.explanation import Explanation, Sample, Symptom
+import numpy as np
+
+from xla_golden import frontends, hlo
+from xla_golden.backends import registry
+from xla_golden.backends.base import Partitions, Platform
+from xla_golden.cases.case import Listing
+from xla_golden.cases.frameworks import Framework
+from xla_golden.cases.program import Program
+from xla_golden.cases.settings import Settings
+from xla_golden.commands.explain import experiments, samples
+from xla_golden.commands.explain.experiments import Experiments, is_cpu, same_failure
+from xla_golden.commands.explain.samples import AroundPass, Explanation, FaultyOp, Sample, Symptom
+from xla_golden.engine import snapshots, tracing
+from xla_golden.errors import CaseError
+from xla_golden.frontends.base import CPU
+from xla_golden.native import toolbox
+from xla_golden.numerics import budget
+from xla_golden.numerics.compare import Expected, Precision
+from xla_golden.protos import canonical, one_device, proto
+from xla_golden.protos.lowered import HloText, Lowered
+from xla_golden.reference import binding
+from xla_golden.reference import measure as reference
+from xla_golden.reference.interpreter import Interpreted, Interpreter
+from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.result import Result
+from xla_golden.workers.protocol import enter_stage
+
+if TYPE_CHECKING:
+    from xla_golden.frontends.tensorflow.eager_ops import EagerOp
 
 _DUMP = re.compile(r"\.\d{4}\..+?\.after_(.+)\.before_(.+?)\.hlo\.pb$")
+PARTITIONER = "spmd-partitioning"
+#: The kind and the output of each error.
+Errors = set[tuple[str, str | None]]
+_LEFT_OUT = (Kind.LOWERING, Kind.HLO_EXPECTATION)
+_MOST_SUSPECTS = 4
 
 
 @dataclass(frozen=True)
@@ -20,10 +54,10 @@ class _Dump:
 
 
 def blame(experiments: Experiments, sample: Sample, symptom: Symptom) -> Explanation:
-    if found := partitioning.blame(experiments, sample, symptom):
+    if found := _blame_partitioner(experiments, sample, symptom):
         return found
     if sample.devices > 1 and symptom.kind == "outputs":  # it is wrong on one device too
-        sample = experiments.ask(partitioning.on_one_device, sample) or sample
+        sample = experiments.ask(on_one_device, sample) or sample
     experiments.say("Dumping every pass")
     with experiments.runner.pool().scratch() as folder:
         # Under ".*", XLA dumps only after the passes that changed the program.
@@ -37,7 +71,9 @@ def blame(experiments: Experiments, sample: Sample, symptom: Symptom) -> Explana
         else:
             found = _where_it_stopped(dumps, any(folder.glob("*after_optimizations*")), symptom)
             if found.pass_name:
-                found = replace(found, around=experiments.ask(around, dumps[-1].path, None, sample))
+                found = replace(
+                    found, around=experiments.ask(_pass_texts, dumps[-1].path, None, sample)
+                )
     return _confirmed(experiments, sample, symptom, found) if found.pass_name else found
 
 
@@ -59,7 +95,7 @@ def _first_wrong(experiments: Experiments, sample: Sample, dumps: list[_Dump]) -
         at = candidates[-1] if wrong == len(dumps) else candidates[len(candidates) // 2]
         experiments.say(f"Interpreting the dump after {dumps[at].after}")
         verdict = experiments.ask(
-            is_right, dumps[at].path, sample, experiments.setup.target.precision
+            _dump_is_right, dumps[at].path, sample, experiments.setup.target.precision
         )
         if verdict is None:
             skipped.append(at)
@@ -81,7 +117,7 @@ def _first_wrong(experiments: Experiments, sample: Sample, dumps: list[_Dump]) -
         return Explanation(
             "codegen", f"{which} is still right in the interpreter.", caveats=caveats
         )
-    texts = experiments.ask(around, dumps[right].path, dumps[wrong].path, sample)
+    texts = experiments.ask(_pass_texts, dumps[right].path, dumps[wrong].path, sample)
     diff = texts.diff if texts else ""
     cause = "In the interpreter, the HLO is right before this pass and wrong after it."
     return Explanation("pass", cause, dumps[wrong].after, diff=diff, around=texts, caveats=caveats)
@@ -97,3 +133,241 @@ def _confirmed(
     how = "it fails in the same way" if same_failure(without, symptom) else without.message
     caveat = f"not confirmed: without the pass, {how.splitlines()[0][:200]}"
     return replace(found, confirmed=False, caveats=(*found.caveats, caveat))
+
+
+def _dump_is_right(dump: Path, sample: Sample, precision: Precision) -> Iterator[bool]:
+    """Whether the dump gives the expected outputs; nothing if the interpreter cannot run it."""
+    module = _loaded(dump)
+    if len(proto.result_shapes(module)) != len(sample.lowered.results):
+        return
+    reference.start_interpreting(sample.lowered)
+    try:
+        # Once layouts carry meaning, the interpreter's own passes would disturb them.
+        if not any(each.opcode in ("bitcast", "fusion") for each in proto.instructions(module)):
+            module = binding.prepare(proto.dump(module))
+        got = Interpreted(sample.lowered, module).run(sample.arrays)
+    except CaseError:
+        return
+    yield not experiments.wrong_outputs(got, sample, precision)
+
+
+def _pass_texts(before: Path, after: Path | None, sample: Sample) -> Iterator[AroundPass]:
+    """Yields what a pass was given and, if it finished, what it made of that."""
+    texts = [toolbox.text_of(proto.dump(_loaded(dump))) for dump in (before, after) if dump]
+    if after is None:
+        yield AroundPass(*texts)
+        return
+    unnamed = replace(sample.lowered, results=())
+    old, new = (
+        hlo.Snapshot(form.text, {}, form.origins)
+        for text in texts
+        for form in [snapshots.review(HloText(text), unnamed)]
+    )
+    # No pass changes the interface, though it may change how the root is written.
+    changes = [each for each in hlo.compare(old, new).changes if each.kind != "interface"]
+    lines = [f"- {each.text}" for each in changes[:6]]
+    yield AroundPass(texts[0], texts[1], "\n".join([*lines, hlo.bounded_diff(old, new, 30)]))
+
+
+def _loaded(dump: Path) -> proto.Module:
+    module = proto.load_dump(dump.read_bytes()).hlo_module
+    proto.renumber(module)
+    return module
+
+
+def as_it_failed(experiments: Experiments, sample: Sample, finding: Finding) -> Sample:
+    """Under `mesh-N`, returns the sample with the split that the finding names."""
+    platform, devices = experiments.setup.platform, experiments.setup.config.devices
+    if devices == 1:
+        module = sample.lowered.module
+        return (sample.devices > 1 and experiments.ask(_with_module, sample, module)) or sample
+    job = functools.partial(_split_named, platform, sample.lowered, devices, finding.message)
+    split = next(iter(experiments.runner.pool(platform).run(job).events), sample.lowered)
+    return experiments.ask(_with_module, sample, split.module) or sample
+
+
+def _blame_partitioner(
+    experiments: Experiments, sample: Sample, symptom: Symptom
+) -> Explanation | None:
+    """Returns None if partitioning has no part in a wrong result."""
+    if sample.devices == 1 or symptom.kind != "outputs":
+        return None
+    experiments.say("Compiling for one device")
+    alone = experiments.ask(on_one_device, sample)
+    if alone is None or same_failure(experiments.attempt(alone), symptom):
+        return None
+    cause = f"The program is right on one device, and wrong on {sample.devices}."
+    found = Explanation("pass", f"{cause} XLA's partitioner is at fault.", PARTITIONER, True)
+    with experiments.runner.pool().scratch() as folder:
+        flags = [f"--xla_dump_to='{folder}'", "--xla_dump_hlo_pass_re=spmd-partitioning"]
+        experiments.attempt_once(sample, [*flags, "--xla_dump_hlo_as_proto=true"])
+        before, after = (
+            max(folder.glob(f"*.{side}_{PARTITIONER}.*hlo.pb"), default=None)
+            for side in ("before", "after")
+        )
+        precision = experiments.setup.target.precision
+        right = experiments.ask(_partitioned_is_right, after, sample, precision) if after else None
+        if right:
+            later = (
+                "In the interpreter the partitioner's HLO is right, so the fault comes after it."
+            )
+            return Explanation("codegen", f"{cause} {later}")
+        around = experiments.ask(_pass_texts, before, after, sample) if before and after else None
+    caveat = "the interpreter cannot run the partitioner's HLO, so a later pass may be the cause"
+    return replace(found, around=around, caveats=(caveat,) if right is None else ())
+
+
+def on_one_device(sample: Sample) -> Iterator[Sample]:
+    return _with_module(sample, one_device.unsharded(sample.lowered.module))
+
+
+def _with_module(sample: Sample, serialized: bytes) -> Iterator[Sample]:
+    canonical.canonicalize(module := proto.load(serialized), str)
+    for each in proto.instructions(module):
+        if each.custom_call_target == "xla.sdy.FuncResultSharding":
+            each.custom_call_has_side_effect = False  # or no cut could drop that result
+    lowered = replace(sample.lowered, module=proto.dump(module))
+    yield samples.described(replace(sample, lowered=lowered))
+
+
+def _split_named(
+    platform: Platform, lowered: Lowered, devices: int, message: str
+) -> Iterator[Lowered]:
+    backend = registry.start(platform)
+    assert isinstance(backend, Partitions)
+    yield from (each for name, each in backend.splits(lowered, devices).items() if name in message)
+
+
+def _partitioned_is_right(dump: Path, sample: Sample, precision: Precision) -> Iterator[bool]:
+    """Runs the HLO of every device in the interpreter. Yields nothing if that cannot be done."""
+    proto.renumber(module := proto.load_dump(dump.read_bytes()).hlo_module)
+    reference.start_interpreting(sample.lowered)
+    try:
+        lowered = replace(sample.lowered, module=one_device.first_device_of(module, sample.devices))
+        got = Interpreter().compile(lowered).run(sample.arrays)
+    except CaseError:
+        return
+    if sample.expected and all(
+        v.shape == got[n].shape for n, v in sample.expected[precision].outputs.items()
+    ):
+        yield not experiments.wrong_outputs(got, sample, precision)
+
+
+@dataclass(frozen=True)
+class _Flag:
+    text: str
+    #: Flags that each switch off a part of what this one does. They are tried only if it helps.
+    narrower: tuple[str, ...] = ()
+
+
+def _library(name: str) -> _Flag:
+    """An empty list takes every kind of op away from the library, and "-dot" only that one."""
+    flag = f"--xla_cpu_experimental_{name}_fusion_type="
+    kinds = ("reduce", "dot", "individual_dot", "individual_convolution", "eltwise")
+    return _Flag(flag, tuple(f"{flag}-{kind}" for kind in kinds))
+
+
+# A compiler that does not know a flag dies of it, which counts as no help.
+_ON_A_CPU = (
+    _Flag("--xla_cpu_enable_fast_min_max=false"),
+    _library("ynn"),
+    _Flag("--xla_cpu_use_xnnpack=false"),
+    _Flag("--xla_cpu_use_onednn=false"),
+    _Flag("--xla_cpu_multi_thread_eigen=false"),
+)
+_ON_A_GPU = (
+    _Flag("--xla_gpu_enable_fast_min_max=false"),
+    _Flag("--xla_gpu_enable_triton_gemm=false"),
+    _Flag("--xla_gpu_enable_cublaslt=false"),
+    _Flag("--xla_gpu_cudnn_gemm_fusion_level=0"),
+    _Flag("--xla_gpu_autotune_level=0"),
+)
+_ANYWHERE = (
+    _Flag("--xla_allow_excess_precision=false"),
+    _Flag("--xla_disable_hlo_passes=algsimp"),
+    _Flag("--xla_disable_hlo_passes=fusion"),
+    _Flag("--xla_backend_optimization_level=0"),
+)
+
+
+def errors(result: Result) -> Errors:
+    """No flag mends the lowering, and a way round is free to break a rule about the HLO."""
+    found = (each for each in result.findings if each.severity == "error")
+    return {(each.kind, each.output) for each in found if each.kind not in _LEFT_OUT}
+
+
+def with_workaround(experiments: Experiments, found: Explanation, others: Errors) -> Explanation:
+    """Adds the first flag under which the case's own check finds nothing, or only `others`."""
+    for flag in _candidates(experiments, found):
+        if (left := _left_under(experiments, flag.text)) <= others:
+            narrower = (each for each in flag.narrower if _left_under(experiments, each) <= left)
+            named = ", ".join(sorted(f"'{output or kind}'" for kind, output in left)[:5])
+            caveat = f"another fault remains under the way round, in {named}"
+            caveats = (*found.caveats, *[caveat] * bool(left))
+            return replace(found, workaround=next(narrower, flag.text), caveats=caveats)
+    return found
+
+
+def _candidates(experiments: Experiments, found: Explanation) -> list[_Flag]:
+    """Those that change least come first."""
+    if found.pass_name == PARTITIONER:  # no flag does without it
+        return []
+    first = [_Flag(f"--xla_disable_hlo_passes={found.pass_name}")] if found.pass_name else []
+    if any(flag.startswith("--xla_cpu_enable_fast_math") for flag in experiments.flags()):
+        first.insert(0, _Flag("--xla_cpu_enable_fast_math=false"))
+    own = _ON_A_CPU if is_cpu(experiments.setup.target) else _ON_A_GPU
+    return list(dict.fromkeys([*first, *own, *_ANYWHERE]))
+
+
+def _left_under(experiments: Experiments, flag: str) -> Errors:
+    experiments.say(f"Trying {flag}")
+    return {each for _ in range(experiments.tries) for each in errors(experiments.check([flag]))}
+
+
+def line_of(settings: Settings, listing: Listing, op_name: str, op_type: str) -> Iterator[str]:
+    with contextlib.suppress(CaseError):
+        program = tracing.trace(settings, listing)
+        if program.framework is Framework.JAX:
+            from xla_golden.frontends.jax import equations
+
+            yield equations.line_of(program.function.traced, op_name, settings.root)
+        elif program.function:
+            from xla_golden.frontends.tensorflow import sources
+
+            yield sources.line_of(program.function, op_name, op_type, settings.root)
+
+
+def faulty_ops(
+    settings: Settings, listing: Listing, outputs: Sequence[str]
+) -> Iterator[list[FaultyOp]]:
+    """Yields the ops behind these outputs that give another answer when they are lowered alone."""
+    from xla_golden.frontends.tensorflow import eager_ops
+
+    function = tracing.trace(settings, listing).function
+    enter_stage("running eager TensorFlow, op by op")
+    ops, raised = eager_ops.eager_ops(function, outputs, settings.root)
+    found = [FaultyOp(raised.type, "", raised.line)] if raised else []
+    for op in ops:
+        if len(found) < _MOST_SUSPECTS:
+            enter_stage(f"lowering {op.type} alone")
+            with contextlib.suppress(CaseError, TypeError, ValueError):  # not every op stands alone
+                found += filter(None, [_if_faulty(op)])
+    yield found
+
+
+def _if_faulty(op: "EagerOp") -> FaultyOp | None:
+    program = frontends.trace(Program(op.function(), op.inputs), "op", CPU)
+    sample = Sample(program.lower(), program.data.arrays)
+    eager = dict(zip(sample.lowered.results, op.outputs, strict=True))
+    outputs = Interpreter().compile(sample.lowered).run(sample.arrays)
+    # Budgets take fifteen runs, so they are measured only for an op that needs them.
+    exact = Expected(outputs, {name: np.zeros(values.shape) for name, values in outputs.items()})
+    if not budget.for_eager(exact).mismatches(eager):
+        return None
+    sample = samples.measured(sample)
+    assert sample.expected is not None
+    for found in budget.for_eager(sample.expected["full"]).mismatches(eager):
+        return FaultyOp(
+            op.type, op.layer, op.line, found.message, samples.described(sample), op.code()
+        )
+    return None

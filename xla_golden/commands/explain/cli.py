@@ -1,18 +1,64 @@
-"""`explain`."""
+"""`explain`: follows each failing case from its findings to an explanation."""
 
-from dataclasses import replace
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from xla_golden.backends import flags
+from xla_golden.cases.frameworks import Framework
+from xla_golden.cases.settings import Settings
 from xla_golden.commands import _options as options
-from xla_golden.commands import _output as output
-from xla_golden.commands.explain import report as explanation
-from xla_golden.commands.explain import run
-from xla_golden.commands.explain.experiments import Limits
-from xla_golden.reports import terminal
+from xla_golden.commands import _output
+from xla_golden.commands.explain import blame, reproducer, samples
+from xla_golden.commands.explain.blame import errors, with_workaround
+from xla_golden.commands.explain.experiments import (
+    Experiments,
+    Limits,
+    Reduction,
+    rerun,
+    same_failure,
+)
+from xla_golden.commands.explain.samples import Explained, Explanation, Sample, Symptom
+from xla_golden.engine import frameworks, listing, suite
+from xla_golden.engine.runner import Runner
+from xla_golden.engine.task import plan
+from xla_golden.errors import UsageError
+from xla_golden.reports import json_report, terminal
+from xla_golden.reports.text import printable, title
+from xla_golden.store.folder import FAILED_RECORD, GOLDEN, Folder
+from xla_golden.verdict.finding import Finding
 from xla_golden.verdict.judge import exit_status
+from xla_golden.verdict.result import Result
+from xla_golden.verdict.runs import Run
+from xla_golden.verdict.stages import Stage
+
+#: What a finding says of the model, where the compiler does its work rightly.
+_MODEL_CAUSES = {
+    "bad-case": "The case itself does not run.",
+    "stale-golden": "The inputs or weights are not the recorded ones.",
+    "lowered-hlo": "The program is not the recorded one.",
+    "missing-golden": "The case has no current golden.",
+    "bad-golden": "The golden is damaged.",
+    "outputs": "The golden's outputs are not what the interpreter gives for this program.",
+}
+_BROKEN_RULE = (
+    "The HLO breaks a rule in expect=. Mend the program or the compiler, or change the rule; "
+    "recording does not help."
+)
+_ENDING_A_CHECK = ("crash", "timeout", "compile-error")
+COMPILER_FAULTS = ("outputs", *_ENDING_A_CHECK)
+_STAGES = {
+    "model": "the model or its data",
+    "lowering": "the lowering",
+    "pass": "an HLO pass",
+    "codegen": "code generation or the runtime",
+    "rule": "a rule of the case",
+}
 
 
 def command(
@@ -37,16 +83,332 @@ def command(
     settings = options.settings_with(timeout=timeout)
     request = options.request_of(cases, tag, platform, config, jobs)
     limits = Limits(time_limit, max_compiles)
-    output.clear(json_file)
-    output.refuse_stored_files(folder)
-    with output.progress_bar() as progress:
-        explained = run.explain(settings, request, limits, folder.absolute(), progress)
+    _output.clear(json_file)
+    _output.refuse_stored_files(folder)
+    with _output.progress_bar() as progress:
+        explained = explain(settings, request, limits, folder.absolute(), progress)
     results = [each.result for each in explained]
     # The explanation takes the place of each finding's advice.
     bare = [replace(r, findings=tuple(replace(f, remedy="") for f in r.findings)) for r in results]
-    output.show(terminal.render(bare))
+    _output.show(terminal.render(bare))
     for each in explained:
-        output.show(f"\n{explanation.render(each)}")
+        _output.show(f"\n{render(each)}")
     if json_file:
-        output.write(json_file, explanation.render_json(explained))
+        _output.write(json_file, render_json(explained))
     raise typer.Exit(130 if explained[-1].interrupted else exit_status(results))
+
+
+def explain(
+    settings: Settings,
+    request: suite.Request,
+    limits: Limits,
+    output: Path,
+    progress: suite.Progress = suite.no_progress,
+) -> list[Explained]:
+    explained: list[Explained] = []
+    with Runner(settings) as runner:
+        progress("Starting", 0, 0)
+        setups = suite.setups_for(runner, request)
+        traced = settings.models.is_dir() or any(setup.platform.traces for setup in setups)
+        listings = request.selection.apply(listing.cases(runner, traced))
+        runner.require_interpreter()
+        for case in listings:
+            for setup in setups:
+                name = ".".join([setup.platform.name, *{setup.config.name} - {"default"}])
+                folder = output / case.id / name
+                own = plan(settings, case, setup).setup  # with the config that the case needs
+                experiments = Experiments(runner, settings, case, own, limits, progress)
+                explained.append(_explain_case(experiments, folder))
+                if explained[-1].interrupted:
+                    return explained
+    return explained
+
+
+def _explain_case(experiments: Experiments, folder: Path) -> Explained:
+    settings, case = experiments.settings, experiments.listing
+    stored = Folder(settings.goldens / case.id)
+    experiments.say(f"Checking {case.id}")
+    recorded = stored.has(GOLDEN) or stored.has(FAILED_RECORD)
+    own = experiments.check() if recorded or case.error else None
+    if own and own.status in ("pass", "compiled"):
+        return Explained(own)
+    with experiments.runner.scratch() as scratch:
+        # A replay is about the stored module. A fresh trace gets a fresh reference, so that a
+        # changed model is not taken for a miscompile.
+        replays = own and not experiments.setup.platform.traces and not stored.has(FAILED_RECORD)
+        record = case.file is not None and not case.error and not replays
+        goldens = scratch / "goldens" if record else settings.goldens
+        experiments.settings = replace(settings, goldens=goldens, hlo="off", max_growth={})
+        experiments.listing = replace(case, declarations=replace(case.declarations, known=()))
+        experiments.say("Asking the interpreter")
+        fresh = experiments.check(record=record)
+        framework = frameworks.expected(experiments.settings, case)
+        experiments.setup = frameworks.setup_for(experiments.runner, experiments.setup, framework)
+        note = "it has no golden, so it was held against the interpreter directly"
+        result = own or replace(fresh, notes=(*fresh.notes, note))
+        found, interrupted = _investigate(experiments, result, fresh, folder)
+    return Explained(result, found and replace(found, compiles=experiments.compiles), interrupted)
+
+
+def _investigate(
+    experiments: Experiments, result: Result, fresh: Result, folder: Path
+) -> tuple[Explanation | None, bool]:
+    # What is declared is explained only if nothing else fails.
+    declared = {(f.kind, f.output) for f in result.findings if f.severity == "known"}
+    found = [
+        each
+        for each in fresh.findings
+        if each.severity == "error"
+        and (result.status != "fail" or (each.kind, each.output) not in declared)
+    ]
+    errors = {each.kind: each for each in reversed(found)}
+    fault = next((errors[kind] for kind in COMPILER_FAULTS if kind in errors), None)
+    if fault is None and "lowering" not in errors:
+        return _without_a_fault(result), False
+    experiments.say("Loading the HLO tools (their first use builds them)")
+    if death := experiments.runner.run_in_reference(samples.load_tools).death:
+        raise UsageError(f"The HLO tools do not work: {death.message}.\n{death.detail}")
+    reproducer.clear(folder)
+    if fault and fault.stage == Stage.BUILDING:
+        return Explanation("model", "The case's builder does not finish."), False
+    if fault:
+        return compiler_fault(experiments, fault, fresh, folder)
+    disagreeing = [each.output for each in found if each.kind == "lowering"]
+    return lowering_fault(experiments, list(filter(None, disagreeing)), folder), False
+
+
+def _without_a_fault(result: Result) -> Explanation | None:
+    """Today's program compiles rightly, so what fails is a rule or its likeness to the golden."""
+    errors = {each.kind: each for each in result.findings if each.severity == "error"}
+    broken = _BROKEN_RULE if "hlo-expectation" in errors else ""
+    for kind, cause in _MODEL_CAUSES.items():
+        if kind in errors:
+            named = re.search(r"`([^`\n]+)`|(?:weight|input) '([^'\n]+)'", errors[kind].message)
+            source = (named[1] or named[2]) if named and kind != "bad-golden" else None
+            fine = "" if kind == "bad-case" else " XLA compiles the program as it is now rightly."
+            caveats = (broken,) if broken else ()
+            return Explanation("model", cause + fine, source=source, caveats=caveats)
+    if broken:
+        return Explanation("rule", f"No output is wrong. {broken}")
+    if "optimized-hlo" in errors:
+        return Explanation(
+            "pass", "The outputs are right. The passes only give other HLO than they did."
+        )
+    return None
+
+
+def compiler_fault(
+    experiments: Experiments, finding: Finding, checked: Result, folder: Path
+) -> tuple[Explanation, bool]:
+    """Of one of `checked`'s findings. Also says whether Ctrl-C cut the search short."""
+    sample = experiments.ask(
+        samples.whole_program, experiments.settings, experiments.listing, finding.output
+    )
+    if sample is None:
+        return _refused_while_lowering(experiments, finding), False
+    sample = blame.as_it_failed(experiments, sample, finding)
+    if finding.output in sample.lowered.results:
+        sample = replace(sample, focus=finding.output)
+    # A flag that ends the check early would hide the fault, and not mend it.
+    others = {each for each in errors(checked) if each[0] not in _ENDING_A_CHECK}
+    others -= {(finding.kind, finding.output)}
+    symptom, varies = rerun(experiments, sample, finding.kind)
+    if symptom is None:
+        cause = "The module compiles and runs rightly on its own, so the fault is in the runtime."
+        caveat = "a fault that shows only now and then would look the same"
+        return with_workaround(
+            experiments, Explanation("codegen", cause, caveats=(caveat,)), others
+        ), False
+    found = blame.blame(experiments, sample, symptom)
+    found = with_workaround(experiments, found, others)
+    reduction, interrupted = Reduction(experiments, sample, symptom), False
+    try:
+        reduction.run()
+    except KeyboardInterrupt:
+        interrupted = True
+    best = reduction.best
+    if not interrupted:
+        found = _of_the_reproducer(experiments, found, reduction, sample)
+    found = replace(
+        found,
+        varies=varies,
+        elements=(reduction.elements, best.elements),
+        source=_source(experiments, reduction.place),
+        sizes=(sample.size, best.size),
+        caveats=(*found.caveats, *_doubts(experiments, found, reduction, interrupted)),
+    )
+    found = _with_reproducer(
+        experiments, found, best, reduction.symptom, folder, earlier=reduction.earlier
+    )
+    return found, interrupted
+
+
+def lowering_fault(experiments: Experiments, disagreeing: list[str], folder: Path) -> Explanation:
+    framework = experiments.setup.platform.framework
+    cause = f"Eager {framework} and XLA's interpreter disagree before any compiler pass has run."
+    if framework is Framework.JAX:
+        caveat = (
+            "no op can be named in a JAX program: look for Python that runs only while tracing, "
+            "and for results with no one right answer, such as the signs of eigenvectors"
+        )
+        return Explanation("lowering", cause, caveats=(caveat,))
+    experiments.say("Lowering each op alone")
+    ops = (
+        experiments.ask(blame.faulty_ops, experiments.settings, experiments.listing, disagreeing)
+        if experiments.listing.file
+        else None
+    )
+    if not ops:
+        caveat = (
+            "no single op disagrees: look at what eager runs in Python, such as loops, "
+            "conditionals, TensorArrays and code that asks whether it is eager"
+            if experiments.listing.file
+            else "finding the op needs the case's file"
+        )
+        return Explanation("lowering", cause, caveats=(caveat,))
+    op = ops[0]
+    source, *others = (_described("/".join(filter(None, (o.layer, o.type))), o.line) for o in ops)
+    caveats = tuple(f"{other} also disagrees on its own, and may be the cause" for other in others)
+    if op.sample is None:
+        cause = f"Eager TensorFlow raises in {op.type}, and the lowered program has no such check."
+        return Explanation("lowering", cause, source=source)
+    found = Explanation(
+        "lowering", f"{cause} {op.type} does so on its own.", source=source, caveats=caveats
+    )
+    symptom = Symptom("lowering", f"Eager {op.difference}")
+    return _with_reproducer(experiments, found, op.sample, symptom, folder, op.call)
+
+
+def _refused_while_lowering(experiments: Experiments, finding: Finding) -> Explanation:
+    named = re.search(
+        r": (\w+) \(No registered '\w+' OpKernel.*?(?:with node ([^\s)]+))?\)", finding.message
+    )
+    source = _source(experiments, ("", named[1], named[2] or named[1])) if named else None
+    return Explanation(
+        "lowering",
+        f"{experiments.setup.platform.framework} cannot lower the program to HLO.",
+        source=source,
+    )
+
+
+def _of_the_reproducer(
+    experiments: Experiments, found: Explanation, reduction: Reduction, whole: Sample
+) -> Explanation:
+    """Looks for the pass again in the reproducer, whose dumps are short enough to read.
+
+    With two faults on the way to one output, the reduction may have kept the other one.
+    """
+    if not found.pass_name or reduction.best is whole:
+        return found
+    own = blame.blame(experiments, reduction.best, reduction.symptom)
+    if own.pass_name == found.pass_name:
+        caveat = "without the pass the reproducer is right, so the program has a second fault"
+        caveats = (*found.caveats, *[caveat] * bool(own.confirmed and not found.confirmed))
+        return replace(found, around=own.around or found.around, caveats=caveats)
+    if found.confirmed:
+        caveat = "the HLO before and after the pass is the whole program's, not the reproducer's"
+        return replace(found, caveats=(*found.caveats, caveat))
+    caveat = f"the program has a second fault, in the pass {found.pass_name}"
+    return replace(own, caveats=(*own.caveats, caveat))
+
+
+def _doubts(
+    experiments: Experiments, found: Explanation, reduction: Reduction, interrupted: bool
+) -> Iterator[str]:
+    if interrupted or experiments.exhausted:
+        why = "was interrupted" if interrupted else "reached --time-limit or --max-compiles"
+        yield f"the reduction {why}, so the reproducer is the smallest one so far"
+    if found.workaround and not interrupted:
+        still = experiments.attempt(reduction.best, [found.workaround])
+        if same_failure(still, reduction.symptom):
+            yield "the way round does not mend the reproducer, which may show a second fault"
+
+
+def _source(experiments: Experiments, place: tuple[str, str, str] | None) -> str | None:
+    if place is None:
+        return None
+    opcode, op_type, op_name = place
+    line = ""
+    if experiments.listing.file and op_name:
+        experiments.say("Finding the source line")
+        line = (
+            experiments.ask(
+                blame.line_of, experiments.settings, experiments.listing, op_name, op_type
+            )
+            or ""
+        )
+    kinds = ", ".join(filter(None, (op_type and f"op {op_type}", opcode and f"HLO {opcode}")))
+    return _described(f"{op_name} ({kinds})" if op_name else kinds, line)
+
+
+def _described(what: str, line: str) -> str:
+    return f"{what} at {line}" if line else what
+
+
+def _with_reproducer(
+    experiments: Experiments,
+    found: Explanation,
+    sample: Sample,
+    symptom: Symptom,
+    folder: Path,
+    call: str = "",
+    earlier: Sequence[tuple[Sample, Symptom]] = (),
+) -> Explanation:
+    if (forms := experiments.ask(samples.forms_of, sample)) is None:
+        return replace(found, caveats=(*found.caveats, "XLA could not print the module"))
+    given = flags.affecting_code(" ".join(experiments.flags()))
+    evidence = reproducer.Reproducer(sample, forms, symptom, experiments.setup, given, call)
+    found = replace(found, reproducer=str(folder / reproducer.HLO_FILE))
+    reproducer.write(folder, evidence, found)  # at once, since Ctrl-C may end what follows
+    if not call:
+        found = reproducer.with_script(experiments, folder, evidence, earlier, found)
+        reproducer.write(folder, evidence, found)
+    return found
+
+
+def render(explained: Explained) -> str:
+    result, found = explained.result, explained.explanation
+    if found is None:
+        state = "passes" if result.status in ("pass", "compiled") else "shows no fault to trace"
+        return printable(f"{title(result)} {state}: there is nothing to explain.")
+    rows = (
+        f"  {name:11} {textwrap.indent(text, ' ' * 14).lstrip()}" for name, text in _rows(found)
+    )
+    return printable("\n".join([title(result), *rows]))
+
+
+def render_json(explained: Sequence[Explained]) -> str:
+    report = json_report.fields_of(Run(tuple(each.result for each in explained)))
+    for row, each in zip(report["results"], explained, strict=True):
+        fields = asdict(each.explanation).items() if each.explanation else ()
+        kept = {key.removesuffix("_name"): value for key, value in fields if key != "around"}
+        row["explanation"] = kept or None
+    return json_report.document(report)
+
+
+def _rows(found: Explanation) -> Iterator[tuple[str, str]]:
+    yield "Stage:", f"{_STAGES[found.stage]}. {found.cause}"
+    if found.pass_name:
+        confirmed = ", confirmed by compiling without it" if found.confirmed else ""
+        yield "Pass:", "\n".join(filter(None, (found.pass_name + confirmed, found.diff.rstrip())))
+    if found.varies:
+        yield "Varies:", found.varies
+    if found.source:
+        yield "Place:", found.source
+    if found.workaround:
+        yield "Way round:", f"XLA_FLAGS={found.workaround}"
+    elif found.sizes:
+        yield "Way round:", "none of the known flags helps"
+    if found.reproducer:
+        sizes = ["{1} of {0} instructions".format(*found.sizes)] if found.sizes else []
+        if found.elements and found.elements[1] < found.elements[0]:
+            sizes.append("arrays of up to {1:,} elements, down from {0:,}".format(*found.elements))
+        size = f" ({'; '.join(sizes)})" if sizes else ""
+        folder = Path(found.reproducer).parent
+        yield (
+            "Reproducer:",
+            f"{found.reproducer}{size}\nrun {folder}/reproduce.py; paste {folder}/report.md",
+        )
+    for caveat in found.caveats:
+        yield "Note:", caveat
+    yield "Cost:", f"{found.compiles} compile{'s' * (found.compiles != 1)}"

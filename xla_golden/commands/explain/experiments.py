@@ -1,27 +1,35 @@
 """Runs an explanation's experiments, each in a worker, and keeps count of their cost."""
 
 import functools
+import math
 import os
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ParamSpec, TypeVar
+from typing import Literal, ParamSpec, TypeVar
 
-from xla_golden.backends import flags
-from xla_golden.backends.base import Target
+from xla_golden.backends import flags, registry
+from xla_golden.backends.base import Platform, Target
 from xla_golden.cases.case import Listing
 from xla_golden.cases.settings import Settings
-from xla_golden.commands.explain import attempts
-from xla_golden.commands.explain.explanation import Sample, Symptom
+from xla_golden.commands.explain import samples
+from xla_golden.commands.explain.samples import Cut, Sample, Symptom
 from xla_golden.engine.runner import Runner
 from xla_golden.engine.suite import Progress
 from xla_golden.engine.task import Setup, plan
 from xla_golden.engine.verify import death_finding, verify
+from xla_golden.errors import CompileError, UnsupportedError
+from xla_golden.numerics.compare import Precision
+from xla_golden.numerics.dtypes import Arrays
 from xla_golden.verdict.result import Result
+from xla_golden.verdict.stages import Stage
+from xla_golden.workers.protocol import enter_stage
 
 P = ParamSpec("P")
 T = TypeVar("T")
+#: Each is a fresh process and a compile.
+_RUNS = 4
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,7 @@ class Experiments:
         self.compiles += 1
         given = [flag for flag in self.flags() if not flag.startswith("--xla_dump_")]
         environment = {"XLA_FLAGS": " ".join(flags.overridden(given, extra))}
-        job = functools.partial(attempts.attempt, self.setup.platform, sample)
+        job = functools.partial(_compile_and_run, self.setup.platform, sample)
         outcome = self.runner.pool(self.setup.platform).run(job, environment)
         if outcome.death:
             return Symptom(death_finding(outcome.death).kind, outcome.death.message)
@@ -99,3 +107,178 @@ def gist(message: str, length: int | None = 50) -> str:
 def is_cpu(target: Target) -> bool:
     """Every target on a CPU is named after the machine's architecture."""
     return (target.name or "").endswith(os.uname().machine)
+
+
+def _compile_and_run(platform: Platform, sample: Sample) -> Iterator[Symptom]:
+    """Yields a symptom if the sample fails."""
+    given = os.environ.get("XLA_FLAGS", "")
+    backend = registry.start(platform)
+    os.environ["XLA_FLAGS"] = given  # dumps must reach our folder even if this process dies
+    enter_stage(Stage.COMPILING_AND_RUNNING)
+    try:
+        executable = backend.compile(sample.lowered)
+        got = executable.run(sample.arrays) if backend.target.runs else None
+    except CompileError as error:
+        yield Symptom(error.kind, str(error))
+    except UnsupportedError:
+        return
+    else:
+        if got is not None and (wrong := wrong_outputs(got, sample, backend.target.precision)):
+            name, message = next(iter(wrong.items()))
+            yield Symptom("outputs", f"output '{name}' {message}", wrong, dict(got))
+
+
+def wrong_outputs(got: Arrays, sample: Sample, precision: Precision) -> dict[str, str]:
+    found = sample.expected[precision].mismatches(got) if sample.expected else []
+    return {each.output: each.message for each in found if sample.focus in (None, each.output)}
+
+
+def rerun(experiments: Experiments, sample: Sample, kind: str) -> tuple[Symptom | None, str | None]:
+    """Returns how the sample fails with a fault of this kind, and how that varies between runs."""
+    experiments.say("Running it again")
+    count = _RUNS if kind in ("outputs", "crash") else 1
+    runs = [experiments.attempt_once(sample) for _ in range(count)]
+    failed = [each for each in runs if each and each.kind == kind]
+    if not failed:
+        return None, None
+    if len(failed) < len(runs):
+        experiments.tries = _RUNS
+    return failed[0], variation_of(runs, kind, sample, experiments.setup.target.precision)
+
+
+def variation_of(
+    runs: Sequence[Symptom | None], kind: str, sample: Sample, precision: Precision
+) -> str | None:
+    """Says how the runs differ. Results that are only rounded differently count as the same."""
+    failed = [each for each in runs if each and each.kind == kind]
+    if len(failed) < len(runs):
+        return f"the fault comes and goes: it showed in {len(failed)} of {len(runs)} runs"
+    if kind != "outputs" or not sample.expected:
+        return None
+    expected = sample.expected[precision]
+
+    def differ(one: Symptom, other: Symptom) -> bool:
+        wrong = {name: one.got[name] for name in one.outputs}
+        if any(values.shape != expected.outputs[name].shape for name, values in wrong.items()):
+            return any(values.shape != other.got[name].shape for name, values in wrong.items())
+        return bool(replace(expected, outputs=wrong).mismatches({n: other.got[n] for n in wrong}))
+
+    distinct: list[Symptom] = []
+    for each in failed:
+        if all(differ(earlier, each) for earlier in distinct):
+            distinct.append(each)
+    if len(distinct) == 1:
+        return None
+    return (
+        f"the wrong result varies from run to run: {len(runs)} runs gave {len(distinct)} different "
+        "ones, which suggests a read of uninitialized memory or a race"
+    )
+
+
+class Reduction:
+    """`best` always fails, so the search can stop at any moment."""
+
+    def __init__(self, experiments: Experiments, sample: Sample, symptom: Symptom) -> None:
+        self.best, self.symptom = sample, symptom
+        #: Where the search stands. Opening a loop can make it larger than `best` for a while.
+        self._current, self._symptom = sample, symptom
+        #: The opcode, op type and op name of the first instruction that goes wrong.
+        self.place: tuple[str, str, str] | None = None
+        #: Of the largest array, before any axis is shortened.
+        self.elements = sample.elements
+        #: Each sample that `best` took the place of, the last one first.
+        self.earlier: list[tuple[Sample, Symptom]] = []
+        self._experiments = experiments
+        self._tried: set[bytes] = set()
+
+    def run(self) -> None:
+        whole = self._current
+        results = whole.lowered.results
+        # The other outputs go first, and with them any fault that is theirs alone.
+        alone = whole.focus and self._try(whole, Cut("result", results.index(whole.focus)))
+        if not alone and not self._try(whole, Cut("flatten")):
+            return
+        self._narrow()
+        position = 0
+        while position < len(self._current.cuts) and not self._experiments.exhausted:
+            cut = self._current.cuts[position]
+            if not self._try(self._current, cut):
+                position += 1
+            elif cut.kind == "open":  # the fault is inside: look for it there
+                self._narrow()
+                position = 0
+        self._shrink()
+
+    def _shrink(self) -> None:
+        """Shortens each group of axes, the longest first."""
+        self._current, self._symptom = self.best, self.symptom
+        self.elements, done = self.best.elements, set[int]()
+        while left := {group: n for group, n in self._current.axes.items() if group not in done}:
+            done.add(group := max(left, key=left.__getitem__))
+            too_short = self._shorten("keep-first", group, left[group])
+            # What the fault needs may be the last elements, and not their number.
+            if too_short >= self._current.devices and self._try(
+                self._current, Cut("keep-last", group, too_short)
+            ):
+                self._shorten("keep-last", group, too_short)
+
+    def _shorten(self, kind: Literal["keep-first", "keep-last"], group: int, failing: int) -> int:
+        """Finds the least size that fails, to within a tenth. Returns the largest that does not."""
+        # With fewer elements than devices, it could be another fault.
+        whole, passing, size = self._current, self._current.devices - 1, self._current.devices
+        while passing < size < failing and failing > 1.1 * passing:
+            if self._try(whole, Cut(kind, group, size)):
+                failing = size
+            else:
+                passing = size
+            # Most faults need only a few elements, and a few need many thousands.
+            size = 2 if passing == 1 else max(passing + 1, math.isqrt(passing * failing))
+        return passing
+
+    def _narrow(self) -> None:
+        """Drops what comes after the first wrong value, then what comes before its causes.
+
+        Every step is compiled and run, so a fault that exposing a value hides is never lost.
+        """
+        whole = self._current
+        count = self._bisect(len(whole.entry), 0, lambda n: self._try(whole, Cut("head", n)))
+        if not self._experiments.exhausted:
+            computed = [each for each in whole.entry[:count] if each[2] and "XLA_" not in each[2]]
+            self.place = computed[-1] if computed else whole.entry[count - 1]
+        head = self._current
+        wrong = [i for i, name in enumerate(head.lowered.results) if name in self._symptom.outputs]
+        for index in reversed(wrong or range(len(head.lowered.results))):
+            if len(head.lowered.results) == 1 or self._try(head, Cut("result", index)):
+                break
+        single = self._current
+        self._bisect(0, len(single.entry), lambda n: self._try(single, Cut("tail", n)))
+
+    def _bisect(self, failing: int, passing: int, fails: Callable[[int], bool]) -> int:
+        while abs(failing - passing) > 1 and not self._experiments.exhausted:
+            middle = (failing + passing) // 2
+            if fails(middle):
+                failing = middle
+            else:
+                passing = middle
+        return failing
+
+    def _try(self, sample: Sample, cut: Cut) -> bool:
+        if self._experiments.exhausted:
+            return False
+        self._experiments.say(f"Reducing: {self.best.size} instructions")
+        smaller = self._experiments.ask(
+            samples.cut_down, sample, cut, self._symptom.kind == "outputs"
+        )
+        if smaller is None or smaller.lowered.module in self._tried:
+            return False
+        if smaller.lowered.module == self._current.lowered.module:
+            return True
+        if not same_failure(symptom := self._experiments.attempt(smaller), self._symptom):
+            self._tried.add(smaller.lowered.module)
+            return False
+        assert symptom is not None
+        self._current, self._symptom = smaller, symptom
+        if smaller.size <= self.best.size:
+            self.earlier.insert(0, (self.best, self.symptom))
+            self.best, self.symptom = smaller, symptom
+        return True

@@ -3,20 +3,19 @@
 import contextlib
 import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from xla_golden.cases.case import Listing
 from xla_golden.cases.settings import Settings
-from xla_golden.commands.explain.explanation import Cut, Forms, Sample
 from xla_golden.engine import tracing
 from xla_golden.errors import CaseError, NoReferenceError, WorkLimitError
 from xla_golden.frontends import names
 from xla_golden.native import toolbox
 from xla_golden.native.build import BUILD_SECONDS
 from xla_golden.numerics import dtypes
-from xla_golden.numerics.compare import ALL_PRECISIONS, PRECISIONS, Expected
+from xla_golden.numerics.compare import ALL_PRECISIONS, PRECISIONS, Expected, Precision
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import generate
 from xla_golden.numerics.recipe import Recipe
@@ -28,15 +27,150 @@ from xla_golden.reference.interpreter import Interpreter
 from xla_golden.store import pins, tpu_budget
 from xla_golden.store.folder import Folder
 from xla_golden.store.golden import Golden
+from xla_golden.verdict.result import Result
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
 
+FaultyStage = Literal["model", "lowering", "pass", "codegen", "rule"]
 #: A cut can make a loop endless. This much work is some ten seconds.
 _WORK_LIMIT = 10**10
 _SMALL_WORK_LIMIT = 2 * 10**8
 _SMALL = 200
 _LOCATION = re.compile(r"^#loc.*\n| loc\([^()]*\)", re.MULTILINE)
 _MOST_AS_TEXT = 10**6
+
+
+@dataclass(frozen=True)
+class Explanation:
+    stage: FaultyStage
+    #: Why that stage, in a sentence or two.
+    cause: str
+    #: XLA's name for the guilty pass.
+    pass_name: str | None = None
+    #: Whether the fault went away when compiling without that pass.
+    confirmed: bool | None = None
+    #: What the guilty pass did to the program.
+    diff: str = ""
+    #: The module as that pass took it and left it. Too long for the JSON report.
+    around: "AroundPass | None" = field(default=None, repr=False)
+    #: How the fault differs from run to run, if it does.
+    varies: str | None = None
+    #: The Keras layer or TensorFlow op, and the user's line where it is known.
+    source: str | None = None
+    #: XLA_FLAGS under which the case was seen to pass.
+    workaround: str | None = None
+    #: The path of the reduced HLO file.
+    reproducer: str | None = None
+    #: Instructions before and after the reduction.
+    sizes: tuple[int, int] | None = None
+    #: Elements of the largest array, before and after its axes were shortened.
+    elements: tuple[int, int] | None = None
+    #: The path of a script that was seen to show the fault with only TensorFlow or JAX.
+    script: str | None = None
+    compiles: int = 0
+    #: What could not be established, or was left out.
+    caveats: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class AroundPass:
+    """HLO text from the compiler's dumps."""
+
+    before: str
+    #: Empty if the pass did not finish.
+    after: str = ""
+    #: The change, in words and as a bounded diff.
+    diff: str = ""
+
+
+@dataclass(frozen=True)
+class Explained:
+    result: Result
+    #: None if there is no fault to explain.
+    explanation: Explanation | None = None
+    interrupted: bool = False
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A module with its arguments, and the interpreter's answer if it has one."""
+
+    lowered: Lowered
+    arrays: Arrays
+    #: By the precision of the platform's matmuls.
+    expected: Mapping[Precision, Expected] | None = None
+    #: Of the whole module.
+    size: int = 0
+    #: The opcode, op type and op name of each instruction of the entry computation.
+    entry: tuple[tuple[str, str, str], ...] = field(default=(), repr=False)
+    #: The single cuts that fit it.
+    cuts: tuple["Cut", ...] = field(default=(), repr=False)
+    #: The size of each group of axes that could be shorter, by the group's number.
+    axes: Mapping[int, int] = field(default_factory=dict, repr=False)
+    #: Of its largest array.
+    elements: int = 0
+    #: The one output that is judged, where others may be wrong for another reason.
+    focus: str | None = None
+    #: How many devices its shardings speak of.
+    devices: int = 1
+
+
+@dataclass(frozen=True)
+class Forms:
+    """A sample as other tools take it."""
+
+    hlo: str
+    #: Empty if it cannot be converted.
+    stablehlo: str
+    #: Its arguments for `run_hlo_module`, as a text proto. Empty if they are too large.
+    literals: str
+    #: The shape and NumPy type of each result.
+    results: tuple[tuple[tuple[int, ...], str], ...]
+
+
+@dataclass(frozen=True)
+class Cut:
+    kind: Literal[
+        "flatten",
+        "head",
+        "result",
+        "tail",
+        "parameter",
+        "bypass",
+        "open",
+        "keep-first",
+        "keep-last",
+    ]
+    #: A count, an instruction's id or a group of axes, by kind.
+    at: int = 0
+    #: An operand, a branch, a number of steps or an axis's new size, by kind.
+    choice: int = 0
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """How a sample fails."""
+
+    kind: str
+    message: str
+    #: For `outputs`, each wrong output's own message.
+    outputs: Mapping[str, str] = field(default_factory=dict)
+    #: For `outputs`, what the compiled program gave.
+    got: Arrays = field(default_factory=dict, repr=False, compare=False)
+
+
+@dataclass(frozen=True)
+class FaultyOp:
+    """An op on which eager TensorFlow and the interpreter disagree."""
+
+    type: str
+    layer: str
+    line: str
+    #: How eager differs from the interpreter on this op alone; empty if eager raised in it.
+    difference: str = ""
+    sample: Sample | None = None
+    #: The expression that calls the op on `inputs`.
+    call: str = ""
 
 
 def load_tools() -> Iterator[None]:

@@ -1,18 +1,108 @@
-"""`init`."""
+"""`init`: sets a project up, and writes the case for a model file. It never overwrites."""
 
+import contextlib
 import enum
+import functools
+import glob
+import importlib
+import json
 import os
+import re
+import shlex
+import sys
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
+from xla_golden.cases import selection
+from xla_golden.cases.paths import SNAPSHOT_SUFFIX, files_under
+from xla_golden.cases.settings import Settings
 from xla_golden.commands import _options as options
-from xla_golden.commands import _output as output
-from xla_golden.commands.init import project
-from xla_golden.commands.init.request import ModelRequest
-from xla_golden.errors import UsageError
+from xla_golden.commands import _output
+from xla_golden.engine import ignored
+from xla_golden.engine.runner import Runner
+from xla_golden.errors import CaseError, UsageError
+from xla_golden.numerics.recipe import Recipe
 from xla_golden.reports.text import printable
+from xla_golden.store import git
+from xla_golden.store.folder import FAILED_RECORD, GOLDEN, KNOWN_SUFFIX, LOWERED
+from xla_golden.verdict.finding import Finding
+from xla_golden.workers.protocol import enter_stage
+
+Done = tuple[Literal["created", "extended", "left alone"], Path]
+
+_HERE = Path(__file__).parent
+#: Above this, a model's weights stay in its file.
+_LARGE_BYTES = 5_000_000
+_TABLE = """\
+[tool.xla-golden]  # this table also makes pytest run the cases
+required-targets = [{targets}]
+"""
+#: Most CI runs on x86. With no required target, it would pass without comparing optimized HLO.
+_WITH_X86 = """
+    "{own}",
+    "cpu-x86_64",  # remove it if none of your machines and no CI job is x86
+"""
+_ANY_CASE = "file/case"
+#: For each kind of file in a case's folder: an example, and its pattern.
+_STORED = {
+    GOLDEN: GOLDEN,
+    LOWERED: "*.hlo",
+    FAILED_RECORD: FAILED_RECORD,
+    f"eager{KNOWN_SUFFIX}": f"*{KNOWN_SUFFIX}",
+}
+_CASE = """\
+{imports}import xla_golden as xg
+
+
+@xg.case
+def model():
+    return xg.from_model(
+{arguments}    )
+"""
+_HLO_NAME = re.compile(r"\.(hlo|mlir|mlirbc|stablehlo|hlo\.pb)$|^module_\d+\..*\.(txt|pb)$")
+_HLO_START = re.compile(rb"^\s*(HloModule|ENTRY|func\.func) |ML\xefR", re.MULTILINE)
+_ATTRIBUTES = ("*.hlo text eol=lf diff=hlo", "golden.h5 -text -merge diff=golden")
+#: By architecture, GitHub's runner that can check what was recorded on it.
+_RUNNERS = {"aarch64": "ubuntu-24.04-arm", "arm64": "macos-15"}
+_USUAL_RUNNER = "ubuntu-24.04"
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    path: Path
+    #: The case's name; by default, from the file's.
+    name: str | None = None
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    inputs: Path | None = None
+    signature: str | None = None
+    #: Modules that define custom layers.
+    imports: tuple[str, ...] = ()
+    unsafe: bool = False
+    #: "stored", "generated" or "file"; by default, by the file's size.
+    weights: str | None = None
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """What the case file calls each module, since it has a `model` and an `xg` of its own."""
+        return {
+            name: f"{name.replace('.', '_')}_module"
+            if name.partition(".")[0] in ("model", "xg")
+            else name
+            for name in self.imports
+        }
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    #: Python for the list of its inputs; empty if they come from a file.
+    inputs: str
+    #: Python for each custom object, by name.
+    custom_objects: Mapping[str, str]
 
 
 class Weights(enum.StrEnum):
@@ -55,14 +145,14 @@ def command(
             unsafe,
             weights and weights.value,
         )
-    with output.progress_bar() as progress:
+    with _output.progress_bar() as progress:
         progress("Looking into the model" if model else "Writing", 0, 0)
-        done = project.initialize(settings := options.settings_with(), request, workflow)
+        done = initialize(settings := options.settings_with(), request, workflow)
     for what, path in done:
-        output.show(printable(f"{what:10} {os.path.relpath(path)}"))
-    for each in project.still_ignored(settings):
-        output.show(printable(f"{'warning':10} {each.message}. {each.remedy}"))
-    output.show("Next, run: xla-golden record")
+        _output.show(printable(f"{what:10} {os.path.relpath(path)}"))
+    for each in still_ignored(settings):
+        _output.show(printable(f"{'warning':10} {each.message}. {each.remedy}"))
+    _output.show("Next, run: xla-golden record")
 
 
 def _sizes(given: str) -> tuple[str, list[int]]:
@@ -71,3 +161,235 @@ def _sizes(given: str) -> tuple[str, list[int]]:
     if not all(part.strip().isdecimal() for part in parts):
         raise UsageError(f"--shape {given} is not NAME=SIZES, such as image=2,64,64,3.")
     return name, list(map(int, parts))
+
+
+def initialize(settings: Settings, model: ModelRequest | None, workflow: bool) -> list[Done]:
+    """Looks into the model first, so that one that cannot be loaded changes nothing."""
+    case = _model_case(settings, model) if model else None
+    if case is None and not (settings.models.is_dir() and selection.case_files(settings)):
+        case = settings.models / "example.py", (_HERE / "example.py.txt").read_text()
+    try:
+        done = set_up(settings)
+        if case:
+            done.append(_create(*case))
+        if workflow:
+            done.append(_create(*_workflow(settings.root)))
+    except OSError as error:
+        raise UsageError(f"Cannot write {error.filename}: {error.strerror}.") from error
+    return done
+
+
+def set_up(settings: Settings) -> list[Done]:
+    """Adds the settings table and git's attributes, and keeps git from ignoring goldens."""
+    root = settings.root
+    return [_settings(root / "pyproject.toml"), _attributes(root), *_not_ignored(settings)]
+
+
+def still_ignored(settings: Settings) -> list[Finding]:
+    """Warns of the rules that `set_up` cannot override, such as one for a whole folder."""
+    return list(ignored.findings(settings.goldens / _ANY_CASE, _STORED))
+
+
+def _not_ignored(settings: Settings) -> Iterator[Done]:
+    """Many projects ignore `*.h5`, to keep models out of git."""
+    path, folder = settings.root / ".gitignore", settings.goldens / _ANY_CASE
+    existing = path.read_bytes().decode(errors="replace").splitlines() if path.exists() else []
+    # Only among the goldens, since a project may well ignore the `*.hlo` of its dumps.
+    goldens = glob.escape(os.path.relpath(settings.goldens, settings.root))
+    places = os.path.normpath(f"/{goldens}/**"), f"**/*{SNAPSHOT_SUFFIX}"
+    lines = [f"!{at}/{_STORED[name]}" for name in git.ignored(folder, _STORED) for at in places]
+    missing = [line for line in dict.fromkeys(lines) if line not in existing]
+    if missing and not ignored.as_a_whole(folder):
+        yield _append(path, "".join(f"{line}\n" for line in ["# xla-golden's files", *missing]))
+
+
+def _settings(path: Path) -> Done:
+    existing = path.read_bytes().decode("utf-8-sig", "replace") if path.exists() else ""
+    own = f"cpu-{os.uname().machine}"
+    table = _TABLE.format(targets=f'"{own}"' if own == "cpu-x86_64" else _WITH_X86.format(own=own))
+    try:
+        if "xla-golden" in tomllib.loads(existing).get("tool", {}):
+            return "left alone", path
+        tomllib.loads(f"{existing}\n{table}")
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} cannot be extended: {error}. Mend it, and try again.") from error
+    return _append(path, "\n" * bool(existing) + table)
+
+
+def _attributes(root: Path) -> Done:
+    path = root / ".gitattributes"
+    existing = path.read_bytes().decode(errors="replace") if path.exists() else ""
+    missing = [line for line in _ATTRIBUTES if line.split()[-1] not in existing.split()]
+    return (
+        _append(path, "".join(f"{line}\n" for line in missing)) if missing else ("left alone", path)
+    )
+
+
+def _append(path: Path, text: str) -> Done:
+    if not path.exists():
+        return _create(path, text)
+    existing = path.read_bytes()
+    if existing and not existing.endswith(b"\n"):
+        text = f"\n{text}"
+    with path.open("a", encoding="utf-8", newline="\r\n" if b"\r\n" in existing else "\n") as file:
+        file.write(text)
+    return "extended", path
+
+
+def _create(path: Path, text: str) -> Done:
+    if path.exists():
+        return "left alone", path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("x", encoding="utf-8") as file:
+        file.write(text)
+    return "created", path
+
+
+def _model_case(settings: Settings, model: ModelRequest) -> tuple[Path, str]:
+    if not model.path.exists():
+        raise UsageError(f"There is no model at {model.path}. Check the path.")
+    if _holds_hlo(model.path):
+        raise UsageError(
+            f"{model.path} holds a compiler's modules, not a model. Run: "
+            + shlex.join(["xla-golden", "import", os.path.relpath(model.path)])
+        )
+    with Runner(settings) as runner:
+        outcome = runner.pool().run(functools.partial(inspect, settings, model))
+    if outcome.death:
+        raise UsageError(f"{model.path}: {outcome.death.message}. Check that Keras loads it.")
+    place = model.path.absolute()
+    name = _identifier(
+        model.name or (place.parent if place.name == "saved_model.pb" else place).stem
+    )
+    path = settings.models / f"{name}.py"
+    arguments = "".join(
+        f"        {each},\n" for each in _arguments(settings, model, outcome.events[0])
+    )
+    imports = "".join(
+        f"import {module}{'' if alias == module else f' as {alias}'}\n"
+        for module, alias in sorted(model.aliases.items())
+    )
+    text = _CASE.format(imports=imports, arguments=arguments)
+    if path.exists() and path.read_bytes() != text.encode():
+        raise UsageError(f"{path} exists, and is left alone. Choose another name with --name.")
+    return path, text
+
+
+def _holds_hlo(path: Path) -> bool:
+    """Judges by names and first bytes, since it only chooses the advice."""
+    if path.is_dir():
+        is_model = any(path.glob("saved_model.pb*")) or (path / "config.json").exists()
+        return not is_model and any(map(_holds_hlo, files_under(path)))
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return bool(_HLO_NAME.search(path.name) or _HLO_START.search(file.read(4096)))
+    return False
+
+
+def _arguments(settings: Settings, model: ModelRequest, facts: ModelFacts) -> Iterator[str]:
+    def relative(path: Path) -> str:
+        way = os.path.relpath(path.parent.resolve() / path.name, settings.models.resolve())
+        return json.dumps(way, ensure_ascii=False)
+
+    yield relative(model.path.absolute())
+    yield relative(model.inputs.absolute()) if model.inputs else facts.inputs
+    files = [model.path] if model.path.is_file() else model.path.rglob("*")
+    large = sum(file.stat().st_size for file in files) > _LARGE_BYTES
+    if (weights := model.weights or ("file" if large else "stored")) != "stored":
+        yield f'weights="{weights}"'
+    if facts.custom_objects:
+        pairs = (f'"{name}": {code}' for name, code in facts.custom_objects.items())
+        yield f"custom_objects={{{', '.join(pairs)}}}"
+    if model.signature:
+        yield f"signature={json.dumps(model.signature)}"
+    if model.unsafe:
+        yield "safe_mode=False"
+
+
+def _identifier(name: str) -> str:
+    """A file's name that pytest and Python leave alone, and that is not a helper's."""
+    cleaned = re.sub(r"\W+", "_", name).strip("_") or "model"
+    return f"{cleaned}_model" if cleaned == "conftest" else cleaned
+
+
+def _workflow(root: Path) -> tuple[Path, str]:
+    """Returns the file's path and text. GitHub reads workflows only at a repository's top."""
+    real = root.resolve()
+    top = git.top_of(real) or real
+    folder = real.relative_to(top).as_posix()
+    name = "xla-golden" + ("" if real == top else "-" + re.sub(r"[^A-Za-z0-9_]+", "-", folder))
+    above = (
+        each / "requirements.txt" for each in (real, *real.parents) if each.is_relative_to(top)
+    )
+    requirements = next(filter(Path.is_file, above), real / "requirements.txt")
+    values = {
+        "NAME": name,
+        "RUNNER": _RUNNERS.get(os.uname().machine, _USUAL_RUNNER),
+        "FOLDER": json.dumps(folder, ensure_ascii=False),
+        "REQUIREMENTS": os.path.relpath(requirements, real),
+    }
+    template = Path(__file__).with_name("workflow.yml").read_text()
+    text = re.sub(r"__([A-Z]+)__", lambda found: values[found[1]], template)
+    return top / ".github" / "workflows" / f"{name}.yml", text
+
+
+def inspect(settings: Settings, request: ModelRequest) -> Iterator[ModelFacts]:
+    """A job, which alone may import TensorFlow."""
+    from xla_golden.frontends.model_files import loaders, signatures
+    from xla_golden.frontends.tensorflow.trace import require_supported_keras
+
+    require_supported_keras()
+    enter_stage("loading the model")
+    sys.path[:0] = map(str, settings.import_paths)
+    owned = _owned(request.imports)
+    try:
+        classes = {name: value for name, (_, value) in owned.items()}
+        model = loaders.load_model(
+            request.path.absolute(),
+            custom_objects=classes,
+            safe_mode=not request.unsafe,
+            signature=request.signature,
+        )
+        specs = loaders.specs_of(model)
+        if request.inputs:
+            signatures.inputs_from_file(specs, request.inputs)
+            code = ""
+        else:
+            code = _code(signatures.generated_inputs(model, specs, request.shapes))
+    except CaseError as error:
+        raise UsageError(f"{request.path}: {error}") from error
+    aliases = request.aliases
+    yield ModelFacts(code, {name: f"{aliases[home]}.{name}" for name, (home, _) in owned.items()})
+
+
+def _owned(modules: tuple[str, ...]) -> dict[str, tuple[str, Any]]:
+    """The classes and functions that the modules themselves define, with their module."""
+    found: dict[str, tuple[str, Any]] = {}
+    for name in modules:
+        try:
+            module = importlib.import_module(name)
+        except Exception as error:
+            raise UsageError(f"--import {name} fails: {type(error).__name__}: {error}") from error
+        found |= {
+            k: (name, v)
+            for k, v in vars(module).items()
+            if callable(v) and getattr(v, "__module__", None) == name and k[0] != "_"
+        }
+    return found
+
+
+def _code(value: Any) -> str:
+    """A nest of recipes as Python."""
+    if isinstance(value, Recipe):
+        dtype = f', "{value.dtype}"'
+        if value.distribution == "integers":
+            low, high = value.parameters
+            return f"xg.integers({value.shape}, {low}, {high}{dtype * (value.dtype != 'int32')})"
+        return f"xg.normal({value.shape}{dtype * (value.dtype != 'float32')})"
+    if isinstance(value, Mapping):
+        return (
+            "{"
+            + ", ".join(f"{json.dumps(key)}: {_code(item)}" for key, item in value.items())
+            + "}"
+        )
+    items = ", ".join(map(_code, value))
+    return f"({items},)" if isinstance(value, tuple) else f"[{items}]"

@@ -1,17 +1,24 @@
-"""What a runtime is given, and what it gives back."""
+"""The runtimes by name, what each is given, and what it gives back."""
 
 import contextlib
+import importlib.util
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from xla_golden.backends import registry as platforms
 from xla_golden.backends.base import Backend, Platform
+from xla_golden.commands.bench.measurements import UNCOMPILED
+from xla_golden.errors import UsageError, suggestion
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.store.golden import Golden
 
 if TYPE_CHECKING:
     from xla_golden.frontends.tensorflow.trace import Trace
+
+_HERE = "xla_golden.commands.bench.runtimes"
+_JITTED, _OP_BY_OP = f"{_HERE}.jax:load_jitted", f"{_HERE}.jax:load_op_by_op"
 
 
 @dataclass(frozen=True)
@@ -19,8 +26,8 @@ class Runtime:
     """Holding one imports nothing: that happens in its worker."""
 
     name: str
-    #: Has `load(subject: Subject) -> Loaded`. What that raises is shown as the reason.
-    module: str
+    #: "module:function" that makes a `Loaded` of a `Subject`. What it raises is the reason.
+    load: str
     #: Gives the device, and says whether the model is traced.
     platform: Platform
     #: XLA is held to the golden's budget and takes configs; the others get eager's allowance.
@@ -67,3 +74,63 @@ class Loaded:
     outputs: Callable[[Any], Arrays]
     #: Called after the last round, where it can disturb no other figure. Gives fields of `Timing`.
     afterwards: Callable[[], Mapping[str, Any]] = dict
+
+
+def _peer(name: str, *needs: str) -> Runtime:
+    return Runtime(
+        name, f"{_HERE}.{name}:load", platforms.CPU, "peer", ("tensorflow", *needs), "peers"
+    )
+
+
+def _pjrt(name: str) -> Runtime:
+    return Runtime(
+        name, f"{_HERE}.jax:load_module", platforms.platform_named(name), "xla", ("jax",), "pjrt"
+    )
+
+
+def runtimes() -> dict[str, Runtime]:
+    listed = (
+        Runtime(
+            "eager",
+            f"{_HERE}.tensorflow:load_eager",
+            platforms.CPU,
+            "tensorflow",
+            for_jax=_OP_BY_OP,
+        ),
+        Runtime(UNCOMPILED, f"{_HERE}.tensorflow:load_function", platforms.CPU, "tensorflow"),
+        Runtime("xla", f"{_HERE}.tensorflow:load_xla", platforms.CPU, "xla", for_jax=_JITTED),
+        _pjrt("pjrt-cpu"),
+        _peer("litert", "ai_edge_litert"),
+        _peer("onnxruntime", "onnxruntime", "tf2onnx"),
+        _peer("iree", "iree"),
+        Runtime(
+            "eager-gpu",
+            f"{_HERE}.tensorflow:load_eager",
+            platforms.GPU,
+            "tensorflow",
+            for_jax=_OP_BY_OP,
+        ),
+        Runtime(
+            f"{UNCOMPILED}-gpu", f"{_HERE}.tensorflow:load_function", platforms.GPU, "tensorflow"
+        ),
+        Runtime("xla-gpu", f"{_HERE}.tensorflow:load_xla", platforms.GPU, "xla", for_jax=_JITTED),
+        _pjrt("pjrt-gpu"),
+        _pjrt("pjrt-tpu"),
+    )
+    return {runtime.name: runtime for runtime in listed}
+
+
+def named(name: str) -> Runtime:
+    if name not in (known := runtimes()):
+        raise UsageError(f"There is no runtime '{name}'. {suggestion(name, known)}")
+    return known[name]
+
+
+def missing(runtime: Runtime) -> str:
+    """What to install, if anything. Imports nothing, since some peers send telemetry on import."""
+    absent = [name for name in runtime.needs if importlib.util.find_spec(name) is None]
+    if not absent:
+        return ""
+    if absent[0] == "tensorflow":
+        return runtime.platform.install
+    return f"Run: pip install 'xla-golden[{runtime.extra}]'"

@@ -6,12 +6,12 @@ from typing import Any
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
-from xla_golden.commands.bench.runtimes import graphs
+from xla_golden.commands.bench.runtimes import tensorflow
 from xla_golden.commands.bench.runtimes.base import Loaded, Subject
 
 
 def load(subject: Subject) -> Loaded:
-    trace, (_, function) = subject.traced, graphs.frozen(subject)
+    trace, (_, function) = subject.traced, tensorflow.frozen(subject)
     with subject.timed("lower"):
         # Given the model as well, the converter silently leaves its weights out.
         model = tf.lite.TFLiteConverter.from_concrete_functions([function]).convert()
@@ -21,7 +21,7 @@ def load(subject: Subject) -> Loaded:
     slots = {each["name"]: each["index"] for each in interpreter.get_input_details()}
     feeds = [
         (slots[spec.name], trace.data.inputs[name])
-        for spec, name in zip(graphs.specs(trace), trace.input_names, strict=True)
+        for spec, name in zip(tensorflow.specs(trace), trace.input_names, strict=True)
         if spec.name in slots
     ]
     results = [each["index"] for each in interpreter.get_output_details()]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from xla_golden.commands.bench.runtimes import graphs
+from xla_golden.commands.bench.runtimes import tensorflow
 from xla_golden.commands.bench.runtimes.base import Loaded, Subject
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is read on import
@@ -15,8 +15,8 @@ import tf2onnx
 
 
 def load(subject: Subject) -> Loaded:
-    trace, (function, _) = subject.traced, graphs.frozen(subject)
-    specs = graphs.specs(trace)
+    trace, (function, _) = subject.traced, tensorflow.frozen(subject)
+    specs = tensorflow.specs(trace)
     with subject.timed("lower"):
         model, _ = tf2onnx.convert.from_function(
             function, specs, opset=17, custom_op_handlers={"Erfc": (_one_minus_erf, [])}

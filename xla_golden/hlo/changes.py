@@ -1,17 +1,189 @@
-"""What differs between two matched graphs, one small fact at a time."""
+"""What differs between two matched graphs, in the model's terms; like facts make one sentence."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from xla_golden.hlo import wording
-from xla_golden.hlo.graph import LONE_RESULT, Op
-from xla_golden.hlo.interface import ALIASED, DONATED
-from xla_golden.hlo.matching import Matching
-from xla_golden.hlo.normalize import DIGEST
-from xla_golden.hlo.wording import GLUE, Observation, about, clipped, place, source, term
+from xla_golden.hlo import origins
+from xla_golden.hlo.matching import LONE_RESULT, Matching, Op
+from xla_golden.hlo.normalize import ALIASED, DIGEST, DONATED
+from xla_golden.hlo.syntax import printable
 
+KINDS = (
+    "unreadable",
+    "interface",
+    "donation",
+    "precision",
+    "replaced",
+    "constant",
+    "added",
+    "removed",
+    "operands",
+    "attribute",
+    "fusion",
+    "copies",
+    "shape",
+    "layout",
+    "plumbing",
+    "module",
+    "other",
+)
+"""The kinds of change, most important first."""
+
+GLUE = frozenset(
+    ("bitcast", "broadcast", "convert", "copy", "copy-done", "copy-start", "reshape", "transpose")
+)
+"""Ops that pass a value on in another form."""
+_HEAVY = frozenset(("dot", "convolution", "custom-call", "while", "sort", "fft", "scatter"))
+_NOUN = re.compile(
+    "(add|dot|convolution|call|fusion|constant|reduce|sort|slice|cast|convert|reshape|transpose"
+    "|tuple|parameter|result|gather)$"
+)
+_MOST_PLACES = 3
 _ARRAY = re.compile(r"\b(\w++)(\[[^\[\]]*+\])(\{[^{}]*+\})?")
 _PLUMBING = GLUE | {"tuple", "get-tuple-element", "parameter"}
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: str
+    """One of `KINDS`."""
+    text: str
+    group: str
+    """The sentence without this case's names and counts, so that cases can be grouped by it."""
+
+
+class Observation(NamedTuple):
+    kind: str
+    sentence: str
+    """Holds `{}` where a count and the noun go, if there is a noun."""
+    group: str
+    noun: str = ""
+    place: str = ""
+    heavy: bool = False
+
+
+def about(kind: str, op: Op, sentence: str, group: str = "", adjective: str = "") -> Observation:
+    """An observation that counts ops: `f32 → bf16 in {}`."""
+    noun = f"{adjective} {term(op)}".lstrip()
+    head, _, tail = (group or sentence).rpartition("{}")
+    return Observation(kind, sentence, head + plural(noun) + tail, noun, place(op), is_heavy(op))
+
+
+def summarized(observations: Iterable[Observation]) -> tuple[Change, ...]:
+    alike: dict[tuple[str, str, str], list[Observation]] = {}
+    for each in observations:
+        alike.setdefault((each.kind, each.sentence, each.noun), []).append(each)
+    ranked = sorted(alike.values(), key=lambda g: (KINDS.index(g[0].kind), not g[0].heavy, -len(g)))
+    return tuple(Change(g[0].kind, printable(_sentence(g)), printable(g[0].group)) for g in ranked)
+
+
+def _sentence(alike: list[Observation]) -> str:
+    first, count = alike[0], len(alike)
+    places = _listed([each.place for each in alike if each.place])
+    if not first.noun:
+        if first.sentence.startswith(" "):  # the places are its subject
+            verb = first.sentence.replace(" is ", " are ", 1) if count > 1 else first.sentence
+            return places + verb
+        return f"{places}: {first.sentence}" if places else first.sentence
+    head, _, tail = first.sentence.rpartition("{}")
+    text = f"{head}{count} {plural(first.noun) if count > 1 else first.noun}{tail}"
+    return f"{text} ({places})" if places else text
+
+
+def _listed(places: list[str]) -> str:
+    names = [f"`{clipped(name, 120)}`" for name in dict.fromkeys(places)]
+    if len(names) > _MOST_PLACES:
+        return f"{', '.join(names[:_MOST_PLACES])} and {len(names) - _MOST_PLACES} more"
+    return ", ".join(names)
+
+
+def clipped(text: str, most: int = 60) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def is_heavy(op: Op) -> bool:
+    return op.opcode in _HEAVY
+
+
+def place(op: Op) -> str:
+    """The layer; for an op that the compiler made, the layer or weight that it is next to."""
+    for each in (op, *op.operands[:1], *(user for _, user in op.users[:1])):
+        if each.label is not None:
+            return each.label
+        if each.origin:
+            return origins.layer(each.origin.partition(", ")[0])
+    return ""
+
+
+def source(op: Op) -> Op:
+    """The op behind a run of glue."""
+    for _ in range(16):
+        if op.opcode not in GLUE or len(op.operands) != 1:
+            break
+        op = op.operands[0]
+    return op
+
+
+def term(op: Op) -> str:
+    if op.opcode == "add" and (
+        op.origin.endswith("BiasAdd")
+        or any((source(each).label or "").endswith("bias") for each in op.operands)
+    ):
+        return "bias add"
+    if op.opcode == "custom-call":
+        return clipped(op.attributes.get("custom_call_target", "custom").strip('"')) + " call"
+    return "copy" if op.opcode == "copy-start" else clipped(op.opcode)
+
+
+def indefinite(noun: str) -> str:
+    return f"{'an' if noun.startswith(tuple('aeiou')) else 'a'} {noun}"
+
+
+def plural(noun: str) -> str:
+    if noun.endswith("y"):
+        return noun[:-1] + "ies"
+    return noun + ("s" if _NOUN.search(noun) else " ops")
+
+
+def described(op: Op, element: str = "") -> str:
+    """An op as another's operand."""
+    op = source(op)
+    if op.label is not None:
+        return f"`{clipped(op.label, 120)}`"
+    if op.opcode == "constant":
+        return f"the constant {clipped(op.literal)}"
+    return f"{f'element {element[1:]} of ' if element else ''}the {term(op)}"
+
+
+def differences(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Each attribute that differs, with `before → after`. JSON is compared field by field."""
+    for key in dict.fromkeys([*old, *new]):
+        if old.get(key) != new.get(key):
+            before, after = _fields(key, old.get(key)), _fields(key, new.get(key))
+            for name in dict.fromkeys([*before, *after]):
+                a, b = before.get(name, "unset"), after.get(name, "unset")
+                if a != b:
+                    yield clipped(name, 100), f"{clipped(a)} → {clipped(b)}"
+
+
+def _fields(key: str, value: str | None) -> dict[str, str]:
+    if value is None or not value.startswith('{"'):
+        return {} if value is None else {key: value}
+    try:
+        pending = [(key, json.loads(value))]
+    except ValueError:
+        return {key: value}
+    fields = {}
+    for path, item in pending:  # grows on the way
+        if isinstance(item, dict) and item:
+            pending += [(f"{path}.{name}", inner) for name, inner in item.items()]
+        else:
+            fields[path] = json.dumps(item, separators=(",", ":"))
+    return fields
+
 
 _Found = Iterator[Observation]
 
@@ -25,7 +197,7 @@ def observe(matching: Matching) -> _Found:
             yield from _operands(old, new, matching.partner)
     yield from _fusions(matching)
     header = (dict(side.module.attributes) for side in (matching.old, matching.new))
-    for key, change in wording.differences(*header):
+    for key, change in differences(*header):
         yield Observation("module", f"the module's {key}: {change}", f"the module's {key} changed")
 
 
@@ -90,8 +262,8 @@ def _changes_type(op: Op) -> bool:
 
 def _op(old: Op, new: Op) -> _Found:
     if old.opcode != new.opcode:
-        sentence = f"the {term(old)} became {wording.indefinite(term(new))}"
-        yield Observation("replaced", sentence, sentence, "", place(new), wording.is_heavy(old))
+        sentence = f"the {term(old)} became {indefinite(term(new))}"
+        yield Observation("replaced", sentence, sentence, "", place(new), is_heavy(old))
         return
     if old.shape != new.shape:
         yield from _shape(old, new)
@@ -104,7 +276,7 @@ def _op(old: Op, new: Op) -> _Found:
     if before != after:
         predicate = f"is {'now' if after else 'no longer'} donated"
         yield _named("donation", new, predicate, f"a parameter {predicate}")
-    for key, change in wording.differences(old.attributes, new.attributes):
+    for key, change in differences(old.attributes, new.attributes):
         if key not in (ALIASED, DONATED):
             yield about("attribute", new, f"{key} {change} in {{}}", f"{key} changed in {{}}")
         elif before == after:
@@ -151,14 +323,14 @@ def _operands(old: Op, new: Op, partner: dict[Op, Op]) -> _Found:
         return
     for (a, i), (b, j) in moved:
         if (a in partner and b in partner) or source(a).opcode == source(b).opcode == "constant":
-            was, now = wording.described(a, i), wording.described(b, j)
+            was, now = described(a, i), described(b, j)
             reads = f"{now} instead of {was}" if was != now else "another value"
             if was == now and source(a).history == source(b).history:
                 continue
             yield Observation(
                 "operands",
                 f"the {term(new)} now reads {reads}",
-                f"{wording.indefinite(term(new))} reads another value",
+                f"{indefinite(term(new))} reads another value",
                 place=place(new),
             )
 
@@ -178,20 +350,20 @@ def _fusions(matching: Matching) -> _Found:
     for old, new in matching.pairs():
         if old.constant or old.opcode in _PLUMBING:
             continue
-        if old.fusion and new.fusion and (wording.is_heavy(old) or old.fusion not in fusions):
+        if old.fusion and new.fusion and (is_heavy(old) or old.fusion not in fusions):
             fusions[old.fusion] = new.fusion
         for a, b in zip(map(source, old.operands), map(source, new.operands), strict=False):
             was, now = _together(a, old), _together(b, new)
             if was != now and not a.constant and (partner.get(a) is b or _is_twin(a, b)):
                 other = f"{'its' if place(b) == place(new) else 'the next'} {term(new)}"
                 sentence = f"the {term(b)} is {'now' if now else 'no longer'} fused with {other}"
-                heavy = wording.is_heavy(b) or wording.is_heavy(new)
+                heavy = is_heavy(b) or is_heavy(new)
                 yield Observation("fusion", sentence, sentence, "", place(b), heavy)
     reported = set()
     for old, new in fusions.items():
         if new not in reported:
             reported.add(new)
-            for key, change in wording.differences(old.attributes, new.attributes):
+            for key, change in differences(old.attributes, new.attributes):
                 yield about("fusion", new, f"{key} {change} in {{}}", f"{key} changed in {{}}")
     if more := len(matching.new.fusions) - len(matching.old.fusions):
         word = "more" if more > 0 else "fewer"

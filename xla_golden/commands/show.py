@@ -1,17 +1,53 @@
-"""A golden as text: for `show`, and for `git diff` on `.h5` files."""
+"""`show`: a golden as text, also for `git diff` on `.h5` files."""
 
 import textwrap
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
 
 import numpy as np
+import typer
 
 from xla_golden.cases.declarations import Declarations
+from xla_golden.commands import _options as options
+from xla_golden.commands import _output
+from xla_golden.engine import listing
+from xla_golden.errors import BadGoldenError, UsageError
 from xla_golden.numerics import compare, dtypes
 from xla_golden.numerics.compare import PRECISIONS
 from xla_golden.numerics.dtypes import Array
 from xla_golden.numerics.generate import digest
 from xla_golden.reports.text import printable
+from xla_golden.store.folder import GOLDEN, Folder
 from xla_golden.store.golden import FailedRecord, Golden
+from xla_golden.store.golden_file import read_golden
+
+
+def command(
+    cases: Annotated[list[str], typer.Argument(help="Ids, prefixes or globs; or .h5 files.")],
+    hlo: Annotated[bool, typer.Option("--hlo", help="Print the lowered HLO instead.")] = False,
+) -> None:
+    """Print what goldens hold: data, outputs, budgets and findings."""
+    files = [Path(case) for case in cases if case.endswith(".h5") or Path(case).is_file()]
+    for file in files:
+        _show_file(file, hlo)
+    if patterns := [case for case in cases if Path(case) not in files]:
+        settings = options.settings_with()
+        for each in options.selection_of(patterns, None).apply(listing.in_goldens(settings)):
+            folder = Folder(settings.goldens / each.id)
+            _output.show(printable(f"case: {each.id}"))
+            if failed := folder.failed_record():
+                _output.show(render_failed(failed))
+            if folder.has(GOLDEN):
+                _show_file(folder.path / GOLDEN, hlo)
+
+
+def _show_file(path: Path, hlo: bool) -> None:
+    try:
+        golden = read_golden(path)
+    except BadGoldenError as error:
+        raise UsageError(f"{path.parent}: {error}") from error
+    _output.show(printable(golden.hlo.rstrip()) if hlo else render(golden))
 
 
 def render(golden: Golden) -> str:

@@ -1,1 +1,0 @@
-"""Other builds of TensorFlow and jaxlib, for `matrix`, `bisect` and `compare`."""

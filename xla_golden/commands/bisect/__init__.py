@@ -1,1 +1,0 @@
-"""`bisect`: finds the release or the night in which a case changed."""

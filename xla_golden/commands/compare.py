@@ -1,0 +1,444 @@
+"""`compare`: what two configs, platforms or builds make of the same cases."""
+
+import contextlib
+import enum
+import functools
+import math
+import statistics
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from xla_golden import hlo
+from xla_golden.backends import registry
+from xla_golden.cases.settings import COSTS, Settings
+from xla_golden.commands import _builds, _environments, _output
+from xla_golden.commands import _options as options
+from xla_golden.commands._builds import TRAFFIC, Compiled
+from xla_golden.commands._environments import Build, Compiler
+from xla_golden.engine import setups, snapshots, suite
+from xla_golden.errors import UsageError
+from xla_golden.reports import document, html, json_report, markdown, terminal, text
+from xla_golden.reports.document import STATUS_TONES, Document, Entry, Section, Table, Tone, worst
+from xla_golden.verdict import judge
+from xla_golden.verdict.evidence import HloChange
+from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.result import Result
+
+#: These are shown as they are, and the others' changes as percentages.
+_COUNTS = ("instructions", "fusions", "copies", "collectives")
+_PAIR = typer.Option(metavar="A[,B]", help="One for both sides, or before and after.")
+
+
+@dataclass(frozen=True)
+class Side:
+    platform: str
+    config: str
+    #: None for the environment in use.
+    build: Build | None
+
+    def __str__(self) -> str:
+        place = f"{self.platform}@{self.build.label}" if self.build else self.platform
+        return place if self.config == "default" else f"{place}, {self.config}"
+
+
+def _sides(settings: Settings, options: Mapping[str, Sequence[str] | None]) -> tuple[Side, Side]:
+    """`options` has the values of each option by its name: one for both sides, or two."""
+    given = {option: _environments.listed(texts) for option, texts in options.items() if texts}
+    for option, values in given.items():
+        if len(values) > 2:
+            raise UsageError(f"--{option} takes BEFORE,AFTER, and not {len(values)} values.")
+    if all(len(values) == 1 for values in given.values()):
+        raise UsageError(
+            "Give one option two values, such as --config default,O0 or --tensorflow "
+            "installed,nightly."
+        )
+    compilers = [each for each in Compiler if each in given]
+    names = given.get("platform") or [_usual_platform(settings, compilers)]
+    configs = given.get("config", ["default"])
+    ends = (0, -1)
+    platforms = [setups.pairs(settings, [names[end]], [configs[end]])[0][0] for end in ends]
+    for compiler in compilers:
+        others = [each.name for each in platforms if Compiler.of(each) is not compiler]
+        if len(others) + len(given[compiler]) > 2:
+            raise UsageError(
+                f"Platform '{others[0]}' does not use {compiler.shown}, so its version changes "
+                "nothing. Choose another with --platform."
+            )
+    sides = []
+    for end, platform in zip(ends, platforms, strict=True):
+        texts = given.get(compiler := Compiler.of(platform))
+        chosen = (
+            _environments.named(compiler, texts[end]).for_platforms([platform]) if texts else None
+        )
+        sides.append(Side(platform.name, configs[end], chosen))
+    return sides[0], sides[1]
+
+
+def _usual_platform(settings: Settings, compilers: Sequence[Compiler]) -> str:
+    """Returns the first of the settings' platforms that the builds compile for."""
+    usual = (platform for platform, _ in setups.pairs(settings, (), ()))
+    fitting = (each.name for each in usual if not compilers or Compiler.of(each) in compilers)
+    return next(fitting, None) or compilers[0].default_platform
+
+
+class Outcome(enum.StrEnum):
+    """Of one case. The first that applies is its status."""
+
+    #: It has an error afterwards, or can no longer be checked.
+    FAIL = enum.auto()
+    #: A fault has gone.
+    FIXED = enum.auto()
+    #: Its optimized HLO differs, or a declared fault has come.
+    CHANGED = enum.auto()
+    #: A side gave no optimized HLO.
+    SKIP = enum.auto()
+    UNCHANGED = enum.auto()
+
+
+@dataclass(frozen=True)
+class CaseComparison:
+    case: str
+    before: Compiled
+    after: Compiled
+    #: Errors and declared faults that only `after` has.
+    came: tuple[Finding, ...]
+    #: Errors that both sides have.
+    stayed: tuple[Finding, ...]
+    #: Errors and declared faults of `before`, which `after` would have shown and does not.
+    went: tuple[Finding, ...]
+    #: None if the optimized HLO is the same, or a side has none.
+    change: HloChange | None
+    #: Those that were counted on both sides, by their names in the settings.
+    costs: dict[str, tuple[int, int]]
+
+    @property
+    def compared(self) -> bool:
+        return bool(self.before.snapshot and self.after.snapshot)
+
+    @property
+    def lost(self) -> bool:
+        """Whether only `after` skips it."""
+        return self.after.result.status == "skip" and self.before.result.status != "skip"
+
+    @property
+    def broke(self) -> bool:
+        return self.lost or any(each.severity == "error" for each in self.came)
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.broke or self.stayed:
+            return Outcome.FAIL
+        if self.went:
+            return Outcome.FIXED
+        if self.change or self.came:
+            return Outcome.CHANGED
+        return Outcome.UNCHANGED if self.compared else Outcome.SKIP
+
+
+@dataclass(frozen=True)
+class Total:
+    """One cost, over the cases in which both sides counted it."""
+
+    cases: int
+    before: int
+    after: int
+    #: The geometric mean of after / before, in which a small case counts as much as a large one.
+    #: A case with a zero is left out, and it is None if that leaves none.
+    mean_ratio: float | None
+    #: In how many cases it did.
+    grew: int
+    shrank: int
+
+
+def of_case(before: Compiled, after: Compiled) -> CaseComparison:
+    old, new = _faults(before), _faults(after)
+    change = None
+    if before.snapshot and after.snapshot and before.snapshot.body != after.snapshot.body:
+        pair = before.snapshot, after.snapshot
+        change = snapshots.hlo_change("optimized HLO", *pair, hlo.compare(*pair))
+    exchanges = any(side.costs.get("collectives") for side in (before, after))
+    names = (cost for cost in COSTS if exchanges or cost not in TRAFFIC)
+    counts = ((cost, before.costs.get(cost), after.costs.get(cost)) for cost in names)
+    return CaseComparison(
+        after.result.case,
+        before,
+        after,
+        came=tuple(each for key, each in new.items() if key not in old),
+        stayed=tuple(each for key, each in new.items() if key in old and each.severity == "error"),
+        went=tuple(f for key, f in old.items() if key not in new and after.would_show(f.kind)),
+        change=change,
+        costs={cost: (a, b) for cost, a, b in counts if a is not None and b is not None},
+    )
+
+
+def totals(cases: Sequence[CaseComparison]) -> dict[str, Total]:
+    found = {}
+    for cost in COSTS:
+        if pairs := [each.costs[cost] for each in cases if cost in each.costs]:
+            ratios = [after / before for before, after in pairs if before and after]
+            found[cost] = Total(
+                len(pairs),
+                sum(before for before, _ in pairs),
+                sum(after for _, after in pairs),
+                statistics.geometric_mean(ratios) if ratios else None,
+                grew=sum(after > before for before, after in pairs),
+                shrank=sum(after < before for before, after in pairs),
+            )
+    return found
+
+
+def _faults(seen: Compiled) -> dict[tuple[str, str | None], Finding]:
+    """Returns its errors and declared faults. Of two for one output, it keeps the error.
+
+    That a declared fault has gone is an error to `check`, and good news here.
+    """
+    found = (f for f in seen.result.findings if f.severity != "warning" and f.kind != Kind.FIXED)
+    return {(f.kind, f.output): f for f in sorted(found, key=lambda f: f.severity == "error")}
+
+
+@dataclass(frozen=True)
+class Report:
+    before: Side
+    after: Side
+    cases: Sequence[CaseComparison]
+    notes: Sequence[str]
+
+
+def _document(report: Report) -> Document:
+    news = (each for each in report.cases if each.outcome is not Outcome.UNCHANGED)
+    shown = document.worst_first(map(_entry, news))
+    tables = (_totals_table(totals(report.cases)), _cases_table(report.cases))
+    compared = any(each.compared for each in report.cases)
+    return Document(
+        document.one_line(f"Before: `{report.before}`. After: `{report.after}`"),
+        " ".join(_verdict(report.cases)),
+        worst([*(each.tone for each in shown), "good" if compared else "warn"]),
+        shown,
+        tuple(map(text.printable, report.notes)),
+        ("before", "after"),
+        tuple(each for each in tables if each.rows),
+    )
+
+
+def render_json(report: Report) -> str:
+    rows = [
+        {
+            "case": each.case,
+            "status": each.outcome,
+            "came": [asdict(finding) for finding in each.came],
+            "stayed": [asdict(finding) for finding in each.stayed],
+            "went": [asdict(finding) for finding in each.went],
+            "hlo": each.change and asdict(each.change),
+            "costs": each.costs,
+        }
+        for each in report.cases
+    ]
+    return json_report.document(
+        {
+            "before": str(report.before),
+            "after": str(report.after),
+            "totals": {cost: asdict(total) for cost, total in totals(report.cases).items()},
+            "notes": report.notes,
+            "cases": rows,
+        }
+    )
+
+
+def _verdict(cases: Sequence[CaseComparison]) -> Iterator[str]:
+    outcomes = Counter(each.outcome for each in cases)
+    broke, compared = sum(e.broke for e in cases), sum(e.compared for e in cases)
+    changed = sum(each.change is not None for each in cases)
+    counted = {
+        "{} broke.": broke,
+        "{} failed on both sides.": outcomes[Outcome.FAIL] - broke,
+        "A declared fault came in {}.": sum(bool(e.came) and not e.broke for e in cases),
+        "A fault went in {}.": sum(bool(each.went) for each in cases),
+    }
+    yield from (words.format(_cases(count)) for words, count in counted.items() if count)
+    if compared:
+        yield f"The HLO changed in {changed or 'none'} of {_cases(compared)}."
+    if left := len(cases) - compared:
+        yield f"The HLO of {_cases(left)} could not be compared."
+
+
+def _cases(count: int) -> str:
+    return f"{count} case{'s' * (count != 1)}"
+
+
+def _entry(case: CaseComparison) -> Entry:
+    sections = [
+        *(_fault(f, "new", "bad" if f.severity == "error" else "warn") for f in case.came),
+        *(_fault(each, "on both sides", "bad") for each in case.stayed),
+        *(_fault(each, "gone", "good") for each in case.went),
+    ]
+    if case.change:
+        groups = document.groups_of("", case.change)
+        evidence = document.printable_evidence(case.change)
+        sections.append(
+            Section("hlo", "note", "the optimized HLO differs", "", "", evidence, groups)
+        )
+    if case.lost or not (sections or case.compared):
+        lacking = (case.before if case.after.snapshot else case.after).summary()
+        headline, body = document.head_and_body(f"not compared: {lacking}")
+        tone: Tone = "bad" if case.lost else "quiet"
+        groups = (headline[:200],) if case.lost else ()
+        sections.append(Section("skip", tone, headline, body, groups=groups))
+    before, after = _outputs(case.before.result), _outputs(case.after.result)
+    return Entry(
+        document.one_line(case.case),
+        "",
+        case.outcome,
+        worst([STATUS_TONES[case.outcome], *(each.tone for each in sections if case.came)]),
+        before if before == after else f"{before} → {after}",
+        document.gist_of(sections),
+        tuple(sorted(sections, key=lambda each: each.urgency)),
+    )
+
+
+def _fault(finding: Finding, when: str, tone: Tone) -> Section:
+    headline, body = document.head_and_body(finding.message)
+    if finding.severity == "known":
+        when += ", declared"
+    headline, group = f"{finding.kind} ({when}): {headline}", f"`{finding.kind}` findings ({when})"
+    evidence = document.printable_evidence(finding.evidence)
+    return Section(finding.kind, tone, headline, body, "", evidence, (group,))
+
+
+def _outputs(result: Result) -> str:
+    if wrong := sum(f.kind == Kind.OUTPUTS and f.severity != "warning" for f in result.findings):
+        return f"{wrong} wrong"
+    return "not run" if result.budget_used is None else text.share_words(result.budget_used)
+
+
+def _totals_table(found: dict[str, Total]) -> Table:
+    rows = (
+        (
+            cost,
+            f"{total.before:,}",
+            f"{total.after:,}",
+            _percent(total.before, total.after),
+            "" if total.mean_ratio is None else _percent(1, round(total.mean_ratio, 9)),
+            *(f"{count:,}" for count in (total.grew, total.shrank, total.cases)),
+        )
+        for cost, total in found.items()
+    )
+    columns = ("cost", "before", "after", "change", "geometric mean", "grew in", "shrank in", "of")
+    return Table("Costs in all", columns, tuple(rows))
+
+
+def _cases_table(cases: Sequence[CaseComparison]) -> Table:
+    """Has a row for each case in which a cost moved, with the largest move first."""
+
+    def largest_move(case: CaseComparison) -> float:
+        return max((abs(math.log((b + 1) / (a + 1))) for a, b in case.costs.values()), default=0)
+
+    moved = [each for each in cases if any(a != b for a, b in each.costs.values())]
+    costs = [cost for cost in COSTS if any(cost in each.costs for each in moved)]
+    rows = (
+        (document.one_line(each.case), *(_moved(cost, each.costs.get(cost)) for cost in costs))
+        for each in sorted(moved, key=largest_move, reverse=True)
+    )
+    return Table("Costs that moved", ("case", *costs), tuple(rows))
+
+
+def _moved(cost: str, counts: tuple[int, int] | None) -> str:
+    if counts is None:
+        return "" if cost in TRAFFIC else "?"
+    before, after = counts
+    if before != after and (cost in _COUNTS or not before):
+        return f"{before:,} → {after:,}"
+    return _percent(before, after)
+
+
+def _percent(before: float, after: float) -> str:
+    if before == after:
+        return "="
+    if not before:
+        return "from 0"
+    change = 100 * (after / before - 1)
+    decimals = max(1, -math.floor(math.log10(abs(change) or 1)))  # "+0.0%" would say nothing
+    return f"{change:+.{decimals}f}%"
+
+
+def command(
+    cases: options.Cases = None,
+    config: Annotated[list[str] | None, _PAIR] = None,
+    platform: Annotated[list[str] | None, _PAIR] = None,
+    tensorflow: _builds.TensorFlows = None,
+    jaxlib: _builds.Jaxlibs = None,
+    tag: options.Tags = None,
+    jobs: options.Jobs = None,
+    timeout: options.Timeout = None,
+    extras: _builds.Extras = None,
+    json_file: options.Json = None,
+    html_file: options.Html = None,
+    markdown_file: options.Markdown = None,
+) -> None:
+    """Compare two configs, platforms or builds: what broke, which HLO changed, and the costs."""
+    settings = options.settings_with(timeout=timeout)
+    _builds.refuse_user_flags("compare")
+    given = {"config": config, "platform": platform, "tensorflow": tensorflow, "jaxlib": jaxlib}
+    both = _sides(settings, given)
+    _output.clear(json_file, html_file, markdown_file)
+    request = options.request_of(cases, tag, None, None, jobs)
+    with _output.progress_bar() as progress:
+        before, after = _surveys(settings, request, both, extras or (), progress)
+        compared = []
+        for done, (case, seen) in enumerate(after.cases.items()):
+            progress("Comparing", done, len(after.cases))
+            compared.append(of_case(before.cases[case], seen))
+    reasons = dict.fromkeys(each.uncounted for each in (before, after) if each.uncounted)
+    notes = [f"FLOPs and bytes accessed were not counted. {each}" for each in reasons]
+    found = Report(*both, compared, notes)
+    page = _document(found)
+    _output.show(terminal.render_document(page))
+    if json_file:
+        _output.write(json_file, render_json(found))
+    if html_file:
+        _output.write(html_file, html.render_document(page), "html")
+    if markdown_file:
+        _output.write(markdown_file, markdown.render_document(page), "markdown")
+    if any(each.outcome is Outcome.FAIL for each in compared):
+        raise typer.Exit(1)
+    if reason := judge.why_incomplete([each.after.result for each in compared]):
+        raise UsageError(reason)
+    if not any(each.compared or each.went or each.came for each in compared):
+        raise UsageError("No case gave optimized HLO on both sides, so nothing was compared.")
+
+
+def _surveys(
+    settings: Settings,
+    request: suite.Request,
+    both: Sequence[Side],
+    extras: Sequence[str],
+    progress: suite.Progress,
+) -> list[_builds.Survey]:
+    """Installs both builds first, so that a bad one is found before any case is compiled."""
+    with contextlib.ExitStack() as stack:
+        pythons = {side: Path(sys.executable) for side in both}
+        for side in both:
+            if side.build:
+                progress(f"Installing {side.build}", 0, 0)
+                traces = registry.platform_named(side.platform, settings).traces
+                packages = _builds.packages(settings, side.build.compiler, traces, extras)
+                pythons[side] = stack.enter_context(_environments.python_for(side.build, packages))
+        found = []
+        for side in both:
+            progress(f"Compiling on {side}", 0, 0)
+            own = replace(request, platforms=(side.platform,), configs=(side.config,))
+            job = functools.partial(_builds.survey, settings, own, True)
+            found.append(_builds.call(pythons[side], side, job, progress))
+    if lonely := sorted(found[0].cases.keys() ^ found[1].cases.keys()):
+        side = both[lonely[0] in found[0].cases]
+        broken = (seen.summary() for each in found for seen in each.cases.values() if seen.broken)
+        raise UsageError(
+            f"On {side} there is no case {lonely[0]}. Record it, leave it out, or give --with "
+            f"what its file imports. {next(broken, '')}"
+        )
+    return found

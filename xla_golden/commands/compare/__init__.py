@@ -1,1 +1,0 @@
-"""`compare`: what two configs, platforms or builds make of the same cases."""

@@ -1,0 +1,387 @@
+"""`import`: cases from HLO files, folders of them and XLA's dumps."""
+
+import functools
+import hashlib
+import json
+import keyword
+import os
+import re
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from filecmp import cmp
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from xla_golden import frontends
+from xla_golden.backends import registry
+from xla_golden.cases.paths import files_under
+from xla_golden.cases.settings import Settings
+from xla_golden.commands import _options as options
+from xla_golden.commands import _output
+from xla_golden.commands._output import progress_bar
+from xla_golden.commands.init import cli
+from xla_golden.engine import tracing
+from xla_golden.engine.runner import Runner
+from xla_golden.engine.suite import Progress, in_parallel
+from xla_golden.errors import CaseError, UsageError, WorkLimitError, suggestion
+from xla_golden.frontends.base import CPU
+from xla_golden.frontends.hlo_files.reading import from_hlo, modules_in
+from xla_golden.numerics.generate import digest
+from xla_golden.protos import one_device, proto
+from xla_golden.reference import measure
+from xla_golden.reference.interpreter import Interpreter
+from xla_golden.verdict.stages import Stage
+from xla_golden.workers.protocol import enter_stage
+
+#: How `--xla_dump_to` starts the name of each file or folder.
+_DUMPED = re.compile(r"(?:\d+\.)?(?:[\w-]+\.)?module_\d{4,}\.")
+#: The dumped files that hold a whole program: its name, then its stage or a snapshot's number.
+_PROGRAM = re.compile(
+    r"(.*?)\.(?:[^.]*?(before|after)_optimizations\.(?:txt|hlo\.pb)|snapshot\.(-?\d+)\.pb)"
+)
+#: What TensorFlow puts around a function's name, and CUDA's compute capability after it.
+_DECORATION = re.compile(r"^a?_+inference_|(_\d+)?_*(_XlaMustCompile.*|\.\d+.*|\.sm_\d+)$")
+BY_PRODUCT = "a by-product of the dump, not a program before or after optimization"
+#: For a module's loops: roughly nanoseconds of the interpreter. A record runs it dozens of times.
+_WORK_LIMIT = 20 * 10**9
+#: The same for every module, so that equal programs get equal inputs.
+_CASE_ID = "import"
+_LONGEST_NAME = 80
+_CASE = """
+
+@xg.case{options}
+def {name}():
+    return xg.from_hlo({arguments})
+"""
+
+
+@dataclass(frozen=True)
+class Source:
+    file: Path
+    #: What to call its case.
+    name: str
+    #: Its number, if the file has several modules.
+    module: int | None = None
+
+
+@dataclass(frozen=True)
+class Left:
+    """A file, or one of its modules, that makes no case."""
+
+    file: Path
+    reason: str
+    module: int | None = None
+
+
+def is_dumped(path: Path) -> bool:
+    return bool(_DUMPED.match(path.name))
+
+
+def _modules_under(path: Path) -> Iterator[Source | Left]:
+    """A file that is named by itself is always tried, even if it is a dump's by-product."""
+    if not path.is_dir():
+        yield from _modules(path, _dumped_name(path) or path.name.partition(".")[0])
+        return
+    dumped = []
+    for file in sorted(files_under(path)):
+        if is_dumped(file) or is_dumped(file.parent):
+            dumped.append(file)
+        elif not file.is_file():
+            yield Left(file, "it is not an ordinary file")
+        else:
+            folders = file.relative_to(path).parent.parts
+            yield from _modules(file, "_".join([*folders, file.name.partition(".")[0]]))
+    yield from _in_dump(dumped)
+
+
+def _modules(file: Path, name: str) -> Iterator[Source | Left]:
+    try:
+        count = len(modules_in(file))
+    except CaseError as error:
+        yield Left(file, str(error))
+        return
+    if count == 1:
+        yield Source(file, name)
+    else:
+        yield from (Source(file, f"{name}_{number}", number) for number in range(count))
+
+
+def _in_dump(files: Sequence[Path]) -> Iterator[Source | Left]:
+    """Of each program, takes the proto, which has all its constants, and the last snapshot."""
+    forms: defaultdict[object, list[tuple[tuple[int, bool], Path]]] = defaultdict(list)
+    for file in files:
+        if found := _PROGRAM.fullmatch(file.name):
+            rank = int(found[3] or 0), file.suffix == ".pb"
+            forms[file.parent, found[1], found[2]].append((rank, file))
+        else:
+            yield Left(file, BY_PRODUCT)
+    for ranked in forms.values():
+        *others, best = (file for _, file in sorted(ranked))
+        yield Source(best, _dumped_name(best))
+        yield from (Left(file, "the dump has a proto or a later snapshot of it") for file in others)
+
+
+def _dumped_name(file: Path) -> str:
+    """Such as `train_step_before`; empty for a file that is no dumped program."""
+    if not (is_dumped(file) and (found := _PROGRAM.fullmatch(file.name))):
+        return ""
+    return f"{_DECORATION.sub('', _DUMPED.sub('', found[1], 1))}_{found[2] or 'snapshot'}"
+
+
+@dataclass(frozen=True)
+class Usable:
+    #: Equal for modules that would make the same case.
+    identity: str
+    #: Whether it would be compiled without XLA's passes.
+    optimized: bool
+    has_fusions: bool
+    #: Whether its shardings are over several devices, which platform `cpu` does not take.
+    sharded: bool
+
+
+def interpret(source: Source) -> Iterator[Usable | str]:
+    """Runs the module in the interpreter. Yields a string if there is a reason to leave it."""
+    try:
+        program = frontends.trace(from_hlo(source.file, module=source.module), _CASE_ID, CPU)
+        enter_stage(Stage.LOWERING)
+        lowered = program.lower()
+        text = tracing.lowered_snapshot(program, lowered).body
+        measure.start_interpreting(lowered)
+        Interpreter().compile(lowered).measure(program.data.arrays, limit=_WORK_LIMIT)
+    except WorkLimitError:
+        yield "a loop does not end soon on generated inputs. Write a case that gives it inputs."
+    except CaseError as error:
+        yield str(error)
+    else:
+        content = "".join([text, *map(digest, program.data.arrays.values())])
+        identity = hashlib.sha256(content.encode()).hexdigest()
+        module = proto.load(lowered.module)
+        fused = any(each.opcode == "fusion" for each in proto.instructions(module))
+        yield Usable(
+            identity, module.HasField("schedule"), fused, one_device.devices_of(module) > 1
+        )
+
+
+def compile_for_cpu(source: Source, optimized: bool | None) -> Iterator[str]:
+    """Yields why the CPU cannot compile the module, if it cannot."""
+    backend = registry.start(registry.CPU)
+    built = from_hlo(source.file, module=source.module, optimized=optimized)
+    program = frontends.trace(built, _CASE_ID, CPU)
+    enter_stage(Stage.COMPILING_AND_RUNNING)
+    try:
+        backend.compile(program.lower(), None).run(program.data.arrays)
+    except CaseError as error:
+        yield str(error)
+
+
+@dataclass(frozen=True)
+class Taken:
+    source: Source
+    #: The argument that it was found under.
+    path: Path
+    identity: str
+    #: What its case must say for `optimized=`, if anything, and what happened without that.
+    optimized: bool | None = None
+    failure: str = ""
+    #: Whether it has shardings that its case drops.
+    unsharded: bool = False
+
+
+def sort_out(
+    settings: Settings, paths: Sequence[Path], jobs: int | None, progress: Progress
+) -> tuple[list[Taken], list[Left]]:
+    """Only the interpreter decides. A module that XLA compiles wrongly is a case worth having."""
+    for path in paths:
+        if not path.exists():
+            raise UsageError(f"There is nothing at {path}. Check the path.")
+    listed = [(path, each) for path in paths for each in _modules_under(path.absolute())]
+    left = [each for _, each in listed if isinstance(each, Left)]
+    found = [(path, each) for path, each in listed if isinstance(each, Source)]
+    if not found:
+        return [], left
+    with Runner(settings) as runner:
+        progress("Loading the interpreter (its first use builds it)", 0, 0)
+        runner.require_interpreter()
+        work = [functools.partial(_tried, runner, source, path) for path, source in found]
+        outcomes = in_parallel(runner, work, jobs, "Trying modules", progress)
+    taken: dict[str, Taken] = {}
+    for each in outcomes:
+        if isinstance(each, Left):
+            left.append(each)
+        elif (first := taken.setdefault(each.identity, each)) is not each:
+            reason = f"the same program as {os.path.relpath(first.source.file)}"
+            left.append(Left(each.source.file, reason, each.source.module))
+    return list(taken.values()), left
+
+
+def _tried(runner: Runner, source: Source, path: Path) -> Taken | Left:
+    """A half-optimized module may compile only with XLA's passes, or only without."""
+    outcome = runner.run_in_reference(functools.partial(interpret, source))
+    answer = outcome.death.message if outcome.death else outcome.events[0]
+    if isinstance(answer, str):
+        return Left(source.file, answer, source.module)
+
+    def failure(optimized: bool | None) -> str:
+        done = runner.run_in_reference(functools.partial(compile_for_cpu, source, optimized))
+        return done.death.message if done.death else "".join(done.events)
+
+    if answer.sharded:
+        return Taken(source, path, answer.identity, unsharded=True)
+    in_doubt = answer.optimized or answer.has_fusions
+    if in_doubt and (cause := failure(None)):
+        for optimized in (False,) if answer.optimized else (True, False):
+            if not failure(optimized):
+                return Taken(source, path, answer.identity, optimized, cause)
+    return Taken(source, path, answer.identity)
+
+
+def write(
+    settings: Settings, taken: Sequence[Taken], name: str | None, options: str
+) -> dict[str, Taken]:
+    """Makes a case file for each path, or one called `name`. Returns the cases by id.
+
+    `options` are the arguments of `@xg.case`, as Python.
+    """
+    groups = defaultdict(list)
+    for each in taken:
+        groups[_identifier(name or each.path.resolve().name.partition(".")[0])].append(each)
+    cases, texts, copies = {}, {}, {}
+    for stem, group in groups.items():
+        text, places = "import xla_golden as xg\n", dict[Path, str]()
+        for function, each in _named(group):
+            file = each.source.file
+            place = places.setdefault(file, f"{stem}_files/{function}{_suffix(file)}")
+            copies[settings.models / place] = file
+            cases[f"{stem}/{function}"] = each
+            text += _case(function, place, each, options)
+        texts[settings.models / f"{stem}.py"] = text.encode()
+    try:
+        different = [p for p, text in texts.items() if p.exists() and p.read_bytes() != text]
+        different += [p for p, file in copies.items() if p.exists() and not cmp(p, file, False)]
+        if different:
+            raise UsageError(
+                f"{different[0]} exists with other content, so nothing was written. To keep both, "
+                "choose another name with --name. To replace an earlier import, first delete its "
+                f"{' and '.join(f'{stem}.py and {stem}_files' for stem in groups)} in "
+                f"{settings.models}. Its goldens stay, so `diff` will show what changed."
+            )
+        for path, file in copies.items():
+            if not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, path)
+        for path, content in texts.items():
+            if not path.exists():
+                path.write_bytes(content)
+    except OSError as error:
+        raise UsageError(f"Cannot write {error.filename}: {error.strerror}.") from error
+    return cases
+
+
+def _case(function: str, place: str, each: Taken, options: str) -> str:
+    arguments = [json.dumps(place)]
+    if each.source.module is not None:
+        arguments.append(f"module={each.source.module}")
+    if each.optimized is not None:
+        arguments.append(f"optimized={each.optimized}")
+    if each.unsharded:
+        arguments.append("sharded=False")
+    return _CASE.format(
+        options=options and f"({options})", name=function, arguments=", ".join(arguments)
+    )
+
+
+def _named(group: Sequence[Taken]) -> Iterator[tuple[str, Taken]]:
+    """Names differ in more than case, for the file systems that ignore it."""
+    used = set()
+    for each in group:
+        name = stem = _identifier(each.source.name)
+        number = 1
+        while name.lower() in used:
+            name = f"{stem}_{(number := number + 1)}"
+        used.add(name.lower())
+        yield name, each
+
+
+def _identifier(name: str) -> str:
+    """A name for a function or a case file, which is then no helper's and no test's."""
+    cleaned = re.sub(r"[^A-Za-z0-9]+", "_", name)[-_LONGEST_NAME:].strip("_")
+    reserved = keyword.iskeyword(cleaned) or cleaned in ("xg", "conftest")
+    return f"hlo_{cleaned}".rstrip("_") if reserved or not cleaned[:1].isalpha() else cleaned
+
+
+def _suffix(file: Path) -> str:
+    return file.suffix if re.fullmatch(r"\.(?!py$)[A-Za-z]\w*", file.suffix, re.ASCII) else ".txt"
+
+
+def command(
+    paths: Annotated[
+        list[Path], typer.Argument(help="HLO or StableHLO files, folders of them, or XLA's dumps.")
+    ],
+    name: Annotated[
+        str | None, typer.Option(help="Put all cases in one file of this name.")
+    ] = None,
+    tags: Annotated[list[str] | None, typer.Option("--tag", help="Tag the cases.")] = None,
+    config: Annotated[str | None, typer.Option(help="A config that the cases need.")] = None,
+    jobs: options.Jobs = None,
+    timeout: options.Timeout = None,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Also name each by-product of a dump.")
+    ] = False,
+) -> None:
+    """Make cases of HLO and StableHLO files, and of --xla_dump_to folders. Overwrites nothing."""
+    settings = options.settings_with(timeout=timeout)
+    if config and config not in (known := settings.all_configs):
+        raise UsageError(f"There is no config '{config}'. {suggestion(config, known)}")
+    with progress_bar() as progress:
+        taken, left = sort_out(settings, paths, jobs, progress)
+    given = {"tags": tags, "config": config}
+    code = ", ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in given.items() if v)
+    cases = write(settings, taken, name, code)
+    lines = []
+    for case, each in cases.items():
+        lines.append(f"took  {case}, from {_place(each.source.file, each.source.module)}")
+        if each.unsharded:
+            lines.append("      with sharded=False. Without that, it runs only on pjrt platforms.")
+        if each.failure:
+            lines.append(f"      with optimized={each.optimized}. Otherwise {each.failure}")
+    lines += _left(left, verbose)
+    files = {each.source.file for each in taken}
+    unused = {each.file for each in left} - files
+    lines.append(
+        f"Took {_counted(len(cases), 'module')} from {_counted(len(files), 'file')}, "
+        f"and left {_counted(len(unused), 'file')}."
+    )
+    _output.show("\n".join(lines))
+    if not cases:
+        raise UsageError("There is no module to make a case of.")
+    try:
+        cli.set_up(settings)
+    except OSError as error:
+        raise UsageError(f"Cannot write {error.filename}: {error.strerror}.") from error
+    _output.show("Next, run: xla-golden record")
+
+
+def _left(left: Sequence[Left], verbose: bool) -> Iterator[str]:
+    """A dump has hundreds of by-products, so those are counted by folder."""
+    by_products = defaultdict(list)
+    for each in left:
+        if each.reason == BY_PRODUCT and not verbose:
+            nested = is_dumped(each.file.parent)
+            by_products[each.file.parents[nested]].append(each)
+        else:
+            yield f"left  {_place(each.file, each.module)}: {each.reason}"
+    for folder, files in by_products.items():
+        place = f"{_counted(len(files), 'file')} in {os.path.relpath(folder)}"
+        yield f"left  {place}: each is {BY_PRODUCT}. --verbose names them."
+
+
+def _place(file: Path, module: int | None) -> str:
+    return os.path.relpath(file) + ("" if module is None else f", module {module}")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

@@ -1,1 +1,0 @@
-"""`import`: cases from HLO files, folders of them and XLA's dumps."""

@@ -1,1 +1,0 @@
-"""`matrix`: checks the same goldens under several builds of TensorFlow and jaxlib."""

@@ -1,1 +1,0 @@
-"""`show`: prints what a golden holds."""
