@@ -63,11 +63,11 @@ lint: .venv
 
 .venv: .venv/installed
 
-# The product and TensorFlow alone.
+# The product and the two frameworks that the zoo uses.
 .venv/for-check: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
-	$(INSTALL) ".[tensorflow]"
+	$(INSTALL) ".[tensorflow,pjrt]"
 	$(BIN)/python -m compileall -q xla_golden
 	touch $@
 
