@@ -17,7 +17,7 @@ def race(verdict, case="m/c"):
 
 
 def status(project, *cases):
-    project.write("b.json", report.FORMATS["json"](Bench(1, cases, has_baseline=True)))
+    project.write("b.json", report.of_bench(Bench(1, cases, has_baseline=True))["json"]())
     return project.run("report", "b.json").code
 
 

@@ -18,7 +18,7 @@ PATHS = {
     "xla_golden.lowering.trace": "Trace CPU",
     "xla_golden.backends.pjrt.backend": "cpu",
     "xla_golden.cli.explaining": "show_fault",
-    "xla_golden.cli": "main app",
+    "xla_golden.cli": "main",
 }
 
 

@@ -6,7 +6,7 @@ import pytest
 import typer
 
 import xla_golden as xg
-from xla_golden.cli import app
+from xla_golden.cli.subcommands import application
 
 #: Arguments that may be given by position, in order; then, after *, the others.
 PYTHON = {
@@ -36,7 +36,8 @@ COMMANDS = {
     "diff": "--format --output",
     "explain": f"{ON_CASES} --time-limit --max-compiles --output",
     "audit": f"{ON_CASES} --faults --seed --min-caught --coverage --verbose",
-    "bench": f"{ON_CASES} --runtime --threads --rounds --baseline --max-slowdown --html --markdown",
+    "bench": "--tag --platform --config --timeout --json --runtime --threads --rounds --baseline "
+    "--max-slowdown --html --markdown",
     "matrix": f"{ON_CASES} --tensorflow",
     "report": "--format --output --platform",
     "list": ON_CASES,
@@ -62,5 +63,5 @@ def test_python(name):
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_commands(name):
-    command = typer.main.get_command(app).commands[name]
+    command = typer.main.get_command(application([name])).commands[name]
     assert set(COMMANDS[name].split()) <= {flag for each in command.params for flag in each.opts}

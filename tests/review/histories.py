@@ -8,7 +8,6 @@ import numpy as np
 
 from xla_golden import hlo
 from xla_golden.cases.declarations import Declarations
-from xla_golden.commands.diff import cli
 from xla_golden.commands.diff.cli import review
 from xla_golden.engine.snapshots import program_digest
 from xla_golden.numerics.compare import PRECISIONS, Budgets
@@ -89,12 +88,9 @@ class History:
     def review(self, revision="HEAD"):
         return review(self.goldens, revision)
 
-    def page(self, revision="HEAD"):
-        return cli.of_review(self.review(revision))
-
     def text(self, revision="HEAD"):
-        return terminal.render_document(self.page(revision)).plain
+        return terminal.render_document(self.review(revision)).plain
 
     def alarms(self):
-        cases = self.review().cases
-        return {each.group for case in cases for each in case.differences if each.alarming}
+        sections = (each for entry in self.review().entries for each in entry.sections)
+        return {group for each in sections if each.tone == "bad" for group in each.groups}

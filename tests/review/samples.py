@@ -6,10 +6,19 @@ from review.histories import AWKWARD, snapshot
 from xla_golden import hlo
 from xla_golden.engine.snapshots import hlo_change
 from xla_golden.numerics.compare import Expected
+from xla_golden.reports import document, html, markdown
 from xla_golden.verdict import movement
 from xla_golden.verdict.evidence import HloChange
 from xla_golden.verdict.finding import Finding
 from xla_golden.verdict.result import Result
+
+
+def html_of(results):
+    return html.render(document.of_results(results))
+
+
+def markdown_of(results):
+    return markdown.render(document.of_results(results))
 
 
 def hlo_finding(*ops, before=("tanh",), layer="model/dense"):

@@ -50,7 +50,7 @@ def test_an_earlier_revision(history):
     git(history.root, "tag", "-am", "First", "v1")
     history.record(optimized=("sine",))
     history.commit()
-    assert [len(history.review(name).cases) for name in ("HEAD", "HEAD~", "v1")] == [0, 1, 1]
+    assert [len(history.review(name).entries) for name in ("HEAD", "HEAD~", "v1")] == [0, 1, 1]
 
 
 @pytest.mark.parametrize("hashes", ["sha1", "sha256"])
@@ -60,9 +60,12 @@ def test_a_project_in_a_subfolder_even_once_its_goldens_are_gone(tmp_path, hashe
     history.record("ü/a b")
     History(tmp_path).record("another/project")
     history.commit()
-    assert (history.review().unchanged, history.review().notes) == (1, ())
+    assert (history.review().verdict, history.review().notes) == (
+        "No golden changed. Cases: 1 unchanged.",
+        (),
+    )
     shutil.rmtree(history.goldens)
-    assert [(each.case, each.change) for each in history.review().cases] == [("ü/a b", "removed")]
+    assert [(each.name, each.status) for each in history.review().entries] == [("ü/a b", "removed")]
 
 
 def test_untracked_and_ignored_files_are_compared_and_named(history):
@@ -78,7 +81,7 @@ def test_untracked_and_ignored_files_are_compared_and_named(history):
 def test_other_line_ends_are_no_change(history):
     path = history.goldens / "a/b/cpu.hlo"
     path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    assert not history.review().cases
+    assert not history.review().entries
 
 
 def test_a_revision_that_holds_an_lfs_pointer(empty):
@@ -94,7 +97,7 @@ def test_a_revision_that_holds_an_lfs_pointer(empty):
     stored.write_bytes(content)
     assert "1,024× budget" in empty.text()
     empty.record()
-    assert not empty.review().cases
+    assert not empty.review().entries
 
 
 def test_git_diff_with_the_documented_settings(empty, monkeypatch):

@@ -61,7 +61,7 @@ def test_a_budget_that_grew_with_a_move_is_red_only_beyond_noise(empty, size, gr
     empty.record(stored=golden({"y": np.full(size, 2, "float32")}, growth * BUDGET, ("sine",)))
     assert "the budget of `y` grew" in empty.text()
     assert ("budgets grew" in empty.alarms()) is red
-    assert "sine" in empty.page().entries[0].gist
+    assert "sine" in empty.review().entries[0].gist
 
 
 def test_a_link_to_a_folder_is_not_passed_over_in_silence(history):
@@ -133,9 +133,9 @@ def test_zeros_and_their_signs(empty):
 
 
 def reviews(history):
-    page = history.page()
-    in_page = re.sub(r"\\u(....)", lambda m: chr(int(m[1], 16)), html.render_document(page))
-    return history.text(), markdown.render_document(page), in_page
+    page = history.review()
+    in_page = re.sub(r"\\u(....)", lambda m: chr(int(m[1], 16)), html.render(page))
+    return history.text(), markdown.render(page), in_page
 
 
 def test_a_changed_scalar_has_its_old_and_new_value(empty):
@@ -172,7 +172,7 @@ def test_cases_come_and_go(history):
     shutil.rmtree(history.goldens / "a")
     history.record("c/d", golden(declarations=Declarations.of(weak="meant")))
     found = history.review()
-    assert [(c.case, c.change) for c in found.cases] == [("a/b", "removed"), ("c/d", "added")]
+    assert [(c.name, c.status) for c in found.entries] == [("a/b", "removed"), ("c/d", "added")]
     assert history.alarms() == {"cases removed", "xg.Weak declared"}
 
 
@@ -194,7 +194,7 @@ def test_an_outdated_snapshot_shows_before_and_after_it_is_committed(history):
     history.record(stored=golden(ops=("sine",)), optimized=("sine",))
     assert history.alarms() == {"`tpu.hlo` is outdated"}
     history.commit()
-    assert [case.change for case in history.review().cases] == ["outdated"]
+    assert [case.status for case in history.review().entries] == ["outdated"]
 
 
 def test_a_lowered_snapshot_from_another_record(history):

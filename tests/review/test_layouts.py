@@ -40,7 +40,7 @@ def shell(folder, script, **environment):
 
 
 def changes(history, revision="HEAD"):
-    return {each.case: each.change for each in history.review(revision).cases}
+    return {each.name: each.status for each in history.review(revision).entries}
 
 
 def advice(text):

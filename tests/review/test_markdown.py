@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from review.histories import AWKWARD, VALUES, golden
-from review.samples import awkward, failed, hlo_finding, output_finding, upgrade
+from review.samples import awkward, failed, hlo_finding, markdown_of, output_finding, upgrade
 
 from xla_golden.reports import markdown
 from xla_golden.verdict.finding import Finding
@@ -28,21 +28,21 @@ def structure(text):
 
 def test_a_table_comes_first_and_details_are_folded(history):
     history.record(stored=golden({"y": VALUES + 1}, ops=("sine",)), optimized=("sine",))
-    head, details = markdown.render_document(history.page()).split("<details>")
+    head, details = markdown.render(history.review()).split("<details>")
     assert "| `a/b` | 1 of 1 moved, 1,024× budget | " in head
     assert "```" not in head
     assert "```diff\n@@" in details
 
 
 def test_passes_are_only_counted():
-    text = markdown.render([Result("a", "cpu", "default", "pass")])
+    text = markdown_of([Result("a", "cpu", "default", "pass")])
     assert text == "### 🟢 xla-golden check\n\n**1 passed**\n"
 
 
 @pytest.mark.parametrize("results", [[], [Result("a", "cpu", "default", "skip", reason="why")]])
 def test_a_run_that_checked_nothing_is_not_green(results):
-    assert "🟢" not in markdown.render(results)
-    assert "nothing was checked" in markdown.render(results).lower()
+    assert "🟢" not in markdown_of(results)
+    assert "nothing was checked" in markdown_of(results).lower()
 
 
 PIECES = [*AWKWARD.split(), *"`|\\*_~-+>#!= \n", "1.", "www.a.org", "a@b.org", "``", "a"]
@@ -53,17 +53,17 @@ PIECES = [*AWKWARD.split(), *"`|\\*_~-+>#!= \n", "1.", "www.a.org", "a@b.org", "
 def test_a_name_never_becomes_markup(name):
     first, _, rest = name.partition("\n")
     name = f"{first or 'a'}{rest.replace(chr(10), ' ')}".strip() or "a"
-    assert structure(markdown.render(awkward(name))) == structure(markdown.render(awkward("a")))
+    assert structure(markdown_of(awkward(name))) == structure(markdown_of(awkward("a")))
 
 
 def test_a_name_is_shown_as_it_is():
     name = "a|b `c` <i>"
-    shown = PARSER.render(markdown.render([failed(name, Finding("crash", "died"))]))
+    shown = PARSER.render(markdown_of([failed(name, Finding("crash", "died"))]))
     assert shown.count("<code>a|b `c` &lt;i&gt;") == 2
 
 
 def test_like_cases_share_a_row():
-    text = markdown.render(upgrade())
+    text = markdown_of(upgrade())
     assert text.count("<details>") == 5
     assert text.index("zoo/case_7 ") < text.index("and 99 like it")
 
@@ -71,7 +71,7 @@ def test_like_cases_share_a_row():
 def test_cases_that_each_change_in_their_own_way_still_make_a_short_table():
     results = [failed(f"zoo/{n}", hlo_finding("tanh", f"op{n}")) for n in range(200)]
     results[150] = failed("zoo/150", *results[150].findings, output_finding())
-    head = markdown.render(results).partition("<details>")[0]
+    head = markdown_of(results).partition("<details>")[0]
     assert re.findall(r"`(zoo/\d+) \[cpu]`([^|]*)", head) == [
         ("zoo/150", " "),
         ("zoo/0", " and 198 like it "),
@@ -86,7 +86,7 @@ def test_the_limit_holds_and_what_is_left_out_is_counted(cases, length):
         failed(f"{n}{words}", change, *[Finding("crash", f"{n // 2}{words}\n{words}")] * 3)
         for n in range(cases)
     ]
-    text = markdown.render(results)
+    text = markdown_of(results)
     assert len(text.encode()) <= 65_536
     assert text.count("<details>") == text.count("</details>") > 0
     assert PARSER.parse(text)[-1].type != "fence"

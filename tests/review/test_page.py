@@ -5,7 +5,7 @@ import re
 import pytest
 from review.browser import CHROMIUM, Browser
 from review.histories import AWKWARD, VALUES, golden
-from review.samples import awkward, failed, hlo_finding, output_finding, upgrade
+from review.samples import awkward, failed, hlo_finding, html_of, output_finding, upgrade
 
 from xla_golden.reports import html
 from xla_golden.reports.text import printable
@@ -32,7 +32,7 @@ def browser(chromium):
 
 
 def test_a_diff_stands_side_by_side_with_the_changed_words_marked(browser):
-    browser.open(html.render([failed("a", hlo_finding("sine"))]))
+    browser.open(html_of([failed("a", hlo_finding("sine"))]))
     assert browser.texts(".removed .opcode.word") == ["tanh"]
     assert browser.texts("tr:has(.removed) .added .opcode.word") == ["sine"]
     assert browser.texts(".number.added") == ["6"]
@@ -41,7 +41,7 @@ def test_a_diff_stands_side_by_side_with_the_changed_words_marked(browser):
 
 
 def test_a_moved_output_has_a_histogram_and_a_map_that_names_the_element(browser):
-    browser.open(html.render([failed("a", output_finding())]))
+    browser.open(html_of([failed("a", output_finding())]))
     bars = [text for text in browser.texts(".histogram title") if not text.startswith("0")]
     assert bars == ["23: unchanged", "1: up to 100× the budget"]
     box = browser.run("document.querySelector('.map .level5').getBoundingClientRect().toJSON()")
@@ -51,7 +51,7 @@ def test_a_moved_output_has_a_histogram_and_a_map_that_names_the_element(browser
 
 def test_the_page_of_a_golden_diff(browser, history):
     history.record(stored=golden({"y": VALUES + 1}), optimized=("sine",))
-    browser.open(html.render_document(history.page()))
+    browser.open(html.render(history.review()))
     assert browser.texts("#verdict")[0].startswith("Outputs moved beyond their budget in 1 case.")
     assert len(browser.texts(".map .level7")) == 24
     assert browser.texts(".diff th") == ["before", "after"]
@@ -59,16 +59,16 @@ def test_the_page_of_a_golden_diff(browser, history):
 
 def test_names_stay_text(browser):
     tags = "[...new Set([...document.querySelectorAll('*')].map(e => e.tagName))].sort()"
-    browser.open(html.render(awkward("`plain`")))
+    browser.open(html_of(awkward("`plain`")))
     expected = browser.run(tags)
-    browser.open(html.render(awkward()))
+    browser.open(html_of(awkward()))
     assert browser.run(tags) == expected
     assert browser.texts(".name")[0].startswith(printable(AWKWARD))
     assert browser.texts(".code.added")[0] == printable(AWKWARD)
 
 
 def test_500_cases_are_filtered_and_only_opened_ones_are_drawn(browser):
-    browser.open(html.render(upgrade()))
+    browser.open(html_of(upgrade()))
     assert len(browser.texts(SHOWN)) == 500
     assert browser.texts(SHOWN)[0] == "zoo/case_7 cpu"
     assert not browser.texts(".section")
@@ -100,9 +100,7 @@ def test_the_colours_follow_the_system_until_switched_and_a_phone_needs_no_scrol
         assert abs(text - page) > 150
         return text > page
 
-    browser.open(
-        html.render([failed("a" * 99, hlo_finding("sine"), output_finding())]), scheme, 400
-    )
+    browser.open(html_of([failed("a" * 99, hlo_finding("sine"), output_finding())]), scheme, 400)
     assert is_dark() == (scheme == "dark")
     browser.click("#theme")
     assert is_dark() != (scheme == "dark")

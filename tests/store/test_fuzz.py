@@ -8,7 +8,7 @@ from harness import REPO
 FUZZER = """
 import pathlib, random, sys
 from xla_golden.errors import BadGoldenError
-from xla_golden.commands.show import golden_view
+from xla_golden.commands.show import render
 from xla_golden.store import checksum
 from xla_golden.store.golden_file import read_golden
 
@@ -21,7 +21,7 @@ for seed in range(*map(int, sys.argv[3:])):
     path.write_bytes(damaged)
     checksum.seal(path)
     try:
-        golden_view.render(read_golden(path))
+        render(read_golden(path))
         print(seed, "read")
     except BadGoldenError:
         print(seed, "refused")

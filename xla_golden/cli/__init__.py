@@ -14,14 +14,6 @@ if TYPE_CHECKING:
 _INTERRUPTED = 130
 
 
-def __getattr__(name: str) -> "typer.Typer":
-    if name == "app":
-        from xla_golden.cli import subcommands
-
-        return subcommands.application()
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exits with 0 if no case has an error, 1 if one has, and 2 if the command could not work."""
     # A cancelled CI job cleans up as Ctrl-C does.
@@ -49,9 +41,10 @@ def _imported(words: Sequence[str]) -> "typer.Typer":
     before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
     try:
         from xla_golden.cli import subcommands
+        from xla_golden.commands import COMMANDS
 
         completing = "_XLA_GOLDEN_COMPLETE" in os.environ
-        return subcommands.application(subcommands.MODULES if completing else words)
+        return subcommands.application(COMMANDS if completing else words)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from xla_golden.cases.settings import Settings
-from xla_golden.commands import _output
+from xla_golden.commands import _output as output
 from xla_golden.engine import listing, suite
 from xla_golden.engine.runner import Runner
 from xla_golden.engine.task import plan
@@ -31,5 +31,5 @@ def show_fault(script: Path, platform: str) -> None:
     except UsageError as error:
         print(log.escaped(printable(f"Error: {error}")), file=sys.stderr)
         sys.exit(2)
-    _output.show(terminal.render(results))
+    output.show(terminal.render(results))
     sys.exit(exit_status(results))

@@ -48,6 +48,9 @@ Json = Annotated[Path | None, typer.Option("--json", help="Write JSON to this fi
 Junit = Annotated[Path | None, typer.Option("--junit", help="Write JUnit XML to this file.")]
 Html = Annotated[Path | None, typer.Option("--html", help="Write an HTML page to this file.")]
 Markdown = Annotated[Path | None, typer.Option("--markdown", help="Write Markdown to this file.")]
+Output = Annotated[
+    Path | None, typer.Option("--output", help="Write to this file, not the terminal.")
+]
 Verbose = Annotated[
     bool, typer.Option("--verbose", "-v", help="List every case, and not only those with news.")
 ]

@@ -1,10 +1,9 @@
 """Where the commands' output goes, how they show their progress, and how they exit."""
 
 import contextlib
-import errno
-import importlib
 import os
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -17,8 +16,9 @@ from rich.text import Text
 
 from xla_golden.cases.settings_file import load_settings
 from xla_golden.engine.suite import Progress
-from xla_golden.errors import UsageError
-from xla_golden.reports import json_report, log, terminal
+from xla_golden.errors import UsageError, suggestion
+from xla_golden.reports import log
+from xla_golden.reports.formats import Format, Report, is_report
 from xla_golden.reports.text import printable
 from xla_golden.store.folder import Folder
 from xla_golden.verdict import judge
@@ -29,64 +29,113 @@ from xla_golden.workers import activity
 LINE_SECONDS = 15.0
 
 
-def _renderer(module: str) -> Callable[[Run], str]:
-    """Imports a report's module only once it is needed: templates take long to load."""
-    return lambda run: str(
-        importlib.import_module(f"xla_golden.reports.{module}").render(run.results)
-    )
-
-
-FORMATS: dict[str, Callable[[Run], str]] = {
-    "text": lambda run: terminal.render_table(run.results),
-    "json": json_report.render,
-    "junit": _renderer("junit"),
-    "markdown": _renderer("markdown"),
-    "html": _renderer("html"),
-}
-#: The endings of code, settings, data and models.
-_NEVER_REPORTS = frozenset(
-    ".py .toml .h5 .hdf5 .keras .pb .hlo .mlir .npy .npz .safetensors".split()
-)
-
-
 def show(text: Text | str) -> None:
     shown = log.escaped_with_styles(text if isinstance(text, Text) else Text(printable(text)))
     Console(markup=False, emoji=False, highlight=False, soft_wrap=True).print(shown)
 
 
-def deliver(report: str, format_name: str, destination: Path | None) -> None:
-    """Writes a report to its file or, if it has none, prints it."""
-    if destination:
-        write(destination, report, format_name)
-    else:
-        sys.stdout.write(log.escaped(report, format_name))
+class ReportFiles:
+    """The reports that a command is to write, by format.
 
+    A command makes this first of all, so that no failure leaves an older report in place.
+    """
 
-class ResultFiles:
-    """The reports that a run is to write. Making this clears their places."""
-
-    def __init__(
-        self,
-        json_file: Path | None,
-        junit_file: Path | None,
-        html_file: Path | None = None,
-        markdown_file: Path | None = None,
-    ) -> None:
-        self._paths = {
-            "json": json_file,
-            "junit": junit_file,
-            "html": html_file,
-            "markdown": markdown_file,
-        }
-        self.clear()
+    def __init__(self, **paths: Path | None) -> None:
+        self._paths = {Format(name): path for name, path in paths.items() if path}
+        clear(*self._paths.values())
 
     def clear(self) -> None:
         clear(*self._paths.values())
 
-    def write(self, run: Run) -> None:
+    def write(self, report: Report) -> None:
         for name, path in self._paths.items():
-            if path:
-                write(path, FORMATS[name](run), name)
+            write(path, report[name](), name)
+
+
+def deliver(report: Report, format_name: str, destination: Path | None) -> None:
+    """Writes one format of a report to its file or, if it has none, prints it."""
+    if format_name not in report:
+        raise UsageError(f"There is no format '{format_name}'. {suggestion(format_name, report)}")
+    content = report[Format(format_name)]()
+    if destination:
+        write(destination, content, format_name)
+    else:
+        sys.stdout.write(log.escaped(content, format_name))
+
+
+def clear(*paths: Path | None) -> None:
+    """Removes our older reports from these places. Refuses a place that holds anything else."""
+    files = [path for path in paths if path and not _stream_at(path)]
+    for path in files:
+        with contextlib.suppress(OSError):  # the next loop names the cause
+            if path.is_file() and is_report(path):
+                path.write_bytes(b"") if path.is_symlink() else path.unlink()
+    for path in files:
+        refuse_goldens(path)
+        if sum(os.path.realpath(each) == os.path.realpath(path) for each in files) > 1:
+            raise UsageError(f"{path} is named for two reports. Give each a file of its own.")
+        with writing(path):
+            require_replaceable(path, is_report)
+            # Finds an unwritable place early, and empties a report that could not be removed.
+            with path.open("w") if path.exists() else tempfile.TemporaryFile(dir=path.parent):
+                pass
+
+
+def refuse_goldens(path: Path) -> None:
+    settings, real = load_settings(Path.cwd()), Path(os.path.realpath(path))
+    goldens, as_typed = settings.goldens.resolve(), Path(os.path.normpath(path.absolute()))
+    inside = real.is_relative_to(goldens) or as_typed.is_relative_to(settings.goldens)
+    if (inside and goldens != settings.root.resolve()) or real.name in Folder(
+        real.parent
+    ).own_files():
+        raise UsageError(f"{path} is among the goldens. Choose another place for the output.")
+
+
+def require_replaceable(path: Path, is_ours: Callable[[Path], bool]) -> None:
+    """Raises `UsageError` unless there is nothing, an empty file, or a file that we wrote."""
+    if path.exists() and not (path.is_file() and (not path.stat().st_size or is_ours(path))):
+        raise UsageError(
+            f"{path} is no report of xla-golden's, and is left alone. "
+            "Choose another place for the output."
+        )
+
+
+def write(path: Path, content: str, format_name: str = Format.JSON) -> None:
+    """Writes a report whose place `clear` has checked."""
+    if stream := _stream_at(path):  # it may end in a CI log
+        sys.stdout.flush()
+        with writing(path), open(stream, "w", encoding="utf-8", closefd=stream is path) as file:
+            file.write(log.escaped(content, format_name))
+        return
+    with writing(path):
+        require_replaceable(path, is_report)  # again, since a run takes long
+        try:
+            path.write_text(content, encoding="utf-8")
+        except OSError:
+            path.write_bytes(b"")  # half a report would be read as a whole one
+            raise
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Makes the file's folder, and turns a failure to write into a `UsageError`."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+
+
+def _stream_at(path: Path) -> int | Path | None:
+    """Returns what to open, if the path is a pipe, a device, or where our own output goes."""
+    for descriptor in (1, 2):
+        with contextlib.suppress(OSError):
+            if os.path.samestat(path.stat(), os.fstat(descriptor)):
+                return descriptor
+    with contextlib.suppress(OSError):
+        if path.is_char_device() or path.is_fifo():
+            return path
+    return None
 
 
 def finish(run: Run) -> NoReturn:
@@ -100,56 +149,11 @@ def finish(run: Run) -> NoReturn:
     raise typer.Exit(status)
 
 
-def refuse_stored_files(path: Path) -> None:
-    """Raises `UsageError` where a report would land among the goldens, or on code or a model."""
-    settings, real = load_settings(Path.cwd()), path.resolve()
-
-    def inside(folder: Path) -> bool:
-        return real.is_relative_to(folder.resolve()) or Path(
-            os.path.normpath(path.absolute())
-        ).is_relative_to(folder)
-
-    among_goldens = (
-        inside(settings.goldens) and settings.goldens.resolve() != settings.root.resolve()
-    )
-    if among_goldens or real.name in Folder(real.parent).own_files():
-        raise UsageError(f"{path} is among the goldens. Choose another place for the output.")
-    if real.is_file() and (real.suffix in _NEVER_REPORTS or real.name.startswith("variables.")):
-        raise UsageError(
-            f"{path} is no report, and is left alone. Choose another place for the output."
-        )
-
-
-def clear(*paths: Path | None) -> None:
-    """Before a run: finds an unwritable place early, and leaves no older report to be misread."""
-    for path in filter(None, paths):
-        refuse_stored_files(path)
-        if not _is_stream(path) and not path.is_symlink():
-            write(path, "")
-            path.unlink()
-
-
 def read(path: Path) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check its path.") from error
-
-
-def _is_stream(path: Path) -> bool:
-    return path.is_char_device() or path.is_fifo()
-
-
-def write(path: Path, content: str, format_name: str = "json") -> None:
-    if _is_stream(path):  # such as /dev/stdout, which ends in a CI log
-        content = log.escaped(content, format_name)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(content, encoding="utf-8")
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT) and path.is_file() and not path.is_symlink():
-            path.unlink()  # half a report would be read as a whole one
-        raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
 
 
 def progress_bar() -> contextlib.AbstractContextManager[Progress]:
@@ -159,7 +163,6 @@ def progress_bar() -> contextlib.AbstractContextManager[Progress]:
 @contextlib.contextmanager
 def _bar() -> Iterator[Progress]:
     from rich import progress as bars
-    from rich.console import Console
 
     columns = (
         bars.TextColumn("{task.description}"),

@@ -13,8 +13,9 @@ import typer
 from xla_golden import hlo
 from xla_golden.cases.selection import Selection
 from xla_golden.cases.settings import COSTS, Settings
-from xla_golden.commands import _builds, _environments, _output
+from xla_golden.commands import _builds, _environments
 from xla_golden.commands import _options as options
+from xla_golden.commands import _output as output
 from xla_golden.commands._builds import Compiled, survey
 from xla_golden.commands._environments import Build, Compiler, between
 from xla_golden.engine import listing, suite
@@ -307,7 +308,7 @@ def render_json(found: Bisection) -> str:
     }
     report = json_report.fields_of(Run((found.result,)))
     report["results"][0]["bisection"] = report["bisection"] = bisection
-    return json_report.document(report)
+    return json_report.dumps(report)
 
 
 def command(
@@ -335,6 +336,7 @@ def command(
     json_file: options.Json = None,
 ) -> None:
     """Find the release, or the night, in which a case's fault, HLO or cost changed."""
+    output.clear(json_file)
     if (tensorflow is None) == (jaxlib is None):
         raise UsageError("Give either --tensorflow GOOD..BAD or --jaxlib GOOD..BAD.")
     compiler = Compiler.JAXLIB if tensorflow is None else Compiler.TENSORFLOW
@@ -344,15 +346,14 @@ def command(
     names = [platform or compiler.default_platform]
     platforms = _builds.platforms_by_compiler(settings, [compiler], names, [config])[compiler]
     request = options.request_of([_one_case(settings, case)], None, names, [config])
-    _output.clear(json_file)
     ends = [each.for_platforms(platforms) for each in _ends(compiler, tensorflow or jaxlib or "")]
-    with _output.progress_bar() as progress, _environments.spare_folder() as spare:
+    with output.progress_bar() as progress, _environments.spare_folder() as spare:
         packages = _builds.packages(settings, compiler, platforms[0].traces, extras or ())
         trials = Trials(settings, request, wanted, packages, repeat, spare, progress)
-        found = bisect(trials, ends, nightly, lambda *step: _output.show(_step_line(*step)))
-    _output.show(f"\n{conclusion(found, nightly)}")
+        found = bisect(trials, ends, nightly, lambda *step: output.show(_step_line(*step)))
+    output.show(f"\n{conclusion(found, nightly)}")
     if json_file:
-        _output.write(json_file, render_json(found))
+        output.write(json_file, render_json(found))
 
 
 def _one_case(settings: Settings, pattern: str) -> str:

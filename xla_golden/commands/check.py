@@ -12,10 +12,10 @@ import typer
 from xla_golden.cache import tracer
 from xla_golden.cases.settings import COSTS, Settings
 from xla_golden.commands import _options as options
-from xla_golden.commands import _output
+from xla_golden.commands import _output as output
 from xla_golden.engine import suite, watch
 from xla_golden.errors import UsageError, suggestion
-from xla_golden.reports import terminal
+from xla_golden.reports import formats, terminal
 from xla_golden.verdict.result import Result
 
 _WRITTEN = (
@@ -60,6 +60,9 @@ def command(
     traceback: options.Traceback = False,
 ) -> None:
     """Recompile, and compare outputs and HLO with the goldens. Changes no golden."""
+    files = output.ReportFiles(
+        json=json_file, junit=junit_file, html=html_file, markdown=markdown_file
+    )
     limits = dict(map(_growth_limit, max_growth or ()))
 
     def settings() -> Settings:
@@ -74,23 +77,22 @@ def command(
     request = replace(
         options.request_of(cases, tag, platform, config, jobs, shard), changed=changed
     )
-    files = _output.ResultFiles(json_file, junit_file, html_file, markdown_file)
     if watching:
         _watch(settings, request, files, traceback, verbose)
         return
-    with _output.progress_bar() as progress:
+    with output.progress_bar() as progress:
         run = suite.run(settings(), request, progress)
-    _output.show(terminal.render(run.results, traceback, verbose))
+    output.show(terminal.render(run.results, traceback, verbose))
     if any(result.ran_because == tracer.MISSING for result in run.results):
-        _output.show(f"Nothing can be reused: {tracer.MISSING}.")
-    files.write(run)
-    _output.finish(run)
+        output.show(f"Nothing can be reused: {tracer.MISSING}.")
+    files.write(formats.of_run(run))
+    output.finish(run)
 
 
 def _watch(
     settings: Callable[[], Settings],
     request: suite.Request,
-    files: _output.ResultFiles,
+    files: output.ReportFiles,
     traceback: bool,
     verbose: bool,
 ) -> None:
@@ -98,19 +100,19 @@ def _watch(
 
     def show(result: Result) -> None:
         shown = result if verbose else replace(result, ran_because="")
-        _output.show(terminal.entry(shown, traceback)[:-1])
+        output.show(terminal.entry(shown, traceback)[:-1])
 
     with contextlib.closing(watch.rounds(settings, request, show)) as rounds:
         for each in rounds:
             if isinstance(run := each.outcome, UsageError):
+                output.show(f"Error: {run}")
                 files.clear()
-                _output.show(f"Error: {run}")
             else:
-                files.write(run)
-                _output.show(terminal.end_of_round(run.results))
+                files.write(formats.of_run(run))
+                output.show(terminal.end_of_round(run.results))
             for path in each.written:
-                _output.show(_WRITTEN.format(os.path.relpath(path)))
-            _output.show("Waiting for an edit. Ctrl-C stops.")
+                output.show(_WRITTEN.format(os.path.relpath(path)))
+            output.show("Waiting for an edit. Ctrl-C stops.")
 
 
 def _growth_limit(given: str) -> tuple[str, float]:

@@ -17,13 +17,14 @@ import typer
 from xla_golden import hlo
 from xla_golden.backends import registry
 from xla_golden.cases.settings import COSTS, Settings
-from xla_golden.commands import _builds, _environments, _output
+from xla_golden.commands import _builds, _environments
 from xla_golden.commands import _options as options
+from xla_golden.commands import _output as output
 from xla_golden.commands._builds import TRAFFIC, Compiled
 from xla_golden.commands._environments import Build, Compiler
 from xla_golden.engine import setups, snapshots, suite
 from xla_golden.errors import UsageError
-from xla_golden.reports import document, html, json_report, markdown, terminal, text
+from xla_golden.reports import document, formats, json_report, terminal, text
 from xla_golden.reports.document import STATUS_TONES, Document, Entry, Section, Table, Tone, worst
 from xla_golden.verdict import judge
 from xla_golden.verdict.evidence import HloChange
@@ -216,12 +217,11 @@ def _document(report: Report) -> Document:
     tables = (_totals_table(totals(report.cases)), _cases_table(report.cases))
     compared = any(each.compared for each in report.cases)
     return Document(
-        document.one_line(f"Before: `{report.before}`. After: `{report.after}`"),
+        f"Before: `{report.before}`. After: `{report.after}`",
         " ".join(_verdict(report.cases)),
         worst([*(each.tone for each in shown), "good" if compared else "warn"]),
         shown,
-        tuple(map(text.printable, report.notes)),
-        ("before", "after"),
+        report.notes,
         tuple(each for each in tables if each.rows),
     )
 
@@ -239,7 +239,7 @@ def render_json(report: Report) -> str:
         }
         for each in report.cases
     ]
-    return json_report.document(
+    return json_report.dumps(
         {
             "before": str(report.before),
             "after": str(report.after),
@@ -278,36 +278,31 @@ def _entry(case: CaseComparison) -> Entry:
         *(_fault(each, "gone", "good") for each in case.went),
     ]
     if case.change:
-        groups = document.groups_of("", case.change)
-        evidence = document.printable_evidence(case.change)
         sections.append(
-            Section("hlo", "note", "the optimized HLO differs", "", "", evidence, groups)
+            document.section("hlo", "note", "the optimized HLO differs", "", case.change)
         )
     if case.lost or not (sections or case.compared):
         lacking = (case.before if case.after.snapshot else case.after).summary()
-        headline, body = document.head_and_body(f"not compared: {lacking}")
         tone: Tone = "bad" if case.lost else "quiet"
-        groups = (headline[:200],) if case.lost else ()
-        sections.append(Section("skip", tone, headline, body, groups=groups))
+        sections.append(document.section("skip", tone, f"not compared: {lacking}"))
     before, after = _outputs(case.before.result), _outputs(case.after.result)
     return Entry(
-        document.one_line(case.case),
-        "",
+        case.case,
         case.outcome,
         worst([STATUS_TONES[case.outcome], *(each.tone for each in sections if case.came)]),
         before if before == after else f"{before} → {after}",
-        document.gist_of(sections),
-        tuple(sorted(sections, key=lambda each: each.urgency)),
+        sorted(sections, key=lambda each: each.urgency),
     )
 
 
 def _fault(finding: Finding, when: str, tone: Tone) -> Section:
-    headline, body = document.head_and_body(finding.message)
     if finding.severity == "known":
         when += ", declared"
-    headline, group = f"{finding.kind} ({when}): {headline}", f"`{finding.kind}` findings ({when})"
-    evidence = document.printable_evidence(finding.evidence)
-    return Section(finding.kind, tone, headline, body, "", evidence, (group,))
+    message, group = (
+        f"{finding.kind} ({when}): {finding.message}",
+        f"`{finding.kind}` findings ({when})",
+    )
+    return document.section(finding.kind, tone, message, group, finding.evidence)
 
 
 def _outputs(result: Result) -> str:
@@ -381,13 +376,13 @@ def command(
     markdown_file: options.Markdown = None,
 ) -> None:
     """Compare two configs, platforms or builds: what broke, which HLO changed, and the costs."""
+    files = output.ReportFiles(json=json_file, html=html_file, markdown=markdown_file)
     settings = options.settings_with(timeout=timeout)
     _builds.refuse_user_flags("compare")
     given = {"config": config, "platform": platform, "tensorflow": tensorflow, "jaxlib": jaxlib}
     both = _sides(settings, given)
-    _output.clear(json_file, html_file, markdown_file)
     request = options.request_of(cases, tag, None, None, jobs)
-    with _output.progress_bar() as progress:
+    with output.progress_bar() as progress:
         before, after = _surveys(settings, request, both, extras or (), progress)
         compared = []
         for done, (case, seen) in enumerate(after.cases.items()):
@@ -397,13 +392,8 @@ def command(
     notes = [f"FLOPs and bytes accessed were not counted. {each}" for each in reasons]
     found = Report(*both, compared, notes)
     page = _document(found)
-    _output.show(terminal.render_document(page))
-    if json_file:
-        _output.write(json_file, render_json(found))
-    if html_file:
-        _output.write(html_file, html.render_document(page), "html")
-    if markdown_file:
-        _output.write(markdown_file, markdown.render_document(page), "markdown")
+    output.show(terminal.render_document(page))
+    files.write({**formats.of_document(page), formats.Format.JSON: lambda: render_json(found)})
     if any(each.outcome is Outcome.FAIL for each in compared):
         raise typer.Exit(1)
     if reason := judge.why_incomplete([each.after.result for each in compared]):

@@ -21,7 +21,7 @@ from xla_golden.backends import registry
 from xla_golden.cases.paths import files_under
 from xla_golden.cases.settings import Settings
 from xla_golden.commands import _options as options
-from xla_golden.commands import _output
+from xla_golden.commands import _output as output
 from xla_golden.commands._output import progress_bar
 from xla_golden.commands.init import cli
 from xla_golden.engine import tracing
@@ -355,14 +355,14 @@ def command(
         f"Took {_counted(len(cases), 'module')} from {_counted(len(files), 'file')}, "
         f"and left {_counted(len(unused), 'file')}."
     )
-    _output.show("\n".join(lines))
+    output.show("\n".join(lines))
     if not cases:
         raise UsageError("There is no module to make a case of.")
     try:
         cli.set_up(settings)
     except OSError as error:
         raise UsageError(f"Cannot write {error.filename}: {error.strerror}.") from error
-    _output.show("Next, run: xla-golden record")
+    output.show("Next, run: xla-golden record")
 
 
 def _left(left: Sequence[Left], verbose: bool) -> Iterator[str]:

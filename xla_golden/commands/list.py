@@ -5,7 +5,7 @@ import typer
 from xla_golden.backends import registry
 from xla_golden.cache.jobs import Cache
 from xla_golden.commands import _options as options
-from xla_golden.commands import _output
+from xla_golden.commands import _output as output
 from xla_golden.engine import listing
 from xla_golden.engine.runner import Runner
 from xla_golden.reports import json_report
@@ -22,8 +22,8 @@ def command(
     json_file: options.Json = None,
 ) -> None:
     """List the cases that `check` would take with these options, with their tags."""
+    output.clear(json_file)
     settings = options.settings_with(timeout=timeout)
-    _output.clear(json_file)
     traced = any(
         registry.platform_named(name, settings).traces
         for name in platform or settings.default_platforms
@@ -35,17 +35,12 @@ def command(
     width = max(len(each.id) for each in chosen)
     for each in chosen:
         folder = Folder(settings.goldens / each.id)
-        state = (
-            "no reference"
-            if folder.has(FAILED_RECORD)
-            else "recorded"
-            if folder.has(GOLDEN)
-            else "not recorded"
-        )
+        state = "recorded" if folder.has(GOLDEN) else "not recorded"
+        state = "no reference" if folder.has(FAILED_RECORD) else state
         tags = each.declarations.tags
         rows.append({"case": each.id, "tags": tags, "golden": state, "error": each.error or None})
         rest = f"error: {each.error}" if each.error else f"{state:12}  {' '.join(tags)}"
-        _output.show(f"{each.id:{width}}  {rest}".rstrip())
+        output.show(f"{each.id:{width}}  {rest}".rstrip())
     if json_file:
-        _output.write(json_file, json_report.document({"cases": rows}))
+        output.write(json_file, json_report.dumps({"cases": rows}))
     raise typer.Exit(int(any(each.error for each in chosen)))

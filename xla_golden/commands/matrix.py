@@ -7,12 +7,13 @@ from typing import Annotated
 
 import typer
 
-from xla_golden.commands import _builds, _environments, _output
+from xla_golden.commands import _builds, _environments
 from xla_golden.commands import _options as options
+from xla_golden.commands import _output as output
 from xla_golden.commands._environments import Compiler
 from xla_golden.engine import suite
 from xla_golden.errors import UsageError
-from xla_golden.reports import terminal
+from xla_golden.reports import formats, terminal
 from xla_golden.verdict.result import Result
 from xla_golden.verdict.runs import Run
 
@@ -34,19 +35,19 @@ def command(
     junit_file: options.Junit = None,
 ) -> None:
     """Check the goldens under several builds of TensorFlow or jaxlib, in cached environments."""
+    files = output.ReportFiles(json=json_file, junit=junit_file)
     given = {Compiler.TENSORFLOW: tensorflow, Compiler.JAXLIB: jaxlib}
     if not (names := {key: _environments.listed(texts) for key, texts in given.items() if texts}):
         raise UsageError("Name the builds to check, as in: --tensorflow 2.21.0,nightly")
     settings = options.settings_with(timeout=timeout, hlo=hlo.value)
     platforms = _builds.platforms_by_compiler(settings, names, platform or (), config or ())
-    files = _output.ResultFiles(json_file, junit_file)
     chosen = {
         (compiler, found.label): found.for_platforms(platforms[compiler])
         for compiler in names
         for found in map(functools.partial(_environments.named, compiler), names[compiler])
     }.values()
     results: list[Result] = []
-    with _output.progress_bar() as progress, contextlib.ExitStack() as stack:
+    with output.progress_bar() as progress, contextlib.ExitStack() as stack:
         pythons = {}
         for done, each in enumerate(chosen):
             progress(f"Installing {each}", done, len(chosen))
@@ -60,6 +61,6 @@ def command(
             check = functools.partial(suite.run, settings, request)
             run = _builds.call(python, each, check, progress)
             results += [replace(r, platform=f"{r.platform}@{each.label}") for r in run.results]
-    _output.show(terminal.render_table(results).rstrip())
-    files.write(Run(tuple(results)))
-    _output.finish(Run(tuple(results)))
+    output.show(terminal.render_table(results).rstrip())
+    files.write(formats.of_run(Run(tuple(results))))
+    output.finish(Run(tuple(results)))

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from xla_golden.commands import _options as options
-from xla_golden.commands import _output
+from xla_golden.commands import _output as output
 from xla_golden.engine import suite
-from xla_golden.reports import terminal, text
+from xla_golden.reports import formats, terminal, text
 
 
 def command(
@@ -27,12 +27,14 @@ def command(
     traceback: options.Traceback = False,
 ) -> None:
     """Write or refresh goldens and HLO snapshots, then report what a check would."""
+    files = output.ReportFiles(
+        json=json_file, junit=junit_file, html=html_file, markdown=markdown_file
+    )
     settings = options.settings_with(timeout=timeout)
     request = options.request_of(cases, tag, platform, config, jobs, shard)
-    files = _output.ResultFiles(json_file, junit_file, html_file, markdown_file)
-    with _output.progress_bar() as progress:
+    with output.progress_bar() as progress:
         run = suite.run(settings, request, progress, record=True, prune=prune)
-    _output.show(terminal.render(run.results, traceback, verbose))
-    _output.show(text.file_summary(run.results))
-    files.write(run)
-    _output.finish(run)
+    output.show(terminal.render(run.results, traceback, verbose))
+    output.show(text.file_summary(run.results))
+    files.write(formats.of_run(run))
+    output.finish(run)

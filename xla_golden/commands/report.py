@@ -5,21 +5,20 @@ from typing import Annotated
 
 import typer
 
-from xla_golden.commands import _output
-from xla_golden.commands.bench import measurements, report
-from xla_golden.errors import UsageError, suggestion
+from xla_golden.commands import _options as options
+from xla_golden.commands import _output as output
+from xla_golden.commands.bench import measurements
+from xla_golden.commands.bench import report as bench
+from xla_golden.errors import UsageError
 from xla_golden.reports import json_report
+from xla_golden.reports.formats import Format, of_run
 from xla_golden.verdict import runs
 
 
 def command(
     files: Annotated[list[Path], typer.Argument(help="Result files, as --json writes them.")],
-    format_name: Annotated[
-        str, typer.Option("--format", help=f"{', '.join(_output.FORMATS)}.")
-    ] = "text",
-    destination: Annotated[
-        Path | None, typer.Option("--output", help="Write to this file, not the terminal.")
-    ] = None,
+    format_name: Annotated[str, typer.Option("--format", help=f"{', '.join(Format)}.")] = "text",
+    destination: options.Output = None,
     platform: Annotated[
         list[str] | None,
         typer.Option(
@@ -29,25 +28,19 @@ def command(
     ] = None,
 ) -> None:
     """Merge the results of shards and platforms into one report. A missing one fails."""
-    if format_name not in _output.FORMATS:
-        raise UsageError(
-            f"There is no format '{format_name}'. {suggestion(format_name, _output.FORMATS)}"
-        )
     if destination and destination.resolve() in [file.resolve() for file in files]:
         raise UsageError(f"{destination} is one of the result files. Choose another --output.")
-    _output.clear(destination)
-    contents = [(_output.read(file), str(file)) for file in files]
-    if any(report.is_bench(content) for content, _ in contents):
-        if len(files) > 1 or format_name not in report.FORMATS:
-            formats = ", ".join(report.FORMATS)
-            raise UsageError(f"A benchmark's file is reported alone, as one of: {formats}.")
-        measured = report.parse(*contents[0])
-        _output.deliver(report.FORMATS[format_name](measured), format_name, destination)
+    output.clear(destination)
+    contents = [(output.read(file), str(file)) for file in files]
+    if any(bench.is_bench(content) for content, _ in contents):
+        if len(files) > 1:
+            raise UsageError("A benchmark's file is reported alone. Give only that.")
+        measured = bench.parse(*contents[0])
+        output.deliver(bench.of_bench(measured), format_name, destination)
         raise typer.Exit(measurements.exit_status(measured))
     required = runs.Required(dict.fromkeys(platform, ())) if platform else None
-    parsed = [json_report.parse(*each) for each in contents]
-    run = runs.merged(parsed, required)
+    run = runs.merged([json_report.parse(*each) for each in contents], required)
     if not run.results:
         raise UsageError("The files hold no result, so nothing was checked.")
-    _output.deliver(_output.FORMATS[format_name](run), format_name, destination)
-    _output.finish(run)
+    output.deliver(of_run(run), format_name, destination)
+    output.finish(run)

@@ -10,16 +10,15 @@ import typer
 
 from xla_golden.cases.declarations import Declarations
 from xla_golden.commands import _options as options
-from xla_golden.commands import _output
+from xla_golden.commands import _output as output
 from xla_golden.engine import listing
 from xla_golden.errors import BadGoldenError, UsageError
 from xla_golden.numerics import compare, dtypes
 from xla_golden.numerics.compare import PRECISIONS
 from xla_golden.numerics.dtypes import Array
 from xla_golden.numerics.generate import digest
-from xla_golden.reports.text import printable
 from xla_golden.store.folder import GOLDEN, Folder
-from xla_golden.store.golden import FailedRecord, Golden
+from xla_golden.store.golden import Golden
 from xla_golden.store.golden_file import read_golden
 
 
@@ -35,9 +34,11 @@ def command(
         settings = options.settings_with()
         for each in options.selection_of(patterns, None).apply(listing.in_goldens(settings)):
             folder = Folder(settings.goldens / each.id)
-            _output.show(printable(f"case: {each.id}"))
+            output.show(f"case: {each.id}")
             if failed := folder.failed_record():
-                _output.show(render_failed(failed))
+                output.show(f"no reference: {failed.finding.kind}: {failed.finding.message}")
+                for line in _declared(failed.declarations):
+                    output.show(line)
             if folder.has(GOLDEN):
                 _show_file(folder.path / GOLDEN, hlo)
 
@@ -47,16 +48,11 @@ def _show_file(path: Path, hlo: bool) -> None:
         golden = read_golden(path)
     except BadGoldenError as error:
         raise UsageError(f"{path.parent}: {error}") from error
-    _output.show(printable(golden.hlo.rstrip()) if hlo else render(golden))
+    output.show(golden.hlo.rstrip() if hlo else render(golden))
 
 
 def render(golden: Golden) -> str:
-    return printable("\n".join(_lines(golden)))
-
-
-def render_failed(failed: FailedRecord) -> str:
-    head = f"no reference: {failed.finding.kind}: {failed.finding.message}"
-    return printable("\n".join([head, *_declared(failed.declarations)]))
+    return "\n".join(_lines(golden))
 
 
 def _lines(golden: Golden) -> Iterator[str]:
@@ -79,12 +75,8 @@ def _lines(golden: Golden) -> Iterator[str]:
     yield f"module: #{digest(np.frombuffer(golden.lowered.module, np.uint8))}"
     for name, values in golden.outputs.items():
         sketch = golden.sketches.get(name)
-        what = (
-            f"{sketch.dtype}{list(sketch.shape)} as a sketch,"
-            if sketch
-            else dtypes.describe(values)
-        )
-        yield f"output {name}: {what} #{digest(values)}"
+        what = f"{sketch.dtype}{list(sketch.shape)} as a sketch," if sketch else None
+        yield f"output {name}: {what or dtypes.describe(values)} #{digest(values)}"
         shown = dtypes.widened(values) if values.dtype.kind == "V" else values
         yield textwrap.indent(np.array2string(shown, threshold=64, max_line_width=96), "  ")
         limits = (f"{p} {_budget(golden.budgets.limits[p][name], values)}" for p in PRECISIONS)

@@ -3,12 +3,12 @@
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from xla_golden.reports import text
 from xla_golden.verdict.evidence import Evidence, HloChange
-from xla_golden.verdict.finding import FATAL_KINDS, HLO_KINDS, Finding
+from xla_golden.verdict.finding import FATAL_KINDS, HLO_KINDS, Finding, Kind
 from xla_golden.verdict.result import Result
 
 Tone = Literal["bad", "warn", "note", "good", "quiet"]
@@ -46,32 +46,52 @@ class Section:
     evidence: Evidence | None = None
     #: What it has in common with other cases' sections.
     groups: tuple[str, ...] = ()
+    #: Such as "known", for a finding that is no error.
+    qualifier: str = ""
+
+    @property
+    def caption(self) -> str:
+        return f"{self.label} ({self.qualifier})" if self.qualifier else self.label
 
     @property
     def urgency(self) -> tuple[int, bool, bool]:
         """Sorts first what matters most: one wrong output must not drown in changed HLO."""
-        return rank(self.tone), self.label != "outputs", isinstance(self.evidence, HloChange)
+        return rank(self.tone), self.label != Kind.OUTPUTS, isinstance(self.evidence, HloChange)
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One case."""
+
     name: str
-    #: The platform and config, for a result.
-    place: str
     status: str
     tone: Tone
-    #: What became of the outputs, and the most important other change.
+    #: What became of the outputs.
     numbers: str
-    gist: str
-    sections: tuple[Section, ...]
+    sections: Sequence[Section]
+    #: The platform and config, for a result.
+    place: str = ""
 
     @property
     def title(self) -> str:
-        return f"{self.name} [{self.place}]" if self.place else self.name
+        return one_line(f"{self.name} [{self.place}]" if self.place else self.name)
 
     @property
     def urgency(self) -> tuple[int, tuple[int, bool, bool]]:
         return rank(self.tone), min((s.urgency for s in self.sections), default=(9, True, True))
+
+    @property
+    def gist(self) -> str:
+        """The most important change but that of the outputs, which have a column of their own."""
+        moved = any(each.label == Kind.OUTPUTS for each in self.sections)
+        left_out = (Kind.OUTPUTS, "budgets") if moved else ()
+        shown = [each for each in self.sections if each.label not in left_out] or self.sections
+        if not shown:
+            return ""
+        first = min(shown, key=lambda s: (rank(s.tone), not isinstance(s.evidence, HloChange)))
+        if isinstance(first.evidence, HloChange) and first.evidence.changes:
+            return first.evidence.changes[0][0]
+        return first.headline
 
     def likeness(self, depth: int | None) -> frozenset[tuple[Tone, str]]:
         """Its kinds of change; of a snapshot's, only the cause and the `depth` most important."""
@@ -112,7 +132,11 @@ class Table:
 
     title: str
     columns: tuple[str, ...]
-    rows: tuple[tuple[str, ...], ...]
+    rows: Sequence[tuple[str, ...]]
+    #: Sentences below it.
+    remarks: Sequence[str] = ()
+    #: For the page: each row's tone, value, and the two ends of its interval, in percent.
+    bars: Sequence[tuple[Tone, float, float, float]] = ()
 
 
 @dataclass(frozen=True)
@@ -122,11 +146,11 @@ class Document:
     verdict: str
     tone: Tone
     #: Worst first.
-    entries: tuple[Entry, ...]
-    notes: tuple[str, ...]
+    entries: Sequence[Entry] = ()
+    notes: Sequence[str] = ()
+    tables: Sequence[Table] = ()
     #: The headings of a diff's two sides.
-    sides: tuple[str, str]
-    tables: tuple[Table, ...] = ()
+    sides: tuple[str, str] = ("before", "after")
 
     def groups(self) -> list[Group]:
         """The changes that several entries share, worst and most common first."""
@@ -159,6 +183,26 @@ class Document:
         return [(s, tone, counts[s]) for s, tone in STATUS_TONES.items() if s in counts]
 
 
+def section(
+    label: str, tone: Tone, message: str, group: str | None = None, evidence: Evidence | None = None
+) -> Section:
+    """Makes a section of any text, whose first line is the headline and, by default, the group."""
+    headline, _, body = text.printable(message).partition("\n")
+    groups = [headline[:200] if group is None else group]
+    if isinstance(evidence, HloChange):
+        evidence = replace(
+            evidence,
+            changes=tuple((one_line(a), one_line(b)) for a, b in evidence.changes),
+            figures=tuple((one_line(name), a, b) for name, a, b in evidence.figures if a != b),
+            cause=one_line(evidence.cause),
+            diff=text.printable(evidence.diff),
+        )
+        if evidence.changes:
+            groups = [evidence.cause, *(f"`{evidence.file}`: {g}" for _, g in evidence.changes)]
+    shared = tuple(map(one_line, filter(None, groups)))
+    return Section(one_line(label), tone, headline, textwrap.dedent(body), "", evidence, shared)
+
+
 def rank(tone: Tone) -> int:
     return _WORST_FIRST.index(tone)
 
@@ -177,8 +221,8 @@ def of_results(results: Sequence[Result]) -> Document:
         _results_verdict(results),
         "bad" if failed else "good" if checked else "warn",
         entries,
-        tuple(map(text.printable, shared)),
-        ("recorded", "now"),
+        shared,
+        sides=("recorded", "now"),
     )
 
 
@@ -186,9 +230,9 @@ def _results_verdict(results: Sequence[Result]) -> str:
     """Says whether failures are about numbers, or only about HLO."""
     if all(result.status == "skip" for result in results):
         return f"{text.tally(results) or 'No results'}: nothing was checked"
-    wrong = sum(any(f.kind == "outputs" for f in result.findings) for result in results)
+    wrong = sum(any(f.kind == Kind.OUTPUTS for f in result.findings) for result in results)
     errors = {f.kind for result in results for f in result.findings if f.severity == "error"}
-    if "outputs" in errors:
+    if Kind.OUTPUTS in errors:
         return f"{text.tally(results)}. Outputs are outside their budget in {wrong}."
     if errors and errors <= HLO_KINDS:
         return f"{text.tally(results)}. Every failure is about HLO, and none about outputs."
@@ -198,89 +242,38 @@ def _results_verdict(results: Sequence[Result]) -> str:
 def _result_entry(result: Result, shared_notes: Sequence[str]) -> Entry:
     last = {finding.remedy: i for i, finding in enumerate(result.findings)}
     sections = [_finding_section(f, last[f.remedy] == i) for i, f in enumerate(result.findings)]
-    sections.sort(key=lambda section: section.urgency)
+    sections.sort(key=lambda each: each.urgency)
     if result.reason:
-        reason, rest = head_and_body(result.reason)
-        sections.append(Section("skip", "quiet", reason, rest, groups=(reason[:200],)))
-    sections += [
-        Section("note", "quiet", *head_and_body(n)) for n in result.notes if n not in shared_notes
-    ]
-    numbers = [] if result.budget_used is None else [text.share_words(result.budget_used)]
-    if wrong := sum(finding.kind == "outputs" for finding in result.findings):
-        over = (result.budget_used or 0) > 1
-        numbers = [f"{wrong} wrong", *(numbers if over else [])]
+        sections.append(section("skip", "quiet", result.reason))
+    sections += [section("note", "quiet", n, "") for n in result.notes if n not in shared_notes]
     warned = result.status != "fail" and any(each.tone == "warn" for each in sections)
-    return Entry(
-        one_line(result.case),
-        one_line(result.platform + ("" if result.config == "default" else f", {result.config}")),
-        result.status,
-        "warn" if warned else STATUS_TONES[result.status],
-        ", ".join(numbers),
-        gist_of(sections),
-        tuple(sections),
-    )
+    tone = "warn" if warned else STATUS_TONES[result.status]
+    numbers = outputs_in_words(result)
+    return Entry(result.case, result.status, tone, numbers, sections, text.column(result))
+
+
+def outputs_in_words(result: Result) -> str:
+    """Says how many outputs are wrong, and how much of the budget they use. Empty if none ran."""
+    words = [] if result.budget_used is None else [text.share_words(result.budget_used)]
+    if wrong := sum(finding.kind == Kind.OUTPUTS for finding in result.findings):
+        words = [f"{wrong} wrong", *(words if (result.budget_used or 0) > 1 else [])]
+    return ", ".join(words)
 
 
 def _finding_section(finding: Finding, with_remedy: bool) -> Section:
-    headline, body = head_and_body(finding.message)
-    if isinstance(finding.evidence, HloChange):
-        body = ""  # the evidence has all that the message and the detail have
-    elif finding.detail and finding.kind != "bad-case":  # a traceback holds the machine's paths
-        body = f"{body}\n{text.printable(finding.detail)}".strip("\n")
-    label = one_line(
-        finding.kind + ("" if finding.severity == "error" else f" ({finding.severity})")
-    )
+    qualifier = "" if finding.severity == "error" else finding.severity
+    label, headline = text.label(finding), finding.message.partition("\n")[0]
     by_message = finding.kind in HLO_KINDS | FATAL_KINDS
     group = f"{label}: {headline[:200]}" if by_message else f"`{label}` findings"
-    return Section(
-        label,
-        _SEVERITY_TONES[finding.severity],
-        headline,
-        body,
-        text.printable(finding.remedy) if with_remedy else "",
-        printable_evidence(finding.evidence),
-        groups_of(group, finding.evidence),
-    )
-
-
-def printable_evidence(evidence: Evidence | None) -> Evidence | None:
-    """Escapes what a result file may hold, and leaves out the figures that did not move."""
-    if not isinstance(evidence, HloChange):
-        return evidence
-    figures = [each for each in evidence.figures if each[1] != each[2]]
-    return HloChange(
-        one_line(evidence.file),
-        tuple((one_line(sentence), one_line(group)) for sentence, group in evidence.changes),
-        evidence.omitted,
-        tuple((one_line(name), before, after) for name, before, after in figures),
-        one_line(evidence.cause),
-        text.printable(evidence.diff),
-    )
-
-
-def groups_of(group: str, evidence: Evidence | None) -> tuple[str, ...]:
-    if not isinstance(evidence, HloChange) or not evidence.changes:
-        return (one_line(group),)
-    changes = (f"`{evidence.file}`: {group}" for _, group in evidence.changes)
-    return tuple(map(one_line, (evidence.cause, *changes)))
-
-
-def gist_of(sections: Sequence[Section]) -> str:
-    """The outputs have a column of their own, and a budget that moved with them says little."""
-    moved = any(each.label.startswith("outputs") for each in sections)
-    left_out = ("outputs", "budgets") if moved else ()
-    others = [each for each in sections if not each.label.startswith(left_out)] or sections
-    if not others:
-        return ""
-    first = min(others, key=lambda s: (rank(s.tone), not isinstance(s.evidence, HloChange)))
-    if isinstance(first.evidence, HloChange) and first.evidence.changes:
-        return one_line(first.evidence.changes[0][0])
-    return first.headline
-
-
-def head_and_body(message: str) -> tuple[str, str]:
-    headline, _, body = text.printable(message).partition("\n")
-    return headline, textwrap.dedent(body)
+    tone = _SEVERITY_TONES[finding.severity]
+    made = section(finding.kind, tone, finding.message, group, finding.evidence)
+    body = made.body
+    if isinstance(finding.evidence, HloChange):
+        body = ""  # the evidence has all that the message and the detail have
+    elif finding.kind != Kind.BAD_CASE:  # a traceback holds the machine's paths
+        body = f"{body}\n{text.printable(finding.detail)}".strip("\n")
+    remedy = text.printable(finding.remedy) if with_remedy else ""
+    return replace(made, body=body, remedy=remedy, qualifier=qualifier)
 
 
 def one_line(words: str) -> str:

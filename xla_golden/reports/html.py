@@ -7,7 +7,6 @@ opened, which keeps hundreds of cases quick.
 import base64
 import hashlib
 import re
-from collections.abc import Sequence
 from dataclasses import asdict
 from importlib import resources
 from typing import Any
@@ -16,29 +15,30 @@ import jinja2
 from markupsafe import Markup, escape
 
 from xla_golden import hlo
-from xla_golden.reports import document
 from xla_golden.reports.document import Document, Entry, Section
+from xla_golden.reports.text import printable
 from xla_golden.verdict.evidence import FIRST_LEVEL_OVER, LEVEL_ENDS, ErrorPicture, HloChange
-from xla_golden.verdict.result import Result
 
 #: All line diffs together, so that the page of a large upgrade can still be attached and opened.
 _DIFF_CHARACTERS = 8_000_000
 _SCRIPTS = ("elements.js", "diff.js", "errors.js", "page.js")
 
 
-def render(results: Sequence[Result]) -> str:
-    return render_document(document.of_results(results))
-
-
-def render_document(page: Document) -> str:
+def render(page: Document) -> str:
     groups = page.groups()
     numbers = {group.text: number for number, group in enumerate(groups)}
     sections = [section for entry in page.entries for section in entry.sections]
     share = _DIFF_CHARACTERS // max(sum(isinstance(s.evidence, HloChange) for s in sections), 1)
-    return filled(
-        "page.html.j2",
-        ("page.css",),
-        _SCRIPTS,
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"prose": _prose, "printable": printable}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
+    return environment.from_string(_asset("page.html.j2")).render(
+        style=Markup(style),
+        script=Markup(script),
+        policy=f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}",
         page=page,
         groups=groups,
         rows=[_row(entry, numbers, share) for entry in page.entries],
@@ -49,7 +49,7 @@ def render_document(page: Document) -> str:
 def _row(entry: Entry, group_numbers: dict[str, int], diff_characters: int) -> dict[str, Any]:
     words = [entry.title, entry.status, *entry.groups]
     for section in entry.sections:
-        words += [section.label, section.headline]
+        words += [section.caption, section.headline]
         if isinstance(section.evidence, HloChange):
             words += [sentence for sentence, _ in section.evidence.changes]
     return {
@@ -61,7 +61,8 @@ def _row(entry: Entry, group_numbers: dict[str, int], diff_characters: int) -> d
 
 
 def _section(section: Section, diff_characters: int) -> dict[str, Any]:
-    fields = {key: getattr(section, key) for key in ("label", "tone", "headline", "body", "remedy")}
+    shown = "caption", "tone", "headline", "body", "remedy"
+    fields = {key: getattr(section, key) for key in shown}
     if isinstance(evidence := section.evidence, ErrorPicture):
         fields["errors"] = asdict(evidence)
     elif isinstance(evidence, HloChange):
@@ -69,23 +70,8 @@ def _section(section: Section, diff_characters: int) -> dict[str, Any]:
     return fields
 
 
-def filled(name: str, styles: Sequence[str], scripts: Sequence[str], /, **values: Any) -> str:
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters["prose"] = _prose
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    style, script = ("\n".join(map(_asset, names)) for names in (styles, scripts))
-    return environment.from_string(_asset(name)).render(
-        style=Markup(style),
-        script=Markup(script),
-        policy=f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}",
-        **values,
-    )
-
-
 def _prose(text: str) -> Markup:
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
 def _asset(name: str) -> str:

@@ -15,7 +15,7 @@ SCHEMA = 1
 T = TypeVar("T")
 
 
-def document(fields: Mapping[str, Any]) -> str:
+def dumps(fields: Mapping[str, Any]) -> str:
     return json.dumps({"schema": SCHEMA, **fields}, indent=2) + "\n"
 
 
@@ -26,7 +26,7 @@ def fields_of(run: Run) -> dict[str, Any]:
 
 
 def render(run: Run) -> str:
-    return document(fields_of(run))
+    return dumps(fields_of(run))
 
 
 def parse(content: str | bytes, source: str) -> Run:

@@ -13,7 +13,6 @@ from xla_golden.reports import document, text
 from xla_golden.reports.document import Document, Entry, Section, Table
 from xla_golden.reports.text import printable
 from xla_golden.verdict.evidence import HloChange
-from xla_golden.verdict.result import Result
 
 # The most that each part may take. The details get what is left.
 _TABLE, _GROUPS, _NOTES, _ONE_CASE, _ALIKE = 24_000, 1_600, 4_000, 14_000, 4_000
@@ -28,14 +27,12 @@ _HARMLESS = re.compile(
 )
 
 
-def render(results: Sequence[Result]) -> str:
-    return render_document(document.of_results(results))
-
-
-def render_document(page: Document) -> str:
+def render(page: Document) -> str:
     clusters = page.clusters()
     parts = [f"### {_MARKS[page.tone]} {prose(page.title)}", f"**{page.verdict}**"]
-    parts += map(_table, page.tables)
+    room = 2 * _FIGURES + _NOTES if clusters else LIMIT - 2 * _NOTES
+    tables = (_table(each) + "\n" for each in page.tables)
+    parts.append("\n".join(fitted(tables, len(page.tables), room, "And {} more tables.")).rstrip())
     if clusters:
         rows = fitted(map(_row, clusters), len(clusters), _TABLE, "| | and {} more rows | | |")
         parts.append(
@@ -62,7 +59,9 @@ def _table(table: Table) -> str:
     lines = (line([code(name), *figures]) for name, *figures in table.rows)
     rows = fitted(lines, len(table.rows), _FIGURES, "| and {} more rows |")
     rule = "|---|" + "--:|" * (len(table.columns) - 1)
-    return "\n".join([f"**{table.title}**\n", line(table.columns), rule, *rows])
+    grid = [line(table.columns), rule, *rows, ""] if rows else []
+    remarks = (f"- {prose(each)}" for each in table.remarks)
+    return "\n".join([f"#### {prose(table.title)}\n", *grid, *remarks]).rstrip()
 
 
 def _row(cluster: Sequence[Entry]) -> str:
@@ -97,7 +96,7 @@ def _details(cluster: Sequence[Entry], room: int) -> str:
 
 
 def _blocks(section: Section, diff_characters: int) -> Iterator[str]:
-    yield f"**{prose(section.label)}** · {prose(section.headline)}"
+    yield f"**{prose(section.caption)}** · {prose(section.headline)}"
     if section.body:
         yield fenced(clipped(section.body, 1200), "text")
     if isinstance(change := section.evidence, HloChange):
@@ -137,7 +136,7 @@ def prose(text: str) -> str:
 
 
 def code(text: str) -> str:
-    text = clipped(text, 200)
+    text = clipped(document.one_line(text), 200)
     ticks = "`" * (_longest_run(text) + 1)
     pad = " " if "`" in text or text != text.strip() or not text else ""
     return f"{ticks}{pad}{text}{pad}{ticks}"

@@ -2,14 +2,14 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from rich.text import Text
 
 from xla_golden import hlo
 from xla_golden.reports import text
-from xla_golden.reports.document import Document, Entry, Section, Table
+from xla_golden.reports.document import Document, Entry, Section, Table, one_line
 from xla_golden.reports.text import figures, printable
 from xla_golden.verdict.evidence import HloChange
 from xla_golden.verdict.finding import Finding
@@ -30,11 +30,10 @@ _DIFF_STYLES = {"+": "green", "-": "red"}
 _DIFF_CHARACTERS = 2500
 #: Line diffs are left to git where more cases than this would show one.
 _WITH_DIFFS = 5
-_GROUPS = _ROWS = 25
+_GROUPS, _ROWS = 25, 40
 
 _Line = tuple[str, str]
 _WORST_FIRST: tuple[Status, ...] = ("fail", "xfail", "skip", "compiled", "pass")
-_NOT_RUN = "-"
 
 
 def render(results: Sequence[Result], tracebacks: bool = False, verbose: bool = True) -> Text:
@@ -146,19 +145,24 @@ def render_document(page: Document) -> Text:
 
 
 def _table(table: Table) -> Iterator[_Line]:
-    rows = [table.columns, *table.rows[:_ROWS]]
+    rows = text.first_few(_aligned([table.columns, *table.rows], str.rjust), _ROWS)
+    for number, line in enumerate(rows if table.rows else ()):
+        yield f"  {line}", "" if number else "dim"
+    yield from ((f"  {remark}", "") for remark in table.remarks)
+
+
+def _aligned(rows: Sequence[Sequence[str]], justify: Callable[[str, int], str]) -> list[str]:
+    """Returns a line for each row. `justify` pads the columns after the first."""
+    rows = [list(map(one_line, row)) for row in rows]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    for number, (name, *cells) in enumerate(rows):
-        line = "  ".join([name.ljust(first), *map(str.rjust, cells, widths)])
-        yield f"  {line}".rstrip(), "" if number else "dim"
-    if len(table.rows) > _ROWS:
-        yield f"  and {len(table.rows) - _ROWS} more; the HTML page has them all", "dim"
+    lines = ([name.ljust(first), *map(justify, cells, widths)] for name, *cells in rows)
+    return ["  ".join(line).rstrip() for line in lines]
 
 
 def _cluster(cluster: Sequence[Entry], diffs: bool) -> Iterator[_Line]:
     first, *others = cluster
     numbers = f"  (outputs: {first.numbers})" if first.numbers else ""
-    yield f"{first.status:8} {first.name}{numbers}", _STYLES[first.tone]
+    yield f"{first.status:8} {first.title}{numbers}", _STYLES[first.tone]
     sections, left_out = first.first_sections()
     for section in sections:
         yield f"    {section.headline}", "red" if section.tone == "bad" else ""
@@ -170,9 +174,9 @@ def _cluster(cluster: Sequence[Entry], diffs: bool) -> Iterator[_Line]:
     yield f"  The same kinds of change in {len(others)} more:", "bold"
     if len({(each.numbers, each.gist) for each in cluster}) > 1:
         for each in others:
-            yield f"    {each.name}  (outputs: {each.numbers or 'none'})  {each.gist}", ""
+            yield f"    {each.title}  (outputs: {each.numbers or 'none'})  {each.gist}", ""
     else:
-        names = ", ".join(each.name for each in others)
+        names = ", ".join(each.title for each in others)
         for line in textwrap.wrap(names, 96, break_long_words=False, break_on_hyphens=False):
             yield f"    {line}", ""
 
@@ -190,26 +194,10 @@ def _body(section: Section, diffs: bool) -> Iterator[_Line]:
             yield line, _DIFF_STYLES.get(line[:1], "dim")
 
 
-@dataclass(frozen=True)
-class Grid:
-    columns: list[str]
-    #: By case, each column's results: none, one, or several from different machines.
-    rows: dict[str, list[list[Result]]]
-
-
-def tabulate(results: Sequence[Result]) -> Grid:
-    cells = defaultdict(list)
-    for result in results:
-        cells[result.case, _column(result)].append(result)
-    columns = list(dict.fromkeys(map(_column, results)))
-    cases = sorted({result.case for result in results})
-    return Grid(columns, {case: [cells[case, column] for column in columns] for case in cases})
-
-
-def cell(results: Sequence[Result]) -> str:
+def _cell(results: Sequence[Result]) -> str:
     """The worst status, with the kinds of finding behind it."""
     if not results:
-        return _NOT_RUN
+        return "-"
     status = min((result.status for result in results), key=_WORST_FIRST.index)
     severity = {"fail": "error", "xfail": "known"}.get(status, "warning")
     findings = [finding for result in results for finding in result.findings]
@@ -218,32 +206,24 @@ def cell(results: Sequence[Result]) -> str:
 
 
 def render_table(results: Sequence[Result]) -> str:
-    """The failures in full, then the table, then each column's tally."""
-    table = tabulate(results)
-    lines = [["case", *table.columns]]
-    lines += [[case, *map(cell, cells)] for case, cells in table.rows.items()]
-    lines = [[text.printable(each).replace("\n", " ") for each in line] for line in lines]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    grid = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
-    tallies = [
-        text.printable(f"{column}: {text.tally([r for r in results if _column(r) == column])}")
-        for column in table.columns
+    """The failures in full, a table of cases by platforms and configs, and each column's tally."""
+    columns, cells = defaultdict(list), defaultdict(list)
+    for result in results:
+        columns[text.column(result)].append(result)
+        cells[result.case, text.column(result)].append(result)  # several, from several machines
+    cases = sorted({result.case for result in results})
+    rows = [[case, *(_cell(cells[case, column]) for column in columns)] for case in cases]
+    # Between versions nearly all HLO differs, and those warnings would bury the failure.
+    failures = (
+        entry(replace(each, findings=tuple(f for f in each.findings if f.severity == "error")))
+        for each in sorted(results, key=lambda result: result.status == "fail")
+        if each.status in ("fail", "skip")
+    )
+    notes = dict.fromkeys(f"Note: XLA_FLAGS={r.xla_flags}" for r in results if r.xla_flags)
+    tallies = [f"{column}: {text.tally(own)}" for column, own in columns.items()]
+    parts = [
+        "".join(each.plain for each in failures).rstrip(),
+        "\n".join(_aligned([["case", *columns], *rows], str.ljust)),
+        "\n".join([*notes, *tallies]),
     ]
-    explained = [_errors_of(result) for result in results if result.status in ("fail", "skip")]
-    # Without its last line, which is a tally of these alone.
-    details = render(explained).plain.rpartition("\n")[0]
-    notes = [text.printable(f"Note: {note}") for note in _flags_in(results)]
-    return "\n\n".join(filter(None, [details, "\n".join(grid), "\n".join(notes + tallies)])) + "\n"
-
-
-def _errors_of(result: Result) -> Result:
-    """Between versions nearly all HLO differs, and those warnings would bury the failure."""
-    return replace(result, findings=tuple(f for f in result.findings if f.severity == "error"))
-
-
-def _column(result: Result) -> str:
-    return result.platform if result.config == "default" else f"{result.platform}, {result.config}"
-
-
-def _flags_in(results: Sequence[Result]) -> list[str]:
-    return list(dict.fromkeys(f"XLA_FLAGS={r.xla_flags}" for r in results if r.xla_flags))
+    return text.printable("\n\n".join(filter(None, parts))) + "\n"

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from xla_golden import hlo
 from xla_golden.verdict.evidence import HloChange
-from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.finding import Finding, Kind
 from xla_golden.verdict.result import Result, Status
 
 _ANSI_STYLE = re.compile(r"\x1b\[[0-9;]*m")
@@ -32,9 +32,25 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], _ANSI_STYLE.sub("", text))
 
 
+def column(result: Result) -> str:
+    return result.platform if result.config == "default" else f"{result.platform}, {result.config}"
+
+
 def title(result: Result) -> str:
-    config = "" if result.config == "default" else f", {result.config}"
-    return f"{result.case} [{result.platform}{config}]"
+    return f"{result.case} [{column(result)}]"
+
+
+def label(finding: Finding) -> str:
+    return finding.kind if finding.severity == "error" else f"{finding.kind} ({finding.severity})"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def first_few(items: Sequence[str], most: int) -> list[str]:
+    """Returns the first items, and in place of any others their number."""
+    return [*items[:most], *([f"and {len(items) - most} more"] if len(items) > most else [])]
 
 
 def finding_blocks(result: Result, tracebacks: bool = False) -> Iterator[tuple[Finding, str]]:
@@ -48,7 +64,7 @@ def finding_blocks(result: Result, tracebacks: bool = False) -> Iterator[tuple[F
     for i, finding in enumerate(result.findings):
         seen[group := (finding.kind, finding.severity)] += 1
         head, _, rest = finding.message.partition("\n")
-        shown = tracebacks or finding.kind != "bad-case"
+        shown = tracebacks or finding.kind != Kind.BAD_CASE
         parts = [textwrap.dedent(rest), finding.detail if shown else ""]
         if seen[group] > _IN_FULL or finding.severity == "known":
             parts = []
@@ -59,10 +75,7 @@ def finding_blocks(result: Result, tracebacks: bool = False) -> Iterator[tuple[F
         if last[finding.remedy] == i:
             parts.append(finding.remedy)
         body = "".join(f"\n{textwrap.indent(part.rstrip(), '  ')}" for part in parts if part)
-        label = (
-            finding.kind if finding.severity == "error" else f"{finding.kind} ({finding.severity})"
-        )
-        yield finding, printable(f"{label}: {head}{body}")
+        yield finding, printable(f"{label(finding)}: {head}{body}")
 
 
 def shared_notes(results: Sequence[Result]) -> list[str]:
@@ -82,7 +95,7 @@ def tally(results: Sequence[Result]) -> str:
     parts = [f"{counts[s]} {word}" for s, word in _STATUS_WORDS.items() if s in counts]
     warnings = sum(f.severity == "warning" for result in results for f in result.findings)
     if warnings:
-        parts.append(f"{warnings} warning{'s' if warnings > 1 else ''}")
+        parts.append(counted(warnings, "warning"))
     if cached := sum(result.cached for result in results):
         parts.append(f"{cached} cached")
     unmade = Counter(
@@ -120,5 +133,4 @@ def file_summary(results: Sequence[Result]) -> str:
 
 
 def figures(change: HloChange) -> str:
-    known = (each for each in change.figures if each[1:] != (None, None))
-    return "; ".join(str(hlo.Figure(*each)) for each in known)
+    return "; ".join(str(hlo.Figure(*each)) for each in change.figures)

@@ -38,6 +38,7 @@ def command(
     json_file: options.Json = None,
 ) -> None:
     """Plant small faults in the stored modules, and count those that the goldens catch."""
+    _output.clear(json_file)
     settings = options.settings_with(timeout=timeout)
     request = options.request_of(cases, tag, platform, config, jobs)
     if coverage and (min_caught or platform or config):
@@ -45,7 +46,6 @@ def command(
             "--coverage plants no fault and runs on no platform. "
             "Leave out --min-caught, --platform and --config."
         )
-    _output.clear(json_file)
     if coverage:
         raise typer.Exit(_coverage(settings, request, verbose, json_file))
     with _output.progress_bar() as progress:

@@ -15,13 +15,14 @@ from xla_golden.cases.case import Listing
 from xla_golden.cases.selection import Selection
 from xla_golden.cases.settings import Settings
 from xla_golden.commands import _options as options
-from xla_golden.commands import _output
+from xla_golden.commands import _output as output
 from xla_golden.commands.bench import measurements, race, report
 from xla_golden.commands.bench.measurements import FEWEST_ROUNDS, Bench, CaseBench
 from xla_golden.commands.bench.race import Race
 from xla_golden.engine import listing, suite
 from xla_golden.engine.runner import Runner
 from xla_golden.errors import UsageError
+from xla_golden.reports import terminal
 from xla_golden.store.folder import FAILED_RECORD, Folder
 from xla_golden.workers import resources
 
@@ -152,27 +153,22 @@ def command(
     max_slowdown: Annotated[
         float, typer.Option(min=1, help="The percentage that --baseline still allows.")
     ] = 100 * Method.max_slowdown,
-    jobs: Annotated[
-        int | None, typer.Option("--jobs", "-j", min=1, help="Ignored: one worker runs at a time.")
-    ] = None,
     timeout: options.Timeout = None,
     json_file: options.Json = None,
     html_file: options.Html = None,
     markdown_file: options.Markdown = None,
 ) -> None:
     """Measure compile time, run time and memory, beside other runtimes."""
-    settings = options.settings_with(timeout=timeout)
-    request = options.request_of(cases, tag, platform, config)
     paths = {"json": json_file, "html": html_file, "markdown": markdown_file}
     if baseline and baseline.resolve() in [file.resolve() for file in paths.values() if file]:
         raise UsageError(f"{baseline} is the baseline. Write this run to another file.")
-    old = report.parse(_output.read(baseline), str(baseline)) if baseline else None
+    files = output.ReportFiles(**paths)
+    settings = options.settings_with(timeout=timeout)
+    request = options.request_of(cases, tag, platform, config)
+    old = report.parse(output.read(baseline), str(baseline)) if baseline else None
     method = Method(tuple(runtime or ()), threads, rounds, old, max_slowdown / 100)
-    _output.clear(*paths.values())
-    with _output.progress_bar() as progress:
+    with output.progress_bar() as progress:
         measured = bench(settings, request, method, progress)
-    _output.show(report.render(measured))
-    for name, path in paths.items():
-        if path:
-            _output.write(path, report.FORMATS[name](measured), name)
+    output.show(terminal.render_document(report.document(measured)))
+    files.write(report.of_bench(measured))
     raise typer.Exit(measurements.exit_status(measured))

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
@@ -13,71 +13,49 @@ import typer
 from xla_golden import hlo
 from xla_golden.cases.declarations import Declarations
 from xla_golden.commands import _options as options
-from xla_golden.commands import _output
+from xla_golden.commands import _output as output
 from xla_golden.commands.diff import golden_diff
-from xla_golden.commands.diff.golden_diff import CaseChange, CaseReview, Difference, Review
+from xla_golden.commands.diff.golden_diff import LISTED, alarm, remark
 from xla_golden.commands.diff.revision import (
     Blob,
     CaseFiles,
     find_cases,
+    is_lfs_pointer,
     is_stored_file,
     open_revision,
     sha256_of,
 )
 from xla_golden.engine import snapshots
 from xla_golden.engine.renames import files_with_new_names
-from xla_golden.errors import BadGoldenError, UsageError, suggestion
-from xla_golden.reports import html, markdown, terminal, text
-from xla_golden.reports.document import (
-    STATUS_TONES,
-    Document,
-    Entry,
-    Section,
-    Tone,
-    gist_of,
-    groups_of,
-    head_and_body,
-    one_line,
-    printable_evidence,
-    worst,
-    worst_first,
-)
+from xla_golden.errors import BadGoldenError, UsageError
+from xla_golden.reports import document, formats, terminal
+from xla_golden.reports.document import STATUS_TONES, Document, Entry, Section, section
+from xla_golden.reports.text import counted, first_few
 from xla_golden.store import renames
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, KNOWN_SUFFIX, LOWERED, Folder
 from xla_golden.store.golden import FailedRecord, Golden
 from xla_golden.verdict.evidence import HloChange
 from xla_golden.workers import temporary
 
-FORMATS: dict[str, Callable[[Document], str]] = {
-    "text": lambda page: terminal.render_document(page).plain + "\n",
-    "markdown": markdown.render_document,
-    "html": html.render_document,
-}
-_NAMED, _LISTED = 3, 8
+_NO_REFERENCE, _UNKNOWN = "no reference", "unknown"
 
 
 def command(
-    revision: Annotated[
-        str, typer.Argument(metavar="[REV]", help="A branch, tag or commit.")
-    ] = "HEAD",
-    format_name: Annotated[str, typer.Option("--format", help=f"{', '.join(FORMATS)}.")] = "text",
-    destination: Annotated[
-        Path | None, typer.Option("--output", help="Write to this file, not the terminal.")
-    ] = None,
+    revision: Annotated[str, typer.Argument(metavar="[REV]", help="A git revision.")] = "HEAD",
+    format_name: Annotated[str, typer.Option("--format", help="text, markdown, html.")] = "text",
+    destination: options.Output = None,
 ) -> None:
     """Show how the goldens differ from a git revision: outputs, budgets and HLO."""
-    if format_name not in FORMATS:
-        raise UsageError(f"There is no format '{format_name}'. {suggestion(format_name, FORMATS)}")
+    output.clear(destination)
     settings = options.settings_with()
-    _output.clear(destination)
-    found = of_review(review(settings.goldens, revision, settings.root))
-    if format_name == "text" and not destination:
-        _output.show(terminal.render_document(found))
+    page = review(settings.goldens, revision, settings.root)
+    if format_name == formats.Format.TEXT and not destination:
+        output.show(terminal.render_document(page))
     else:
-        _output.deliver(FORMATS[format_name](found), format_name, destination)
+        output.deliver(formats.of_document(page), format_name, destination)
 
 
-def review(goldens: Path, revision_name: str, root: Path | None = None) -> Review:
+def review(goldens: Path, revision_name: str, root: Path | None = None) -> Document:
     """`root` is the project's; by default, the folder above the goldens."""
     root, goldens = (root or goldens.parent).resolve(), goldens.resolve()
     revision = open_revision(root, goldens, revision_name)
@@ -86,7 +64,7 @@ def review(goldens: Path, revision_name: str, root: Path | None = None) -> Revie
             f"There is no golden in {goldens}, and none from xla_snapshot, now or at "
             f"{revision_name}. Run `xla-golden record` or `pytest --snapshot-update` first."
         )
-    changed = tuple(filter(None, map(_review_case, found)))
+    entries = document.worst_first(filter(None, map(_review_case, found)))
     untracked = [
         f"{case.name}/{name}"
         for case in found
@@ -101,7 +79,9 @@ def review(goldens: Path, revision_name: str, root: Path | None = None) -> Revie
         and not revision.holds(path)
     ]
     unread = (os.path.relpath(place, root) for place in revision.unread)
-    links = (p.relative_to(goldens).as_posix() for p in goldens.rglob("*") if _links_a_folder(p))
+    links = (
+        os.path.relpath(p, goldens) for p in goldens.rglob("*") if p.is_symlink() and p.is_dir()
+    )
     notes = (
         *_note("Not compared, as `diff` follows no link to a folder", links),
         *_note("Not tracked by git, so a commit would leave out", untracked),
@@ -110,17 +90,14 @@ def review(goldens: Path, revision_name: str, root: Path | None = None) -> Revie
     )
     short = revision.commit[:10]
     title = short if revision.commit.startswith(revision_name) else f"{revision_name} ({short})"
-    return Review(title, changed, len(found) - len(changed), notes)
-
-
-def _links_a_folder(path: Path) -> bool:
-    return path.is_symlink() and path.is_dir()
+    tone = document.worst([entry.tone for entry in entries] or ["good"])
+    verdict = f"{_verdict(entries)} Cases: {_tally(entries, len(found) - len(entries))}."
+    return Document(f"Goldens against `{title}`", verdict, tone, entries, notes)
 
 
 def _note(text: str, paths: Iterable[str]) -> Iterator[str]:
-    if listed := sorted(paths):
-        more = f" and {len(listed) - _NAMED} more" if len(listed) > _NAMED else ""
-        yield f"{text}: {', '.join(f'`{path}`' for path in listed[:_NAMED])}{more}."
+    if listed := [f"`{path}`" for path in sorted(paths)]:
+        yield f"{text}: {', '.join(first_few(listed, 3))}."
 
 
 @dataclass
@@ -133,6 +110,8 @@ class _Side:
     snapshots: dict[str, hlo.Snapshot] = field(default_factory=dict)
     #: Why a file could not be read, by its name.
     damage: dict[str, str] = field(default_factory=dict)
+    #: Those of them that are Git LFS pointers.
+    pointers: set[str] = field(default_factory=set)
 
     def load(self, folder: Folder, wanted: set[str]) -> "_Side":
         for name in sorted(wanted & self.names):
@@ -147,6 +126,7 @@ class _Side:
                     self.snapshots[name] = snapshot
             except BadGoldenError as error:
                 self.damage[name] = str(error)
+                self.pointers |= {name} if is_lfs_pointer(folder.path / name) else set()
         return self
 
     @property
@@ -155,7 +135,7 @@ class _Side:
         return source.declarations if source else None
 
 
-def _review_case(case: CaseFiles) -> CaseReview | None:
+def _review_case(case: CaseFiles) -> Entry | None:
     had, has, folder = set(case.had), case.has, case.folder
     changed = {n for n in had | has if n not in had or not case.had[n].is_at(folder.path / n)}
     with temporary.folder() as scratch:
@@ -171,26 +151,25 @@ def _review_case(case: CaseFiles) -> CaseReview | None:
     old.golden = old.golden if GOLDEN in changed else new.golden
     old.failed_record = old.failed_record if FAILED_RECORD in changed else new.failed_record
     if not has:
-        gone = Difference("case", f"removed: {', '.join(sorted(had))}", "cases removed", True)
-        return CaseReview(case.name, "removed", (gone,))
-    renamings = (
-        [Difference("case", f"renamed from `{case.was}`", "cases renamed")] if case.was else []
-    )
+        gone = alarm("case", f"removed: {', '.join(sorted(had))}", "cases removed")
+        return Entry(case.name, "removed", "bad", "", [gone])
+    renamings = [remark("case", f"renamed from `{case.was}`", "cases renamed")] if case.was else []
     renamings += [renamed] if renamed else []
     found, numbers = _changed(old, new, changed) if had else _added(new)
     found += _damage(old, new, case.had)
-    change: CaseChange = "added" if not had else "changed"
-    if renamings and all(each.topic == "files" for each in found):
-        change = "renamed"
-    elif not changed:
-        change = "outdated"
+    status = "changed" if had else "added"
+    if renamings and all(each.label == "files" for each in found):
+        status = "renamed"
+    elif not changed:  # but a snapshot may be of an earlier program
+        status = "outdated"
     elif not found:
-        message = (
-            f"rewritten, with the same values and no larger budgets: {', '.join(sorted(changed))}"
-        )
-        found.append(Difference("files", message, "files rewritten with the same values"))
-    found = sorted([*renamings, *found, *_outdated(new)], key=lambda each: not each.alarming)
-    return CaseReview(case.name, change, tuple(found), numbers) if found else None
+        message = "rewritten, with the same values and no larger budgets"
+        found.append(remark("files", f"{message}: {', '.join(sorted(changed))}", message))
+    found = sorted([*renamings, *found, *_outdated(new)], key=lambda each: each.tone != "bad")
+    if not found:
+        return None
+    tone = "bad" if found[0].tone == "bad" and status != "outdated" else STATUS_TONES[status]
+    return Entry(case.name, status, tone, numbers, found)
 
 
 def _same_content(old: Path, digest: str, new: Path) -> bool:
@@ -204,7 +183,7 @@ def _same_content(old: Path, digest: str, new: Path) -> bool:
 
 def _renamed_weights(
     old: _Side, new: _Side, changed: set[str], before: Path, after: Folder
-) -> Difference | None:
+) -> Section | None:
     """Gives the old side the new names, so that only what else has changed is reported."""
     assert old.golden and new.golden
     if (renamed := renames.find(old.golden, new.golden.data, new.golden.hlo)) is None:
@@ -214,72 +193,67 @@ def _renamed_weights(
     old.load(Folder(before), set(files)).golden = renamed.golden
     changed -= {n for n in files if after.has(n) and _same_content(before / n, "-", after.path / n)}
     lines = [f"`{was}` → `{now}`" for was, now in renamed.weights.items()]
-    more = [f"and {len(lines) - _LISTED} more"] if len(lines) > _LISTED else []
-    message = "\n".join(["weights were renamed", *lines[:_LISTED], *more])
-    return Difference("data", message, "weights renamed")
+    return remark("data", "\n".join(["weights were renamed", *first_few(lines, LISTED)]))
 
 
-def _added(new: _Side) -> tuple[list[Difference], str]:
-    found = [Difference("case", f"added: {', '.join(sorted(new.names))}", "cases added")]
+def _added(new: _Side) -> tuple[list[Section], str]:
+    found = [remark("case", f"added: {', '.join(sorted(new.names))}", "cases added")]
     found += _failed_records(_Side(set()), new)
     found += golden_diff.declaration_differences(Declarations(), new.declarations or Declarations())
     if new.golden:
         found += golden_diff.finding_differences((), new.golden.findings)
         return found, f"{len(new.golden.outputs)} new"
     if not new.names & {GOLDEN, FAILED_RECORD}:
-        message = f"there are snapshots, but no {GOLDEN}"
-        found.append(Difference("reference", message, message, True))
-    return found, "no reference" if new.failed_record else "unknown"
+        found.append(alarm("reference", f"there are snapshots, but no {GOLDEN}"))
+    return found, _NO_REFERENCE if new.failed_record else _UNKNOWN
 
 
-def _changed(old: _Side, new: _Side, changed: set[str]) -> tuple[list[Difference], str]:
-    found: list[Difference] = []
-    numbers = "same" if GOLDEN in new.names else "no reference"
+def _changed(old: _Side, new: _Side, changed: set[str]) -> tuple[list[Section], str]:
+    found: list[Section] = []
+    numbers = "same" if GOLDEN in new.names else _NO_REFERENCE
     if GOLDEN in changed and old.golden and new.golden:
         found, numbers = golden_diff.differences(old.golden, new.golden)
     elif GOLDEN in changed:
-        numbers = "unknown"
+        numbers = _UNKNOWN
         if GOLDEN not in new.names:
-            found.append(Difference("reference", f"{GOLDEN} is gone", f"{GOLDEN} is gone", True))
+            found.append(alarm("reference", f"{GOLDEN} is gone"))
         elif GOLDEN not in old.names and new.golden:
             numbers = f"{len(new.golden.outputs)} new"
-            found.append(Difference("reference", f"{GOLDEN} is new", f"{GOLDEN} is new"))
+            found.append(remark("reference", f"{GOLDEN} is new"))
             found += golden_diff.finding_differences((), new.golden.findings)
     found += _failed_records(old, new)
     if old.declarations and new.declarations:
         found += golden_diff.declaration_differences(old.declarations, new.declarations)
     for name in sorted(changed - {GOLDEN, FAILED_RECORD}, key=lambda name: (name != LOWERED, name)):
         if name.endswith(KNOWN_SUFFIX):
-            what = (
-                "is gone" if name not in new.names else "changed" if name in old.names else "is new"
-            )
+            what = "changed" if name in old.names else "is new"
+            what = what if name in new.names else "is gone"
             message = f"`{name}`, the elements that a known fault covers, {what}"
-            found.append(Difference("declarations", message, message, name in old.names))
+            found.append((alarm if name in old.names else remark)("declarations", message))
         elif name not in old.damage and name not in new.damage:
             found += _snapshot(name, old.snapshots.get(name), new.snapshots.get(name))
-    return found, "no reference" if FAILED_RECORD in new.names else numbers
+    return found, _NO_REFERENCE if FAILED_RECORD in new.names else numbers
 
 
-def _failed_records(old: _Side, new: _Side) -> Iterator[Difference]:
+def _failed_records(old: _Side, new: _Side) -> Iterator[Section]:
     before, after = (side.failed_record and side.failed_record.finding for side in (old, new))
     if after and after != before:
         lines = [f"no reference ({after.kind}): {after.message}"]
         lines += [f"before ({before.kind}): {before.message}"] if before else []
         lines += [f"the earlier {GOLDEN} is kept, and replay skips it"] if new.golden else []
-        yield Difference("reference", "\n".join(lines), f"no reference ({after.kind})", True)
+        yield alarm("reference", "\n".join(lines), f"no reference ({after.kind})")
     elif FAILED_RECORD in old.names - new.names:
         message = f"{FAILED_RECORD} is gone" + (f"\nit said: {before.message}" if before else "")
-        yield Difference("reference", message, f"{FAILED_RECORD} is gone")
+        yield remark("reference", message, f"{FAILED_RECORD} is gone")
 
 
-def _snapshot(name: str, old: hlo.Snapshot | None, new: hlo.Snapshot | None) -> list[Difference]:
+def _snapshot(name: str, old: hlo.Snapshot | None, new: hlo.Snapshot | None) -> list[Section]:
     if not old or not new:
-        message = f"`{name}` is {'gone' if old else 'new'}"
-        return [Difference("hlo", message, message, alarming=not new)]
+        return [alarm("hlo", f"`{name}` is gone") if old else remark("hlo", f"`{name}` is new")]
     new = hlo.named_after(new, old)
     if old.body != new.body:
         evidence = snapshots.hlo_change(name, old, new, hlo.compare(old, new))
-        return [Difference("hlo", f"`{name}` changed", f"`{name}` changed", evidence=evidence)]
+        return [section("hlo", "note", f"`{name}` changed", None, evidence)]
     # The program's digest follows `lowered.hlo`, whose own change is reported.
     lines = [
         f"{key}: {old.notes.get(key, 'none')} → {new.notes.get(key, 'none')}"
@@ -288,22 +262,20 @@ def _snapshot(name: str, old: hlo.Snapshot | None, new: hlo.Snapshot | None) -> 
     ]
     lines += ["ops are attributed to other layers"] if old.origins != new.origins else []
     head = f"the comments in `{name}` changed"
-    return [Difference("files", "\n".join([head, *lines]), head)] if lines else []
+    return [remark("files", "\n".join([head, *lines]))] if lines else []
 
 
-def _damage(old: _Side, new: _Side, blobs: Mapping[str, Blob]) -> Iterator[Difference]:
+def _damage(old: _Side, new: _Side, blobs: Mapping[str, Blob]) -> Iterator[Section]:
     for message in new.damage.values():
-        yield Difference("damaged", message, "a file cannot be read", True)
+        yield alarm("damaged", message, "a file cannot be read")
     for name, message in old.damage.items():
-        cause = message.rpartition(". ")[0]
-        fetch = f". Run: {blobs[name].lfs_fetch}" if "git lfs" in message else "."
-        text = f"`{name}` was not compared: the revision's copy cannot be read\n"
-        yield Difference(
-            "damaged", text + (cause or message) + fetch, "an old file cannot be read", True
-        )
+        cause = message.rpartition(". ")[0] or message  # its remedy is for a file on disk
+        fetch = f" Run: {blobs[name].lfs_fetch}" if name in old.pointers else ""
+        head = f"`{name}` was not compared: the revision's copy cannot be read"
+        yield alarm("damaged", f"{head}\n{cause}.{fetch}", "an old file cannot be read")
 
 
-def _outdated(new: _Side) -> Iterator[Difference]:
+def _outdated(new: _Side) -> Iterator[Section]:
     lowered = new.snapshots.get(LOWERED)
     if new.golden:
         program = snapshots.program_digest(new.golden.hlo)
@@ -312,91 +284,48 @@ def _outdated(new: _Side) -> Iterator[Difference]:
     else:
         return
     if lowered and new.golden and not hlo.same_program(lowered.body, new.golden.hlo):
-        message = f"`{LOWERED}` is not the program in {GOLDEN}"
-        yield Difference("hlo", f"{message}\nRecord the case again.", message, True)
+        yield alarm("hlo", f"`{LOWERED}` is not the program in {GOLDEN}\nRecord the case again.")
+    remedy = "Record the case with that file's platform and config, or delete the file."
     for name, snapshot in new.snapshots.items():
         if name != LOWERED and snapshot.notes.get("program") not in (None, program):
             head = f"`{name}` is outdated"
-            message = (
-                f"{head}: it was compiled from an earlier program\n"
-                "Record the case with that file's platform and config, or delete the file."
-            )
-            yield Difference("hlo", message, head, True)
+            yield alarm("hlo", f"{head}: it was compiled from an earlier program\n{remedy}", head)
 
 
-def of_review(review: Review) -> Document:
-    entries = worst_first(map(_review_entry, review.cases))
-    counts: Counter[str] = Counter(case.change for case in review.cases)
+def _tally(entries: Sequence[Entry], unchanged: int) -> str:
+    counts = Counter(entry.status for entry in entries)
     tally = [f"{counts[status]} {status}" for status in STATUS_TONES if status in counts]
-    if review.unchanged or not tally:
-        tally.append(f"{review.unchanged} unchanged")
-    return Document(
-        text.printable(f"Goldens against `{review.revision}`"),
-        f"{_numbers_verdict(review.cases)} Cases: {', '.join(tally)}.",
-        worst([entry.tone for entry in entries]) if entries else "good",
-        entries,
-        tuple(map(text.printable, review.notes)),
-        ("before", "after"),
+    return ", ".join([*tally, f"{unchanged} unchanged"] if unchanged or not tally else tally)
+
+
+def _verdict(entries: Sequence[Entry]) -> str:
+    """Says what became of the outputs or, if none moved, what that does not show."""
+
+    def having(topic: str, tone: str = "bad") -> set[str]:
+        return {
+            e.name for e in entries if any((s.label, s.tone) == (topic, tone) for s in e.sections)
+        }
+
+    def sentences(cases: Mapping[str, Sized]) -> list[str]:
+        return [f"{words} {counted(len(them), 'case')}." for words, them in cases.items() if them]
+
+    unknown = {each.name for each in entries if each.numbers == _UNKNOWN}
+    of_outputs: dict[str, Sized] = {
+        "Outputs moved beyond their budget in": having("outputs"),
+        "Outputs moved within their budget in": having("outputs", "note") - having("outputs"),
+        "Outputs came, went or changed type in": having("signature"),
+        "Budgets grew in": having("budgets"),
+        "Files could not be compared in": having("damaged") | unknown,
+        "There is no reference in": [each for each in entries if each.numbers == _NO_REFERENCE],
+    }
+    changes = (s.evidence for each in entries for s in each.sections)
+    unseen: dict[str, Sized] = {
+        "The program changed in": [
+            c for c in changes if isinstance(c, HloChange) and c.file == LOWERED
+        ],
+        "There is no earlier golden for": [each for each in entries if each.status == "added"],
+    }
+    unmoved = (
+        ["No expected output moved.", *sentences(unseen)] if entries else ["No golden changed."]
     )
-
-
-def _numbers_verdict(cases: Sequence[CaseReview]) -> str:
-    def count(topic: str, alarming: bool = True) -> int:
-        return sum(
-            any(d.topic == topic and d.alarming >= alarming for d in case.differences)
-            for case in cases
-        )
-
-    if not cases:
-        return "No golden changed."
-    sentences = [
-        f"{words} in {_cases(number)}."
-        for words, number in (
-            ("Outputs moved beyond their budget", count("outputs")),
-            ("Outputs moved within their budget", count("outputs", False) - count("outputs")),
-            ("Outputs came, went or changed type", count("signature")),
-            ("Budgets grew", count("budgets")),
-            ("Files could not be compared", sum(map(_uncompared, cases))),
-            ("There is no reference", sum(case.numbers == "no reference" for case in cases)),
-        )
-        if number
-    ]
-    return " ".join(sentences or ["No expected output moved.", *_reservations(cases)])
-
-
-def _reservations(cases: Sequence[CaseReview]) -> Iterator[str]:
-    """Says why a model may compute something else, though no output moved."""
-    programs = sum(
-        any(isinstance(d.evidence, HloChange) and d.evidence.file == LOWERED for d in c.differences)
-        for c in cases
-    )
-    if programs:
-        yield f"The program changed in {_cases(programs)}."
-    if added := sum(case.change == "added" for case in cases):
-        yield f"There is no earlier golden for {_cases(added)}."
-
-
-def _cases(number: int) -> str:
-    return f"{number} case{'s' if number > 1 else ''}"
-
-
-def _uncompared(case: CaseReview) -> bool:
-    return case.numbers == "unknown" or any(each.topic == "damaged" for each in case.differences)
-
-
-def _review_entry(case: CaseReview) -> Entry:
-    sections = tuple(map(_difference_section, case.differences))
-    alarming = any(each.alarming for each in case.differences)
-    tone = "bad" if alarming and case.change != "outdated" else STATUS_TONES[case.change]
-    return Entry(
-        one_line(case.case), "", case.change, tone, case.numbers, gist_of(sections), sections
-    )
-
-
-def _difference_section(difference: Difference) -> Section:
-    headline, body = head_and_body(difference.message)
-    tone: Tone = "bad" if difference.alarming else "note"
-    groups = groups_of(difference.group, difference.evidence)
-    return Section(
-        difference.topic, tone, headline, body, "", printable_evidence(difference.evidence), groups
-    )
+    return " ".join(sentences(of_outputs) or unmoved)

@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from xla_golden.cases.declarations import Declarations, Known, Tolerance, Weak
 from xla_golden.numerics import compare, data, dtypes
-from xla_golden.numerics.compare import PRECISIONS, Precision
-from xla_golden.numerics.dtypes import Array, Arrays
-from xla_golden.reports.text import share_words
+from xla_golden.numerics.compare import PRECISIONS
+from xla_golden.numerics.dtypes import Array
+from xla_golden.reports.document import Section, Tone, section
+from xla_golden.reports.text import first_few, share_words
 from xla_golden.store.golden import EAGER_COMPARED, Golden
 from xla_golden.verdict import movement
-from xla_golden.verdict.evidence import Evidence
 from xla_golden.verdict.finding import Finding
 
 Topic = Literal[
@@ -29,80 +28,59 @@ Topic = Literal[
     "hlo",
     "files",
 ]
-CaseChange = Literal["changed", "added", "removed", "renamed", "outdated"]
-_LISTED = 8
+LISTED = 8
 #: Budgets are estimates that vary with the values. Where those moved, less than this is noise.
 _MEDIAN_GROWTH, _PEAK_GROWTH = 1.5, 3.0
 #: The median of fewer budgets is as noisy as one of them, so its growth is shown, but not in red.
 _ENOUGH_FOR_A_MEDIAN = 8
 
 
-@dataclass(frozen=True)
-class Difference:
-    topic: Topic
-    #: The first line stands alone.
-    message: str
-    #: The same in a few words, without this case's names and figures.
-    group: str
-    #: Whether expected values moved, the goldens now detect less, or something is amiss.
-    alarming: bool = False
-    evidence: Evidence | None = None
+def alarm(topic: Topic, message: str, group: str | None = None) -> Section:
+    """Expected values moved, the goldens now detect less, or something is amiss."""
+    return section(topic, "bad", message, group)
 
 
-@dataclass(frozen=True)
-class CaseReview:
-    case: str
-    #: `renamed` is a case that differs only in its id, or in the names of its weights.
-    #: `outdated` is a case whose files are as they were, with a snapshot of an earlier program.
-    change: CaseChange
-    differences: tuple[Difference, ...]
-    #: What became of the expected outputs, in a few words.
-    numbers: str = ""
+def remark(topic: Topic, message: str, group: str | None = None) -> Section:
+    """`group` says the same without this case's names and figures. By default, the first line."""
+    return section(topic, "note", message, group)
 
 
-@dataclass(frozen=True)
-class Review:
-    #: As the user named it, with its commit.
-    revision: str
-    cases: tuple[CaseReview, ...]
-    unchanged: int
-    notes: tuple[str, ...] = ()
-
-
-def differences(old: Golden, new: Golden) -> tuple[list[Difference], str]:
+def differences(old: Golden, new: Golden) -> tuple[list[Section], str]:
     """Also says in a few words what became of the outputs."""
     changed_data = list(_data(old, new))
     outputs, numbers = _outputs(old, new)
-    if any(each.alarming for each in outputs) and not changed_data and old.hlo == new.hlo:
+    if any(each.tone == "bad" for each in outputs) and not changed_data and old.hlo == new.hlo:
         message = "the outputs moved though program and data are the same: the reference changed"
-        outputs.insert(0, Difference("reference", message, "the reference changed", True))
+        outputs.insert(0, alarm("reference", message, "the reference changed"))
     found = [*outputs, *_budgets(old, new), *changed_data]
     found += finding_differences(old.findings, new.findings)
     return [*found, *_circumstances(old, new)], numbers
 
 
-def declaration_differences(old: Declarations, new: Declarations) -> Iterator[Difference]:
+def declaration_differences(old: Declarations, new: Declarations) -> Iterator[Section]:
     if old.tags != new.tags:
         before, after = (", ".join(each.tags) or "none" for each in (old, new))
-        yield Difference("declarations", f"tags: {before} → {after}", "tags changed")
+        yield remark("declarations", f"tags: {before} → {after}", "tags changed")
     if old.config != new.config:
         message = f"the config that it needs: {old.config or 'none'} → {new.config or 'none'}"
-        yield Difference("declarations", message, "the needed config changed", True)
+        yield alarm("declarations", message, "the needed config changed")
     was, now = ([str(rule) for rule in (*each.counts, *each.rules)] for each in (old, new))
     for rule in (each for each in was if each not in now):
-        yield Difference("declarations", f"no longer expected: {rule}", "a rule was removed", True)
+        yield alarm("declarations", f"no longer expected: {rule}", "a rule was removed")
     for rule in (each for each in now if each not in was):
-        yield Difference("declarations", f"expected: {rule}", "a rule was added")
+        yield remark("declarations", f"expected: {rule}", "a rule was added")
     had, has = _declared(old), _declared(new)
     for verb, these, those in (("declared", has, had), ("no longer declared", had, has)):
         for each in these:
             if each not in those:
                 name = f"xg.{type(each).__name__}"
                 message = f"{verb}: {each.reason}\n{name}({_arguments(each)})"
-                yield Difference("declarations", message, f"{name} {verb}", verb == "declared")
+                yield (alarm if verb == "declared" else remark)(
+                    "declarations", message, f"{name} {verb}"
+                )
     if old.tolerances != new.tolerances and set(old.tolerances) == set(new.tolerances):
         message = "the tolerances are in another order, and the first that fits an output holds"
-        yield Difference("declarations", message, "tolerances reordered", True)
+        yield alarm("declarations", message, "tolerances reordered")
 
 
 def _declared(each: Declarations) -> list[Known | Tolerance | Weak]:
@@ -118,10 +96,6 @@ def _arguments(declaration: object) -> str:
     )
 
 
-def _limits(golden: Golden, precision: Precision = "full") -> Arrays:
-    return golden.expected(precision).limits
-
-
 def _alike(a: Array, b: Array | None) -> bool:
     return b is not None and (a.dtype, a.shape) == (b.dtype, b.shape)
 
@@ -130,7 +104,7 @@ def _identical(a: Array, b: Array | None) -> bool:
     return b is not None and _alike(a, b) and a.tobytes() == b.tobytes()
 
 
-def _outputs(old: Golden, new: Golden) -> tuple[list[Difference], str]:
+def _outputs(old: Golden, new: Golden) -> tuple[list[Section], str]:
     """Against the old budgets, so that a change cannot excuse itself by widening them."""
     expected = old.expected()
     beyond = {found.output: found for found in expected.mismatches(new.outputs)}
@@ -140,14 +114,8 @@ def _outputs(old: Golden, new: Golden) -> tuple[list[Difference], str]:
         if _alike(values, new.outputs.get(name)) and not _identical(values, new.outputs[name])
     }
     shares |= {name: beyond[name].times_over for name in shares if name in beyond}
-    found = [
-        Difference(
-            "signature", _reshaped(name, old, new), "outputs came, went or changed type", True
-        )
-        for name in beyond
-        if name not in shares
-    ]
-    reshaped = len(found)
+    reshaped = [_reshaped(name, old, new) for name in beyond if name not in shares]
+    found = [alarm("signature", each, "outputs came, went or changed type") for each in reshaped]
     for rank, name in enumerate(sorted(shares, key=lambda name: -shares[name])):
         before, after = old.outputs[name], new.outputs[name]
         shown = rank < movement.MOST_PICTURES and before.size > 1
@@ -159,9 +127,9 @@ def _outputs(old: Golden, new: Golden) -> tuple[list[Difference], str]:
         else:
             text = _within(before, after, shares[name])
         group = f"outputs moved {'beyond' if name in beyond else 'within'} their budget"
-        message = f"output `{name}` {text}"
-        found.append(Difference("outputs", message, group, name in beyond, picture))
-    words = [f"{reshaped} came, went or changed type"] if reshaped else []
+        tone: Tone = "bad" if name in beyond else "note"
+        found.append(section("outputs", tone, f"output `{name}` {text}", group, picture))
+    words = [f"{len(reshaped)} came, went or changed type"] if reshaped else []
     if shares:
         worst = share_words(max(shares.values()))
         words.append(f"{len(shares)} of {len(old.outputs)} moved, {worst}")
@@ -183,10 +151,8 @@ def _reshaped(name: str, old: Golden, new: Golden) -> str:
     return f"output `{name}`: {dtypes.describe(old.outputs[name])} → {now}"
 
 
-def _budgets(old: Golden, new: Golden) -> Iterator[Difference]:
-    limits = {
-        precision: (_limits(old, precision), _limits(new, precision)) for precision in PRECISIONS
-    }
+def _budgets(old: Golden, new: Golden) -> Iterator[Section]:
+    limits = {p: (old.expected(p).limits, new.expected(p).limits) for p in PRECISIONS}
     shrunk = []
     for name, values in old.outputs.items():
         if name not in new.outputs or values.shape != new.outputs[name].shape:
@@ -204,19 +170,20 @@ def _budgets(old: Golden, new: Golden) -> Iterator[Difference]:
             message = f"the budget of `{name}` grew at " + "\n".join(lines)
             few = values.size < _ENOUGH_FOR_A_MEDIAN
             sure = not few or any(_grew(growths[p], steady, _PEAK_GROWTH) for p in grown)
-            yield Difference("budgets", message, f"budgets grew{'' if sure else ' a little'}", sure)
+            yield (alarm if sure else remark)(
+                "budgets", message, f"budgets grew{'' if sure else ' a little'}"
+            )
         elif steady and growths["full"].median <= 1 / _MEDIAN_GROWTH:
             shrunk.append(f"`{name}` ×{growths['full'].median:.2g}")
         if name in new.budgets.outliers.keys() - old.budgets.outliers.keys():
             message = f"a few elements of `{name}` may now be over budget"
-            yield Difference("budgets", message, "outliers are now allowed", True)
+            yield alarm("budgets", message, "outliers are now allowed")
         if name in set(old.budgets.signed_zeros) - set(new.budgets.signed_zeros):
             message = f"the signs of zeros in `{name}` are no longer compared"
-            yield Difference("budgets", message, "signs of zeros no longer compared", True)
+            yield alarm("budgets", message, "signs of zeros no longer compared")
     if shrunk:
-        more = f" and {len(shrunk) - _LISTED} more" if len(shrunk) > _LISTED else ""
-        message = f"budgets shrank (median): {', '.join(shrunk[:_LISTED])}{more}"
-        yield Difference("budgets", message, "budgets shrank")
+        message = f"budgets shrank (median): {', '.join(first_few(shrunk, LISTED))}"
+        yield remark("budgets", message, "budgets shrank")
 
 
 def _grew(growth: movement.Growth, steady: bool, median: float = _MEDIAN_GROWTH) -> bool:
@@ -240,38 +207,33 @@ def _factor(ratio: float) -> str:
     return f"{ratio:,.0f}" if 100 <= ratio < 1e9 else f"{ratio:.3g}"
 
 
-def _data(old: Golden, new: Golden) -> Iterator[Difference]:
+def _data(old: Golden, new: Golden) -> Iterator[Section]:
+    after = new.data.arrays
     if phrases := data.differences(new.data, old.data):
-        more = [f"and {len(phrases) - _LISTED} more"] if len(phrases) > _LISTED else []
-        message = "\n".join(["the inputs or weights changed", *phrases[:_LISTED], *more])
-        yield Difference("data", message, "inputs or weights changed")
-    else:
-        after = new.data.arrays
-        if not all(
-            _identical(array, after.get(name, array)) for name, array in old.data.arrays.items()
-        ):
-            message = "the inputs or weights differ by rounding"
-            yield Difference("data", message, message.removeprefix("the "))
+        yield remark(
+            "data", "\n".join(["the inputs or weights changed", *first_few(phrases, LISTED)])
+        )
+    elif not all(_identical(a, after.get(name, a)) for name, a in old.data.arrays.items()):
+        yield remark("data", "the inputs or weights differ by rounding")
 
 
-def finding_differences(old: Sequence[Finding], new: Sequence[Finding]) -> Iterator[Difference]:
+def finding_differences(old: Sequence[Finding], new: Sequence[Finding]) -> Iterator[Section]:
     for each in new:
         if each not in old:
             message = f"a new `{each.kind}` finding: {each.message}"
-            yield Difference("reference", message, f"a new `{each.kind}` finding", True)
+            yield alarm("reference", message, f"a new `{each.kind}` finding")
     for each in old:
         if each not in new:
             message = f"a `{each.kind}` finding is gone: {each.message}"
-            yield Difference("reference", message, f"a `{each.kind}` finding is gone")
+            yield remark("reference", message, f"a `{each.kind}` finding is gone")
 
 
-def _circumstances(old: Golden, new: Golden) -> Iterator[Difference]:
+def _circumstances(old: Golden, new: Golden) -> Iterator[Section]:
     before, after = ({**g.provenance, "budget method": g.budgets.method} for g in (old, new))
     for key in dict.fromkeys([*before, *after]):
         if before.get(key) != after.get(key):
             message = f"recorded with {key}: {before.get(key, 'none')} → {after.get(key, 'none')}"
             lost_eager = key == "eager" and before.get(key) == EAGER_COMPARED
-            yield Difference("reference" if lost_eager else "files", message, message, lost_eager)
+            yield alarm("reference", message) if lost_eager else remark("files", message)
     if old.hlo == new.hlo and old.lowered != new.lowered:
-        message = "the stored module changed, and its review form did not"
-        yield Difference("files", message, message)
+        yield remark("files", "the stored module changed, and its review form did not")

@@ -1,5 +1,6 @@
 """The goldens of a git revision, through submodules and Git LFS, paired with those on disk."""
 
+import contextlib
 import hashlib
 import os
 import re
@@ -84,21 +85,27 @@ class Revision:
         return path in self.blobs and self.blobs[path].is_at(path)
 
 
+def is_lfs_pointer(path: Path) -> bool:
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return bool(_LFS_POINTER.match(file.read(_POINTER_BYTES)))
+    return False
+
+
 def sha256_of(path: Path) -> str:
     return _digest(path, "sha256")
 
 
 def open_revision(root: Path, goldens: Path, name: str) -> Revision:
     """`name` is a revision of the project at `root`. Both paths are resolved."""
-    own, around = git.top_of(root), git.top_of(goldens)
-    if around is None or own in list(_superprojects(around)):
-        around = own
-    if around is None:
+    own, of_goldens = git.top_of(root), git.top_of(goldens)
+    if of_goldens is None or own in list(_superprojects(of_goldens)):
+        of_goldens = own
+    if of_goldens is None:
         raise UsageError(_why_no_repository(goldens))
-    revision = Revision(_commit(around, name))
-    _add(revision, around, revision.commit, goldens)
+    revision = Revision(_commit(of_goldens, name))
+    _add(revision, of_goldens, revision.commit, goldens)
     # The goldens can be in a repository of their own, with the tests in the project's.
-    if own and own != around and _files(own, "--cached", *_UNTRACKED):
+    if own and own != of_goldens and _files(own, "--cached", *_UNTRACKED):
         _add(revision, own, _commit(own, name), goldens)
     return revision
 

@@ -13,7 +13,7 @@ from xla_golden.backends import flags
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.settings import Settings
 from xla_golden.commands import _options as options
-from xla_golden.commands import _output
+from xla_golden.commands import _output as output
 from xla_golden.commands.explain import blame, reproducer, samples
 from xla_golden.commands.explain.blame import errors, with_workaround
 from xla_golden.commands.explain.experiments import (
@@ -80,21 +80,21 @@ def command(
     json_file: options.Json = None,
 ) -> None:
     """Find where a failing case goes wrong: the stage, the pass, the layer and a reproducer."""
+    output.clear(json_file)
     settings = options.settings_with(timeout=timeout)
     request = options.request_of(cases, tag, platform, config, jobs)
     limits = Limits(time_limit, max_compiles)
-    _output.clear(json_file)
-    _output.refuse_stored_files(folder)
-    with _output.progress_bar() as progress:
+    output.refuse_goldens(folder)
+    with output.progress_bar() as progress:
         explained = explain(settings, request, limits, folder.absolute(), progress)
     results = [each.result for each in explained]
     # The explanation takes the place of each finding's advice.
     bare = [replace(r, findings=tuple(replace(f, remedy="") for f in r.findings)) for r in results]
-    _output.show(terminal.render(bare))
+    output.show(terminal.render(bare))
     for each in explained:
-        _output.show(f"\n{render(each)}")
+        output.show(f"\n{render(each)}")
     if json_file:
-        _output.write(json_file, render_json(explained))
+        output.write(json_file, render_json(explained))
     raise typer.Exit(130 if explained[-1].interrupted else exit_status(results))
 
 
@@ -383,7 +383,7 @@ def render_json(explained: Sequence[Explained]) -> str:
         fields = asdict(each.explanation).items() if each.explanation else ()
         kept = {key.removesuffix("_name"): value for key, value in fields if key != "around"}
         row["explanation"] = kept or None
-    return json_report.document(report)
+    return json_report.dumps(report)
 
 
 def _rows(found: Explanation) -> Iterator[tuple[str, str]]:

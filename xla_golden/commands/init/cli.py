@@ -22,7 +22,7 @@ from xla_golden.cases import selection
 from xla_golden.cases.paths import SNAPSHOT_SUFFIX, files_under
 from xla_golden.cases.settings import Settings
 from xla_golden.commands import _options as options
-from xla_golden.commands import _output
+from xla_golden.commands import _output as output
 from xla_golden.engine import ignored
 from xla_golden.engine.runner import Runner
 from xla_golden.errors import CaseError, UsageError
@@ -145,14 +145,14 @@ def command(
             unsafe,
             weights and weights.value,
         )
-    with _output.progress_bar() as progress:
+    with output.progress_bar() as progress:
         progress("Looking into the model" if model else "Writing", 0, 0)
         done = initialize(settings := options.settings_with(), request, workflow)
     for what, path in done:
-        _output.show(printable(f"{what:10} {os.path.relpath(path)}"))
+        output.show(printable(f"{what:10} {os.path.relpath(path)}"))
     for each in still_ignored(settings):
-        _output.show(printable(f"{'warning':10} {each.message}. {each.remedy}"))
-    _output.show("Next, run: xla-golden record")
+        output.show(printable(f"{'warning':10} {each.message}. {each.remedy}"))
+    output.show("Next, run: xla-golden record")
 
 
 def _sizes(given: str) -> tuple[str, list[int]]:

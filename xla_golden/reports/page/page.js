@@ -5,10 +5,10 @@ const cases = [...document.querySelectorAll(".case")];
 const toggles = [...document.querySelectorAll("button[aria-pressed]")];
 const chosen = { status: null, group: null };
 
-function section({ label, tone, headline, body, remedy, hlo, errors }) {
+function section({ caption, tone, headline, body, remedy, hlo, errors }) {
   return el(
     "div", `section ${tone}`,
-    el("h3", "", el("span", "label", label), ...prose(headline)),
+    el("h3", "", el("span", "label", caption), ...prose(headline)),
     body && el("pre", "", body),
     errors && errorPictures(errors),
     ...(hlo ? hloChange(hlo) : []),
