@@ -10,7 +10,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from harness import Project
+from harness import REPO, Project
 from review.histories import VALUES, History, git, golden
 
 from xla_golden.errors import UsageError
@@ -199,3 +199,12 @@ def test_the_workflow_saves_and_restores_the_cache_that_its_check_uses(tmp_path)
     text = (tmp_path / ".github/workflows/xla-golden.yml").read_text()
     (used,) = re.findall(r"run: XLA_GOLDEN_CACHE=(\S+) xla-golden check", text)
     assert re.findall(r" path: (\S+)", text) == [used, used]
+
+
+def test_only_a_pull_request_reuses_earlier_passes(tmp_path):
+    Project(tmp_path, {}).run("init", "--workflow")
+    text = (tmp_path / ".github/workflows/xla-golden.yml").read_text()
+    (only,) = [line.strip() for line in text.splitlines() if "--changed" in line]
+    assert only == "CHANGED: ${{ github.event_name == 'pull_request' && '--changed' || '' }}"
+    assert "xla-golden check $CHANGED " in text
+    assert "--changed" not in (REPO / ".github/workflows/goldens.yml").read_text()

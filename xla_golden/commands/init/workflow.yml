@@ -49,14 +49,17 @@ jobs:
       - run: pip install -r __REQUIREMENTS__
       - name: Install TensorFlow if that file has none
         run: python -c 'import tensorflow' || pip install 'tensorflow>=2.19,<2.23'
-      # With the cache, --changed runs only the cases that a push has touched.
       - uses: actions/cache/restore@v4
         with:
           path: ~/.cache/xla-golden
           key: __NAME__/${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: __NAME__/
-      # The cache's folder is named, because its default depends on the operating system.
-      - run: XLA_GOLDEN_CACHE=~/.cache/xla-golden xla-golden check --changed --markdown check.md
+      # A pull request runs only the cases that it touches, and the main branch runs them all.
+      - name: Check the goldens
+        env:
+          CHANGED: ${{ github.event_name == 'pull_request' && '--changed' || '' }}
+        # The cache's folder is named, because its default depends on the operating system.
+        run: XLA_GOLDEN_CACHE=~/.cache/xla-golden xla-golden check $CHANGED --markdown check.md
       - uses: actions/cache/save@v4
         if: ${{ !cancelled() }}
         with:
