@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -11,6 +12,8 @@ from harness import REPO
 
 from xla_golden.commands.bench import report as bench
 from xla_golden.commands.bench.measurements import Bench, CaseBench
+from xla_golden.commands.explain import reproducer
+from xla_golden.errors import UsageError
 from xla_golden.reports import formats
 from xla_golden.verdict.finding import Finding
 from xla_golden.verdict.result import Result
@@ -106,3 +109,14 @@ def test_a_pipe_and_redirected_output_get_the_report(project):
 
 def test_two_reports_cannot_share_a_file(project):
     assert "two reports" in project.run("check", "--json", "r", "--html", "./r").text
+
+
+def test_explain_removes_only_a_reproducer(tmp_path):
+    (tmp_path / "data.npz").write_text("mine")
+    with pytest.raises(UsageError, match=r"data\.npz is no report"):
+        reproducer.clear(tmp_path)
+    assert (tmp_path / "data.npz").read_text() == "mine"
+    shutil.copytree(REPO / "tests/released/reproducer", tmp_path / "released")
+    (tmp_path / "released/notes.txt").write_text("mine")
+    reproducer.clear(tmp_path / "released")
+    assert [each.name for each in (tmp_path / "released").glob("*.*")] == ["notes.txt"]

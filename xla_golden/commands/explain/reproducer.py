@@ -1,6 +1,5 @@
 """Writes a reproducer: a module, its data, a script that shows the fault, and a bug report."""
 
-import contextlib
 import functools
 import os
 import re
@@ -15,12 +14,12 @@ import jinja2
 import numpy as np
 
 from xla_golden.cases.frameworks import Framework
+from xla_golden.commands import _output as output
 from xla_golden.commands.explain import samples
 from xla_golden.commands.explain.experiments import Experiments, gist, is_cpu
 from xla_golden.commands.explain.samples import AroundPass, Explanation, Forms, Sample, Symptom
 from xla_golden.engine.task import Setup
 from xla_golden.engine.verify import death_finding
-from xla_golden.errors import UsageError
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.dtypes import Array
 from xla_golden.reports import markdown
@@ -29,7 +28,10 @@ from xla_golden.workers.protocol import enter_stage
 
 HLO_FILE, SCRIPT, SCRIPT_DATA = "reproducer.hlo", "standalone.py", "standalone.npz"
 _DATA, _LITERALS, _BEFORE, _AFTER = "data.npz", "inputs.txtpb", "before.hlo", "after.hlo"
-_FILLED = ("reproduce.py", "report.md")
+_CASE, _REPORT = "reproduce.py", "report.md"
+#: The first is written first and removed last, since it marks the others as ours.
+_FILES = (_CASE, _REPORT, HLO_FILE, SCRIPT, SCRIPT_DATA, _DATA, _LITERALS, _BEFORE, _AFTER)
+_CASE_STARTS = (b'"""Shows the fault: `python reproduce.py`', b'"""Shows that an op gives one ')
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
     trim_blocks=True,
@@ -71,9 +73,14 @@ class Reproducer:
 
 
 def clear(folder: Path) -> None:
-    """An earlier reproducer must not pass for this run's."""
-    for name in (HLO_FILE, SCRIPT, SCRIPT_DATA, _DATA, _LITERALS, _BEFORE, _AFTER, *_FILLED):
-        (folder / name).unlink(missing_ok=True)
+    """Removes an earlier reproducer, which must not pass for this run's. Refuses other files."""
+    if files := [folder / name for name in _FILES if (folder / name).exists()]:
+        with output.writing(script := folder / _CASE):
+            ours = script.is_file() and script.read_bytes().startswith(_CASE_STARTS)
+            for file in files:
+                output.require_replaceable(file, lambda _: ours)
+            for file in reversed(files):
+                file.unlink()
 
 
 def write(folder: Path, evidence: Reproducer, explanation: Explanation) -> None:
@@ -92,13 +99,13 @@ def write(folder: Path, evidence: Reproducer, explanation: Explanation) -> None:
         "values": {name: _shown(array) for name, array in shown.items()},
         "machine": f"{os.uname().sysname} {os.uname().machine}",
     }
-    texts = {HLO_FILE: evidence.forms.hlo, _BEFORE: around.before, _AFTER: around.after}
+    texts = {name: filled(name, context) for name in (_CASE, _REPORT)}
+    texts |= {HLO_FILE: evidence.forms.hlo, _BEFORE: around.before, _AFTER: around.after}
     texts[_LITERALS] = "" if evidence.call else evidence.forms.literals
-    texts |= {name: filled(name, context) for name in _FILLED}
-    write_arrays(folder / _DATA, shown)
     for name, text in texts.items():
         if text:
             write_text(folder / name, text)
+    write_arrays(folder / _DATA, shown)
 
 
 def filled(name: str, context: Mapping[str, object]) -> str:
@@ -107,22 +114,13 @@ def filled(name: str, context: Mapping[str, object]) -> str:
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     stored: dict[str, Any] = {name: _storable(array) for name, array in arrays.items()}
-    with _writing_to(path.parent):
+    with output.writing(path):
         np.savez(path, **stored)
 
 
 def write_text(path: Path, text: str) -> None:
-    with _writing_to(path.parent):
+    with output.writing(path):
         path.write_text(text.strip() + "\n", encoding="utf-8")
-
-
-@contextlib.contextmanager
-def _writing_to(folder: Path) -> Iterator[None]:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise UsageError(f"Cannot write to {folder}: {error.strerror}. Use --output.") from error
 
 
 def _platform_for_modules(setup: Setup) -> str:
