@@ -1,11 +1,13 @@
 """`matrix` and `bisect` on other builds, which uv installs from a folder of wheels.
 
-Each wheel only points to the jaxlib that runs the tests. A bad one also turns on fast math, under
-which XLA really miscompiles m/nan.
+Each wheel points to the jaxlib that runs the tests, and gives it the wheel's version. A bad one
+also turns on fast math, under which XLA really miscompiles m/nan.
 """
 
+import http.server
 import json
 import sysconfig
+import threading
 import zipfile
 
 import pytest
@@ -14,7 +16,7 @@ from packaging.version import Version
 
 from xla_golden import hlo
 from xla_golden.backends import registry
-from xla_golden.commands import _environments, bisect
+from xla_golden.commands import _environments, _uv, bisect
 from xla_golden.commands._builds import Compiled
 from xla_golden.commands._environments import Build, Compiler
 from xla_golden.commands.bisect import Search, State, Verdict, Wanted
@@ -23,16 +25,22 @@ from xla_golden.verdict.finding import Finding
 from xla_golden.verdict.result import CheckResult, Ending, Result
 
 FAST_MATH = "import os; os.environ.setdefault('XLA_FLAGS', '--xla_cpu_enable_fast_math=true')\n"
+#: JAX refuses a jaxlib of another version, so only the way in which it is printed changes.
+VERSION = (
+    "import jaxlib.version as v; "
+    "v.__version__ = type('Named', (str,), dict(__format__=lambda *_: '{}'))(v.__version__)\n"
+)
 
 
 class Index:
     def __init__(self, folder):
         self.folder = folder
 
-    def add(self, version, bad=False, needs=""):
+    def add(self, version, bad=False, needs="", loads=None):
         """Returns the path of the wheel of jaxlib."""
         self._wheel("jax", version, "", "")
         startup = f"{sysconfig.get_path('purelib')}\n{FAST_MATH * bad}"
+        startup += VERSION.format(loads or version)
         return self._wheel("jaxlib", version, startup, needs and f"Requires-Dist: {needs}\n")
 
     def environments(self):
@@ -98,7 +106,7 @@ def test_an_environment_is_built_once_and_nightly_is_updated_in_place(index):
     first = python_for("0.20.0")
     with pytest.raises(UsageError, match="no nightly build of jaxlib"):
         python_for("nightly")
-    with pytest.raises(UsageError, match=r"cannot install jaxlib 0\.30\.0"):
+    with pytest.raises(UsageError, match=r"cannot install jaxlib 0\.30\.0.* no such version"):
         python_for("0.30.0")
     wheel.unlink()
     assert python_for("0.20.0") == first
@@ -107,6 +115,85 @@ def test_an_environment_is_built_once_and_nightly_is_updated_in_place(index):
     index.add("0.21.0.dev2")
     assert python_for("nightly") == (nightly, "jaxlib-0.21.0.dev2.dist-info")
     assert len(index.environments()) == 2
+
+
+def test_a_build_that_the_workers_do_not_load_is_refused(recorded, index):
+    index.add("0.20.0", loads="0.19.0")
+    run = recorded.run("matrix", "m/nan", "--jaxlib", "0.20.0")
+    assert (run.code, "the workers loaded jaxlib 0.19.0" in run.text) == (2, True)
+
+
+def test_of_the_users_settings_for_uv_only_those_of_the_index_count(index, tmp_path, monkeypatch):
+    for version in ("0.20.0", "0.20.1", "0.20.2", "0.21.0"):
+        index.add(version)
+    (project := tmp_path / "project/sub").mkdir(parents=True)
+    (project.parent / "pyproject.toml").write_text(
+        '[tool.uv]\noverride-dependencies = ["jaxlib==0.20.0"]\nresolution = "lowest"\n'
+        '[tool.uv.pip]\nfind-links = [".."]\noutput-file = "mine.txt"\ntarget = "vendor"\n'
+    )
+    (tmp_path / "home/uv").mkdir(parents=True)
+    (tmp_path / "home/uv/uv.toml").write_text('offline = true\nexclude-newer = "2001-01-01"\n')
+    (project / "mine.txt").write_text("jaxlib==0.20.1\n")
+    monkeypatch.chdir(project)
+    monkeypatch.delenv("UV_FIND_LINKS")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("UV_OVERRIDE", "mine.txt")
+    ends = [_environments.named(Compiler.JAXLIB, name) for name in ("0.20.0", "0.21.0")]
+    assert [each.label for each in _environments.between(*ends, False)] == ["0.20.2", "0.20.1"]
+    with _environments.python_for(ends[1], ()) as python:
+        assert next(python.parents[1].rglob("jaxlib-*-info")).name == "jaxlib-0.21.0.dist-info"
+    assert {p.name: p.read_text() for p in project.iterdir()} == {"mine.txt": "jaxlib==0.20.1\n"}
+
+
+def test_the_projects_index_comes_before_the_users(index, tmp_path, monkeypatch):
+    for place, version in (("project", "0.20.0"), ("home/uv", "0.21.0")):
+        (wheels := tmp_path / place / "wheels").mkdir(parents=True)
+        Index(wheels).add(version)
+        settings = '[[index]]\nname = "own"\nurl = "wheels"\nformat = "flat"\ndefault = true\n'
+        (tmp_path / place / "uv.toml").write_text(settings)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path / "project")
+    assert _uv.newest("jaxlib") == Version("0.20.0")
+    monkeypatch.chdir(tmp_path)
+    assert _uv.newest("jaxlib") == Version("0.21.0")
+
+
+class Unauthorized(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_error(401)
+
+
+@pytest.mark.parametrize("offline", ["0", "1"])
+def test_an_index_out_of_reach_is_not_one_without_the_version(index, monkeypatch, offline):
+    ends = [_environments.named(Compiler.JAXLIB, name) for name in ("0.20.0", "0.21.0")]
+    with http.server.HTTPServer(("127.0.0.1", 0), Unauthorized) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("UV_OFFLINE", offline)
+        try:
+            with pytest.raises(_uv.NoIndexError):
+                list(_environments.between(*ends, False))
+            with pytest.raises(_uv.NoIndexError):
+                _environments.named(Compiler.JAXLIB, "nightly")
+            with pytest.raises(_uv.NoIndexError), _environments.python_for(ends[0], ()):
+                pass
+        finally:
+            server.shutdown()
+
+
+def test_an_environment_is_not_updated_while_it_is_in_use(index):
+    def use_nightly():
+        with _environments.python_for(_environments.named(Compiler.JAXLIB, "nightly"), ()):
+            pass
+
+    index.add("0.21.0.dev1")
+    with _environments.python_for(_environments.named(Compiler.JAXLIB, "nightly"), ()) as python:
+        index.add("0.21.0.dev2")
+        (other := threading.Thread(target=use_nightly)).start()
+        other.join(1)
+        assert other.is_alive() and any(python.parents[1].rglob("jaxlib-0.21.0.dev1.*"))
+    other.join()
+    assert any(python.parents[1].rglob("jaxlib-0.21.0.dev2.*"))
 
 
 def test_only_tensorflow_changes(tmp_path, monkeypatch):

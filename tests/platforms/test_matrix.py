@@ -22,6 +22,34 @@ def test_prints_cases_by_versions_with_hlo_changes_as_warnings(recorded, rewrite
     assert len(json.loads((recorded.root / "m.json").read_text())["results"]) == 2
 
 
+def test_a_jax_case_is_not_credited_to_tensorflow(recorded):
+    recorded.write(
+        "models/j.py",
+        """
+        import jax
+        import xla_golden as xg
+
+        @xg.case
+        def twice():
+            return xg.Program(jax.jit(lambda x: x * 2), [xg.normal((3,))])
+        """,
+    )
+    assert recorded.run("record", "j").code == 0
+    jaxlib = installed_version("jaxlib")
+    builds = "--tensorflow", "installed,installed"
+    run = recorded.run("matrix", "j", "m/dense", *builds)
+    compared = recorded.run("compare", "j", "m/dense", *builds)
+    alone = recorded.run("matrix", "j", *builds)
+    assert [line.split() for line in run.text.splitlines()[:3]] == [
+        ["case", f"cpu@jaxlib-{jaxlib}", f"cpu@{INSTALLED}"],
+        ["j/twice", "pass", "-"],
+        ["m/dense", "-", "pass"],
+    ]
+    assert f"jaxlib {jaxlib} compiles it on both sides" in compared.text
+    assert "The HLO changed in none of 1 case." in compared.text
+    assert (alone.code, "compiled none of these cases" in alone.text) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

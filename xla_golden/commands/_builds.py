@@ -9,9 +9,10 @@ import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
+from packaging.version import Version
 
 from xla_golden import hlo
 from xla_golden.backends import flags
@@ -19,7 +20,8 @@ from xla_golden.backends.base import Platform
 from xla_golden.cases.case import Listing
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.settings import Settings
-from xla_golden.commands._environments import PACKAGE, Compiler, installed_version
+from xla_golden.commands import _environments
+from xla_golden.commands._environments import PACKAGE, Build, Compiler, installed_version
 from xla_golden.engine import frameworks, listing, setups, suite
 from xla_golden.engine.runner import Runner
 from xla_golden.engine.suite import Progress, no_progress
@@ -43,7 +45,6 @@ Extras = Annotated[
     list[str] | None,
     typer.Option("--with", help="A further package that the cases import. Repeatable."),
 ]
-T = TypeVar("T")
 #: The costs that a snapshot leaves out if it has no collective.
 TRAFFIC = ("collectives", "collective-bytes")
 #: The comparison that can show a fault. The other faults end a check.
@@ -84,56 +85,6 @@ def platforms_by_compiler(
     }
 
 
-def packages(
-    settings: Settings, compiler: Compiler, traces: bool, extras: Sequence[str]
-) -> list[str]:
-    """Returns `--with`, and the other framework as it is installed here if the cases need it."""
-    other, names = (
-        (Framework.JAX, ("jax", "jaxlib"))
-        if compiler is Compiler.TENSORFLOW
-        else (Framework.TENSORFLOW, ("tensorflow", "keras"))
-    )
-    chosen = any(each.lower().startswith(names[0]) for each in extras)
-    needed = traces and not chosen and other in frameworks.of_goldens(settings)
-    versions = {name: installed_version(name) for name in names if needed}
-    return [*(f"{name}=={version}" for name, version in versions.items() if version), *extras]
-
-
-def call(python: Path, under: object, function: Callable[[Progress], T], progress: Progress) -> T:
-    """The function and its result must pickle. Errors say that they happened `under` that."""
-    try:
-        return (
-            function(progress) if python == Path(sys.executable) else _elsewhere(python, function)
-        )
-    except XlaGoldenError as error:
-        raise UsageError(f"Under {under}: {error}") from error
-
-
-def _elsewhere(python: Path, function: Callable[[Progress], T]) -> T:
-    with temporary.folder() as folder:
-        # Alone in a folder: beside an installed package lies another TensorFlow.
-        Path(folder, "xla_golden").symlink_to(PACKAGE)
-        paths = os.pathsep.join(filter(None, (str(folder), os.environ.get("PYTHONPATH"))))
-        answer = Path(folder, "answer")
-        done = subprocess.run(
-            [python, "-P", "-m", __name__, answer],
-            input=pickle.dumps(function),
-            env={**os.environ, "PYTHONPATH": paths},
-            capture_output=True,
-        )
-        if done.returncode:
-            raise UsageError(done.stderr.decode(errors="replace").strip()[-3000:] or "it died.")
-        result: T = pickle.loads(answer.read_bytes())
-        return result
-
-
-if __name__ == "__main__":
-    try:
-        Path(sys.argv[1]).write_bytes(pickle.dumps(pickle.load(sys.stdin.buffer)(no_progress)))
-    except XlaGoldenError as refusal:
-        sys.exit(str(refusal))
-
-
 @dataclass(frozen=True)
 class Compiled:
     result: Result
@@ -172,19 +123,122 @@ class Compiled:
 
 @dataclass(frozen=True)
 class Survey:
-    #: By id.
-    cases: dict[str, Compiled]
+    """What one job saw of the cases."""
+
+    cases: list[Compiled]
     #: Why FLOPs and bytes accessed were not counted, if they were wanted.
     uncounted: str = ""
 
 
-def survey(
-    settings: Settings,
-    request: suite.Request,
-    costs: bool,
-    progress: suite.Progress = suite.no_progress,
-) -> Survey:
-    """`request` names one platform and one config. `costs` builds the binding that counts them."""
+#: It must pickle, since it may be sent to another Python.
+Job = Callable[[Progress], Survey]
+
+
+@dataclass(frozen=True)
+class BuildRunner:
+    """Runs jobs, each under its build. A build of None is the environment in use."""
+
+    settings: Settings
+    #: The packages of `--with`.
+    extras: Sequence[str]
+    progress: Progress
+    #: Where builds take each other's place, if they are not to stay in the cache.
+    spare: Path | None = None
+
+    def run(self, jobs: Sequence[tuple[Build | None, Job]]) -> list[Survey]:
+        """Installs every build first, so that a bad one is found before any case is compiled."""
+        for build in dict.fromkeys(build for build, _ in jobs if build):
+            self.progress(f"Installing {build}", 0, 0)
+            with self._python_for(build):
+                pass
+        return [self._under(build, job) if build else job(self.progress) for build, job in jobs]
+
+    def _under(self, build: Build, job: Job) -> Survey:
+        with self._python_for(build) as python:
+            self.progress(f"Checking under {build}", 0, 0)
+            try:
+                here = python == Path(sys.executable)
+                found = job(self.progress) if here else _in_other_python(python, job)
+            except XlaGoldenError as error:
+                raise UsageError(f"Under {build}: {error}") from error
+        _require_loaded(build, [each.result for each in found.cases])
+        named = [replace(each, result=_with_build(each.result, build)) for each in found.cases]
+        return replace(found, cases=named)
+
+    def _python_for(self, build: Build) -> contextlib.AbstractContextManager[Path]:
+        """Adds `--with`, and the other framework as it is installed here if the cases need it."""
+        if build.is_installed and not self.extras:
+            return contextlib.nullcontext(Path(sys.executable))
+        other, names = (
+            (Framework.JAX, ("jax", "jaxlib"))
+            if build.compiler is Compiler.TENSORFLOW
+            else (Framework.TENSORFLOW, ("tensorflow", "keras"))
+        )
+        chosen = any(each.lower().startswith(names[0]) for each in self.extras)
+        needed = build.traces and not chosen and other in frameworks.of_goldens(self.settings)
+        versions = {name: installed_version(name) for name in names if needed}
+        held = [f"{name}=={version}" for name, version in versions.items() if version]
+        return _environments.python_for(build, [*held, *self.extras], self.spare)
+
+
+def is_by_another_compiler(result: Result, build: Build) -> bool:
+    """As is a JAX case on `cpu`, whichever TensorFlow is installed."""
+    return result.compiler.partition(" ")[0] in set(Compiler) - {build.compiler}
+
+
+def _with_build(result: Result, build: Build) -> Result:
+    """Adds what compiled the case to its platform, as in `cpu@2.21.0` or `cpu@jaxlib-0.10.2`."""
+    loaded = result.compiler.partition(",")[0].replace(" ", "-")
+    label = loaded if is_by_another_compiler(result, build) else build.label
+    return replace(result, platform=f"{result.platform}@{label}")
+
+
+def _require_loaded(build: Build, results: Sequence[Result]) -> None:
+    """Raises `UsageError` unless the workers loaded this very build, and gave it a case."""
+    loaded = {each.compiler for each in results if each.compiler}
+    if loaded and all(is_by_another_compiler(each, build) for each in results if each.compiler):
+        raise UsageError(
+            f"{build} compiled none of these cases: {min(loaded)} did. On `cpu` and `gpu`, "
+            "--tensorflow is for TensorFlow's cases, and --jaxlib with --platform for JAX's."
+        )
+    for compiler in (each for each in loaded if each.startswith(f"{build.compiler} ")):
+        version, wanted = Version(compiler.partition(",")[0].split()[1]), build.version
+        # A wheel from source may give its night another number than its file's name does.
+        if version.release != wanted.release or not (build.wheel or version.dev == wanted.dev):
+            raise UsageError(
+                f"{build} was installed, but the workers loaded {compiler}. Take that copy off "
+                "PYTHONPATH."
+            )
+
+
+def _in_other_python(python: Path, job: Job) -> Survey:
+    with temporary.folder() as folder:
+        # Alone in a folder: beside an installed package lies another TensorFlow.
+        Path(folder, "xla_golden").symlink_to(PACKAGE)
+        paths = os.pathsep.join(filter(None, (str(folder), os.environ.get("PYTHONPATH"))))
+        answer = Path(folder, "answer")
+        done = subprocess.run(
+            [python, "-P", "-m", __name__, answer],
+            input=pickle.dumps(job),
+            env={**os.environ, "PYTHONPATH": paths},
+            capture_output=True,
+        )
+        if done.returncode:
+            raise UsageError(done.stderr.decode(errors="replace").strip()[-3000:] or "it died.")
+        found: Survey = pickle.loads(answer.read_bytes())
+        return found
+
+
+def check(settings: Settings, request: suite.Request, progress: Progress) -> Survey:
+    """A job: the check, against the stored snapshots."""
+    return Survey([Compiled(each, None) for each in suite.run(settings, request, progress).results])
+
+
+def survey(settings: Settings, request: suite.Request, costs: bool, progress: Progress) -> Survey:
+    """A job: the check on one platform under one config, with fresh snapshots.
+
+    `costs` builds the binding that counts them.
+    """
     settings = replace(settings, hlo="off", max_growth={}, snapshot_configs=request.configs)
     with Runner(settings) as runner:
         (setup,) = suite.setups_for(runner, request)
@@ -198,7 +252,7 @@ def survey(
                 uncounted = str(error)
         work = [functools.partial(_compiled, runner, each, setup) for each in cases]
         done = suite.in_parallel(runner, work, request.jobs, "Compiling", progress)
-    return Survey({each.result.case: each for each in done}, uncounted)
+    return Survey(done, uncounted)
 
 
 def refuse_user_flags(command: str) -> None:
@@ -213,7 +267,7 @@ def refuse_user_flags(command: str) -> None:
 def _compiled(runner: Runner, case: Listing, setup: Setup) -> Compiled:
     setup = frameworks.setup_for(runner, setup, frameworks.expected(runner.settings, case))
     stored, name = Folder(runner.settings.goldens / case.id), f"{setup.stem}.hlo"
-    with stored.locked(writing=False), runner.scratch() as scratch:
+    with runner.scratch() as scratch:
         draft = stored.draft_in(scratch) if stored.path.is_dir() else Folder(scratch / "case")
         task = plan(runner.settings, case, setup, draft)
         (draft.path / name).unlink(missing_ok=True)
@@ -226,3 +280,10 @@ def _compiled(runner: Runner, case: Listing, setup: Setup) -> Compiled:
         # The snapshot was taken, and not held against the stored one.
         checks = {key: c for key, c in result.checks.items() if key != Check.OPTIMIZED_HLO}
         return Compiled(replace(result, files={}, checks=checks), draft.snapshot(name))
+
+
+if __name__ == "__main__":
+    try:
+        Path(sys.argv[1]).write_bytes(pickle.dumps(pickle.load(sys.stdin.buffer)(no_progress)))
+    except XlaGoldenError as refusal:
+        sys.exit(str(refusal))

@@ -2,12 +2,10 @@
 
 import contextlib
 import enum
-import fcntl
 import hashlib
 import importlib.metadata
 import re
 import shutil
-import subprocess
 import sys
 import tomllib
 from collections.abc import Iterator, Sequence
@@ -20,6 +18,7 @@ from packaging.version import InvalidVersion, Version
 from xla_golden.backends import registry
 from xla_golden.backends.base import Platform
 from xla_golden.cache.files import cache_folder
+from xla_golden.commands import _uv
 from xla_golden.errors import UsageError
 from xla_golden.workers import temporary
 
@@ -86,26 +85,37 @@ class Build:
     flavours: tuple[str, ...] = ()
     #: The name that it was asked for by, if that stands for another build tomorrow.
     alias: str = ""
+    #: Whether its platforms trace the cases, which may then need the other framework too.
+    traces: bool = False
 
     def __str__(self) -> str:
         return f"{self.compiler.shown} {self.label}"
 
+    @property
+    def package(self) -> str:
+        if self.wheel:
+            return parse_wheel_filename(self.wheel.name)[0]
+        return self.compiler.package(self.version.is_devrelease)
+
+    @property
+    def is_installed(self) -> bool:
+        """The label is no bare version for a wheel, or for a flavour that the user chose."""
+        return self.alias == INSTALLED or installed_version(self.package) == self.label
+
     def requirements(self) -> list[str]:
         """Returns what to install. The first is the compiler itself."""
         extras = f"[{','.join(self.flavours)}]" if self.flavours else ""
-        name = self.compiler.package(self.version.is_devrelease)
-        source = f"=={self.version}"
-        if self.wheel:
-            name, source = parse_wheel_filename(self.wheel.name)[0], f" @ {self.wheel.as_uri()}"
+        source = f" @ {self.wheel.as_uri()}" if self.wheel else f"=={self.version}"
         if self.compiler is Compiler.TENSORFLOW:
-            return [f"{name}{extras}{source}"]
-        return [f"{name}{source}", f"jax{extras}{'' if self.wheel else source}"]
+            return [f"{self.package}{extras}{source}"]
+        return [f"{self.package}{source}", f"jax{extras}{'' if self.wheel else source}"]
 
     def for_platforms(self, platforms: Sequence[Platform]) -> "Build":
         """Returns it in the flavours that these platforms need, unless one was chosen."""
         backends = (each.backend.removeprefix("xla_golden.backends.") for each in platforms)
         needed = sorted({_NEEDED_FLAVOURS[each] for each in backends if each in _NEEDED_FLAVOURS})
-        return replace(self, flavours=self.flavours or tuple(needed))
+        traces = any(each.traces for each in platforms)
+        return replace(self, flavours=self.flavours or tuple(needed), traces=traces)
 
 
 def listed(texts: Sequence[str] | None) -> list[str]:
@@ -138,10 +148,10 @@ def between(older: Build, newer: Build, nights: bool) -> Iterator[Build]:
     while limit > older.version:
         # "<2.22.0" would leave out the nights of 2.22.0.
         limits = f">{older.version.public},<={limit.public},!={limit.public}"
-        if (found := _newest(package, limits, prereleases=nights)) is None:
+        if (found := _uv.newest(package, limits, prereleases=nights)) is None:
             return
         if (limit := found).is_devrelease == nights:
-            yield Build(older.compiler, found, str(found), flavours=older.flavours)
+            yield replace(older, version=found, label=str(found), wheel=None, alias="")
 
 
 def installed(compiler: Compiler) -> Version | None:
@@ -171,7 +181,7 @@ def _version(compiler: Compiler, text: str) -> Version:
 
 def _newest_night(compiler: Compiler) -> Version:
     package = compiler.package(nightly=True)
-    found = _newest(package, "", prereleases=True)
+    found = _uv.newest(package)
     if found is None or not found.is_devrelease:
         remedy = _NO_NIGHTLY if compiler is Compiler.JAXLIB else "Name a version or a wheel."
         raise UsageError(
@@ -193,47 +203,6 @@ def _of_wheel(compiler: Compiler, path: Path) -> Build:
     return Build(compiler, version, str(path), path.resolve(), alias=str(path.resolve()))
 
 
-class UvError(UsageError):
-    """uv ran and failed."""
-
-
-def _uv(*arguments: str, given: str = "") -> str:
-    """Returns what uv prints. `given` is its standard input."""
-    command = [_uv_program(), "--quiet", "--color=never", *arguments]
-    done = subprocess.run(command, input=given, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        raise UvError(done.stderr.strip()[-2000:])
-    return done.stdout
-
-
-def _newest(package: str, limits: str, prereleases: bool) -> Version | None:
-    """Returns the newest version within limits such as ">1,<2" that exists for this Python."""
-    options = ["--no-deps", "--no-header", "--no-annotate", "--python", sys.executable]
-    options += ["--prerelease", "allow" if prereleases else "disallow"]
-    try:
-        pinned = _uv("pip", "compile", "-", *options, given=package + limits)
-    except UvError as error:
-        if "No solution found" in str(error):  # uv tells this from an outage in no other way
-            return None
-        raise UsageError(f"uv cannot look up the versions of {package}.\n{error}") from error
-    return Version(pinned.partition("==")[2].split()[0])
-
-
-def _uv_program() -> str:
-    try:
-        from uv import find_uv_bin
-
-        return find_uv_bin()
-    except (ImportError, FileNotFoundError):
-        if found := shutil.which("uv"):
-            return found
-        raise UsageError("uv builds the environments, and is absent. Run: pip install uv") from None
-
-
-class InstallError(UsageError):
-    """A build does not install."""
-
-
 def requirements(build: Build, extras: Sequence[str] = ()) -> list[str]:
     """Keras stays at the version in use unless `extras` names it, so that one thing changes."""
     own = [each for each in _dependencies() if _name(each) not in _LEFT_OUT]
@@ -251,30 +220,22 @@ def python_for(build: Build, extras: Sequence[str], spare: Path | None = None) -
     that a daily job fills no disk. With a `spare` folder, nothing is added to the cache: the
     build takes the place of the one that was last installed there.
     """
-    if _is_in_use(build) and not extras:
-        yield Path(sys.executable)
-        return
+    from filelock import FileLock  # slow to import
+
     packages = requirements(build, extras)
-    content = "\n".join([*packages, *map(_digest, [build.wheel or "", *extras])])
+    digests = [_digest(each) for each in (build.wheel or "", *extras)]
+    content = "\n".join([*packages, *digests])
     folder = _folder(build, packages)
     if spare and not _holds(folder, content):
         folder = spare
-    with contextlib.ExitStack() as stack:
-        try:
-            folder.parent.mkdir(parents=True, exist_ok=True)
-            lock = stack.enter_context(folder.with_name(f"{folder.name}.lock").open("w"))
-            fcntl.flock(lock, fcntl.LOCK_SH)
-            while not _holds(folder, content):
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                if not _holds(folder, content):
-                    _install(folder, build, packages, kept=folder != spare)
-                    (folder / _FINISHED).write_text(content, "utf-8")
-                fcntl.flock(lock, fcntl.LOCK_SH)
-        except OSError as error:
-            raise UsageError(
-                f"Cannot build an environment in {folder.parent}: {error}. "
-                "Set XLA_GOLDEN_CACHE to a folder with room."
-            ) from error
+    with contextlib.ExitStack() as lock:
+        with _in_the_cache():
+            lock.enter_context(FileLock(f"{folder}.lock"))
+            if not _holds(folder, content):
+                _install(folder, build, packages, kept=folder != spare)
+                (folder / _FINISHED).write_text(content, "utf-8")
+        if not (build.alias or any(digests)):
+            lock.close()  # this one never changes again, so runs can share it
         yield folder / "bin" / "python"
 
 
@@ -282,20 +243,21 @@ def python_for(build: Build, extras: Sequence[str], spare: Path | None = None) -
 def spare_folder() -> Iterator[Path]:
     """Gives a place for builds that are needed once. The temporary folder may be too small."""
     with contextlib.ExitStack() as stack:
-        try:
-            _cache().mkdir(parents=True, exist_ok=True)
+        with _in_the_cache():
             parent = stack.enter_context(temporary.folder(_cache()))
-        except OSError as error:
-            raise UsageError(f"{error}. Set XLA_GOLDEN_CACHE to a writable folder.") from error
-        yield Path(parent, "environment")
+        yield parent / "environment"
 
 
-def _is_in_use(build: Build) -> bool:
-    """The environment in use stands for its own version: it is what an upgrade starts from."""
-    if build.alias == INSTALLED:
-        return True
-    own = installed_version(build.compiler.package(build.version.is_devrelease))
-    return own == build.label  # which is not so for a wheel, or a flavour that the user chose
+@contextlib.contextmanager
+def _in_the_cache() -> Iterator[None]:
+    try:
+        _cache().mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise UsageError(
+            f"Cannot build an environment in {_cache()}: {error}. "
+            "Set XLA_GOLDEN_CACHE to a writable folder with room."
+        ) from error
 
 
 def _folder(build: Build, packages: Sequence[str]) -> Path:
@@ -321,21 +283,24 @@ def _install(folder: Path, build: Build, packages: Sequence[str], kept: bool) ->
     if not any(_name(each) == "keras-nightly" for each in packages):
         options += ["--override", str(folder / "overrides.txt")]
     if build.wheel:  # a rebuilt one has the same version
-        options += ["--reinstall-package", _name(packages[0])]
+        options += ["--reinstall-package", build.package]
     try:
         if (folder / _FINISHED).is_file() and Path(python).exists():
             (folder / _FINISHED).unlink()
         else:
             shutil.rmtree(folder, ignore_errors=True)  # what an interrupted build left
-            _uv("venv", "--no-project", "--python", sys.executable, str(folder))
+            _uv.run("venv", "--no-project", "--python", sys.executable, str(folder))
         (folder / "overrides.txt").write_text(_NO_NIGHTLY_KERAS)
-        _uv("pip", "install", *options, "--", *packages)
-    except UvError as error:
+        _uv.run("pip", "install", *options, "--", *packages)
+    except _uv.UvError as error:
         shutil.rmtree(folder, ignore_errors=True)
-        remedy = "Check that the version exists for this Python."
         if build.wheel:
             remedy = "Check that the wheel is for this Python, and give --with any that it needs."
-        raise InstallError(f"uv cannot install {build}. {remedy}\n{error}") from error
+        elif _uv.newest(build.package, f"=={build.version}"):  # raises if the index is out of reach
+            remedy = "The package index has it, but not all that goes with it."
+        else:
+            remedy = "The package index has no such version for this Python."
+        raise UsageError(f"uv cannot install {build}. {remedy}\n{error}") from error
 
 
 def _digest(requirement: Path | str) -> str:

@@ -5,7 +5,6 @@ import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,12 +15,12 @@ from xla_golden.cases.settings import COSTS, Settings
 from xla_golden.commands import _builds, _environments
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
-from xla_golden.commands._builds import Compiled, survey
+from xla_golden.commands._builds import BuildRunner, Compiled, survey
 from xla_golden.commands._environments import Build, Compiler, between
-from xla_golden.engine import listing, suite
+from xla_golden.commands._uv import NoIndexError
+from xla_golden.engine import listing
 from xla_golden.errors import UsageError, suggestion
 from xla_golden.reports import json_report
-from xla_golden.reports.text import printable
 from xla_golden.verdict.finding import FATAL_KINDS, Kind
 from xla_golden.verdict.result import Result
 from xla_golden.verdict.runs import Run
@@ -210,70 +209,42 @@ class Bisection:
     result: Result
 
 
-@dataclass
-class Trials:
-    """Checks the case under a build."""
-
-    settings: Settings
-    #: One case, one platform and one config.
-    request: suite.Request
-    wanted: Wanted
-    extras: Sequence[str]
-    #: How often to check under each build, for a fault that comes and goes.
-    repeat: int
-    #: Where the builds take each other's place.
-    spare: Path
-    progress: suite.Progress
-    seen: dict[Build, Compiled] = field(default_factory=dict)
-
-    def under(self, build: Build) -> Compiled:
-        """Returns one result with the findings of all the repeats."""
-        self.progress(f"Installing {build}", 0, 0)
-        costs = self.wanted.name in ("flops", "bytes-accessed")
-        job = functools.partial(survey, self.settings, self.request, costs)
-        with _environments.python_for(build, self.extras, self.spare) as python:
-            self.progress(f"Checking under {build}", 0, 0)
-            surveys = [_builds.call(python, build, job, self.progress) for _ in range(self.repeat)]
-        if surveys[0].uncounted:
-            raise UsageError(f"Under {build}: {surveys[0].uncounted}")
-        runs = [compiled for each in surveys for compiled in each.cases.values()]
-        findings = {(f.kind, f.output, f.severity): f for run in runs for f in run.result.findings}
-        worst = max(runs, key=lambda run: len(run.result.findings))
-        place = f"{worst.result.platform}@{build.label}"
-        result = replace(worst.result, findings=tuple(findings.values()), platform=place)
-        self.seen[build] = replace(worst, result=result)
-        return self.seen[build]
+def _checked(runner: BuildRunner, job: _builds.Job, repeat: int, build: Build) -> Compiled:
+    """Checks the case `repeat` times, and returns one result with the findings of them all."""
+    surveys = runner.run([(build, job)] * repeat)
+    if surveys[0].uncounted:
+        raise UsageError(f"Under {build}: {surveys[0].uncounted}")
+    runs = [compiled for each in surveys for compiled in each.cases]
+    findings = {(f.kind, f.output, f.severity): f for run in runs for f in run.result.findings}
+    worst = max(runs, key=lambda run: len(run.result.findings))
+    return replace(worst, result=replace(worst.result, findings=tuple(findings.values())))
 
 
 def bisect(
-    trials: Trials, ends: Sequence[Build], nightly: bool, tell: Callable[[Build, Verdict], None]
+    check: Callable[[Build], Compiled], wanted: Wanted, ends: Sequence[Build], nightly: bool
 ) -> Bisection:
-    """Searches the releases, then the nights. `tell` gets each verdict as soon as it is known."""
-    followed = telling_apart(trials.wanted, *map(trials.under, ends))
-    tried = {end: followed.judge(trials.seen[end]) for end in ends}
-    for end, verdict in tried.items():
-        tell(end, verdict)
-    good, bad = ends if tried[ends[0]].state is State.GOOD else reversed(ends)
-    search = Search(good, bad, tried)
+    """Searches the releases, then the nights. Prints each verdict as soon as it is known."""
+    check = functools.cache(check)
+    followed = telling_apart(wanted, *map(check, ends))
 
     def judge(build: Build) -> Verdict:
         try:
-            verdict = followed.judge(trials.under(build))
+            verdict = followed.judge(check(build))
+        except NoIndexError:
+            raise
         except UsageError as error:
             verdict = Verdict(State.SKIPPED, " ".join(str(error).split())[:400])
-        tell(build, verdict)
+        output.show(f"{verdict.state:8} {build.label:20} {verdict.reason}".rstrip())
         return verdict
 
+    tried = {end: judge(end) for end in ends}
+    good, bad = ends if tried[ends[0]].state is State.GOOD else reversed(ends)
+    search = Search(good, bad, tried)
     # Nights are built from the main branch, and a release from one that left it earlier.
     by_night = [end.version.is_devrelease for end in ends]
     for nights in [False] * (not all(by_night)) + [True] * (nightly or all(by_night)):
-        trials.progress(f"Looking up {'nightly builds' if nights else 'releases'}", 0, 0)
         search.narrow(list(between(*search.ends, nights)), judge)
-    return Bisection(search, followed.what, trials.seen[search.bad].result)
-
-
-def _step_line(build: Build, verdict: Verdict) -> str:
-    return printable(f"{verdict.state:8} {build.label:20} {verdict.reason}".rstrip())
+    return Bisection(search, followed.what, check(search.bad).result)
 
 
 def conclusion(found: Bisection, nightly: bool) -> str:
@@ -291,7 +262,7 @@ def conclusion(found: Bisection, nightly: bool) -> str:
         lines.append(
             "No later night is in the package index. It may be a change to the release alone."
         )
-    return printable("\n".join(lines))
+    return "\n".join(lines)
 
 
 def render_json(found: Bisection) -> str:
@@ -347,10 +318,10 @@ def command(
     platforms = _builds.platforms_by_compiler(settings, [compiler], names, [config])[compiler]
     request = options.request_of([_one_case(settings, case)], None, names, [config])
     ends = [each.for_platforms(platforms) for each in _ends(compiler, tensorflow or jaxlib or "")]
+    job = functools.partial(survey, settings, request, wanted.name in ("flops", "bytes-accessed"))
     with output.progress_bar() as progress, _environments.spare_folder() as spare:
-        packages = _builds.packages(settings, compiler, platforms[0].traces, extras or ())
-        trials = Trials(settings, request, wanted, packages, repeat, spare, progress)
-        found = bisect(trials, ends, nightly, lambda *step: output.show(_step_line(*step)))
+        runner = BuildRunner(settings, extras or (), progress, spare)
+        found = bisect(functools.partial(_checked, runner, job, repeat), wanted, ends, nightly)
     output.show(f"\n{conclusion(found, nightly)}")
     if json_file:
         output.write(json_file, render_json(found))

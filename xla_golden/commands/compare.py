@@ -1,21 +1,17 @@
 """`compare`: what two configs, platforms or builds make of the same cases."""
 
-import contextlib
 import enum
 import functools
 import math
 import statistics
-import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from xla_golden import hlo
-from xla_golden.backends import registry
 from xla_golden.cases.settings import COSTS, Settings
 from xla_golden.commands import _builds, _environments
 from xla_golden.commands import _options as options
@@ -231,6 +227,7 @@ def render_json(report: Report) -> str:
         {
             "case": each.case,
             "status": each.outcome,
+            "compilers": [each.before.result.compiler, each.after.result.compiler],
             "came": [asdict(finding) for finding in each.came],
             "stayed": [asdict(finding) for finding in each.stayed],
             "went": [asdict(finding) for finding in each.went],
@@ -383,13 +380,21 @@ def command(
     both = _sides(settings, given)
     request = options.request_of(cases, tag, None, None, jobs)
     with output.progress_bar() as progress:
-        before, after = _surveys(settings, request, both, extras or (), progress)
+        runner = _builds.BuildRunner(settings, extras or (), progress)
+        before, after = _surveys(runner, request, both)
         compared = []
-        for done, (case, seen) in enumerate(after.cases.items()):
+        for done, pair in enumerate(zip(before.cases, after.cases, strict=True)):
             progress("Comparing", done, len(after.cases))
-            compared.append(of_case(before.cases[case], seen))
+            compared.append(of_case(*(_unless_same_compiler(seen, both) for seen in pair)))
     reasons = dict.fromkeys(each.uncounted for each in (before, after) if each.uncounted)
     notes = [f"FLOPs and bytes accessed were not counted. {each}" for each in reasons]
+    for side, survey in zip(both, (before, after), strict=True):
+        others = Counter(
+            each.result.compiler
+            for each in survey.cases
+            if side.build and _builds.is_by_another_compiler(each.result, side.build)
+        )
+        notes += [f"On `{side}`, {name} compiled {_cases(n)}." for name, n in others.items()]
     found = Report(*both, compared, notes)
     page = _document(found)
     output.show(terminal.render_document(page))
@@ -403,32 +408,32 @@ def command(
 
 
 def _surveys(
-    settings: Settings,
-    request: suite.Request,
-    both: Sequence[Side],
-    extras: Sequence[str],
-    progress: suite.Progress,
+    runner: _builds.BuildRunner, request: suite.Request, sides: tuple[Side, Side]
 ) -> list[_builds.Survey]:
-    """Installs both builds first, so that a bad one is found before any case is compiled."""
-    with contextlib.ExitStack() as stack:
-        pythons = {side: Path(sys.executable) for side in both}
-        for side in both:
-            if side.build:
-                progress(f"Installing {side.build}", 0, 0)
-                traces = registry.platform_named(side.platform, settings).traces
-                packages = _builds.packages(settings, side.build.compiler, traces, extras)
-                pythons[side] = stack.enter_context(_environments.python_for(side.build, packages))
-        found = []
-        for side in both:
-            progress(f"Compiling on {side}", 0, 0)
-            own = replace(request, platforms=(side.platform,), configs=(side.config,))
-            job = functools.partial(_builds.survey, settings, own, True)
-            found.append(_builds.call(pythons[side], side, job, progress))
-    if lonely := sorted(found[0].cases.keys() ^ found[1].cases.keys()):
-        side = both[lonely[0] in found[0].cases]
-        broken = (seen.summary() for each in found for seen in each.cases.values() if seen.broken)
+    """Returns one for each side, with the same cases in the same order."""
+    jobs = []
+    for side in sides:
+        own = replace(request, platforms=(side.platform,), configs=(side.config,))
+        jobs.append((side.build, functools.partial(_builds.survey, runner.settings, own, True)))
+    found = runner.run(jobs)
+    before, after = ({seen.result.case for seen in each.cases} for each in found)
+    if lonely := sorted(before ^ after):
+        broken = (seen.summary() for each in found for seen in each.cases if seen.broken)
         raise UsageError(
-            f"On {side} there is no case {lonely[0]}. Record it, leave it out, or give --with "
-            f"what its file imports. {next(broken, '')}"
+            f"On {sides[lonely[0] in before]} there is no case {lonely[0]}. Record it, leave it "
+            f"out, or give --with what its file imports. {next(broken, '')}"
         )
-    return found
+    return [replace(e, cases=sorted(e.cases, key=lambda seen: seen.result.case)) for e in found]
+
+
+def _unless_same_compiler(seen: Compiled, sides: tuple[Side, Side]) -> Compiled:
+    """Drops the HLO of a case that is compiled in just the same way on both sides."""
+    before, after = sides
+    if (
+        (before.platform, before.config) == (after.platform, after.config)
+        and after.build
+        and _builds.is_by_another_compiler(seen.result, after.build)
+    ):
+        reason = f"{seen.result.compiler} compiles it on both sides"
+        return Compiled(replace(seen.result, reason=reason), None)
+    return seen

@@ -1,8 +1,6 @@
 """`matrix`: checks the same goldens under several builds of TensorFlow and jaxlib."""
 
-import contextlib
 import functools
-from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -11,10 +9,8 @@ from xla_golden.commands import _builds, _environments
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
 from xla_golden.commands._environments import Compiler
-from xla_golden.engine import suite
 from xla_golden.errors import UsageError
 from xla_golden.reports import formats, terminal
-from xla_golden.verdict.result import Result
 from xla_golden.verdict.runs import Run
 
 
@@ -46,21 +42,16 @@ def command(
         for compiler in names
         for found in map(functools.partial(_environments.named, compiler), names[compiler])
     }.values()
-    results: list[Result] = []
-    with output.progress_bar() as progress, contextlib.ExitStack() as stack:
-        pythons = {}
-        for done, each in enumerate(chosen):
-            progress(f"Installing {each}", done, len(chosen))
-            traces = any(platform.traces for platform in platforms[each.compiler])
-            packages = _builds.packages(settings, each.compiler, traces, extras or ())
-            pythons[each] = stack.enter_context(_environments.python_for(each, packages))
-        for done, (each, python) in enumerate(pythons.items()):
-            progress(f"Checking under {each}", done, len(chosen))
-            own = [platform.name for platform in platforms[each.compiler]]
-            request = options.request_of(cases, tag, own, config, jobs)
-            check = functools.partial(suite.run, settings, request)
-            run = _builds.call(python, each, check, progress)
-            results += [replace(r, platform=f"{r.platform}@{each.label}") for r in run.results]
+    checks = []
+    for build in chosen:
+        own = [each.name for each in platforms[build.compiler]]
+        request = options.request_of(cases, tag, own, config, jobs)
+        checks.append((build, functools.partial(_builds.check, settings, request)))
+    with output.progress_bar() as progress:
+        surveys = _builds.BuildRunner(settings, extras or (), progress).run(checks)
+    # A case that no build compiles is checked once for each, and listed again only if it differs.
+    found = (each.result for survey in surveys for each in survey.cases)
+    results = list({(r.case, r.platform, r.config, r.status): r for r in found}.values())
     output.show(terminal.render_table(results).rstrip())
     files.write(formats.of_run(Run(tuple(results))))
     output.finish(Run(tuple(results)))
