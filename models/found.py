@@ -18,9 +18,13 @@ def _fault(kind, reason, link=None, **limits):
     platforms="cpu",
     configs="!no-algsimp",
     versions=">=2.22",
+    whole_outputs=True,
 )
 def bfloat16_dot_saturates():
-    """With the result's axes the other way round, the sum is kept in float32 and is right."""
+    """With the result's axes the other way round, the sum is kept in float32 and is right.
+
+    Which elements are wrong depends on the processor's vector instructions.
+    """
     inputs = [xg.uniform(shape, 0.9, 1.1, "bfloat16") for shape in ((3, 1000), (1000, 4))]
     return xg.Program(lambda a, b: tf.einsum("ij,jk->ki", a, b), inputs)
 

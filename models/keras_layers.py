@@ -92,6 +92,7 @@ def categories():
         "https://github.com/tensorflow/tensorflow/issues/118344",
         outputs="Resizing",
         versions="tensorflow<2.22",
+        whole_outputs=True,
     ),
 )
 def image_preprocessing():

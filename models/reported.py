@@ -147,6 +147,7 @@ def bitcast_dynamic():
     f"{TENSORFLOW}117142",
     configs="!no-algsimp",
     versions=[OLD, OLD_JAXLIB],
+    whole_outputs=True,
 )
 def int8_square_abs():
     """12 * 12 is -112."""
@@ -159,13 +160,20 @@ def int8_square_abs():
     f"{XLA}42732",
     configs="!no-algsimp",
     versions=[OLD, OLD_JAXLIB],
+    whole_outputs=True,
 )
 def log_of_exp():
     """The right answer for 100 is infinity."""
     return xg.Program(lambda x: tf.math.log(tf.exp(x)), [f32([100, 1.5, -3])])
 
 
-@_fault("outputs", "bilinear upsampling gives wrong pixels", f"{TENSORFLOW}118344", versions=OLD)
+@_fault(
+    "outputs",
+    "bilinear upsampling gives wrong pixels",
+    f"{TENSORFLOW}118344",
+    versions=OLD,
+    whole_outputs=True,
+)
 def keras_bilinear_upsampling():
     """A factor of three, whose sampling positions are not exact in binary."""
     layer = keras.layers.UpSampling2D(3, interpolation="bilinear")
@@ -247,6 +255,7 @@ def where_mismatched_broadcast():
     "https://github.com/jax-ml/jax/issues/39707",
     platforms=CPUS,
     versions=[OLD, OLD_JAXLIB],
+    whole_outputs=True,
 )
 def log1p_inaccurate():
     """The error is largest just before the switch to log(1 + x), at 1 - sqrt(2)."""

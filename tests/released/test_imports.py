@@ -11,11 +11,7 @@ PATHS = {
     "xla_golden.hlo": "HUNK_HEADER KINDS Change Comparison Computation Figure HloSyntaxError "
     "Instruction Module Review Snapshot bounded_diff compare figures parse review_form shortened",
     "xla_golden.backends.base": "Platform Target Optimized Observed Executable Backend slug "
-    "gpu_precision Finding Precision Array Arrays HloText Lowered",
-    "xla_golden.values.lowered": "Array Arrays HloText Lowered",
-    "xla_golden.values.finding": "Finding",
-    "xla_golden.values.golden": "Precision",
-    "xla_golden.lowering.trace": "Trace CPU",
+    "gpu_precision Precision Array Arrays HloText Lowered",
     "xla_golden.backends.pjrt.backend": "cpu",
     "xla_golden.cli.explaining": "show_fault",
     "xla_golden.cli": "main",

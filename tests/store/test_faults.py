@@ -18,8 +18,7 @@ if int(limit):
     resource.setrlimit(resource.RLIMIT_FSIZE, (int(limit), int(limit)))
 print(flush=True)
 for letter in itertools.islice(itertools.cycle(letters), int(rounds)):
-    with folder.locked(writing=True):
-        folder.commit(dict.fromkeys({NAMES}, letter * {SIZE}))
+    folder.commit(dict.fromkeys({NAMES}, folder.path.with_name(letter)))
 """
 
 
@@ -38,8 +37,10 @@ def letters_in(folder):
 
 @pytest.fixture
 def folder(tmp_path):
-    writer(tmp_path, "a", 1).communicate()
-    return tmp_path
+    for letter in "abcde":
+        (tmp_path / letter).write_text(letter * SIZE)
+    writer(tmp_path / "case", "a", 1).communicate()
+    return tmp_path / "case"
 
 
 def test_a_kill_at_any_moment_leaves_whole_files(folder):

@@ -17,7 +17,7 @@ def double(length):
     return xg.Program(lambda x: {{f"y{{length}}": 2 * x}}, [xg.normal(length)])
 """
 SCRIPTED = ("--platform", "scripted")
-ENDINGS = ["die", "exit", "skip", "refuse", "raise"]
+ENDINGS = ["die", "kill", "kill", "exit", "skip", "refuse", "raise"]
 ACTIONS = {
     "compile": ENDINGS,
     "run": [*ENDINGS, "wrong", "wrong", "silent"],
@@ -82,12 +82,14 @@ def random_plans(draw):
 
 
 def earned(script_folder, recording):
-    """Reads from the backend's own logs whether it gave right answers to all, and no wrong one."""
-    wrong = {"run wrong", "run silent"} | (set() if recording else {"optimized wrong"})
+    """Reads from the backend's own logs whether it gave right answers to all, and no wrong one.
+
+    Only a kill from outside may come before the try that gave them.
+    """
     for length in LENGTHS:
-        log = (script_folder / f"{length}.log").read_text().splitlines()
-        last = [line.replace("wrong", "fine") if recording else line for line in log[-3:]]
-        if wrong & set(log) or last != EARNED:
+        log = (script_folder / f"{length}.log").read_text()
+        log = (log.replace("optimized wrong", "optimized fine") if recording else log).splitlines()
+        if log[-3:] != EARNED or not all(line.endswith(("fine", "kill")) for line in log):
             return False
     return True
 
@@ -132,8 +134,16 @@ def test_pytest_exits_with_0_only_if_every_comparison_was_made(
 def test_a_retry_keeps_the_wrong_outputs_of_the_first_try(recorded, script):
     script({2: [{"run": "wrong", "optimized": "die"}], 3: [{"optimized": "die"}]})
     run = recorded.run("check", *SCRIPTED)
-    assert (run.kinds("double-2"), run.kinds("double-2", "warning")) == ({"outputs"}, {"crash"})
-    assert run.statuses["m/double-3"] == "pass"
+    assert (run.kinds("double-2"), run.kinds("double-3")) == ({"outputs", "crash"}, {"crash"})
+
+
+def test_only_a_kill_from_outside_is_retried_into_a_pass(recorded, script):
+    recorded.edit("known=()", "known=xg.Known('crash', 'why', platforms='scripted', strict=False)")
+    recorded.run("record")
+    script({2: [{"run": "kill"}], 3: [{"run": "kill"}] * 2, 4: [{"run": "die"}]})
+    run = recorded.run("check", *SCRIPTED)
+    assert run.statuses == {"m/double-2": "pass", "m/double-3": "fail", "m/double-4": "xfail"}
+    assert run.kinds("double-2", "warning") == {"crash"}
 
 
 def test_a_missing_optimized_hlo_switches_no_check_off(recorded, script):
@@ -187,14 +197,18 @@ def test_a_known_fault_covers_only_the_elements_that_were_wrong(recorded, script
 
     recorded.edit("known=()", "known={'4': xg.Known('outputs', 'why', platforms='scripted')}")
     recorded.run("record")
-    assert "covers whole outputs until" in run("check", 0, 1).text
+    assert "none are stored" in run("check", 0, 1).message("outputs")
     assert run("record", 0, 1).statuses == run("check", 1).statuses == {"m/double-4": "xfail"}
     stored = json.loads(recorded.files()["m/double-4/scripted.known.json"])
     assert stored["wrong_elements"]["y4"] == "0-1"
     for command in ("check", "record", "check"):
         assert "does not cover 1 of the 2 wrong elements" in run(command, 1, 3).message("outputs")
     (recorded.goldens / "m/double-4/scripted.known.json").unlink()
-    assert run("record", 1, 3).code == 0
+    assert (run("check", 1).code, run("record", 1, 3).code) == (1, 0)
+    (recorded.goldens / "m/double-4/scripted.known.json").unlink()
+    recorded.edit("platforms='scripted'", "platforms='scripted', whole_outputs=True")
+    recorded.run("record")
+    assert run("check", 2).statuses == {"m/double-4": "xfail"}
 
 
 def test_report_notices_an_absent_platform_or_required_target(recorded):

@@ -5,16 +5,23 @@ import pytest
 from xla_golden import Known, Weak
 from xla_golden.cases import versions
 from xla_golden.cases.declarations import Declarations
-from xla_golden.verdict.finding import Finding
+from xla_golden.numerics.compare import WHOLE_OUTPUT
+from xla_golden.verdict.finding import Advice, Advisory, Fact, Finding
 from xla_golden.verdict.judge import judge
-from xla_golden.verdict.observations import Compared, Completed
+from xla_golden.verdict.observations import Compared, Completed, RanOn, RecordedElements
 from xla_golden.verdict.owed import Check, Owed, Toolchain
 from xla_golden.verdict.stages import Stage
 
-RUNS = Owed(
-    "a", "cpu", "default", {Check.OUTPUTS: ""}, toolchain=Toolchain("tensorflow 2.22.0", "x86_64")
+RUNS = Owed("a", "cpu", "default", {Check.OUTPUTS: ""})
+TENSORFLOW = Toolchain("tensorflow 2.22.0", "x86_64")
+RECORDED = RecordedElements("outputs", dict.fromkeys("ab", WHOLE_OUTPUT))
+RAN = (
+    RanOn(TENSORFLOW),
+    RECORDED,
+    Compared(Check.OUTPUTS),
+    Compared(Check.EAGER),
+    Completed(Stage.COMPILING),
 )
-RAN = (Compared(Check.OUTPUTS), Compared(Check.EAGER), Completed(Stage.COMPILING))
 WRONG = Finding("outputs", "output 'a' differs in 3 of 4 elements", output="a")
 
 
@@ -24,8 +31,12 @@ def verdict(findings, known=(), owed=RUNS, seen=RAN, **declared):
     return result.status, [(finding.kind, finding.severity) for finding in result.findings]
 
 
-def test_warnings_leave_the_status_alone():
-    weak = Finding("weak-golden", "", "warning")
+def test_a_worker_cannot_call_its_finding_a_warning():
+    assert verdict([Finding("crash", "", "warning")]) == ("fail", [("crash", "error")])
+
+
+def test_advice_leaves_the_status_alone():
+    weak = Advisory("weak-golden", "", Advice.CONSTANT_OUTPUT)
     assert verdict([weak]) == ("pass", [("weak-golden", "warning")])
     assert verdict([weak, WRONG])[0] == "fail"
 
@@ -93,7 +104,7 @@ def test_a_fault_is_not_fixed_if_the_check_never_reached_it():
 
 
 def test_a_warning_does_not_keep_a_known_fault_alive():
-    dropped_assert = Finding("lowering", "", "warning")
+    dropped_assert = Advisory("lowering", "", Advice.DROPPED_ASSERTS)
     assert ("fixed", "error") in verdict([dropped_assert], Known("lowering", "why"))[1]
 
 
@@ -105,10 +116,10 @@ def test_only_a_crash_may_come_and_go():
 
 
 def test_a_stored_lowering_fault_is_judged_by_the_tensorflow_that_found_it():
-    replay = replace(RUNS, toolchain=Toolchain("jaxlib 0.10.2", "x86_64"))
-    stored = Compared(Check.EAGER, (Finding("lowering", ""),), toolchain=RUNS.toolchain)
+    replay = RanOn(Toolchain("jaxlib 0.10.2", "x86_64"))
+    stored = Compared(Check.EAGER, (Fact("lowering", ""),), toolchain=TENSORFLOW)
     known = Known("lowering", "why", versions=">=2.20")
-    assert verdict([], known, replay, [Compared(Check.OUTPUTS), stored])[0] == "xfail"
+    assert verdict([], known, seen=[replay, Compared(Check.OUTPUTS), stored])[0] == "xfail"
 
 
 @pytest.mark.parametrize("kind", ["stale-golden", "missing-golden", "bad-golden", "output"])
@@ -118,7 +129,7 @@ def test_what_the_project_must_mend_cannot_be_declared(kind):
 
 
 def test_a_declared_weakness_silences_only_its_output():
-    weak = [Finding("weak-golden", "", "warning", name) for name in "ab"]
+    weak = [Fact("weak-golden", "", output=name) for name in "ab"]
     assert len(verdict(weak, weak=Weak("meant", outputs="a"))[1]) == 1
     assert verdict(weak, weak="meant") == ("pass", [])
 

@@ -23,8 +23,8 @@ from sampler import Profile, sampled
 from xla_golden.cases.selection import Selection
 from xla_golden.cases.settings_file import load_settings
 from xla_golden.engine import runner, suite
-from xla_golden.engine.check import check
-from xla_golden.engine.record import record
+from xla_golden.engine.check import observe
+from xla_golden.engine.record import write_golden
 from xla_golden.store.golden_file import read_golden
 from xla_golden.verdict.runs import Run
 from xla_golden.workers.client import Pool
@@ -222,7 +222,7 @@ def _profiled(project: Path, command: Callable[..., Run], *cases: str) -> list[P
 
     class Sampling(Pool):
         def run(self, job: Job[Any], environment: Mapping[str, str] | None = None) -> Outcome[Any]:
-            if getattr(job, "func", None) not in (check, record):
+            if getattr(job, "func", None) not in (observe, write_golden):
                 return super().run(job, environment)
             outcome = super().run(functools.partial(sampled, job), environment)
             profiles.append(outcome.events[-1])

@@ -9,7 +9,7 @@ from xla_golden.cases.frameworks import Framework
 from xla_golden.numerics.compare import Precision
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.protos.lowered import HloText, Lowered
-from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.finding import Fact
 
 if TYPE_CHECKING:
     from xla_golden.frontends.base import Traced
@@ -77,7 +77,7 @@ class Optimized:
 class Observed(dict[str, Array]):
     """Outputs, from a runner that also saw what the run did to its buffers."""
 
-    def __init__(self, outputs: Arrays, faults: tuple[Finding, ...]) -> None:
+    def __init__(self, outputs: Arrays, faults: tuple[Fact, ...]) -> None:
         super().__init__(outputs)
         self.faults = faults
 

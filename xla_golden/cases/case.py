@@ -53,6 +53,8 @@ class Listing:
     #: Why the case file did not load; `id` is then the file's own part of the ids.
     error: str = ""
     traceback: str = ""
+    #: Whether it stands for a golden that no case claims. Its declarations are the golden's.
+    unused: bool = False
 
 
 @overload

@@ -57,6 +57,8 @@ class Known:
     versions: Names = ()
     #: False only for a crash or hang that comes and goes.
     strict: bool = True
+    #: Whether it covers every element, for a fault in values that cannot be recorded here.
+    whole_outputs: bool = False
 
     def __post_init__(self) -> None:
         _normalize(self, "outputs", "platforms", "configs", "architectures", "versions")
@@ -67,8 +69,9 @@ class Known:
             )
         if not self.strict and self.kind not in ("crash", "timeout"):
             raise ValueError("only a crash or a timeout may have strict=False")
-        if self.outputs and self.kind not in ("outputs", "lowering"):
-            raise ValueError(f"a '{self.kind}' concerns the whole case: leave out outputs=")
+        if (self.outputs or self.whole_outputs) and self.kind not in ("outputs", "lowering"):
+            given = "outputs" if self.outputs else "whole_outputs"
+            raise ValueError(f"a '{self.kind}' concerns the whole case: leave out {given}=")
         for name in set(self.architectures) - set(ARCHITECTURES):
             raise ValueError(
                 f"there is no architecture '{name}'. {suggestion(name, ARCHITECTURES)}"
@@ -148,7 +151,10 @@ class Declarations:
     def stored(self) -> dict[str, Any]:
         """Returns the fields for a file. The optional ones are left out where they are empty."""
         optional = ("counts", "rules", "config")
-        return {key: value for key, value in asdict(self).items() if value or key not in optional}
+        fields = {key: value for key, value in asdict(self).items() if value or key not in optional}
+        for known in (each for each in fields["known"] if not each["whole_outputs"]):
+            del known["whole_outputs"]
+        return fields
 
     def expectations(self, platform: str, config: str, optimizes: bool) -> list[Count | NamedRule]:
         """Returns the rules about the HLO that apply there.

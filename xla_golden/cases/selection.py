@@ -22,22 +22,12 @@ class Selection:
     patterns: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
 
-    def among_unused(self, unused: Sequence[str]) -> list[str]:
-        """Picks among goldens that have no case, which `--prune` may then delete.
-
-        Only a whole id, a whole folder or a glob picks one: `m/net` never picks `m/net_large`.
-        """
-
-        def names(pattern: str, case_id: str) -> bool:
-            whole = f"{case_id}/".startswith(f"{pattern.rstrip('/')}/")
-            return whole or fnmatch.fnmatchcase(case_id, pattern)
-
-        patterns = () if any(tag[:1] != "!" for tag in self.tags) else self.patterns or ("*",)
-        return [case_id for case_id in unused if any(names(each, case_id) for each in patterns)]
-
-    def picks_any(self, listings: Sequence[Listing]) -> bool:
-        ids = [each.id for each in listings]
-        return any(_matches(each, i, ids) for each in self.patterns or [""] for i in ids)
+    def allows_pruning(self, case_id: str) -> bool:
+        """Only a whole id, a whole folder or a glob does: `m/net` never prunes `m/net_large`."""
+        return all(tag.startswith("!") for tag in self.tags) and any(
+            f"{case_id}/".startswith(f"{each.rstrip('/')}/") or fnmatch.fnmatchcase(case_id, each)
+            for each in self.patterns or ("*",)
+        )
 
     def apply(self, listings: Sequence[Listing]) -> list[Listing]:
         """Picks the cases, and each file that did not load if a wanted case might be in it."""

@@ -107,6 +107,8 @@ class Settings:
     #: Empty if the project names none; commands then use "cpu".
     platforms: tuple[str, ...] = ()
     required_targets: tuple[Requirement, ...] = ()
+    #: Whether the project sets them itself. Only that makes the other targets optional.
+    lists_required_targets: bool = False
     hlo: HloMode = "strict"
     #: Seconds for each stage of a case; the interpreter gets more for more work.
     timeout: float = 300.0

@@ -1,5 +1,6 @@
 """Reads `[tool.xla-golden]` from the nearest `pyproject.toml` that has it."""
 
+import platform
 import shlex
 import sys
 import tomllib
@@ -138,8 +139,10 @@ def _settings(root: Path, tools: dict[str, Any], given: dict[str, Any]) -> Setti
 def _parsed(file: Path, table: Any) -> dict[str, Any]:
     """Returns the table as arguments for `Settings`."""
     given = _checked(file, "", table, _SETTINGS)
-    required = given.get("required-targets", [])
+    as_init_writes = [] if "platforms" in given else [f"cpu-{platform.machine()}"]
+    required = given.get("required-targets", as_init_writes)
     given |= {
+        "lists-required-targets": "required-targets" in given,
         "platforms": as_names(given.get("platforms", ())),
         "required-targets": tuple(
             Requirement(each)

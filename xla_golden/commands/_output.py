@@ -14,14 +14,17 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
+from xla_golden.cases.settings import Settings
 from xla_golden.cases.settings_file import load_settings
+from xla_golden.engine import suite
 from xla_golden.engine.suite import Progress
 from xla_golden.errors import UsageError, suggestion
 from xla_golden.reports import log
 from xla_golden.reports.formats import Format, Report, is_report
-from xla_golden.reports.text import printable
+from xla_golden.reports.text import printable, title
 from xla_golden.store.folder import Folder
 from xla_golden.verdict import judge
+from xla_golden.verdict.result import Result
 from xla_golden.verdict.runs import Run
 from xla_golden.workers import activity
 
@@ -140,13 +143,34 @@ def _stream_at(path: Path) -> int | Path | None:
 
 def finish(run: Run) -> NoReturn:
     """Exits with the run's status."""
-    if run.shard and not any(each.checks or each.status == "fail" for each in run.results):
-        # There are more shards than cases, or this one has only goldens without a case.
+    if any(each.was_interrupted for each in run.results):
+        raise KeyboardInterrupt
+    if run.shard and not run.results:  # there are more shards than cases
         show(f"Shard {run.shard.index}/{run.shard.count} had nothing to check.")
         raise typer.Exit(0)
     if (status := judge.exit_status(run.results)) == 2:
         raise UsageError(f"{judge.why_incomplete(run.results)} The reasons are above.")
     raise typer.Exit(status)
+
+
+def run_cases(
+    settings: Settings, request: suite.Request, *, record: bool = False, prune: bool = False
+) -> Run:
+    """Runs the cases, and names each failure at once. After Ctrl-C, returns what finished."""
+
+    def announce(result: Result) -> None:
+        if result.status == "fail":
+            first = result.findings[0]
+            line = f"{title(result)} fails: {first.kind}: {first.message.splitlines()[0]}"
+            print(log.escaped(printable(line)), file=sys.stderr, flush=True)
+
+    with progress_bar() as progress:
+        try:
+            return suite.run(
+                settings, request, progress, record=record, prune=prune, on_result=announce
+            )
+        except suite.Interrupted as interrupt:
+            return interrupt.run
 
 
 def read(path: Path) -> bytes:

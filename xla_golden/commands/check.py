@@ -80,8 +80,7 @@ def command(
     if watching:
         _watch(settings, request, files, traceback, verbose)
         return
-    with output.progress_bar() as progress:
-        run = suite.run(settings(), request, progress)
+    run = output.run_cases(settings(), request)
     output.show(terminal.render(run.results, traceback, verbose))
     if any(result.ran_because == tracer.MISSING for result in run.results):
         output.show(f"Nothing can be reused: {tracer.MISSING}.")

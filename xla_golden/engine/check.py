@@ -1,4 +1,4 @@
-"""One check, from top to bottom. It runs in a worker, and only reports what it sees."""
+"""The worker's part of a check: it traces, compiles, runs and compares, and reports the facts."""
 
 import os
 from collections.abc import Generator, Iterator
@@ -6,8 +6,8 @@ from collections.abc import Generator, Iterator
 from xla_golden.backends import flags, registry
 from xla_golden.backends.base import Backend, CountsDevices, Executable, RunsFirst
 from xla_golden.engine import eager, meshes, outputs, renames, snapshots, tracing
-from xla_golden.engine.frameworks import TracedBy
-from xla_golden.engine.task import Keep, Recorded, Task, Write
+from xla_golden.engine.frameworks import Event, TracedBy
+from xla_golden.engine.task import Recorded, Task
 from xla_golden.errors import CaseError, MissingGoldenError, UsageError
 from xla_golden.frontends.base import CPU, Traced
 from xla_golden.native.build import BUILD_SECONDS
@@ -19,7 +19,7 @@ from xla_golden.reference.interpreter import Interpreter
 from xla_golden.store import pins
 from xla_golden.store.folder import FAILED_RECORD
 from xla_golden.store.golden import FailedRecord, Golden
-from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.finding import Advice, Advisory, Fact, Kind
 from xla_golden.verdict.observations import (
     Compared,
     Completed,
@@ -27,72 +27,94 @@ from xla_golden.verdict.observations import (
     Note,
     NothingToReplay,
     Observation,
-    ProgramEdited,
+    ProgramSeen,
 )
 from xla_golden.verdict.owed import Check
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers import protocol
 from xla_golden.workers.protocol import enter_stage
 
-Event = Observation | Write | Keep | TracedBy
 _DIFFERENCES_SHOWN = 5
 
 
-def check(task: Task) -> Iterator[Event]:
+def observe(task: Task) -> Iterator[Event]:
     """Checks a fresh trace of the model or, if the platform does not trace, the stored module."""
     backend = registry.start(task.setup.platform)
-    warned: list[Finding] = []
-    traces = task.setup.platform.traces
-    steps = _check_model(task, backend, warned) if traces else _replay(task, backend)
-    yield from tracing.reporting_errors(task, steps)
-    yield from warned
+    steps = _check_model if task.setup.platform.traces else _replay
+    yield from tracing.reporting_errors(task, steps(task, backend))
 
 
-def _check_model(task: Task, backend: Backend, warned: list[Finding]) -> Iterator[Event]:
+def _check_model(task: Task, backend: Backend) -> Iterator[Event]:
     enter_stage(Stage.READING_GOLDEN)
     failed, golden = task.folder.failed_record(), task.folder.golden()
-    last_record_failed = failed is not None or task.recorded is Recorded.FAILED
     assert backend.device is not None
     if golden and isinstance(backend, CountsDevices):
         backend.require_devices(golden.lowered)
-    with (
-        tracing.traced(task, backend.device, renames.seed(task, golden), warned) as program,
-        renames.followed(task, program, golden) as stored,
-    ):
-        task, golden = stored.task, stored.golden
-        if stored.renamed:
-            yield Note(
-                f"weights were renamed, {stored.renamed}. To store the new names, run: "
-                f"{task.full_record_command}"
-            )
-        if golden is None and not last_record_failed:  # only now: a broken case is the first news
-            raise MissingGoldenError("there is no golden")
-        try:
-            if golden is None or (last_record_failed and not _still_fits(program, golden)):
-                lowered = yield from _compile_without_golden(backend, program)
-            else:
-                lowered = yield from _compare(task, backend, program, golden)
-            if failed and task.recorded is Recorded.NOT_TRIED:
-                yield from _retry_the_interpreter(program, lowered, failed)
-        except CaseError as error:
-            if (
-                failed
-                and failed.finding.kind == error.kind
-                and failed.finding.message != str(error)
-            ):
-                # Another version, device or flag may word the same error differently.
-                flagged = flags.affecting_code(task.setup.environment["XLA_FLAGS"])
-                plain = backend.device == CPU and not flagged
-                if plain and failed.compiler == program.versions["compiler"]:
-                    yield ProgramEdited()
-                message = f"it was refused in other words when recorded: {failed.finding.message}"
-                yield Finding(error.kind, message, "warning", remedy=task.record_if_intended)
-            raise
+    # The recorded program is traced and lowered without a fault, where nothing else has changed.
+    as_then = (
+        golden and golden.toolchain == task.setup.ran_on.toolchain and _is_plain(task, backend)
+    )
+    yield ProgramSeen(bool(failed or (golden and not as_then)))
+    seed, recorded = renames.seed(task, golden), failed.fingerprints if failed else None
+    program = yield from tracing.traced(task, backend.device, seed, recorded)
+    try:
+        if program.framework is not task.setup.platform.framework:
+            yield TracedBy(program.framework)
+            return
+        with renames.followed(task, program, golden) as stored:
+            if stored.renamed:
+                yield Note(
+                    f"weights were renamed, {stored.renamed}. To store the new names, run: "
+                    f"{task.full_record_command}"
+                )
+            if failed or task.recorded is Recorded.FAILED:
+                yield from _after_failed_record(
+                    stored.task, backend, program, stored.golden, failed
+                )
+            elif stored.golden:
+                yield from _compare(stored.task, backend, program, stored.golden)
+            else:  # only now: a broken case is the first news
+                raise MissingGoldenError("there is no golden")
+    finally:
+        program.restore()
+
+
+def _after_failed_record(
+    task: Task,
+    backend: Backend,
+    program: Traced,
+    golden: Golden | None,
+    failed: FailedRecord | None,
+) -> Iterator[Observation]:
+    """Goes as far as it can, and meets the fault again. `golden` is from an earlier record."""
+    if failed and not failed.fingerprints:
+        yield Note(f"an edit of it goes unnoticed until you run: {task.golden_command}")
+    try:
+        if golden and _still_fits(program, golden):
+            lowered = yield from _compare(task, backend, program, golden)
+        else:
+            lowered = yield from _compile_without_golden(backend, program)
+        if failed and task.recorded is Recorded.NOT_TRIED:
+            yield from _retry_the_interpreter(program, lowered, failed)
+    except CaseError as error:
+        if failed and failed.finding.kind == error.kind and failed.finding.message != str(error):
+            # Another version, device or flag may word the same error differently.
+            if _is_plain(task, backend) and failed.compiler == program.versions["compiler"]:
+                yield ProgramSeen(as_recorded=False)
+            message = f"it was refused in other words when recorded: {failed.finding.message}"
+            advice, remedy = Advice.REFUSED_IN_OTHER_WORDS, task.record_if_intended
+            yield Advisory(error.kind, message, advice, remedy=remedy)
+        raise
+
+
+def _is_plain(task: Task, backend: Backend) -> bool:
+    """Whether the check runs as a record does: on the CPU, with no flag that affects code."""
+    return backend.device == CPU and not flags.affecting_code(task.setup.environment["XLA_FLAGS"])
 
 
 def _compare(
     task: Task, backend: Backend, program: Traced, golden: Golden
-) -> Generator[Event, None, Lowered]:
+) -> Generator[Observation, None, Lowered]:
     """Makes every comparison that a traced model owes. The run uses the golden's data."""
     if program.framework is not golden.framework:
         yield _other_framework(program, golden)
@@ -115,10 +137,9 @@ def _compare(
     )
     same_toolchain = backend.device == CPU and _has_the_recorded_toolchain(program, golden)
     changed |= data.changed_settings(program.data, golden.data)
-    if changed and same_toolchain:
-        yield ProgramEdited()
-        if task.recorded is Recorded.SUCCEEDED:
-            yield from (Irreproducible(), _irreproducible("it gives other HLO"))
+    yield ProgramSeen(as_recorded=not (changed and same_toolchain))
+    if changed and same_toolchain and task.recorded is Recorded.SUCCEEDED:
+        yield from (Irreproducible(), _irreproducible("it gives other HLO"))
     yield from snapshots.compare_lowered(task, golden.hlo, fresh)
     if golden.declarations != task.owed.declarations:
         yield Note(
@@ -149,7 +170,7 @@ def _compare(
     return lowered
 
 
-def _other_framework(program: Traced, golden: Golden) -> Finding:
+def _other_framework(program: Traced, golden: Golden) -> Fact:
     message = (
         f"{golden.framework} traced its golden, and now {program.framework} does. Its outputs are "
         "compared on the golden's data, but its HLO and its initial weights will differ"
@@ -158,7 +179,7 @@ def _other_framework(program: Traced, golden: Golden) -> Finding:
         'To compare only outputs, use weights="generated" and --hlo off. Or give KERAS_BACKEND '
         "its earlier value, or record the case again."
     )
-    return Finding(Kind.STALE_GOLDEN, message, "warning", remedy=remedy)
+    return Advisory(Kind.STALE_GOLDEN, message, Advice.OTHER_FRAMEWORK, remedy=remedy)
 
 
 def _run_first(
@@ -166,7 +187,7 @@ def _run_first(
 ) -> tuple[Lowered, Executable] | None:
     """Runs the program before it is lowered, which is quicker where it has not changed.
 
-    If XLA then died, nobody would know whether it had. So a retry keeps to the usual order, and so
+    If XLA then died, nobody would know whether it had. So a retry lowers it first, and so
     does a case with declared faults, which hold only for the recorded program.
     """
     if not isinstance(backend, RunsFirst) or task.owed.declarations.known or protocol.is_retry:
@@ -239,7 +260,9 @@ def _still_fits(program: Traced, golden: Golden) -> bool:
     return tracing.lowered_snapshot(program, program.lower()).body == golden.hlo
 
 
-def _compile_without_golden(backend: Backend, program: Traced) -> Generator[Event, None, Lowered]:
+def _compile_without_golden(
+    backend: Backend, program: Traced
+) -> Generator[Observation, None, Lowered]:
     """Lets XLA try first, so that a program which it refuses is not blamed on the interpreter."""
     program.load(program.data.arrays)
     enter_stage(Stage.LOWERING)
@@ -252,7 +275,7 @@ def _compile_without_golden(backend: Backend, program: Traced) -> Generator[Even
 
 def _retry_the_interpreter(
     program: Traced, lowered: Lowered, failed: FailedRecord
-) -> Iterator[Event]:
+) -> Iterator[Observation]:
     """Meets the last record's fault again, or else fails: replays would skip the case for ever."""
     enter_stage(Stage.LOADING_INTERPRETER, BUILD_SECONDS)
     try:
@@ -286,11 +309,11 @@ def _stale(task: Task, changes: list[str]) -> Iterator[Observation]:
         yield from (Irreproducible(), Compared(Check.DATA, (_irreproducible(message),)))
     else:
         yield Compared(
-            Check.DATA, (Finding(Kind.STALE_GOLDEN, message, remedy=task.record_if_intended),)
+            Check.DATA, (Fact(Kind.STALE_GOLDEN, message, remedy=task.record_if_intended),)
         )
 
 
-def _irreproducible(difference: str) -> Finding:
+def _irreproducible(difference: str) -> Fact:
     remedy = "Seed every random generator that the case makes, and use no clock or process id."
     message = f"the case cannot be reproduced: built again, {difference}"
-    return Finding(Kind.BAD_CASE, message, remedy=remedy)
+    return Fact(Kind.BAD_CASE, message, remedy=remedy)

@@ -11,7 +11,7 @@ from xla_golden.engine.task import Task
 from xla_golden.errors import XlaGoldenError
 from xla_golden.native import build
 from xla_golden.reference import binding
-from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.finding import Fact, Kind
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
 
@@ -31,7 +31,7 @@ def of(task: Task, optimized: Optimized) -> dict[str, int]:
     return costs
 
 
-def over_limits(task: Task, name: str, old: hlo.Snapshot, new: hlo.Snapshot) -> list[Finding]:
+def over_limits(task: Task, name: str, old: hlo.Snapshot, new: hlo.Snapshot) -> list[Fact]:
     """Returns an error for each cost that grew too much, or cannot be counted for changed HLO."""
     allowed = task.settings.max_growth
     if not allowed:
@@ -54,10 +54,10 @@ def over_limits(task: Task, name: str, old: hlo.Snapshot, new: hlo.Snapshot) -> 
             if old.body != new.body:
                 message = f"the HLO changed, and its limit on growth cannot be checked: {figure}"
                 remedy = if_uncounted if after is None else task.run_record
-                found.append(Finding(Kind.COST, message, remedy=remedy))
+                found.append(Fact(Kind.COST, message, remedy=remedy))
         elif 100 * (after - before) > percent * before:
             message = f"{figure}: that is over the {percent:g}% allowed beyond {name}"
-            found.append(Finding(Kind.COST, message, remedy=task.record_if_compiled_as_intended))
+            found.append(Fact(Kind.COST, message, remedy=task.record_if_compiled_as_intended))
     return found
 
 

@@ -1,25 +1,25 @@
 """The third answer: whether the framework, op by op, agrees with the interpreter."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from xla_golden.cases.declarations import Declarations
 from xla_golden.cases.frameworks import Framework
 from xla_golden.engine import known
-from xla_golden.engine.task import Task, Write
+from xla_golden.engine.task import Task
 from xla_golden.frontends.base import EagerRun, Interpret, Traced
 from xla_golden.numerics.compare import Mismatch, Precision
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.protos.lowered import Lowered
 from xla_golden.reference import binding
 from xla_golden.store.golden import EAGER_COMPARED, Golden
-from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.finding import Advice, Advisory, Fact, Finding, Kind, rated
 from xla_golden.verdict.observations import (
     Compared,
     Inapplicable,
     NotCompared,
     Observation,
-    ProgramEdited,
+    ProgramSeen,
 )
 from xla_golden.verdict.owed import Check
 from xla_golden.verdict.stages import Stage
@@ -28,10 +28,10 @@ from xla_golden.workers.protocol import enter_stage
 _NO_FRAMEWORK = "the program is a bare HLO module"
 
 
-def died(framework: Framework) -> Finding:
+def died(framework: Framework) -> Fact:
     """Returns what a worker's death in the eager run becomes."""
     message = f"eager {framework} crashes or hangs where XLA gives an answer"
-    return Finding(Kind.LOWERING, message, remedy=_remedy(framework))
+    return Fact(Kind.LOWERING, message, remedy=_remedy(framework))
 
 
 def _remedy(framework: Framework) -> str:
@@ -46,13 +46,13 @@ class EagerResult:
     observation: Compared | NotCompared | Inapplicable
     mismatches: tuple[Mismatch, ...] = ()
     #: Warnings that XLA drops the program's asserts.
-    asserts: tuple[Finding, ...] = ()
+    asserts: tuple[Fact, ...] = ()
 
     @property
     def findings(self) -> tuple[Finding, ...]:
         """Their messages hold no eager value, since those vary with the machine; details do."""
-        own = () if isinstance(self.observation, Inapplicable) else self.observation.findings
-        return (*own, *self.asserts)
+        own = () if isinstance(self.observation, Inapplicable) else self.observation.facts
+        return tuple(map(rated, (*own, *self.asserts)))
 
     @property
     def provenance(self) -> str:
@@ -76,19 +76,19 @@ def compare(
     enter_stage(Stage.EAGER)
     if (run := _run(program, lowered, golden, arrays)) is None:
         return EagerResult(Inapplicable(Check.EAGER, _NO_FRAMEWORK))
-    asserts: tuple[Finding, ...] = ()
+    asserts: tuple[Fact, ...] = ()
     # Where eager raises, that finding says more.
     if not run.raised and (dropped := program.dropped_asserts(own_only=True)):
         message = f"XLA drops the program's {' and '.join(dropped)}: compiled, it checks nothing"
-        asserts = (Finding(Kind.LOWERING, message, "warning"),)
+        asserts = (Advisory(Kind.LOWERING, message, Advice.DROPPED_ASSERTS),)
     if run.unavailable:
         message = f"eager {program.framework} gives no answer to compare: {run.unavailable}"
         remedy = 'Change the program, or declare it with xg.Known("lowering", ...).'
-        finding = Finding(Kind.LOWERING, message, remedy=remedy)
+        finding = Fact(Kind.LOWERING, message, remedy=remedy)
         return EagerResult(NotCompared(Check.EAGER, run.unavailable, (finding,)), (), asserts)
     if run.outputs is None:
         message = f"eager {program.framework} raises where XLA gives an answer: {run.raised}"
-        finding = Finding(Kind.LOWERING, message, remedy=_remedy(program.framework))
+        finding = Fact(Kind.LOWERING, message, remedy=_remedy(program.framework))
         return EagerResult(Compared(Check.EAGER, (finding,)))
     expected = golden.expected_without_xla(precision, declarations)
     mismatches = expected.mismatches(run.outputs)
@@ -99,7 +99,7 @@ def compare(
             still = {each.output: each for each in expected.mismatches(again.outputs)}
             mismatches = [still[each.output] for each in mismatches if each.output in still]
     findings = tuple(
-        Finding(
+        Fact(
             Kind.LOWERING,
             f"eager {program.framework} and XLA's interpreter disagree on output '{found.output}'",
             output=found.output,
@@ -148,7 +148,7 @@ def compare_again(
     golden: Golden,
     arrays: Arrays,
     compiled: Arrays | None,
-) -> Iterator[Observation | Write]:
+) -> Iterator[Observation]:
     """Runs eager for a check. `compiled` has the compiled outputs of a program that has changed.
 
     Where both those and eager's differ from the golden, the program now computes something else.
@@ -163,8 +163,8 @@ def compare_again(
         return
     wrong = golden.expected(precision, declarations).mismatches(compiled) if compiled else []
     if outdated := {each.output for each in wrong} & {each.output for each in result.mismatches}:
-        yield ProgramEdited()
-        others = tuple(finding for finding in seen.findings if finding.output not in outdated)
+        yield ProgramSeen(as_recorded=False)
+        others = tuple(finding for finding in seen.facts if finding.output not in outdated)
         yield NotCompared(Check.EAGER, "the golden's outputs are those of another program", others)
     else:
         yield from known.with_elements(task, golden, Kind.LOWERING, seen, result.mismatches)
@@ -185,7 +185,9 @@ def stored(golden: Golden) -> Compared | NotCompared:
     # The first release only warned of outputs that depend on a random op.
     random = [each for each in stored if each.severity == "warning" and each.output]
     findings = tuple(
-        replace(each, remedy=_remedy(golden.framework)) if each.severity == "error" else each
+        Fact(each.kind, each.message, output=each.output, remedy=_remedy(golden.framework))
+        if each.severity == "error"
+        else Advisory(each.kind, each.message, Advice.DROPPED_ASSERTS)
         for each in stored
         if each not in random
     )

@@ -1,7 +1,9 @@
 """Holds a case's HLO against the rules in its `expect=`."""
 
-import dis
+import ast
 import functools
+import inspect
+import textwrap
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 
@@ -11,7 +13,7 @@ from xla_golden.cases.expectations import Count, NamedRule, Rule
 from xla_golden.engine.task import Task
 from xla_golden.errors import CaseError
 from xla_golden.hlo import counting
-from xla_golden.verdict.finding import Finding, Kind, Severity
+from xla_golden.verdict.finding import Fact, Kind
 from xla_golden.verdict.observations import Compared, NotCompared, Observation
 from xla_golden.verdict.owed import Check
 from xla_golden.verdict.stages import Stage
@@ -28,7 +30,9 @@ def compare(
     owed = task.owed
     if Check.HLO_EXPECTATION not in owed.checks:
         return
-    wanted = owed.declarations.expectations(owed.platform, owed.config, owed.target is not None)
+    wanted = owed.declarations.expectations(
+        owed.platform, owed.config, task.setup.target.name is not None
+    )
     snapshots = {"lowered": hlo.Snapshot(lowered)}
     if any(each.stage == "optimized" for each in wanted):
         if (form := optimized()) is None:
@@ -45,12 +49,11 @@ def compare(
     named = [each for each in wanted if isinstance(each, NamedRule)]
     try:
         rules = _rules(task, named) if named else []
-    except (ImportError, FileNotFoundError) as error:  # a replay needs only the goldens
+    except (ImportError, FileNotFoundError) as error:
         cause = "is not here" if isinstance(error, OSError) else f"cannot be imported: {error}"
         reason = f"{', '.join(map(str, named))} cannot be called: the case's file {cause}"
-        severity: Severity = "error" if task.setup.platform.traces else "warning"
         remedy = "Limit the rule with platforms=, or write it as an xg.Count."
-        unchecked = Finding(Kind.HLO_EXPECTATION, reason, severity, remedy=remedy)
+        unchecked = Fact(Kind.HLO_EXPECTATION, reason, remedy=remedy)
         yield NotCompared(Check.HLO_EXPECTATION, reason, (*found, unchecked))
         return
     for rule in rules:  # each gets a module of its own, which it may change
@@ -58,9 +61,9 @@ def compare(
     yield Compared(Check.HLO_EXPECTATION, tuple(found))
 
 
-def _broken(rule: Count | NamedRule, state: str, detail: str = "") -> Finding:
+def _broken(rule: Count | NamedRule, state: str, detail: str = "") -> Fact:
     message = f"{rule} does not hold: the {rule.stage} HLO {state}"
-    return Finding(Kind.HLO_EXPECTATION, message, remedy=_REMEDY, detail=detail)
+    return Fact(Kind.HLO_EXPECTATION, message, remedy=_REMEDY, detail=detail)
 
 
 def _listed(matches: Sequence[hlo.Instruction], snapshot: hlo.Snapshot) -> str:
@@ -93,7 +96,7 @@ def _rules(task: Task, named: Sequence[NamedRule]) -> list[Rule]:
     return rules
 
 
-def _called(task: Task, rule: Rule, module: hlo.Module) -> Iterator[Finding]:
+def _called(task: Task, rule: Rule, module: hlo.Module) -> Iterator[Fact]:
     name = rule.named()
     try:
         answer = rule.function(module)
@@ -112,12 +115,16 @@ def _called(task: Task, rule: Rule, module: hlo.Module) -> Iterator[Finding]:
         yield _broken(name, "makes it return False")
 
 
-def _asserts(function: object) -> bool:
-    """Whether the function itself has an `assert`, or raises an `AssertionError`."""
+def _asserts(function: Callable[..., object]) -> bool:
+    """Whether the function itself has an `assert` that Python runs, or names `AssertionError`."""
     if isinstance(function, functools.partial):
         function = function.func
-    code = getattr(function, "__code__", None)
-    return code is not None and any(
-        each.opname == "LOAD_ASSERTION_ERROR" or "AssertionError" in each.argrepr
-        for each in dis.get_instructions(code)
+    try:
+        source = textwrap.dedent(inspect.getsource(function))
+        nodes = list(ast.walk(ast.parse(source)))
+    except (OSError, TypeError, SyntaxError):  # it has no source, or is a lambda within a line
+        return False
+    return any(
+        (__debug__ and isinstance(node, ast.Assert)) or getattr(node, "id", "") == "AssertionError"
+        for node in nodes
     )

@@ -1,54 +1,65 @@
 """Gives each case to the framework that traces it, which only its built program can tell.
 
-So the engine guesses, from the golden or the case's file, and starts again if it was wrong.
+So the engine guesses, from the golden or the case's file, and a worker says if that was wrong.
 """
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING
 
 from xla_golden.backends import registry
-from xla_golden.backends.base import Platform
 from xla_golden.cases.case import Listing
 from xla_golden.cases.frameworks import Framework, keras_uses_jax
-from xla_golden.cases.settings import Config, Settings
-from xla_golden.engine.task import Setup, Task, plan
+from xla_golden.cases.settings import Settings
+from xla_golden.engine.task import Setup, Task
 from xla_golden.errors import XlaGoldenError
 from xla_golden.store.folder import LOWERED, Folder, case_ids
+from xla_golden.verdict.observations import Observation, last_of
+from xla_golden.workers import activity
+from xla_golden.workers.worker import Outcome
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from xla_golden.engine.runner import Runner
 
 
 @dataclass(frozen=True)
 class TracedBy:
-    """A job's only event, if its task was planned for another framework."""
+    """A job's last event, if its worker has another framework's XLA."""
 
     framework: Framework
 
 
-class OtherFrameworkError(Exception):
-    def __init__(self, framework: Framework) -> None:
-        super().__init__(framework)
-        self.framework = framework
+Event = Observation | TracedBy
 
 
-class Starter(Protocol):
-    def set_up(self, platform: Platform, config: Config) -> Setup: ...
+def run_where_traced(
+    runner: "Runner", task: Task, job: Callable[[Task], Iterator[Event]]
+) -> tuple[Task, list[Outcome[Event]]]:
+    """Runs the job with the XLA of the framework that traces the case.
+
+    Returns the task with that setup, and every try. Each starts with what it ran on.
+    """
+
+    def run(task: Task) -> list[Outcome[Event]]:
+        platform, environment = task.setup.platform, task.setup.environment
+        with activity.working_on(f"{task.listing.id} [{platform.name}]"):
+            tries = runner.run(platform, functools.partial(job, task), environment)
+        return [replace(each, events=(task.setup.ran_on, *each.events)) for each in tries]
+
+    tries = run(task := as_expected(runner, task))
+    if other := last_of(TracedBy, tries[-1].events):
+        task = replace(task, setup=setup_for(runner, task.setup, other.framework))
+        tries[-1:] = run(task)
+    return task, tries
 
 
-def following(starter: Starter, tasks: Sequence[Task], work: Callable[[Sequence[Task]], T]) -> T:
-    """Does the work on one case's tasks, as they are for the framework that traces it."""
-    first = tasks[0]
-    if first.listing.error or not any(task.setup.platform.traces for task in tasks):
-        return work(tasks)
-    guess = (
-        first.setup.platform.framework if first.build else expected(first.settings, first.listing)
-    )
-    try:
-        return work([_replanned(starter, task, guess) for task in tasks])
-    except OtherFrameworkError as found:
-        return work([_replanned(starter, task, found.framework, True) for task in tasks])
+def as_expected(runner: "Runner", task: Task) -> Task:
+    if task.build or not task.setup.platform.traces:
+        return task
+    framework = _recorded(task.folder) or expected(task.settings, task.listing)
+    return replace(task, setup=setup_for(runner, task.setup, framework))
 
 
 def expected(settings: Settings, listing: Listing) -> Framework:
@@ -62,7 +73,7 @@ def expected(settings: Settings, listing: Listing) -> Framework:
     return Framework.TENSORFLOW
 
 
-def usual(settings: Settings) -> Framework:
+def of_project(settings: Settings) -> Framework:
     """Returns JAX if it has traced every golden. Then a check has no need of TensorFlow."""
     known = of_goldens(settings)
     only_jax = next(known, None) is Framework.JAX and Framework.TENSORFLOW not in known
@@ -75,17 +86,10 @@ def of_goldens(settings: Settings) -> Iterator[Framework]:
     return filter(None, found)
 
 
-def setup_for(starter: Starter, setup: Setup, framework: Framework) -> Setup:
-    platform = registry.for_framework(setup.platform, framework)
-    return setup if platform is setup.platform else starter.set_up(platform, setup.config)
-
-
-def _replanned(starter: Starter, task: Task, framework: Framework, sure: bool = False) -> Task:
-    setup = setup_for(starter, task.setup, framework)
-    owed = plan(task.settings, task.listing, setup, task.folder).owed
-    return replace(
-        task, setup=setup, owed=task.owed if setup is task.setup else owed, rerouted=sure
-    )
+def setup_for(runner: "Runner", setup: Setup, framework: Framework) -> Setup:
+    if (platform := registry.for_framework(setup.platform, framework)) is setup.platform:
+        return setup
+    return replace(runner.set_up(platform, setup.config), has_snapshots=setup.has_snapshots)
 
 
 def _recorded(folder: Folder) -> Framework | None:

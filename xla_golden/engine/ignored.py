@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 
 from xla_golden.store import git
-from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.finding import Advice, Advisory, Finding, Kind, rated
 
 
 def findings(folder: Path, names: Iterable[str]) -> Iterator[Finding]:
@@ -17,9 +17,8 @@ def findings(folder: Path, names: Iterable[str]) -> Iterator[Finding]:
         message = f"git ignores {', '.join(ignored)}, so a commit would lack them: {rule}"
         if len(ignored) == 1:
             message = f"git ignores {ignored[0]}, so a commit would lack it: {rule}"
-        yield Finding(
-            Kind.IGNORED_GOLDEN, message, "warning", remedy=_remedy(folder, rule, ignored)
-        )
+        remedy = _remedy(folder, rule, ignored)
+        yield rated(Advisory(Kind.IGNORED_GOLDEN, message, Advice.IGNORED_BY_GIT, remedy=remedy))
 
 
 def as_a_whole(folder: Path) -> bool:

@@ -1,7 +1,7 @@
 """Records and checks a `Program` in the caller's own process, without crash isolation."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,31 +12,29 @@ from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program
 from xla_golden.cases.settings import Config, Settings
 from xla_golden.engine import setups
-from xla_golden.engine.check import Event
+from xla_golden.engine.runner import Runner
 from xla_golden.engine.task import Setup, plan
 from xla_golden.engine.verify import verify
 from xla_golden.frontends import jax
 from xla_golden.store.folder import Folder
 from xla_golden.verdict.result import Result
 from xla_golden.workers import temporary
-from xla_golden.workers.protocol import Job
+from xla_golden.workers.protocol import Job, T
 from xla_golden.workers.worker import Outcome
 
 
-class _ThisProcess:
+class _ThisProcess(Runner):
     def run(
-        self, platform: Platform, job: Job[Event], environment: Mapping[str, str]
-    ) -> list[Outcome[Event]]:
+        self, platform: Platform, job: Job[T], environment: Mapping[str, str]
+    ) -> list[Outcome[T]]:
         return [Outcome(tuple(job()))]
 
     def set_up(self, platform: Platform, config: Config) -> Setup:
         platform = registry.CPU_IN_PROCESS if platform == registry.CPU else platform
         return Setup(platform, config, registry.start(platform).target)
 
-    @contextlib.contextmanager
-    def scratch(self) -> Iterator[Path]:
-        with temporary.folder() as folder:
-            yield folder
+    def scratch(self) -> contextlib.AbstractContextManager[Path]:
+        return temporary.folder()
 
 
 def verify_program(
@@ -44,7 +42,8 @@ def verify_program(
 ) -> Result:
     """Checks on `cpu`. With `update`, records first, exactly as `xla-golden record` does."""
     framework = Framework.JAX if jax.takes(program) else Framework.TENSORFLOW
-    setup = _ThisProcess().set_up(registry.for_framework(registry.CPU, framework), Config())
+    runner = _ThisProcess(settings)
+    setup = runner.set_up(registry.for_framework(registry.CPU, framework), Config())
     setups.require_known_targets(settings, [setup])
     task = replace(
         plan(settings, listing, setup, Folder(folder)),
@@ -52,4 +51,4 @@ def verify_program(
         explain_command="",
         build=lambda: program,
     )
-    return verify(_ThisProcess(), [task], record=update, update=update)[0]
+    return verify(runner, [task], record=update, update=update)[0]

@@ -1,5 +1,6 @@
 """Lists a project's cases, from its case files or from its goldens."""
 
+import contextlib
 import functools
 import os
 import shlex
@@ -17,9 +18,10 @@ from xla_golden.cases.expectations import Scope
 from xla_golden.cases.settings import Settings
 from xla_golden.engine.runner import Runner, compiler_of
 from xla_golden.errors import BadGoldenError, UsageError, suggestion
-from xla_golden.store.folder import GOLDEN, Folder, case_ids
+from xla_golden.store.folder import FAILED_RECORD, GOLDEN, Folder, case_ids
+from xla_golden.verdict.finding import Fact, Kind
 from xla_golden.workers.protocol import enter_stage
-from xla_golden.workers.worker import Outcome
+from xla_golden.workers.worker import Cause, Outcome
 
 #: In bytes. No common file system takes more.
 _LONGEST_NAME = 255
@@ -76,18 +78,33 @@ def in_goldens(settings: Settings) -> list[Listing]:
     return listings
 
 
-def unused_goldens(settings: Settings, listings: Sequence[Listing]) -> list[str]:
-    """Returns the goldens that no case claims, apart from those of files that did not load."""
+def unused(settings: Settings, listings: Sequence[Listing]) -> list[Listing]:
+    """Lists the goldens that no case claims, apart from those of files that did not load."""
     claimed = {(settings.goldens / each.id).resolve() for each in listings}  # links lead anywhere
     unknown = tuple(f"{each.id}/" for each in listings if each.error)
-    stored = (i for i in case_ids(settings.goldens) if not i.startswith(unknown))
-    return [i for i in stored if (settings.goldens / i).resolve() not in claimed]
+    found = []
+    for case_id in case_ids(settings.goldens):
+        folder, declared = Folder(settings.goldens / case_id), None
+        if not case_id.startswith(unknown) and folder.path.resolve() not in claimed:
+            with contextlib.suppress(BadGoldenError):
+                declared = folder.declarations()
+            tags = declared.tags if declared else ()
+            found.append(Listing(case_id, Declarations(tags=tags), unused=True))
+    return found
 
 
-def remedy_for_unused(case_id: str) -> str:
-    """The command names the golden, since `record --prune` alone would record every case too."""
-    command = shlex.join(["xla-golden", "record", "--prune", case_id])
-    return f"If its case has a new id, move its folder there. To remove it, run: {command}"
+def why_unusable(case: Listing, folder: Folder) -> Fact | None:
+    """Says why the listing is no case that a worker could check, if it is none."""
+    if case.unused:
+        # The command names the golden, since `record --prune` alone would record every case too.
+        command = shlex.join(["xla-golden", "record", "--prune", case.id])
+        remedy = f"If its case has a new id, move its folder there. To remove it, run: {command}"
+        return Fact(Kind.UNUSED_GOLDEN, "the golden has no case", remedy=remedy)
+    if not case.error:
+        return None
+    is_there = folder.has(GOLDEN) or folder.has(FAILED_RECORD)
+    kind = Kind.BAD_CASE if case.file else Kind.BAD_GOLDEN if is_there else Kind.MISSING_GOLDEN
+    return Fact(kind, case.error, detail=case.traceback)
 
 
 def _imported(runner: Runner, files: Sequence[str]) -> Outcome[list[Listing]]:
@@ -98,9 +115,14 @@ def _imported(runner: Runner, files: Sequence[str]) -> Outcome[list[Listing]]:
     return runner.remembered(
         platform,
         Key(("list", files[0]), {**compiler_of(platform, ""), **given}),
-        lambda: runner.pool(platform).run_with_retry(job)[-1],
+        lambda: _decisive(runner.pool(platform).run_with_retry(job)),
         is_failure=lambda listings: any(each.error for each in listings),
     )
+
+
+def _decisive(tries: Sequence[Outcome[list[Listing]]]) -> Outcome[list[Listing]]:
+    """Returns the first try, unless that was killed from outside."""
+    return tries[-1] if tries[0].death and tries[0].death.cause is Cause.KILLED else tries[0]
 
 
 def _import_each(settings: Settings, files: Sequence[str]) -> Iterator[list[Listing]]:

@@ -1,11 +1,12 @@
 """Checks a stored module under `mesh-N`: partitioning must not change its answer."""
 
 from collections.abc import Generator
+from dataclasses import replace
 
 from xla_golden import hlo
 from xla_golden.backends.base import Backend, Executable, Observed, Partitions
 from xla_golden.engine import outputs
-from xla_golden.engine.task import Task, Write
+from xla_golden.engine.task import Task
 from xla_golden.errors import CompileError, UnsupportedError
 from xla_golden.store.golden import Golden
 from xla_golden.verdict.observations import Note, Observation
@@ -15,7 +16,7 @@ from xla_golden.workers.protocol import enter_stage
 
 def compare_splits(
     task: Task, backend: Backend, golden: Golden
-) -> Generator[Observation | Write, None, Executable]:
+) -> Generator[Observation, None, Executable]:
     """Compiles and runs each way of splitting the data. Returns the first, for the snapshot."""
     assert isinstance(backend, Partitions)
     partitioned: dict[str, Executable] = {}
@@ -31,9 +32,11 @@ def compare_splits(
                 enter_stage(f"{Stage.RUNNING} {name}".strip())
                 runs[name] = outputs.run(executable, golden, split, golden.data.arrays)
                 # At once, and with the earlier runs, since the next split may kill this process.
-                yield from outputs.compare_runs(task, golden, runs, changed=False)
+                yield from outputs.compare_runs(replace(task, draft=None), golden, runs, False)
         except CompileError as error:  # the other splits may still show a wrong answer
             refusal = refusal or CompileError(f"with {name}, {error}" if name else str(error))
+    if task.draft and runs:  # stores the elements that a declared fault makes wrong in any of them
+        yield from outputs.compare_runs(task, golden, runs, changed=False)
     if refusal:
         raise refusal
     if not partitioned:

@@ -6,16 +6,17 @@ from dataclasses import replace
 
 from xla_golden.backends.base import Executable, Observed
 from xla_golden.engine import known
-from xla_golden.engine.task import Task, Write
+from xla_golden.engine.task import Task
 from xla_golden.errors import suggestion
 from xla_golden.numerics import coverage
 from xla_golden.numerics.compare import Expected, Mismatch
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos.lowered import Lowered
 from xla_golden.reference import weakness
+from xla_golden.reference.weakness import Weakness
 from xla_golden.store.golden import Golden
 from xla_golden.verdict import movement
-from xla_golden.verdict.finding import Finding, Kind, Severity
+from xla_golden.verdict.finding import Advice, Advisory, Fact, Kind
 from xla_golden.verdict.observations import Compared, NotCompared, Note, Observation
 from xla_golden.verdict.owed import Check
 from xla_golden.verdict.stages import Stage
@@ -33,7 +34,7 @@ _WEAK_REMEDY = (
 
 def run(executable: Executable, golden: Golden, lowered: Lowered, arrays: Arrays) -> Observed:
     """Makes all the program's runs, and keeps the faults that the backend saw in any of them."""
-    faults: list[Finding] = []
+    faults: list[Fact] = []
 
     def once(given: Arrays) -> Arrays:
         got = executable.run(given)
@@ -43,16 +44,14 @@ def run(executable: Executable, golden: Golden, lowered: Lowered, arrays: Arrays
     return Observed(golden.run(once, lowered, arrays), tuple(faults))
 
 
-def compare(
-    task: Task, golden: Golden, got: Observed, changed: bool
-) -> Iterator[Observation | Write]:
+def compare(task: Task, golden: Golden, got: Observed, changed: bool) -> Iterator[Observation]:
     """`changed` says that the program is not the recorded one."""
     return compare_runs(task, golden, {"": got}, changed)
 
 
 def compare_runs(
     task: Task, golden: Golden, runs: Mapping[str, Observed], changed: bool
-) -> Iterator[Observation | Write]:
+) -> Iterator[Observation]:
     """Does as `compare` for runs that must all give the golden. A finding names its run."""
     enter_stage(Stage.COMPARING)
     expected = golden.expected(task.setup.target.precision, task.owed.declarations)
@@ -78,16 +77,16 @@ def compare_runs(
         yield from known.with_elements(task, golden, Kind.OUTPUTS, compared, mismatches)
         yield from unusable
     reported = {finding.output for finding in unusable}
-    yield from (each for each in _weak(golden, expected) if each.output not in reported)
+    yield from (each for each in _weak(task, golden, expected) if each.output not in reported)
     yield from map(Note, (*coverage.how_far_compared(expected), *golden.notes))
     if strays := task.owed.declarations.unmatched_names(golden.outputs):
         message = f"a declaration names the output '{strays[0]}', and there is none. "
-        yield Finding(Kind.BAD_CASE, message + suggestion(strays[0], golden.outputs))
+        yield Fact(Kind.BAD_CASE, message + suggestion(strays[0], golden.outputs))
 
 
 def _findings(
     task: Task, mismatches: list[Mismatch], got: Arrays, expected: Expected, changed: bool
-) -> Iterator[Finding]:
+) -> Iterator[Fact]:
     remedy = (
         f"The program changed. If that is intended, run: {task.full_record_command}"
         if changed
@@ -101,7 +100,7 @@ def _findings(
             and found.in_values
             and found.output not in expected.sketches,
         )
-        yield Finding(
+        yield Fact(
             Kind.OUTPUTS,
             f"output '{name}' {found.message}",
             output=name,
@@ -111,20 +110,31 @@ def _findings(
         )
 
 
-def _without_a_compared_element(expected: Expected, unchecked: dict[str, int]) -> Iterator[Finding]:
-    """Yields an error for each. An empty output only warns, if another output is compared."""
+def _without_a_compared_element(expected: Expected, unchecked: dict[str, int]) -> Iterator[Fact]:
+    """Yields a fact for each such output. An empty one is harmless if another is compared."""
     names = [name for name, values in expected.outputs.items() if unchecked[name] == values.size]
     for name in names:
         empty = not expected.outputs[name].size
         cause = "is empty" if empty else "may be anything: rounding decides every element"
-        severity: Severity = "warning" if empty and len(names) < len(expected.outputs) else "error"
-        yield Finding(Kind.WEAK_GOLDEN, f"output '{name}' {cause}", severity, name, _WEAK_REMEDY)
+        harmless = empty and len(names) < len(expected.outputs)
+        yield _weakness(name, f"output '{name}' {cause}", Advice.EMPTY_OUTPUT if harmless else None)
 
 
-def _weak(golden: Golden, expected: Expected) -> Iterator[Finding]:
-    """Yields the stored weaknesses, and those that come with a tolerance or a lower precision."""
-    stored = [finding for finding in golden.findings if finding.kind == Kind.WEAK_GOLDEN]
-    measured, weak = golden.budgets.limits["full"], {finding.output for finding in stored}
-    looser = [n for n in golden.outputs if n not in weak and expected.limits[n] is not measured[n]]
-    here = weakness.weak_outputs(expected, golden.lowered, looser, only_here=True)
-    return (replace(finding, remedy=_WEAK_REMEDY) for finding in (*stored, *here))
+def _weak(task: Task, golden: Golden, expected: Expected) -> Iterator[Fact]:
+    """Yields a fact for each output in which a wrong value could pass, and advice on dull ones."""
+    stored = {each.output: each for each in golden.findings if each.kind == Kind.WEAK_GOLDEN}
+    blind = weakness.blind_outputs(expected, golden.lowered)
+    for name, cause in blind.items():
+        is_asked_for = cause is Weakness.LOOSE and task.owed.declarations.tolerance_of(name)
+        here = "" if name in stored else " here"  # with this precision or tolerance
+        advice = Advice.WIDE_TOLERANCE if is_asked_for else None
+        yield _weakness(name, f"output '{name}' {cause.value.format(here=here)}", advice)
+    for output, finding in stored.items():
+        if output not in blind:
+            yield _weakness(output, finding.message, Advice.CONSTANT_OUTPUT)
+
+
+def _weakness(output: str | None, message: str, advice: Advice | None) -> Fact:
+    if advice:
+        return Advisory(Kind.WEAK_GOLDEN, message, advice, output=output, remedy=_WEAK_REMEDY)
+    return Fact(Kind.WEAK_GOLDEN, message, output=output, remedy=_WEAK_REMEDY)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from xla_golden.cases import importing
-from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.finding import Advice, Advisory, Fact, Kind
 from xla_golden.workers.reads import INSTALLED
 
 #: These are for the author of the line that they point at, and not for that author's users.
@@ -21,7 +21,7 @@ _LONGEST, _MOST, _QUOTED = 1500, 20, 60
 
 
 @contextlib.contextmanager
-def collected(root: Path, findings: list[Finding]) -> Iterator[None]:
+def collected(root: Path, findings: list[Fact]) -> Iterator[None]:
     """Adds a finding for each distinct warning. Python's filters apply, also those set inside.
 
     Left out is what the user cannot mend: a library's use of something deprecated, and whatever a
@@ -59,7 +59,7 @@ def _imports_a_library(frames: Sequence[traceback.FrameSummary]) -> bool:
     return importer and module is not None and _is_installed(module.filename)
 
 
-def _finding(category: type[Warning], text: str, line: str) -> Finding:
+def _finding(category: type[Warning], text: str, line: str) -> Fact:
     # Enough of its start to match no other warning. Keras' counters vary with what else was built.
     pattern = re.sub(r"_\d+|[^\w ',:`=-]", lambda found: _wildcard(found[0]), text[:_QUOTED])
     remedy = (
@@ -67,7 +67,7 @@ def _finding(category: type[Warning], text: str, line: str) -> Finding:
         f'import warnings; warnings.filterwarnings("ignore", r"{pattern}")'
     )
     message = f"{category.__name__}: {text.strip()[:_LONGEST]}"
-    return Finding(Kind.PYTHON_WARNING, message, "warning", remedy=remedy)
+    return Advisory(Kind.PYTHON_WARNING, message, Advice.PYTHON_WARNING, remedy=remedy)
 
 
 def _wildcard(text: str) -> str:

@@ -4,15 +4,14 @@ import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from xla_golden import hlo
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import WeightsInFile
-from xla_golden.engine import eager, renames, snapshots, tracing
-from xla_golden.engine.frameworks import TracedBy
-from xla_golden.engine.task import Keep, Task, Write
-from xla_golden.errors import BadGoldenError, UsageError
+from xla_golden.engine import eager, known, renames, snapshots, tracing
+from xla_golden.engine.frameworks import Event
+from xla_golden.engine.task import Task
+from xla_golden.errors import BadGoldenError
 from xla_golden.frontends.base import CPU, Traced
 from xla_golden.numerics import data
 from xla_golden.numerics.data import Data
@@ -22,36 +21,34 @@ from xla_golden.reference.interpreter import Interpreter
 from xla_golden.store import pins, revising
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, LOWERED
 from xla_golden.store.golden import EAGER_COMPARED, Golden
-from xla_golden.store.golden_file import write_golden
-from xla_golden.verdict.finding import Finding
-from xla_golden.verdict.observations import Observation
+from xla_golden.verdict.finding import Kind, rated
+from xla_golden.verdict.observations import Observation, RanOn
+from xla_golden.verdict.owed import Toolchain
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
 
 
-def record(
-    task: Task, staging: Path, eager_dies: bool = False
-) -> Iterator[Observation | Write | Keep | TracedBy]:
-    """Leaves a new golden in `staging`. With `eager_dies`, stores that fault and skips eager."""
-    warned: list[Finding] = []
-    yield from tracing.reporting_errors(task, _record(task, staging, eager_dies, warned))
-    yield from warned
+def write_golden(task: Task, eager_dies: bool = False) -> Iterator[Event]:
+    """Writes into the task's draft. With `eager_dies`, stores that fault and skips eager."""
+    yield from tracing.reporting_errors(task, _write_golden(task, eager_dies))
 
 
-def _record(
-    task: Task, staging: Path, eager_dies: bool, warned: list[Finding]
-) -> Iterator[Write | Keep]:
+def _write_golden(task: Task, eager_dies: bool) -> Iterator[Observation]:
     enter_stage(Stage.READING_GOLDEN)
+    assert task.draft is not None
     task.folder.require_known_format()
     old = None
     with contextlib.suppress(BadGoldenError):
         old = task.folder.golden()
     seed = renames.former_id(task, old) or renames.seed(task, old)
-    with (
-        tracing.traced(task, CPU, seed, warned) as program,
-        renames.followed(task, program, old) as stored,
-    ):
-        old = stored.golden
+    program = yield from tracing.traced(task, CPU, seed, recorded={})
+    yield RanOn(Toolchain(program.versions["compiler"], os.uname().machine))
+    try:
+        renamed = old and renames.adopt(program, old)
+        if old and renamed:
+            for name, text in renames.files_with_new_names(task.folder, old, renamed).items():
+                task.draft.write(name, text)
+            old = renamed.golden
         # Another machine's initializers differ by rounding, which must not look like a change.
         if old and data.differences(program.data, old.data):
             old = None
@@ -59,33 +56,37 @@ def _record(
         new, snapshot = _interpreted(task, program, used, old)
         if not _fresh_data_give_the_same(program, new):
             old, (new, snapshot) = None, _interpreted(task, program, program.data, None)
-        if eager_dies:
-            new = replace(new, findings=(eager.died(program.framework), *new.findings))
-        else:
-            third = eager.compare(
-                program, new.lowered, new, new.data.arrays, task.owed.declarations
-            )
-            provenance = {**new.provenance, "eager": third.provenance}
-            new = replace(new, findings=(*third.findings, *new.findings), provenance=provenance)
-        enter_stage(Stage.WRITING_GOLDEN)
-        lowered_file = snapshots.refreshed(stored.task, LOWERED, snapshot)
+        new = replace(_with_eagers_findings(task, program, new, eager_dies), seed=seed)
+    finally:
+        program.restore()
 
+    enter_stage(Stage.WRITING_GOLDEN)
     if not old or not revising.same_results(old, new):
-        yield _staged(replace(new, seed=seed), staging)
-    elif (
-        stored.renamed
-        or renames.seed(task, old) != seed
-        or (old.declarations, old.data.pins) != (new.declarations, new.data.pins)
-    ):
+        task.draft.write(GOLDEN, new)
+    elif renamed or _says_less(task, old, new):
         # A new name, tag or declaration must not bring this machine's rounding in with it.
-        lowered = new.lowered if stored.renamed else old.lowered
-        kept = replace(old, data=new.data, lowered=lowered, declarations=new.declarations)
-        yield _staged(replace(kept, seed=seed), staging)
-    else:
-        yield Keep(GOLDEN)
-    yield from (Write(name, text) for name, text in stored.files.items())
-    yield lowered_file
-    yield Write(FAILED_RECORD, None)
+        kept = replace(old, data=new.data, declarations=new.declarations, seed=seed)
+        task.draft.write(GOLDEN, replace(kept, lowered=new.lowered) if renamed else kept)
+    snapshots.refresh(task, LOWERED, snapshot)
+    task.draft.write(FAILED_RECORD, None)
+
+
+def _with_eagers_findings(task: Task, program: Traced, golden: Golden, dies: bool) -> Golden:
+    if dies:
+        return replace(golden, findings=(rated(eager.died(program.framework)), *golden.findings))
+    arrays, declared = golden.data.arrays, task.owed.declarations
+    third = eager.compare(program, golden.lowered, golden, arrays, declared)
+    provenance = {**golden.provenance, "eager": third.provenance}
+    return replace(golden, findings=(*third.findings, *golden.findings), provenance=provenance)
+
+
+def _says_less(task: Task, old: Golden, new: Golden) -> bool:
+    """Whether a golden with the right numbers lacks something else that the new one holds."""
+    return (
+        (old.declarations, old.data.pins) != (new.declarations, new.data.pins)
+        or renames.seed(task, old) != new.seed
+        or any(known.covers_whole_outputs(old, kind) for kind in (Kind.OUTPUTS, Kind.LOWERING))
+    )
 
 
 def _with_stored_values(fresh: Data, stored: Data) -> Data:
@@ -138,15 +139,3 @@ def _fresh_data_give_the_same(program: Traced, golden: Golden) -> bool:
     measure.start_interpreting(lowered)
     got = golden.run(Interpreter().compile(lowered).run, lowered, program.data.arrays)
     return not data.moved_outputs(got, golden.expected(), program.data, golden.data)
-
-
-def _staged(golden: Golden, staging: Path) -> Write:
-    try:
-        write_golden(staging / GOLDEN, golden)
-    except (OSError, RuntimeError) as error:  # HDF5 raises either
-        cause = os.strerror(number) if (number := getattr(error, "errno", None)) else error
-        raise UsageError(
-            f"Cannot write a golden in the temporary folder: {cause}. No golden was changed "
-            "by it. Free some space there, or set TMPDIR."
-        ) from error
-    return Write(GOLDEN, staging / GOLDEN)

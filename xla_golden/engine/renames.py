@@ -5,7 +5,7 @@ Names seed the data only once. From then on the golden holds the seeds.
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from xla_golden import hlo
 from xla_golden.engine import snapshots, tracing
@@ -26,12 +26,10 @@ from xla_golden.workers.protocol import enter_stage
 class Stored:
     """What is stored for a case, under the names that its weights have now."""
 
-    #: Its folder has the `files`.
+    #: Its folder has the files as they read under the new names.
     task: Task
     golden: Golden | None
     renamed: Renamed | None = None
-    #: The new text of each file that has the old names, whichever target wrote it.
-    files: dict[str, str] = field(default_factory=dict)
 
 
 def seed(task: Task, golden: Golden | None) -> str:
@@ -56,10 +54,11 @@ def followed(task: Task, program: Traced, golden: Golden | None) -> Iterator[Sto
     if golden is None or (renamed := adopt(program, golden)) is None:
         yield Stored(task, golden)
         return
-    files = files_with_new_names(task.folder, golden, renamed)
     with temporary.folder() as scratch:
-        (draft := task.folder.draft_in(scratch)).commit(files)
-        yield Stored(replace(task, folder=draft), renamed.golden, renamed, files)
+        draft = task.folder.draft_in(scratch)
+        for name, text in files_with_new_names(task.folder, golden, renamed).items():
+            draft.write(name, text)
+        yield Stored(replace(task, folder=draft), renamed.golden, renamed)
 
 
 def adopt(program: Traced, golden: Golden) -> Renamed | None:

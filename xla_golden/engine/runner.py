@@ -5,6 +5,7 @@ import functools
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from xla_golden.backends import flags, gpu, passes, registry
 from xla_golden.backends.base import Platform, Target
@@ -47,7 +48,7 @@ class Runner:
     @functools.cached_property
     def framework(self) -> Framework:
         """The one whose workers list the cases, and that `cpu` and `gpu` start with."""
-        return frameworks.usual(self.settings)
+        return frameworks.of_project(self.settings)
 
     def __enter__(self) -> "Runner":
         return self
@@ -105,18 +106,24 @@ class Runner:
         is_failure: Callable[[T], bool] = lambda _: False,
     ) -> Outcome[T]:
         """Returns the outcome that the cache has for a job, or else computes and stores it."""
-        if self.cache and self.reuse and not isinstance(events := self.cache.load(key), Miss):
-            return Outcome(events)
-        outcome = compute()
-        if self.cache:
-            failed = any(map(is_failure, outcome.events))
-            self.cache.store(key, outcome, self.pool(platform).inherited, failed)
+        if isinstance(outcome := self.stored(key), Miss):
+            outcome = compute()
+            self.store(platform, key, outcome, failed=any(map(is_failure, outcome.events)))
         return outcome
+
+    def stored(self, key: Key) -> Outcome[Any] | Miss:
+        """Returns what a job saw, if it may be reused, or else why it has to run."""
+        events = self.cache.load(key) if self.cache and self.reuse else Miss("")
+        return events if isinstance(events, Miss) else Outcome(events)
+
+    def store(self, platform: Platform, key: Key, outcome: Outcome[Any], failed: bool) -> None:
+        if self.cache:
+            self.cache.store(key, outcome, self.pool(platform).inherited, failed)
 
     def scratch(self) -> contextlib.AbstractContextManager[Path]:
         """Gives a temporary folder, which a pool removes even if this process is killed."""
-        usual = registry.for_framework(registry.CPU, self.framework)
-        return (next(iter(self._pools.values()), None) or self.pool(usual)).scratch()
+        cpu = registry.for_framework(registry.CPU, self.framework)
+        return (next(iter(self._pools.values()), None) or self.pool(cpu)).scratch()
 
     def set_up(self, platform: Platform, config: Config) -> Setup:
         """Starts the platform under the config, or raises `UsageError` with why it cannot."""

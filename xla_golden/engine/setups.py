@@ -2,6 +2,7 @@
 
 import fnmatch
 from collections.abc import Sequence
+from dataclasses import replace
 
 from xla_golden.backends import flags, passes, registry
 from xla_golden.backends.base import Platform
@@ -42,7 +43,7 @@ def pairs(
 
 
 def started(runner: Runner, wanted: Sequence[tuple[Platform, Config]]) -> list[Setup]:
-    """Raises `UsageError` unless all of them work here, for the project's usual framework."""
+    """Raises `UsageError` unless all of them work here, for the project's own framework."""
     wanted = [(registry.for_framework(each, runner.framework), config) for each, config in wanted]
     for platform, _ in () if runner.reuse else wanted:
         runner.pool(platform)  # so that their imports overlap
@@ -50,8 +51,11 @@ def started(runner: Runner, wanted: Sequence[tuple[Platform, Config]]) -> list[S
     for config in dict.fromkeys(config for _, config in wanted):
         compilers = [each for each, its in wanted if its == config and each.takes_flags]
         _refuse_unknown_passes(runner, compilers, config)
-    require_known_targets(runner.settings, setups)
-    return setups
+    require_known_targets(settings := runner.settings, setups)
+    if settings.lists_required_targets:
+        return setups
+    folders = [Folder(settings.goldens / each) for each in case_ids(settings.goldens)]
+    return [replace(each, has_snapshots=any(map(each.has_snapshot_in, folders))) for each in setups]
 
 
 def require_working_configs(

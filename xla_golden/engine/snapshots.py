@@ -1,5 +1,6 @@
 """Compares HLO with its snapshots, and refreshes them."""
 
+import contextlib
 import functools
 import hashlib
 from collections.abc import Callable, Iterator
@@ -8,14 +9,15 @@ from dataclasses import replace
 from xla_golden import hlo
 from xla_golden.backends import flags
 from xla_golden.backends.base import Executable, Optimized
+from xla_golden.cases.frameworks import without_framework
 from xla_golden.engine import costs, expectations
-from xla_golden.engine.task import Keep, Task, Write
+from xla_golden.engine.task import Task
 from xla_golden.errors import BadGoldenError
 from xla_golden.protos.lowered import HloText, Lowered
-from xla_golden.store.folder import LOWERED
+from xla_golden.store.folder import LOWERED, file_stem
 from xla_golden.verdict.evidence import HloChange
-from xla_golden.verdict.finding import Finding, Kind, Severity
-from xla_golden.verdict.observations import Compared, NotCompared, Observation
+from xla_golden.verdict.finding import Advice, Advisory, Fact, Kind
+from xla_golden.verdict.observations import Compared, NotCompared, Observation, Refreshed
 from xla_golden.verdict.owed import Check
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
@@ -36,8 +38,8 @@ def review(text: HloText, lowered: Lowered, rename: Callable[[str], str] = str) 
     return replace(form, origins={name: rename(place) for name, place in form.origins.items()})
 
 
-def refreshed(task: Task, name: str, fresh: hlo.Snapshot) -> Write | Keep:
-    """Leaves a snapshot alone if only its compiler's version, or costs within limits, changed.
+def refresh(task: Task, name: str, fresh: hlo.Snapshot) -> None:
+    """Writes a snapshot, unless only its compiler's version, or costs within limits, changed.
 
     A changed one keeps the stored one's names, so that its diff is small.
     """
@@ -49,8 +51,9 @@ def refreshed(task: Task, name: str, fresh: hlo.Snapshot) -> Write | Keep:
     rendered = fresh.render()
     same = stored and _substance(stored) == _substance(hlo.Snapshot.parse(rendered))
     if stored and same and (name == LOWERED or not costs.over_limits(task, name, stored, fresh)):
-        return Keep(name)
-    return Write(name, rendered)
+        return
+    assert task.draft is not None
+    task.draft.write(name, rendered)
 
 
 def compare_lowered(task: Task, recorded: str, fresh: hlo.Snapshot | None) -> Iterator[Observation]:
@@ -61,15 +64,15 @@ def compare_lowered(task: Task, recorded: str, fresh: hlo.Snapshot | None) -> It
     try:
         stored = task.folder.snapshot(LOWERED)
     except BadGoldenError as error:
-        yield Finding(error.kind, str(error))
+        yield Fact(error.kind, str(error))
         return
     found, remedy = [], f"Run: {task.golden_command}"
     if stored is None:
-        found.append(Finding(Kind.MISSING_HLO, f"{LOWERED} is missing", remedy=remedy))
+        found.append(Fact(Kind.MISSING_HLO, f"{LOWERED} is missing", remedy=remedy))
     if fresh and fresh.body != recorded:
         if stored and hlo.same_program(stored.body, fresh.body):
             message = f"{LOWERED} is newer than golden.h5: they come from different records"
-            found.append(Finding(Kind.BAD_GOLDEN, message, remedy=remedy))
+            found.append(Fact(Kind.BAD_GOLDEN, message, remedy=remedy))
         else:
             old = stored or hlo.Snapshot(recorded)
             found.append(_changed(task, Kind.LOWERED_HLO, LOWERED, old, fresh))
@@ -87,7 +90,7 @@ def compare_optimized(
     source: str,
     recorded: str,
     rename: Callable[[str], str] = str,
-) -> Iterator[Observation | Write | Keep]:
+) -> Iterator[Observation]:
     """Holds the optimized HLO and its costs against the target's snapshot, or writes that. Then
     holds the HLO against the case's rules.
 
@@ -106,9 +109,10 @@ def compare_optimized(
 
 def _compare_with_snapshot(
     task: Task, read: Callable[[], tuple[Optimized, hlo.Review] | None], source: str, recorded: str
-) -> Iterator[Observation | Write | Keep]:
+) -> Iterator[Observation]:
     name, gated = f"{task.setup.stem}.hlo", Check.COST in task.owed.checks
-    if task.owed.hlo == "off" and not task.update and not gated:
+    writes = task.draft is not None and not task.flags_affect_code
+    if task.owed.hlo == "off" and not writes and not gated:
         return
     yield from _outdated_on_other_targets(task, name, recorded)
     if Check.OPTIMIZED_HLO not in task.owed.checks:
@@ -129,14 +133,15 @@ def _compare_with_snapshot(
         counted = {key: str(number) for key, number in costs.of(task, optimized).items()}
         return hlo.Snapshot(form.text, notes | counted, form.origins)
 
-    if task.update:
-        yield refreshed(task, name, with_costs())
+    if writes:
+        refresh(task, name, with_costs())
+        yield Refreshed(name)
         yield from (Compared(c, remark="just recorded") for c in (Check.OPTIMIZED_HLO, Check.COST))
         return
     try:
         stored = task.folder.snapshot(name)
     except BadGoldenError as error:
-        yield Finding(error.kind, str(error))
+        yield Fact(error.kind, str(error))
         return
     if stored is None:
         yield from _missing(task, name, gated)
@@ -150,26 +155,40 @@ def _compare_with_snapshot(
 
 
 def _missing(task: Task, name: str, gated: bool) -> Iterator[NotCompared]:
-    severity: Severity = "error" if task.owed.required else "warning"
     reason = f"there is no snapshot {name}"
     rows = [(Check.OPTIMIZED_HLO, Kind.MISSING_HLO, "the optimized HLO was not compared")]
     rows += [(Check.COST, Kind.COST, "the limits on growth were not checked")] if gated else []
     for check, kind, effect in rows:
-        finding = Finding(kind, f"{reason}, so {effect}", severity, remedy=task.run_record)
+        finding = Fact(kind, f"{reason}, so {effect}", remedy=task.run_record)
         yield NotCompared(check, reason, (finding,))
 
 
-def _outdated_on_other_targets(task: Task, own: str, recorded: str) -> Iterator[Finding]:
-    """Warns of snapshots that were compiled from an earlier program, without their compilers."""
+def _outdated_on_other_targets(task: Task, own: str, recorded: str) -> Iterator[Fact]:
+    """Finds the snapshots that were compiled from an earlier program, without their compilers."""
+    is_current = {}
     for name in sorted(set(task.folder.names(".hlo")) - {LOWERED, own}):
-        try:
-            stored = task.folder.snapshot(name)
-        except BadGoldenError:
-            continue  # its own platform's check reports it
-        if stored and stored.notes.get("program") not in (None, program_digest(recorded)):
-            message = f"{name} is outdated: it was compiled from an earlier program"
-            remedy = "Record the case with that file's platform and config, or delete the file."
-            yield Finding(Kind.OPTIMIZED_HLO, message, "warning", remedy=remedy)
+        with contextlib.suppress(BadGoldenError):  # its own platform's check reports it
+            if (stored := task.folder.snapshot(name)) and "program" in stored.notes:
+                is_current[name] = stored.notes["program"] == program_digest(recorded)
+    targets = task.settings.targets_required_for(task.listing.declarations.tags)
+    required = {
+        without_framework(f"{file_stem(target, config)}.hlo")
+        for target in targets
+        for config in task.settings.snapshot_configs
+    }
+    # Where the other framework now traces the case, its snapshot is the one that is required.
+    required -= {without_framework(name) for name in (own, *filter(is_current.get, is_current))}
+    coming = {without_framework(f"{stem}.hlo") for stem in task.recorded_with}
+    for name in (name for name, current in is_current.items() if not current):
+        message = f"{name} is outdated: it was compiled from an earlier program"
+        remedy = "Record the case with that file's platform and config"
+        if without_framework(name) in coming - {without_framework(own)}:
+            continue
+        if without_framework(name) in required:
+            yield Fact(Kind.OPTIMIZED_HLO, message, remedy=f"{remedy}: its target is required.")
+        else:
+            advice, remedy = Advice.OUTDATED_OPTIONAL_SNAPSHOT, f"{remedy}, or delete the file."
+            yield Advisory(Kind.OPTIMIZED_HLO, message, advice, remedy=remedy)
 
 
 def hlo_change(
@@ -191,9 +210,9 @@ def _substance(snapshot: hlo.Snapshot) -> object:
     return snapshot.body, snapshot.notes.get("program"), dict(snapshot.origins)
 
 
-def _changed(task: Task, kind: Kind, name: str, old: hlo.Snapshot, new: hlo.Snapshot) -> Finding:
+def _changed(task: Task, kind: Kind, name: str, old: hlo.Snapshot, new: hlo.Snapshot) -> Fact:
     comparison = hlo.compare(old, new)
-    return Finding(
+    return Fact(
         kind,
         f"the HLO differs from {name}\n{comparison.summary()}",
         remedy=task.record_if_intended if name == LOWERED else task.record_if_compiled_as_intended,

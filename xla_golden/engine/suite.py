@@ -1,6 +1,7 @@
 """`record` and `check` over many cases at once."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
@@ -12,15 +13,13 @@ from xla_golden.cases.case import Listing
 from xla_golden.cases.selection import Selection
 from xla_golden.cases.settings import Settings
 from xla_golden.engine import listing, setups
-from xla_golden.engine.reuse import check_or_reuse
 from xla_golden.engine.runner import Runner
 from xla_golden.engine.task import Setup, Task, plan
 from xla_golden.engine.verify import verify
 from xla_golden.errors import NewerFormatError, UsageError
 from xla_golden.store.folder import LOWERED, Folder, clear_partial_files
-from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.finding import Fact, Kind
 from xla_golden.verdict.judge import judge
-from xla_golden.verdict.owed import Owed
 from xla_golden.verdict.result import Result
 from xla_golden.verdict.runs import Required, Run, Shard, Split
 from xla_golden.workers import resources
@@ -48,6 +47,13 @@ def no_progress(doing: str, done: int, total: int) -> None:
     pass
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C ended a run. `run` has what finished, and a failure for each case that did not."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+
+
 def run(
     settings: Settings,
     request: Request,
@@ -55,10 +61,14 @@ def run(
     *,
     record: bool = False,
     prune: bool = False,
+    on_result: Callable[[Result], None] = lambda _: None,
 ) -> Run:
-    """Checks the cases. With `record`, writes snapshots and, if a platform traces, goldens."""
+    """Checks the cases. With `record`, writes snapshots and, if a platform traces, goldens.
+
+    `on_result` gets each result as soon as it is known.
+    """
     with Runner(settings, Cache(settings.root), reuse=request.changed) as runner:
-        return run_with(runner, request, progress, record=record, prune=prune)
+        return run_with(runner, request, progress, record=record, prune=prune, on_result=on_result)
 
 
 def run_with(
@@ -68,7 +78,7 @@ def run_with(
     *,
     record: bool = False,
     prune: bool = False,
-    check: Callable[[Runner, Task], Result] = check_or_reuse,
+    on_result: Callable[[Result], None] = lambda _: None,
 ) -> Run:
     """Does as `run`, with workers that outlive it."""
     progress("Starting", 0, 0)
@@ -78,34 +88,53 @@ def run_with(
     if traces or prune:
         selection.require_models(settings)
     started = setups.started(runner, pairs)
-    cases, unused = _selected(runner, request.selection, traces or prune, prune)
+    cases = _selected(runner, request.selection, traces or prune, prune)
     setups.require_working_configs(runner, started, cases)
-    required, split = _required(settings, cases), None
+    required, split = _required(settings, [c for c in cases if not (c.error or c.unused)]), None
     if shard := request.shard:
-        ids = tuple(sorted({*(each.id for each in cases), *unused}))
+        ids = tuple(sorted({each.id for each in cases}))
         columns = tuple((setup.platform.name, setup.config.name) for setup in started)
         own, split = set(shard.part_of(ids)), Split(shard.index, shard.count, ids, columns)
-        cases, unused = [e for e in cases if e.id in own], [i for i in unused if i in own]
+        cases = [each for each in cases if each.id in own]
     clear_partial_files(settings.goldens)
     if record and traces:
         progress("Loading the interpreter (its first use builds it)", 0, 0)
         runner.require_interpreter()
     planned = [
-        [plan(settings, each, setup) for setup in (started[:1] if each.error else started)]
-        for each in sorted(cases, key=functools.partial(_size, settings), reverse=True)
+        [plan(settings, c, setup) for setup in (started[:1] if c.error or c.unused else started)]
+        for c in sorted(cases, key=functools.partial(_size, settings), reverse=True)
     ]
-    if record:  # one record serves all of a case's platforms
-        work = [
-            functools.partial(verify, runner, tasks, record=traces, update=True)
-            for tasks in planned
-        ]
-        done = in_parallel(runner, work, request.jobs, "Recording", progress)
-        results = [result for each in done for result in each]
-    else:
-        checks = [functools.partial(check, runner, task) for tasks in planned for task in tasks]
-        results = in_parallel(runner, checks, request.jobs, "Checking", progress)
-    results += [_unused(settings, case_id, started[0], prune) for case_id in unused]
-    return Run(tuple(sorted(results, key=lambda result: result.case)), split, required)
+    # One record serves all of a case's platforms, while checks run side by side.
+    batches = planned if record else [[task] for tasks in planned for task in tasks]
+    finished: dict[int, list[Result]] = {}
+
+    def work(tasks: Sequence[Task]) -> list[Result]:
+        if (
+            prune
+            and tasks[0].listing.unused
+            and request.selection.allows_pruning(tasks[0].owed.case)
+        ):
+            return [_pruned(tasks[0])]
+        return verify(runner, tasks, record=record and traces, update=record)
+
+    def keep(position: int, results: list[Result]) -> None:
+        finished[position] = results
+        for result in results:
+            on_result(result)
+
+    def so_far() -> Run:
+        own = (finished.get(i) or map(_unfinished, tasks) for i, tasks in enumerate(batches))
+        results = sorted(itertools.chain(*own), key=lambda result: result.case)
+        return Run(tuple(results), split, required)
+
+    try:
+        jobs = [functools.partial(work, tasks) for tasks in batches]
+        in_parallel(
+            runner, jobs, request.jobs, "Recording" if record else "Checking", progress, keep
+        )
+    except KeyboardInterrupt as interrupt:
+        raise Interrupted(so_far()) from interrupt
+    return so_far()
 
 
 def setups_for(runner: Runner, request: Request) -> list[Setup]:
@@ -119,14 +148,15 @@ def in_parallel(
     jobs: int | None,
     doing: str,
     progress: Progress,
+    on_done: Callable[[int, T], None] = lambda *_: None,
 ) -> list[T]:
-    """Returns the results in the order of `work`."""
+    """Returns the results in the order of `work`. `on_done` gets each at once, by position."""
     progress(doing, 0, len(work))
     with ThreadPoolExecutor(jobs or resources.workers()) as threads:
-        futures = [threads.submit(each) for each in work]
+        futures = {threads.submit(each): position for position, each in enumerate(work)}
         try:
             for done, future in enumerate(as_completed(futures), 1):
-                future.result()
+                on_done(futures[future], future.result())
                 progress(doing, done, len(work))
         except BaseException:
             # Ending the workers frees the threads. One that is committing files finishes first.
@@ -136,10 +166,8 @@ def in_parallel(
     return [future.result() for future in futures]
 
 
-def _selected(
-    runner: Runner, wanted: Selection, from_models: bool, prune: bool
-) -> tuple[list[Listing], list[str]]:
-    """Returns the chosen cases, and the ids of the chosen goldens that have no case."""
+def _selected(runner: Runner, wanted: Selection, from_models: bool, prune: bool) -> list[Listing]:
+    """Returns the chosen cases, and the chosen goldens that have no case."""
     # With no case at all, the folder is more likely wrong than empty: prune only what is named.
     named = prune and bool(wanted.patterns)
     listings = listing.in_models(runner) if named else listing.cases(runner, from_models)
@@ -147,31 +175,16 @@ def _selected(
         setups.require_known_tags(runner.settings, listings)
     if prune and (broken := [each for each in listings if each.error]):
         raise UsageError(f"--prune cannot tell which goldens are unused: {broken[0].error}")
-    unused = listing.unused_goldens(runner.settings, listings) if from_models else []
-    for_cases = [
-        pattern
-        for pattern in wanted.patterns
-        if not (prune and Selection((pattern,)).among_unused(unused))
-        or (pattern not in unused and Selection((pattern,)).picks_any(listings))
-    ]
-    only_unused = wanted.patterns and not for_cases and not wanted.tags
-    cases = (
-        []
-        if only_unused
-        else replace(wanted, patterns=tuple(for_cases) or wanted.patterns).apply(listings)
-    )
-    return cases, wanted.among_unused(unused)
+    unused = listing.unused(runner.settings, listings) if from_models else []
+    return wanted.apply([*listings, *unused])
 
 
 def _required(settings: Settings, cases: Sequence[Listing]) -> Required:
     targets: dict[str, list[str]] = {}
     for each in cases:
-        for target in [] if each.error else settings.targets_required_for(each.declarations.tags):
+        for target in settings.targets_required_for(each.declarations.tags):
             targets.setdefault(target, []).append(each.id)
-    return Required(
-        dict.fromkeys(settings.platforms, tuple(each.id for each in cases if not each.error)),
-        targets,
-    )
+    return Required(dict.fromkeys(settings.platforms, tuple(each.id for each in cases)), targets)
 
 
 def _size(settings: Settings, case: Listing) -> int:
@@ -180,14 +193,15 @@ def _size(settings: Settings, case: Listing) -> int:
     return (folder.path / LOWERED).stat().st_size if folder.has(LOWERED) else 0
 
 
-def _unused(settings: Settings, case_id: str, setup: Setup, prune: bool) -> Result:
-    owed = Owed(case_id, setup.platform.name, setup.config.name)
-    if not prune:
-        remedy = listing.remedy_for_unused(case_id)
-        finding = Finding(Kind.UNUSED_GOLDEN, "the golden has no case", "warning", remedy=remedy)
-        return replace(judge(owed, [finding]), reason=finding.message)
+def _unfinished(task: Task) -> Result:
+    message = "the run was interrupted before this case was checked"
+    return judge(task.owed, [Fact(Kind.INTERRUPTED, message)])
+
+
+def _pruned(task: Task) -> Result:
+    owed = replace(task.owed, checks={})
     try:
-        files = Folder(settings.goldens / case_id).remove()
+        files = task.folder.remove()
     except NewerFormatError as error:
-        return judge(owed, [Finding(error.kind, str(error))])
+        return judge(owed, [Fact(error.kind, str(error))])
     return replace(judge(owed, []), files=files, reason="pruned: it had no case")

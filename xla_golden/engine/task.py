@@ -9,10 +9,12 @@ from dataclasses import dataclass, field, replace
 from xla_golden.backends import flags
 from xla_golden.backends.base import Platform, Target
 from xla_golden.cases.case import Listing
+from xla_golden.cases.frameworks import jax_target, without_framework
 from xla_golden.cases.program import Program
 from xla_golden.cases.settings import Config, Settings
-from xla_golden.store.folder import Content, Folder, file_stem
-from xla_golden.verdict.owed import Owed, Toolchain, checks_owed
+from xla_golden.store.folder import Draft, Folder, file_stem
+from xla_golden.verdict.observations import RanOn
+from xla_golden.verdict.owed import Check, Owed, Toolchain
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,12 @@ class Setup:
     platform: Platform
     config: Config
     target: Target
+    #: Whether any case of the project has a snapshot for it.
+    has_snapshots: bool = False
+
+    @property
+    def ran_on(self) -> RanOn:
+        return RanOn(Toolchain(self.target.compiler, os.uname().machine), self.target.name)
 
     @property
     def environment(self) -> Mapping[str, str]:
@@ -31,6 +39,11 @@ class Setup:
     def stem(self) -> str:
         """How the names of its files in a case's folder start."""
         return file_stem(self.target.name or self.platform.name, self.config.name)
+
+    def has_snapshot_in(self, folder: Folder) -> bool:
+        """On `cpu` and `gpu`, that of either framework's XLA counts."""
+        plain = without_framework(self.stem)
+        return any(folder.has(f"{stem}.hlo") for stem in (plain, jax_target(plain or "")))
 
 
 class Recorded(enum.Enum):
@@ -53,11 +66,11 @@ class Task:
     explain_command: str = ""
     #: Takes the place of the case's file, for a program that is at hand already.
     build: Callable[[], Program] | None = None
-    #: Whether to write the target's own files, rather than compare with them.
-    update: bool = False
+    #: Under `record`, where to write the target's own files, rather than compare with them.
+    draft: Draft | None = None
     recorded: Recorded = Recorded.NOT_TRIED
-    #: Whether it was planned anew, for the framework that turned out to trace the case.
-    rerouted: bool = False
+    #: The `Setup.stem` of each target whose files the same command writes.
+    recorded_with: tuple[str, ...] = ()
     #: The user's own XLA_FLAGS. A worker's has more.
     user_flags: str = field(default_factory=flags.user_flags)
 
@@ -106,21 +119,6 @@ class Task:
         return self.explain_command and f" To find where, run: {self.explain_command}"
 
 
-@dataclass(frozen=True)
-class Write:
-    """A file for the job's caller to commit. A worker may be killed, so it writes no golden."""
-
-    name: str
-    content: Content
-
-
-@dataclass(frozen=True)
-class Keep:
-    """A file that `record` leaves alone."""
-
-    name: str
-
-
 def plan(settings: Settings, listing: Listing, setup: Setup, folder: Folder | None = None) -> Task:
     """Works out what the case owes, from the settings, the platform and the files on disk."""
     folder = folder or Folder(settings.goldens / listing.id)
@@ -129,30 +127,7 @@ def plan(settings: Settings, listing: Listing, setup: Setup, folder: Folder | No
     if platform.takes_flags and (needed := settings.all_configs.get(declared.config)):
         given = tuple(dict.fromkeys(flags.overridden(setup.config.flags, needed.flags)))
         setup = replace(setup, config=replace(setup.config, flags=given))
-    mesh = setup.config.devices > 1  # for which not every case has something to split
-    keeps_snapshot = target.name is not None and (mesh or config in settings.snapshot_configs)
-    required = target.name is not None and (
-        (not mesh and settings.requires(target.name, declared.tags))
-        or folder.has(f"{setup.stem}.hlo")
-    )
-    owed = Owed(
-        listing.id,
-        platform.name,
-        config,
-        checks_owed(
-            settings,
-            traces=platform.traces,
-            runs=target.runs,
-            keeps_snapshot=keeps_snapshot,
-            required=required,
-            has_rules=bool(declared.expectations(platform.name, config, target.name is not None)),
-        ),
-        listing.declarations,
-        Toolchain(target.compiler, os.uname().machine),
-        target.name,
-        settings.hlo,
-        required,
-    )
+    owed = _owed(settings, listing, setup, folder)
     arguments = [listing.id]
     if settings.default_platforms != (platform.name,) and target.name:
         arguments += ["--platform", platform.name]
@@ -160,6 +135,37 @@ def plan(settings: Settings, listing: Listing, setup: Setup, folder: Folder | No
         arguments += ["--config", config]
     record, explain = (shlex.join(["xla-golden", c, *arguments]) for c in ("record", "explain"))
     return Task(owed, listing, setup, settings, folder, record, explain)
+
+
+def _owed(settings: Settings, listing: Listing, setup: Setup, folder: Folder) -> Owed:
+    """The same for either framework, so a case is planned once whichever turns out to trace it."""
+    platform, config, target = setup.platform, setup.config.name, setup.target
+    declared = listing.declarations
+    mesh = setup.config.devices > 1  # for which not every case has something to split
+    keeps_snapshot = target.name is not None and (mesh or config in settings.snapshot_configs)
+    # Only a project that lists its required targets has optional ones.
+    implied = not mesh and not settings.lists_required_targets
+    required = target.name is not None and (
+        setup.has_snapshot_in(folder)
+        or (not mesh and settings.requires(target.name, declared.tags))
+        or (implied and platform.name in settings.default_platforms)
+    )
+    is_optional = not (required or (implied and setup.has_snapshots))
+    optional = "there is no snapshot, and the target is not required" if is_optional else ""
+    lenient = "" if settings.hlo == "strict" else f"the hlo setting is {settings.hlo}"
+    unkept = "" if keeps_snapshot else "no snapshot is kept for this platform and config"
+    has_rules = bool(declared.expectations(platform.name, config, target.name is not None))
+    rows = (  # a comparison, whether it is owed, and the setting that allows it to be left out
+        (Check.DATA, platform.traces, ""),
+        (Check.LOWERED_HLO, True, lenient),
+        (Check.OUTPUTS, target.runs, ""),
+        (Check.OPTIMIZED_HLO, keeps_snapshot, lenient or optional),
+        (Check.HLO_EXPECTATION, has_rules, ""),
+        (Check.COST, bool(settings.max_growth), unkept or optional),
+        (Check.EAGER, platform.traces, ""),
+    )
+    checks = {check: waiver for check, is_owed, waiver in rows if is_owed}
+    return Owed(listing.id, platform.name, config, checks, declared, settings.hlo, required)
 
 
 def environment_for(config: Config) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import contextlib
 import errno
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,8 +13,7 @@ from xla_golden.cases import importing
 from xla_golden.cases.case import Listing
 from xla_golden.cases.program import Program
 from xla_golden.cases.settings import Settings
-from xla_golden.engine import python_warnings, snapshots
-from xla_golden.engine.frameworks import OtherFrameworkError, TracedBy
+from xla_golden.engine import fingerprints, python_warnings, snapshots
 from xla_golden.engine.task import Task
 from xla_golden.errors import (
     CaseError,
@@ -27,8 +26,8 @@ from xla_golden.frontends.base import CPU, Traced
 from xla_golden.frontends.seeding import seed_globals
 from xla_golden.protos.lowered import Lowered
 from xla_golden.store.folder import Folder
-from xla_golden.verdict.finding import FATAL_KINDS, Finding, Kind
-from xla_golden.verdict.observations import Declined
+from xla_golden.verdict.finding import FATAL_KINDS, Fact, Kind
+from xla_golden.verdict.observations import Declined, Observation, ProgramSeen
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage, is_ctrl_c, set_timeout
 
@@ -47,33 +46,49 @@ def trace(
     `seed` is the id that seeds its data; by default, the one in its golden.
     """
     seed = seed or Folder(settings.goldens / listing.id).seed() or listing.id
+    return _traced(settings, _built(settings, listing, build, seed), seed, device)
+
+
+def traced(
+    task: Task, device: str, seed: str, recorded: Mapping[str, str] | None
+) -> Generator[Observation, None, Traced]:
+    """Does as `trace` for a task. The caller gives the program's variables their values back.
+
+    Yields Python's warnings, also if the case then raises. Those of a program that was built in the
+    user's own process are left to that process, as to pytest's filters and summary.
+    With the `recorded` fingerprints, says after each step whether the program still has them.
+    """
+    settings, file, warned = task.settings, task.listing.file, list[Fact]()
+    collecting = python_warnings.collected(settings.root, warned)
+    fresh: dict[str, str] = {}
+    try:
+        with contextlib.nullcontext() if task.build else collecting:
+            built = _built(settings, task.listing, task.build, seed)
+            if recorded is not None and file and not task.build:
+                builder = importing.cases_in(settings, file)[task.listing.id].builder
+                fresh = fingerprints.of_source(settings.root, settings.models / file, builder)
+                yield ProgramSeen(fingerprints.agree(fresh, recorded), fresh)
+            program = _traced(settings, built, seed, device)
+    finally:
+        yield from warned
+    if recorded is not None and device == CPU:
+        fresh = fresh | fingerprints.of_traced(program)
+        yield ProgramSeen(fingerprints.agree(fresh, recorded), fresh)
+    return program
+
+
+def _built(
+    settings: Settings, listing: Listing, build: Callable[[], Program] | None, seed: str
+) -> Program:
     enter_stage(Stage.BUILDING)
     with _users_code("the builder", settings.root):
-        program = build() if build else _built_from_its_file(settings, listing, seed)
+        return build() if build else _built_from_its_file(settings, listing, seed)
+
+
+def _traced(settings: Settings, program: Program, seed: str, device: str) -> Traced:
     enter_stage(Stage.TRACING)
     with _users_code("tracing the program", settings.root):
         return frontends.trace(program, seed, device)
-
-
-@contextlib.contextmanager
-def traced(task: Task, device: str, seed: str, warned: list[Finding]) -> Iterator[Traced]:
-    """Traces the task's case, and gives its variables their values back afterwards.
-
-    Adds Python's warnings to `warned`, also if the case then raises. Those of a program that was
-    built in the user's own process are left to that process, as to pytest's filters and summary.
-    """
-    collecting = python_warnings.collected(task.settings.root, warned)
-    with contextlib.nullcontext() if task.build else collecting:
-        program = trace(task.settings, task.listing, device, task.build, seed)
-    if task.setup.platform.traces and program.framework is not task.setup.platform.framework:
-        program.restore()
-        if task.rerouted:
-            raise CaseError("it is a JAX program in one build, and TensorFlow's in the next")
-        raise OtherFrameworkError(program.framework)
-    try:
-        yield program
-    finally:
-        program.restore()
 
 
 def lowered_snapshot(program: Traced, lowered: Lowered) -> hlo.Snapshot:
@@ -85,28 +100,24 @@ def lowered_snapshot(program: Traced, lowered: Lowered) -> hlo.Snapshot:
     return hlo.Snapshot(review.text, notes, review.origins)
 
 
-def reporting_errors(
-    task: Task, events: Iterable[T]
-) -> Iterator[T | Finding | Declined | TracedBy]:
+def reporting_errors(task: Task, events: Iterable[T]) -> Iterator[T | Fact | Declined]:
     """Passes a job's events on, and turns an error that ends the case into the last one."""
     try:
         yield from events
-    except OtherFrameworkError as error:
-        yield TracedBy(error.framework)
     except UnsupportedError as error:
         yield Declined(str(error))
     except MissingGoldenError as error:
-        yield Finding(error.kind, str(error), remedy=f"Run: {task.golden_command}")
+        yield Fact(error.kind, str(error), remedy=f"Run: {task.golden_command}")
     except CaseError as error:
         if error.kind in FATAL_KINDS:
             remedy = f'Change the program, or declare it with xg.Known("{error.kind}", ...).'
             # `explain` searches the compiler, and it is the interpreter that gives no reference.
             explain = "" if error.kind == Kind.NO_REFERENCE else task.run_explain
-            yield Finding(error.kind, str(error), remedy=remedy + explain)
+            yield Fact(error.kind, str(error), remedy=remedy + explain)
         else:
             cause = error.__cause__ if type(error) is CaseError else None
             detail = "".join(traceback.format_exception(cause)) if cause else ""
-            yield Finding(error.kind, str(error), detail=detail)
+            yield Fact(error.kind, str(error), detail=detail)
 
 
 def _built_from_its_file(settings: Settings, listing: Listing, seed: str) -> Program:

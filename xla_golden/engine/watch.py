@@ -9,9 +9,7 @@ from xla_golden.cache.tracer import MISSING
 from xla_golden.cases.paths import files_under
 from xla_golden.cases.settings import Settings
 from xla_golden.engine import suite
-from xla_golden.engine.reuse import check_or_reuse
 from xla_golden.engine.runner import Runner
-from xla_golden.engine.task import Task
 from xla_golden.errors import UsageError
 from xla_golden.store.folder import GOLDEN
 from xla_golden.verdict.result import Result
@@ -41,10 +39,9 @@ def rounds(
     `on_result` gets each case that had to run, at once. Only the first round raises its error.
     """
 
-    def check(runner: Runner, task: Task) -> Result:
-        if not (result := check_or_reuse(runner, task)).cached:
+    def on_any_result(result: Result) -> None:
+        if not result.cached:
             on_result(result)
-        return result
 
     settings = load_settings()
     runner, first, written_last_time = None, True, set[str]()
@@ -62,7 +59,7 @@ def rounds(
                     runner = Runner(settings, cache := _new_cache(settings))
                     suite.setups_for(runner, request)  # which starts the imports
                     runner.reuse = True
-                outcome = suite.run_with(runner, request, check=check)
+                outcome = suite.run_with(runner, request, on_result=on_any_result)
             except UsageError as error:
                 if first:
                     raise

@@ -73,6 +73,9 @@ class Traced(Protocol):
     def lower(self) -> Lowered:
         """Returns the module that the user's own call would compile."""
 
+    def fingerprint(self) -> bytes:
+        """Returns bytes that change with the program, also one that cannot be lowered."""
+
     def lowered_text(self) -> HloText:
         """Returns the text of the module that `lower` last gave."""
 

@@ -3,8 +3,8 @@
 import fnmatch
 import functools
 import importlib.util
-import warnings
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,6 @@ from xla_golden.cases import selection
 from xla_golden.cases.case import Listing
 from xla_golden.cases.settings import Settings
 from xla_golden.engine import listing, setups
-from xla_golden.engine.reuse import check_or_reuse
 from xla_golden.engine.runner import Runner
 from xla_golden.engine.task import Setup, plan
 from xla_golden.engine.verify import verify
@@ -92,14 +91,14 @@ class CasePlugin:
     @functools.cached_property
     def listings(self) -> dict[Path, list[Listing]]:
         by_file: dict[Path, list[Listing]] = {}
-        for case in (
-            listing.in_models(self.runner)
-            if self._from_models
-            else listing.in_goldens(self.settings)
-        ):
+        if self._from_models:
+            cases = listing.in_models(self.runner)
+            for case in [*cases, *listing.unused(self.settings, cases)]:
+                file = case.file or f"{case.id.rpartition('/')[0] or case.id}.py"  # it may be gone
+                by_file.setdefault(self.folder / file, []).append(case)
+        for case in [] if self._from_models else listing.in_goldens(self.settings):
             stored = Folder(self.folder / case.id)
-            file = self.folder / case.file if case.file else stored.path / next(stored.own_files())
-            by_file.setdefault(file, []).append(case)
+            by_file[stored.path / next(stored.own_files())] = [case]
         return by_file
 
     @pytest.hookimpl(wrapper=True)
@@ -139,52 +138,47 @@ class CasePlugin:
     def pytest_collection_modifyitems(
         self, session: pytest.Session, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
-        """Adds the cases that pytest's walk passed over, before any are selected."""
+        """Adds the cases that pytest's walk passed over or cannot find, before any is selected."""
         start = session.config.invocation_params.dir
         asked = [(start / arg.partition("::")[0]).resolve() for arg in session.config.args]
-        with outcomes.as_usage_error():
-            collected = {item.path for item in items}
-            for file in self._files:
-                wanted = any(map(file.resolve().is_relative_to, asked)) and file not in collected
-                if wanted and any(map(file.is_relative_to, self._passed_over)):
+        collected = {item.path for item in items}
+
+        def add(files: Iterable[Path]) -> None:
+            for file in files:
+                if any(map(file.resolve().is_relative_to, asked)) and file not in collected:
                     cases = self.listings.get(file, [])
-                    items += CaseFile.from_parent(
-                        session, path=file, plugin=self, cases=cases
-                    ).collect()
+                    node = CaseFile.from_parent(session, path=file, plugin=self, cases=cases)
+                    items.extend(node.collect())
+
+        with outcomes.as_usage_error():
+            add(file for file in self._files if any(map(file.is_relative_to, self._passed_over)))
             whole_folder = not self._ignored and any(
                 map(self.folder.resolve().is_relative_to, asked)
             )
             if whole_folder or any(isinstance(item, CaseItem) for item in items):
-                self._account_for_goldens()
+                self._require_cases()
+                add(sorted(self.listings.keys() - self._files))
         return (yield)
 
-    def _account_for_goldens(self) -> None:
-        cases = [case for each in self.listings.values() for case in each]
+    def _require_cases(self) -> None:
+        listed = [case for each in self.listings.values() for case in each]
+        cases = [case for case in listed if not case.unused]
         if not self._from_models and not cases:
             raise UsageError(listing.why_no_golden(self.settings))
-        if not self._from_models:
-            return
-        unused = listing.unused_goldens(self.settings, cases)
-        if unused and not cases:
-            raise UsageError(f"There is no case in {self.folder}, though {unused[0]} has a golden.")
-        if cases:
-            setups.require_known_tags(self.settings, cases)
-        for case_id in unused:
-            message = f"{case_id}: unused-golden: the golden has no case. "
-            warnings.warn(
-                outcomes.XlaGoldenWarning(
-                    outcomes.shown(message + listing.remedy_for_unused(case_id))
-                ),
-                stacklevel=1,
+        if listed and not cases:
+            raise UsageError(
+                f"There is no case in {self.folder}, though {listed[0].id} has a golden."
             )
+        if cases and self._from_models:
+            setups.require_known_tags(self.settings, cases)
 
     def run(self, case: Listing, index: int, session: pytest.Session) -> Result:
         try:
-            task = plan(self.settings, case, self._started()[index])
-            if not self._update:
-                return check_or_reuse(self.runner, task)
+            started, update = self._started(), self._update
+            task = plan(self.settings, case, started[index])
+            task = replace(task, recorded_with=tuple(each.stem for each in started if update))
             # Under xdist, a replay may come before the test that records its golden.
-            return verify(self.runner, [task], record=self._traces, update=True)[0]
+            return verify(self.runner, [task], record=update and self._traces, update=update)[0]
         except UsageError as error:
             # Exit status 2. `pytest.exit` would lose its message in an xdist worker.
             session.shouldstop = outcomes.shown(error).partition("\n")[0]
@@ -208,7 +202,8 @@ class CaseFile(pytest.File):
 
     def collect(self) -> Iterator[pytest.Item]:
         for case in self._cases:
-            for index, (platform, config) in enumerate(self._plugin.pairs):
+            pairs = self._plugin.pairs[:1] if case.unused else self._plugin.pairs
+            for index, (platform, config) in enumerate(pairs):
                 where = platform.name + ("" if config.name == "default" else f"-{config.name}")
                 name = f"{case.id.rpartition('/')[2]}[{where}]"
                 run = functools.partial(self._plugin.run, case, index, self.session)

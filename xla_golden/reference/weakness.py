@@ -1,5 +1,6 @@
 """Finds outputs that could not show a fault."""
 
+import enum
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -28,41 +29,53 @@ def responds(got: Array, expected: Array, limit: Array) -> bool:
     return bool((compare.times_over(got, expected, limit) > 1).any())
 
 
-def weak_outputs(
-    expected: Expected,
-    lowered: Lowered,
-    names: Iterable[str],
-    unresponsive: Collection[str] = (),
-    only_here: bool = False,
-) -> list[Finding]:
-    """Returns a warning for each of the named outputs that could not show a fault.
+class Weakness(enum.Enum):
+    ALL_NAN = "is all NaN"
+    LOOSE = "has a budget as large as its values{here}: rounding alone decides them"
+    UNRESPONSIVE = "does not respond to the inputs"
 
-    Updated variables count only if most of them are weak: in a healthy training step, some have
+
+def weak_outputs(
+    expected: Expected, lowered: Lowered, names: Iterable[str], unresponsive: Collection[str] = ()
+) -> list[Finding]:
+    """Returns what a golden stores about each of the named outputs that could not show a fault."""
+    found = _weaknesses(expected, lowered, names, unresponsive)
+    messages = {name: f"output '{name}' {e.value.format(here='')}" for name, e in found.items()}
+    return [Finding(Kind.WEAK_GOLDEN, m, "warning", output=name) for name, m in messages.items()]
+
+
+def blind_outputs(expected: Expected, lowered: Lowered) -> dict[str, Weakness]:
+    """Returns the outputs in which a wrong result could pass, with the cause."""
+    return _weaknesses(expected, lowered, expected.outputs, ())
+
+
+def _weaknesses(
+    expected: Expected, lowered: Lowered, names: Iterable[str], unresponsive: Collection[str]
+) -> dict[str, Weakness]:
+    """Updated variables count only if most of them are weak: in a healthy training step, some have
     a gradient of zero. Steps after the first do not count.
-    `only_here` says that the limits are wider than the measured ones.
     """
-    found, later = [], lowered.later_outputs()
+    found, later = {}, lowered.later_outputs()
     for name in (name for name in names if name not in later):
         values, limits = expected.elements(name)
         if values.size and (cause := _weakness(values, limits, name in unresponsive)):
-            cause = "has a budget as large as its values here" if only_here else cause
-            found.append(Finding(Kind.WEAK_GOLDEN, f"output '{name}' {cause}", "warning", name))
+            found[name] = cause
     variables = {
         name for name, result in lowered.sources().items() if result in lowered.aliases
     } - later
-    most = 2 * sum(each.output in variables for each in found) > len(variables)
-    return [each for each in found if most or each.output not in variables]
+    most = 2 * len(variables & found.keys()) > len(variables)
+    return {name: cause for name, cause in found.items() if most or name not in variables}
 
 
-def _weakness(values: Array, limit: Array, unresponsive: bool) -> str | None:
+def _weakness(values: Array, limit: Array, unresponsive: bool) -> Weakness | None:
     if dtypes.is_inexact(values.dtype) and np.isnan(dtypes.widened(values)).all():
-        return "is all NaN"
+        return Weakness.ALL_NAN
     loose = (limit > 0) & (limit >= compare.magnitude(values))
     # Exact zeros, as after a ReLU, neither make an output weak nor save it.
     telling = (limit > 0) | (dtypes.widened(values) != 0)
     if 2 * np.count_nonzero(loose) > np.count_nonzero(telling):
-        return "has a budget as large as its values: rounding alone decides them"
-    return "does not respond to the inputs" if unresponsive else None
+        return Weakness.LOOSE
+    return Weakness.UNRESPONSIVE if unresponsive else None
 
 
 def _vary(array: Array, seed: int, attempt: int) -> Array:

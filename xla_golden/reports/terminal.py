@@ -41,7 +41,7 @@ def render(results: Sequence[Result], tracebacks: bool = False, verbose: bool = 
     shared = text.shared_notes(results)
     report = Text() if verbose else _skips_and_warnings(results, tracebacks)
     for result in sorted(results, key=lambda result: result.status == "fail"):
-        if verbose or result.status == "fail":
+        if (verbose or result.status == "fail") and not result.was_interrupted:
             shown = result if verbose else replace(result, ran_because="")
             report.append(entry(shown, tracebacks, shared))
     for note in shared:

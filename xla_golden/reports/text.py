@@ -91,8 +91,10 @@ def explanation(result: Result, tracebacks: bool = False) -> str:
 
 def tally(results: Sequence[Result]) -> str:
     """Counts the statuses, the warnings, and the owed comparisons that were not made."""
-    counts = Counter(result.status for result in results)
+    counts = Counter(result.status for result in results if not result.was_interrupted)
     parts = [f"{counts[s]} {word}" for s, word in _STATUS_WORDS.items() if s in counts]
+    if unfinished := len(results) - counts.total():
+        parts.append(f"{unfinished} unfinished (the run is incomplete)")
     warnings = sum(f.severity == "warning" for result in results for f in result.findings)
     if warnings:
         parts.append(counted(warnings, "warning"))

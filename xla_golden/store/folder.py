@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import fcntl
 import json
 import os
 import re
@@ -30,10 +29,10 @@ KNOWN_SUFFIX = ".known.json"
 _PARTIAL = ".partial"
 #: Only the names that `commit` writes, since users may keep other files among the goldens.
 _PARTIAL_NAME = re.compile(r"\.(golden\.h5|no-reference\.json|.+\.hlo|.+\.known\.json)\.partial")
+#: It exists only while a commit runs.
+_LOCK = ".xla-golden.lock"
 
 T = TypeVar("T")
-#: A file's new text, a finished file to copy, or None to remove it.
-Content = str | Path | None
 
 
 class UnusableFolderError(CaseError):
@@ -55,6 +54,7 @@ def failed_record_text(failed: FailedRecord) -> str:
         {
             "finding": finding,
             "compiler": failed.compiler,
+            "fingerprints": dict(failed.fingerprints),
             "declarations": failed.declarations.stored(),
         }
     )
@@ -70,12 +70,9 @@ def case_ids(goldens: Path) -> list[str]:
 def clear_partial_files(goldens: Path) -> None:
     """Removes the half-written files of a `record` that was killed. A running one keeps its own."""
     for path, _, names in os.walk(goldens):
-        if Path(path) != goldens and any(map(_PARTIAL_NAME.fullmatch, names)):
-            with (
-                contextlib.suppress(UsageError),
-                (folder := Folder(Path(path))).locked(writing=True),
-            ):
-                folder.commit({})
+        if Path(path) != goldens and (_LOCK in names or any(map(_PARTIAL_NAME.fullmatch, names))):
+            with contextlib.suppress(UsageError):
+                Folder(Path(path)).commit({})
 
 
 @dataclass(frozen=True)
@@ -142,69 +139,49 @@ class Folder:
         found = self.path.glob(f"*{suffix}") if self.has(".") else ()
         return sorted(path.name for path in found if path.is_file())
 
-    @contextlib.contextmanager
-    def locked(self, writing: bool) -> Iterator[None]:
-        """Keeps other commands from writing to the folder and, if `writing`, from reading it."""
-        with contextlib.ExitStack() as stack:
-            while writing or os.path.isdir(self.path):  # noqa: PTH112 (as in `has`)
-                try:
-                    if writing:
-                        self.path.mkdir(parents=True, exist_ok=True)
-                    descriptor = os.open(self.path, os.O_RDONLY)
-                except FileNotFoundError:  # another command has just removed an empty folder
-                    continue
-                except OSError as error:
-                    raise self._unwritable(error) from error
-                stack.callback(os.close, descriptor)
-                with contextlib.suppress(OSError):  # not every network file system can lock
-                    fcntl.flock(descriptor, fcntl.LOCK_EX if writing else fcntl.LOCK_SH)
-                if self.path.is_dir() and os.path.samestat(os.fstat(descriptor), self.path.stat()):
-                    break
-            try:
-                yield
-            finally:
-                if writing:
-                    with contextlib.suppress(OSError):  # it removes only empty folders
-                        os.removedirs(self.path)
-
-    def draft_in(self, scratch: Path) -> "Folder":
-        """Returns a folder with links to these files. A commit there replaces only the links."""
-        (draft := scratch / self.path.name).mkdir()
-        for file in self.path.iterdir():
-            if file.is_file() and not file.name.startswith("."):
-                (draft / file.name).symlink_to(file.absolute())
-        return Folder(draft)
-
-    def commit(self, files: Mapping[str, Content]) -> dict[str, FileChange]:
-        """Writes all the files aside, then renames them, so that each is old or new and whole.
-
-        The caller holds `locked(writing=True)`.
-        """
+    def draft_in(self, scratch: Path) -> "Draft":
+        """Returns a folder that starts with links to these files, and can be changed freely."""
+        names = tuple(name for name in self.names("") if not name.startswith("."))
         try:
-            try:
-                changes = {name: self._stage(name, content) for name, content in files.items()}
-                for name, change in changes.items():
-                    if change == "removed":
-                        (self.path / name).unlink()
-                    elif change != "unchanged":
-                        self._partial(name).replace(self.path / name)
-            finally:
-                for leftover in self.path.glob(f".*{_PARTIAL}"):  # also those of a killed record
-                    if leftover in map(self._partial, files) or _PARTIAL_NAME.fullmatch(
-                        leftover.name
-                    ):
-                        leftover.unlink()
+            (draft := Draft(scratch / self.path.name, self, names)).reset()
         except OSError as error:
             raise self._unwritable(error) from error
-        return {
-            name: change for name, change in changes.items() if files[name] or change != "unchanged"
-        }
+        return draft
+
+    def commit(self, files: Mapping[str, Path | None]) -> dict[str, FileChange]:
+        """Copies the files in, or removes those that are None. Returns the changes.
+
+        All are written aside and then renamed, so each is old or new and whole, and a reader needs
+        no lock. The lock keeps two commits from mixing.
+        """
+        from filelock import FileLock  # slow to import, and a check has no need of it
+
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.path / _LOCK, mode=0o666):
+                try:
+                    changes = {name: self._stage(name, source) for name, source in files.items()}
+                    for name, change in changes.items():
+                        if change == "removed":
+                            (self.path / name).unlink()
+                        elif change != "unchanged":
+                            self._partial(name).replace(self.path / name)
+                finally:
+                    for each in self.names(_PARTIAL):  # also those of a killed record
+                        if _PARTIAL_NAME.fullmatch(each):
+                            (self.path / each).unlink()
+                    (self.path / _LOCK).unlink()  # filelock makes a waiter start again
+        except OSError as error:
+            raise self._unwritable(error) from error
+        finally:
+            with contextlib.suppress(OSError):  # it removes only empty folders
+                os.removedirs(self.path)
+        return {name: change for name, change in changes.items() if change != "unchanged"}
 
     def remove(self) -> dict[str, FileChange]:
         """Deletes our own files, and the folders that this leaves empty."""
-        with self.locked(writing=True):
-            self.require_known_format()
-            return self.commit(dict.fromkeys(self.own_files()))
+        self.require_known_format()
+        return self.commit(dict.fromkeys(self.own_files()))
 
     def own_files(self) -> Iterator[str]:
         yield from filter(self.has, (GOLDEN, FAILED_RECORD, LOWERED))
@@ -229,19 +206,57 @@ class Folder:
     def _partial(self, name: str) -> Path:
         return self.path / f".{name}{_PARTIAL}"
 
-    def _stage(self, name: str, content: Content) -> FileChange:
+    def _stage(self, name: str, source: Path | None) -> FileChange:
         existed = self.has(name)
-        if content is None:
+        if source is None:
             return "removed" if existed else "unchanged"
-        if isinstance(content, str):
-            if existed and (self.path / name).read_bytes() == content.encode():
-                return "unchanged"
-            self._partial(name).write_bytes(content.encode())
-        else:
-            shutil.copyfile(content, self._partial(name))
+        if existed and source.read_bytes() == (self.path / name).read_bytes():
+            return "unchanged"
+        shutil.copyfile(source, self._partial(name))
         with self._partial(name).open("rb") as written:
             os.fsync(written.fileno())
         return "changed" if existed else "added"
+
+
+@dataclass(frozen=True)
+class Draft(Folder):
+    """A temporary copy of a case's folder. Workers write only here, since they may be killed."""
+
+    original: Folder
+    #: The files that the original had.
+    linked: tuple[str, ...]
+
+    def reset(self) -> None:
+        """Forgets all its changes."""
+        shutil.rmtree(self.path, ignore_errors=True)
+        self.path.mkdir()
+        for name in self.linked:
+            (self.path / name).symlink_to((self.original.path / name).absolute())
+
+    def write(self, name: str, content: str | Golden | None) -> None:
+        """Replaces a file in one step, or with None removes it."""
+        try:
+            if content is None:
+                (self.path / name).unlink(missing_ok=True)
+                return
+            if isinstance(content, Golden):
+                golden_file.write_golden(self._partial(name), content)
+            else:
+                self._partial(name).write_bytes(content.encode())
+            self._partial(name).replace(self.path / name)
+        except (OSError, RuntimeError) as error:  # HDF5 raises either
+            cause = os.strerror(number) if (number := getattr(error, "errno", None)) else error
+            raise UsageError(
+                f"Cannot write {name} in the temporary folder: {cause}. No golden was changed "
+                "by it. Free some space there, or set TMPDIR."
+            ) from error
+
+    def commit_to_original(self) -> dict[str, FileChange]:
+        """Makes all its changes in the case's own folder, together. Returns them."""
+        paths = (self.path / name for name in self.names("") if not name.startswith("."))
+        files: dict[str, Path | None] = {each.name: each for each in paths if not each.is_symlink()}
+        files |= {name: None for name in self.linked if not os.path.lexists(self.path / name)}
+        return self.original.commit(files) if files else {}
 
 
 def _unreadable(name: str, error: Exception) -> BadGoldenError:

@@ -118,3 +118,5 @@ class FailedRecord:
     declarations: Declarations
     #: The version that failed, such as "tensorflow 2.22.0". The first release did not store it.
     compiler: str = ""
+    #: Digests of what the program was, so that a declared fault holds for no other.
+    fingerprints: Mapping[str, str] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Holds findings against the faults that a case declares with `xg.Known`."""
+"""Holds facts against the faults that a case declares with `xg.Known`."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,29 +10,32 @@ from xla_golden.cases import versions
 from xla_golden.cases.declarations import Known, covers, matches
 from xla_golden.cases.limits import admits
 from xla_golden.numerics.compare import WHOLE_OUTPUT
-from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.finding import Advisory, Fact, Finding, Kind, rated
 from xla_golden.verdict.observations import (
     WHOLE_CASE,
     Compared,
+    NotCompared,
     Observation,
-    ProgramEdited,
+    ProgramSeen,
     RecordedElements,
+    all_of,
+    last_of,
 )
 from xla_golden.verdict.owed import Owed, Toolchain
 from xla_golden.verdict.stages import Stage
 
-#: A death in these stages is declared only by a `match` that names the stage.
+#: A death in these stages says nothing of a program. Only a `match` that names one declares it.
 _NOT_THE_COMPILERS = (Stage.BUILDING, Stage.READING_GOLDEN, Stage.WRITING_GOLDEN)
 
 
-def in_force(owed: Owed, eager_toolchain: Toolchain | None = None) -> list[Known]:
+def in_force(owed: Owed, ran_on: Toolchain, recorded_on: Toolchain | None = None) -> list[Known]:
     """Returns the declared faults whose limits take in this platform, config and toolchain.
 
-    A replay repeats eager's stored findings, so for those the recording's toolchain counts.
+    A replay repeats eager's stored findings, so for those `recorded_on` counts.
     """
 
     def applies(known: Known) -> bool:
-        toolchain = (known.kind == Kind.LOWERING and eager_toolchain) or owed.toolchain
+        toolchain = (known.kind == Kind.LOWERING and recorded_on) or ran_on
         return (
             admits(known.platforms, owed.platform)
             and admits(known.configs, owed.config)
@@ -46,64 +49,77 @@ def in_force(owed: Owed, eager_toolchain: Toolchain | None = None) -> list[Known
     return list(filter(applies, owed.declarations.known))
 
 
-def describes(known: Known, finding: Finding) -> bool:
+def describes(known: Known, fact: Fact) -> bool:
     return (
-        known.kind == finding.kind
-        and finding.severity == "error"
-        and covers(known.outputs, finding.output)
-        and (finding.stage not in _NOT_THE_COMPILERS or known.match is not None)
-        and re.search(known.match or "", finding.message) is not None
+        known.kind == fact.kind
+        and not isinstance(fact, Advisory)
+        and covers(known.outputs, fact.output)
+        and (fact.stage not in _NOT_THE_COMPILERS or known.match is not None)
+        and re.search(known.match or "", fact.message) is not None
     )
 
 
 def excused(
-    finding: Finding, declared: Sequence[Known], source: object, seen: Sequence[Observation]
+    fact: Fact, declared: Sequence[Known], source: Observation, seen: Sequence[Observation]
 ) -> Finding:
-    """Returns the finding as `known` if a declaration covers it, or with the reason why not.
+    """Rates the fact as `known` if a declaration covers it, or else adds why it does not.
 
     `source` is the one among `seen` that holds it.
     """
-    known = next((each for each in declared if describes(each, finding)), None)
-    if known is None or not finding.declarable:
-        return finding
-    if ProgramEdited() in seen:
-        message = f"{finding.message}\n  Its xg.Known was recorded for another program."
-        return replace(finding, message=message, declarable=False)
-    if spread := _spread(finding, source, seen):
-        remedy = (
-            "If it is still the declared fault, delete the *.known.json files in the case's "
-            "folder, and record it again."
+    known = next((each for each in declared if describes(each, fact)), None)
+    if known is None or not fact.declarable:
+        return rated(fact)
+    program = last_of(ProgramSeen, seen)
+    why_not: tuple[str, ...]
+    if program and not program.as_recorded and fact.stage not in _NOT_THE_COMPILERS:
+        why_not = (
+            "Its xg.Known was recorded for another program, or not at all.",
+            "If it is still the declared fault, record the case again.",
         )
-        return replace(finding, message=finding.message + spread, remedy=remedy, declarable=False)
-    link = f" ({known.link})" if known.link else ""
-    return replace(finding, severity="known", remedy=f"Known: {known.reason}{link}")
+    elif known.whole_outputs or not (why_not := _beyond_the_record(fact, source, seen)):
+        link = f" ({known.link})" if known.link else ""
+        return rated(replace(fact, remedy=f"Known: {known.reason}{link}"), "known")
+    message = f"{fact.message}\n  {why_not[0]}"
+    return rated(replace(fact, message=message, remedy=why_not[1], declarable=False))
 
 
-def _spread(finding: Finding, source: object, seen: Sequence[Observation]) -> str:
-    """Says how the fault goes beyond the recorded elements; empty if it does not."""
-    output = finding.output or WHOLE_CASE
-    stored = [
-        each for each in seen if isinstance(each, RecordedElements) and each.kind == finding.kind
-    ]
-    if not stored or output not in stored[-1].by_output:
-        return ""
+def _beyond_the_record(
+    fact: Fact, source: Observation, seen: Sequence[Observation]
+) -> tuple[str, ...]:
+    """Says how a fault in values goes beyond the recorded elements, and what to do about it."""
+    is_stored = isinstance(source, Compared | NotCompared) and source.toolchain is not None
+    if fact.kind not in (Kind.OUTPUTS, Kind.LOWERING) or is_stored:
+        return ()
+    output = fact.output or WHOLE_CASE
+    stored = [each.by_output for each in all_of(RecordedElements, seen) if each.kind == fact.kind]
+    if (recorded := stored[-1] if stored else {}) is None:
+        return ()
+    if output not in recorded:
+        return (
+            "Its xg.Known covers only the elements that a record saw, and none are stored.",
+            "Record the case on this platform, and commit its *.known.json. If the fault cannot be "
+            "recorded, give the xg.Known whole_outputs=True.",
+        )
     wrong = source.wrong.get(output, WHOLE_OUTPUT) if isinstance(source, Compared) else WHOLE_OUTPUT
-    new = np.setdiff1d(wrong, stored[-1].by_output[output])
-    if not new.size:
-        return ""
+    if not (new := np.setdiff1d(wrong, recorded[output])).size:
+        return ()
     what = "this" if new[0] < 0 else f"{new.size} of the {wrong.size} wrong elements"
-    return f"\n  Its xg.Known does not cover {what}, which the record did not see."
+    return (
+        f"Its xg.Known does not cover {what}, which the record did not see.",
+        "If it is still the declared fault, delete the *.known.json files in the case's folder, "
+        "and record it again.",
+    )
 
 
-def fixed(known: Known, findings: Sequence[Finding]) -> Iterator[Finding]:
-    """Yields an error for each part of a declared fault that none of the findings shows."""
-    seen = {finding.output for finding in findings if describes(known, finding)}
+def fixed(known: Known, facts: Sequence[Fact]) -> Iterator[Fact]:
+    """Yields a fact for each part of a declared fault that none of the facts shows."""
+    seen = {fact.output for fact in facts if describes(known, fact)}
     gone: list[str | None] = [
         name for name in known.outputs if not any(matches(name, e) for e in seen)
     ]
     for output in gone if known.outputs or seen else [None]:
         place = f" in '{output}'" if output else ""
-        yield Finding(
+        yield Fact(
             Kind.FIXED,
             f"the known '{known.kind}' fault no longer occurs{place}: {known.reason}",
             output=output,

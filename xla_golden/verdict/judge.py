@@ -1,18 +1,16 @@
 """Turns what was owed, seen and declared into statuses and an exit status.
 
-Every entry point goes through these two functions. A result starts by owing its comparisons, and
-each is settled by an observation or a waiver. What is left unsettled fails.
+Every entry point goes through `judge` and `exit_status`. A result starts by owing its comparisons,
+and each is settled by an observation or a waiver. What is left unsettled fails.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import TypeVar
 
 from xla_golden.cases.declarations import Known
 from xla_golden.cases.limits import admits
 from xla_golden.verdict import declared
-from xla_golden.verdict.finding import FATAL_KINDS, HLO_KINDS, Finding, Kind
+from xla_golden.verdict.finding import FATAL_KINDS, HLO_KINDS, Fact, Finding, Kind, rated
 from xla_golden.verdict.observations import (
     Compared,
     Completed,
@@ -23,12 +21,14 @@ from xla_golden.verdict.observations import (
     Note,
     NothingToReplay,
     Observation,
+    RanOn,
+    all_of,
+    last_of,
 )
-from xla_golden.verdict.owed import Check, Owed
+from xla_golden.verdict.owed import Check, Owed, Toolchain
 from xla_golden.verdict.result import CheckResult, Ending, Result, Status
 from xla_golden.verdict.stages import Stage
 
-T = TypeVar("T")
 #: Each finding, with the comparison that it belongs to, if any.
 _Judged = list[tuple[Check | None, Finding]]
 _NOTHING_COMPARED = "nothing was compared: the platform does not run, and no snapshot matched"
@@ -36,14 +36,14 @@ _NOTHING_COMPARED = "nothing was compared: the platform does not run, and no sna
 
 def judge(owed: Owed, seen: Sequence[Observation]) -> Result:
     """Gives a case's result. `seen` holds every try, so a wrong answer in any of them counts."""
-    compared = _all(Compared, seen)
-    stored = (each.toolchain for each in seen if isinstance(each, Compared | NotCompared))
-    known = declared.in_force(owed, next(filter(None, stored), None))
+    compared, ran_on = all_of(Compared, seen), last_of(RanOn, seen) or RanOn(Toolchain())
+    recorded_on = (each.toolchain for each in seen if isinstance(each, Compared | NotCompared))
+    known = declared.in_force(owed, ran_on.toolchain, next(filter(None, recorded_on), None))
     skip_reason = next(_skip_reasons(owed, seen), "")
     judged = _judged_findings(owed, seen, known)
     checks = {check: _ending(check, owed, seen, judged, skip_reason) for check in owed.checks}
     findings = [finding for _, finding in judged]
-    inconclusive = {each.check: each.reason for each in _all(Inconclusive, seen)}
+    inconclusive = {each.check: each.reason for each in all_of(Inconclusive, seen)}
     if not any(finding.severity == "error" for finding in findings):
         findings += [
             Finding(Kind.NOT_COMPARED, f"the '{check}' comparison was not made: {ended.reason}")
@@ -61,13 +61,13 @@ def judge(owed: Owed, seen: Sequence[Observation]) -> Result:
         status,
         tuple(findings),
         (skip_reason or _NOTHING_COMPARED) if status == "skip" else "",
-        tuple(dict.fromkeys(note.text for note in _all(Note, seen))),
+        tuple(dict.fromkeys(note.text for note in all_of(Note, seen))),
         budget_used=max(
             (c.budget_used for c in compared if c.budget_used is not None), default=None
         ),
         checks={str(check): ended for check, ended in checks.items()},
-        target=owed.target,
-        compiler=owed.toolchain.compiler,
+        target=ran_on.target,
+        compiler=ran_on.toolchain.compiler,
     )
 
 
@@ -97,6 +97,63 @@ def why_incomplete(results: Sequence[Result]) -> str:
     return ""
 
 
+def _judged_findings(owed: Owed, seen: Sequence[Observation], known: Sequence[Known]) -> _Judged:
+    """Gives each fact its severity, and adds a finding for each declared fault that is gone."""
+    found = [(source, fact) for source in seen for fact in _facts_in(owed, source)]
+    facts = [fact for _, fact in found]
+    faulty = {f.output for f in facts if f.kind in (Kind.OUTPUTS, Kind.LOWERING) and f.output}
+    judged: dict[object, tuple[Check | None, Finding]] = {}
+    for source, fact in found:
+        check = source.check if isinstance(source, Compared | NotCompared) else None
+        waived = isinstance(source, NotCompared) and owed.checks.get(source.check)
+        if (fact.kind in HLO_KINDS and owed.hlo == "off") or _is_meant_to_be_weak(owed, fact):
+            continue
+        if fact.kind == Kind.WEAK_GOLDEN and fact.output in faulty:  # it does show a fault
+            continue
+        if waived or (fact.kind in HLO_KINDS and owed.hlo == "warn"):
+            finding = rated(fact, "warning")
+        else:
+            finding = declared.excused(fact, known, source, seen)
+        # A second try reports the same again.
+        judged[finding.kind, finding.output, finding.message, finding.severity] = check, finding
+    gone = (each for each in known if each.strict and _would_have_shown(each.kind, seen))
+    return [*judged.values(), *((None, rated(f)) for k in gone for f in declared.fixed(k, facts))]
+
+
+def _ending(
+    check: Check, owed: Owed, seen: Sequence[Observation], judged: _Judged, skip_reason: str
+) -> CheckResult:
+    """Settles one owed comparison."""
+    own = [finding for belongs_to, finding in judged if belongs_to is check]
+    severities = {finding.severity for finding in own}
+    ignored = owed.hlo == "off" and check in (Check.LOWERED_HLO, Check.OPTIMIZED_HLO)
+    if not ignored and (made := [c for c in all_of(Compared, seen) if c.check is check]):
+        if "error" in severities or any(finding.kind in HLO_KINDS for finding in own):
+            return CheckResult(Ending.DIFFERED, made[-1].remark)
+        return CheckResult(
+            Ending.KNOWN if "known" in severities else Ending.MATCHED, made[-1].remark
+        )
+    if skip_reason:
+        return CheckResult(Ending.SKIPPED, skip_reason)
+    if setting := owed.checks[check]:
+        return CheckResult(Ending.WAIVED, setting)
+    for each in seen:
+        if isinstance(each, Inapplicable | NotCompared | Inconclusive) and each.check is check:
+            causes = each.facts if isinstance(each, NotCompared) else ()
+            # A declaration has made each cause a known fault, or no finding at all.
+            is_declared = bool(causes) and severities <= {"known"}
+            waived = is_declared or isinstance(each, Inapplicable)
+            return CheckResult(Ending.WAIVED if waived else Ending.MISSING, each.reason)
+    findings = [finding for _, finding in judged]
+    if error := next((each for each in findings if each.severity == "error"), None):
+        return CheckResult(Ending.MISSING, f"the check ended in '{error.kind}'")
+    if fatal := next(
+        (f for f in findings if f.severity == "known" and f.kind in FATAL_KINDS), None
+    ):
+        return CheckResult(Ending.WAIVED, f"the check ended in a known '{fatal.kind}'")
+    return CheckResult(Ending.MISSING, "the worker reported nothing about it")
+
+
 def _status(
     owed: Owed, compared: Sequence[Compared], findings: Sequence[Finding], skip_reason: str
 ) -> Status:
@@ -110,39 +167,11 @@ def _status(
     if Check.OUTPUTS in owed.checks:
         return "pass"
     of_hlo = [e for e in compared if e.check in (Check.OPTIMIZED_HLO, Check.HLO_EXPECTATION)]
-    return "compiled" if of_hlo and not any(each.findings for each in of_hlo) else "skip"
+    return "compiled" if of_hlo and not any(each.facts for each in of_hlo) else "skip"
 
 
-def _ending(
-    check: Check, owed: Owed, seen: Sequence[Observation], judged: _Judged, skip_reason: str
-) -> CheckResult:
-    """Settles one owed comparison."""
-    own = [finding for belongs_to, finding in judged if belongs_to is check]
-    severities = {finding.severity for finding in own}
-    ignored = owed.hlo == "off" and check in (Check.LOWERED_HLO, Check.OPTIMIZED_HLO)
-    if not ignored and (made := [c for c in _all(Compared, seen) if c.check is check]):
-        if "error" in severities or any(finding.kind in HLO_KINDS for finding in own):
-            return CheckResult(Ending.DIFFERED, made[-1].remark)
-        return CheckResult(
-            Ending.KNOWN if "known" in severities else Ending.MATCHED, made[-1].remark
-        )
-    if skip_reason:
-        return CheckResult(Ending.SKIPPED, skip_reason)
-    if waiver := owed.checks[check]:
-        return CheckResult(Ending.WAIVED, waiver)
-    for each in seen:
-        if isinstance(each, Inapplicable | NotCompared | Inconclusive) and each.check is check:
-            excused = isinstance(each, NotCompared) and each.findings and "error" not in severities
-            waived = excused or isinstance(each, Inapplicable)
-            return CheckResult(Ending.WAIVED if waived else Ending.MISSING, each.reason)
-    findings = [finding for _, finding in judged]
-    if error := next((each for each in findings if each.severity == "error"), None):
-        return CheckResult(Ending.MISSING, f"the check ended in '{error.kind}'")
-    if fatal := next(
-        (f for f in findings if f.severity == "known" and f.kind in FATAL_KINDS), None
-    ):
-        return CheckResult(Ending.WAIVED, f"the check ended in a known '{fatal.kind}'")
-    return CheckResult(Ending.MISSING, "the worker reported nothing about it")
+def _is_meant_to_be_weak(owed: Owed, fact: Fact) -> bool:
+    return fact.kind == Kind.WEAK_GOLDEN and owed.declarations.means_weak(fact.output)
 
 
 def _skip_reasons(owed: Owed, seen: Sequence[Observation]) -> Iterator[str]:
@@ -151,7 +180,7 @@ def _skip_reasons(owed: Owed, seen: Sequence[Observation]) -> Iterator[str]:
         if isinstance(each, Declined) and not owed.required:
             yield each.reason
         elif isinstance(each, NothingToReplay) and _expects_no_reference(owed, each):
-            yield f"it has no reference: its last record ended in '{each.finding.kind}'"
+            yield f"it has no reference: its last record ended in '{each.failure.kind}'"
 
 
 def _expects_no_reference(owed: Owed, seen: NothingToReplay) -> bool:
@@ -160,7 +189,7 @@ def _expects_no_reference(owed: Owed, seen: NothingToReplay) -> bool:
     A program that XLA refuses or crashes on usually stops the interpreter first, so a declared
     fault of the compiler's also accounts for a failure of the interpreter's.
     """
-    last = seen.finding
+    last = seen.failure
     return any(
         declared.describes(known, last) or (known.kind != last.kind == Kind.NO_REFERENCE)
         for known in owed.declarations.known
@@ -170,53 +199,31 @@ def _expects_no_reference(owed: Owed, seen: NothingToReplay) -> bool:
     )
 
 
-def _judged_findings(owed: Owed, seen: Sequence[Observation], known: Sequence[Known]) -> _Judged:
-    """Gives each finding its final severity, and adds one for each fault that is gone."""
-    found = [(each, finding) for each in seen for finding in _findings_of(owed, each)]
-    faulty = {f.output for _, f in found if f.kind in (Kind.OUTPUTS, Kind.LOWERING) and f.output}
-    judged: dict[object, tuple[Check | None, Finding]] = {}
-    for source, finding in found:
-        if finding.kind in HLO_KINDS and owed.hlo != "strict":
-            if owed.hlo == "off":
-                continue
-            finding = replace(finding, severity="warning")
-        if finding.kind == Kind.WEAK_GOLDEN and (
-            owed.declarations.means_weak(finding.output)
-            or (finding.severity == "error" and finding.output in faulty)  # it can show a fault
-        ):
-            continue
-        finding = declared.excused(finding, known, source, seen)
-        check = source.check if isinstance(source, Compared | NotCompared) else None
-        # A second try reports the same again.
-        judged[finding.kind, finding.output, finding.message, finding.severity] = check, finding
-    findings = [finding for _, finding in found]
-    gone = (each for each in known if each.strict and _would_have_shown(each.kind, seen))
-    return [*judged.values(), *((None, f) for each in gone for f in declared.fixed(each, findings))]
-
-
-def _findings_of(owed: Owed, seen: Observation) -> Sequence[Finding]:
+def _facts_in(owed: Owed, seen: Observation) -> Sequence[Fact]:
     match seen:
-        case Finding():
+        case Fact():
             return [seen]
         case Compared() | NotCompared():
-            return seen.findings
+            return seen.facts
         case Declined() if owed.required:
             message = f"the platform must check this case, and cannot take it: {seen.reason}"
             remedy = (
-                'Declare it with xg.Known("compile-error", ...), or take the case out of '
-                "required-targets and delete the target's snapshot of it."
+                'Declare it with xg.Known("compile-error", ...), or set required-targets to leave '
+                "the case out, and delete the target's snapshot of it."
             )
-            return [Finding(Kind.COMPILE_ERROR, message, remedy=remedy)]
+            return [Fact(Kind.COMPILE_ERROR, message, remedy=remedy)]
         case NothingToReplay(last) if not _expects_no_reference(owed, seen):
             message = f"the last record ended in '{last.kind}': {last.message}"
             remedy = "Mend the case or declare the fault, and record it again with TensorFlow."
-            return [Finding(Kind.NO_REFERENCE, message, remedy=remedy, declarable=False)]
+            return [Fact(Kind.NO_REFERENCE, message, remedy=remedy, declarable=False)]
     return []
 
 
 def _would_have_shown(kind: str, seen: Sequence[Observation]) -> bool:
     """Whether the check came so far that a fault of this kind would have shown."""
-    done = {each.check for each in _all(Compared, seen)} | {e.stage for e in _all(Completed, seen)}
+    done = {each.check for each in all_of(Compared, seen)} | {
+        e.stage for e in all_of(Completed, seen)
+    }
     ran: set[Check | Stage] = {Check.OUTPUTS, Stage.INTERPRETING}
     proof: dict[str, set[Check | Stage]] = {
         Kind.OUTPUTS: {Check.OUTPUTS},
@@ -227,7 +234,3 @@ def _would_have_shown(kind: str, seen: Sequence[Observation]) -> bool:
         Kind.TIMEOUT: ran,
     }
     return not done.isdisjoint(proof[kind])
-
-
-def _all(kind: type[T], seen: Sequence[Observation]) -> list[T]:
-    return [each for each in seen if isinstance(each, kind)]

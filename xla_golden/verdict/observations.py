@@ -1,22 +1,25 @@
 """What a worker can report. None of it is a verdict: `judge` alone makes those."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from xla_golden.numerics.dtypes import Arrays
-from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.finding import Fact
 from xla_golden.verdict.owed import Check, Toolchain
 from xla_golden.verdict.stages import Stage
 
+T = TypeVar("T")
 #: Stands for an output's name, for a finding about no single output.
 WHOLE_CASE = "(whole case)"
 
 
 @dataclass(frozen=True)
 class Compared:
-    """A comparison was made to its end. With no findings, the two sides match."""
+    """A comparison was made to its end. With no facts, the two sides match."""
 
     check: Check
-    findings: tuple[Finding, ...] = ()
+    facts: tuple[Fact, ...] = ()
     #: What it left out or took over, in words.
     remark: str = ""
     #: By output, the positions of the wrong elements. Given where a fault is declared.
@@ -29,11 +32,11 @@ class Compared:
 
 @dataclass(frozen=True)
 class NotCompared:
-    """A comparison could not be made. That fails, unless it is waived or its findings are."""
+    """A comparison could not be made. That fails, unless a setting or a declaration waives it."""
 
     check: Check
     reason: str
-    findings: tuple[Finding, ...] = ()
+    facts: tuple[Fact, ...] = ()
     #: As in `Compared`.
     toolchain: Toolchain | None = None
 
@@ -63,9 +66,9 @@ class Declined:
 
 @dataclass(frozen=True)
 class NothingToReplay:
-    """The case's last record failed with this finding, so it has no current golden."""
+    """The case's last record ended in this failure, so it has no current golden."""
 
-    finding: Finding
+    failure: Fact
 
 
 @dataclass(frozen=True)
@@ -73,8 +76,8 @@ class RecordedElements:
     """The elements that were wrong when the declared faults of this kind were recorded."""
 
     kind: str
-    #: An output that is absent has never been seen with such a fault declared.
-    by_output: Arrays
+    #: None for a golden from before they were stored, whose own declarations cover whole outputs.
+    by_output: Arrays | None
 
 
 @dataclass(frozen=True)
@@ -83,8 +86,31 @@ class Irreproducible:
 
 
 @dataclass(frozen=True)
-class ProgramEdited:
-    """The program is not the one that was recorded, so no declared fault holds for it."""
+class ProgramSeen:
+    """Whether the program is the recorded one. Declared faults hold for no other.
+
+    A check reports it again as it learns more, so that a crash finds the latest answer.
+    """
+
+    as_recorded: bool
+    #: Digests of the program, which a failed record stores.
+    fingerprints: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RanOn:
+    """The compiler that the case's worker had loaded."""
+
+    toolchain: Toolchain
+    #: The name of its target, if it has one.
+    target: str | None = None
+
+
+@dataclass(frozen=True)
+class Refreshed:
+    """A record has written this file, or found it up to date."""
+
+    file: str
 
 
 @dataclass(frozen=True)
@@ -108,8 +134,18 @@ Observation = (
     | NothingToReplay
     | RecordedElements
     | Irreproducible
-    | ProgramEdited
+    | ProgramSeen
+    | RanOn
+    | Refreshed
     | Completed
     | Note
-    | Finding
+    | Fact
 )
+
+
+def all_of(kind: type[T], seen: Iterable[object]) -> list[T]:
+    return [each for each in seen if isinstance(each, kind)]
+
+
+def last_of(kind: type[T], seen: Iterable[object]) -> T | None:
+    return next(reversed(all_of(kind, seen)), None)

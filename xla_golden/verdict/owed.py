@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from xla_golden.cases.declarations import Declarations
-from xla_golden.cases.settings import HloMode, Settings
+from xla_golden.cases.settings import HloMode
 
 
 class Check(enum.StrEnum):
@@ -44,34 +44,6 @@ class Owed:
     #: The comparisons to make. Each maps to the setting that allows it to be left out, if any.
     checks: Mapping[Check, str] = field(default_factory=dict)
     declarations: Declarations = field(default_factory=Declarations)
-    toolchain: Toolchain = field(default_factory=Toolchain)
-    #: The name of the platform's target, if it has one.
-    target: str | None = None
     hlo: HloMode = "strict"
-    #: Whether the platform must take the case: its target is required, or has a snapshot of it.
+    #: Whether the platform must take the case, and may not skip it.
     required: bool = False
-
-
-def checks_owed(
-    settings: Settings,
-    *,
-    traces: bool,
-    runs: bool,
-    keeps_snapshot: bool,
-    required: bool,
-    has_rules: bool = False,
-) -> dict[Check, str]:
-    """Lists the comparisons for a platform that does or does not trace, run and keep a snapshot."""
-    hlo_off = "the hlo setting is off" if settings.hlo == "off" else ""
-    optional = "" if required else "there is no snapshot, and the target is not required"
-    unkept = "" if keeps_snapshot else "no snapshot is kept for this platform and config"
-    rows = (
-        (Check.DATA, traces, ""),
-        (Check.LOWERED_HLO, True, hlo_off),
-        (Check.OUTPUTS, runs, ""),
-        (Check.OPTIMIZED_HLO, keeps_snapshot, hlo_off or optional),
-        (Check.HLO_EXPECTATION, has_rules, ""),
-        (Check.COST, bool(settings.max_growth), unkept or optional),
-        (Check.EAGER, traces, ""),
-    )
-    return {check: waiver for check, applies, waiver in rows if applies}

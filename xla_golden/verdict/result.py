@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.finding import Finding, Kind
 
 Status = Literal["pass", "compiled", "fail", "xfail", "skip"]
 FileChange = Literal["added", "changed", "removed", "unchanged"]
@@ -64,3 +64,8 @@ class Result:
     cached: bool = False
     #: Why `--changed` had to run the case.
     ran_because: str = ""
+
+    @property
+    def was_interrupted(self) -> bool:
+        """Whether it only stands for a check that Ctrl-C prevented. Its status is `fail`."""
+        return any(finding.kind == Kind.INTERRUPTED for finding in self.findings)

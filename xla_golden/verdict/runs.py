@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from xla_golden.cases.frameworks import without_framework
 from xla_golden.errors import UsageError
-from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.finding import Fact, Kind
 from xla_golden.verdict.judge import judge
 from xla_golden.verdict.owed import Check, Owed
 from xla_golden.verdict.result import Result
@@ -108,8 +108,8 @@ def _of_missing_shards(splits: Sequence[Split]) -> Iterable[Result]:
             if (index := position % count + 1) not in indices:
                 message = f"shard {index}/{count} is missing, so the case was not checked"
                 remedy = "Run that shard, and give its result file too."
-                finding = Finding(Kind.MISSING_SHARD, message, remedy=remedy)
-                yield judge(Owed(case, platform, config), [finding])
+                missing = Fact(Kind.MISSING_SHARD, message, remedy=remedy)
+                yield judge(Owed(case, platform, config), [missing])
 
 
 def _of_missing_platforms(results: Sequence[Result], required: Required) -> Iterable[Result]:
@@ -138,7 +138,7 @@ def _of_missing_platforms(results: Sequence[Result], required: Required) -> Iter
         message = f"no result file has this case on '{name}', which is required"
         remedy = "Give that platform's result file too, or name the ones to expect with --platform."
         yield judge(
-            Owed(case, name, "default"), [Finding(Kind.MISSING_PLATFORM, message, remedy=remedy)]
+            Owed(case, name, "default"), [Fact(Kind.MISSING_PLATFORM, message, remedy=remedy)]
         )
 
 

@@ -117,9 +117,9 @@ class Pool:
     def run_with_retry(
         self, job: Job[T], environment: Mapping[str, str] | None = None
     ) -> list[Outcome[T]]:
-        """Runs a job, and once more if it crashes or hangs, which the machine's load can cause.
+        """Runs a job, and once more if its worker dies. Returns the outcome of every try.
 
-        Returns the outcome of every try, so that what the first one saw is not lost.
+        The first death still counts. The second try tells a kill from outside from a fault.
         """
         first = self.run(job, environment)
         if first.death is None or first.death.cause is Cause.EXCEPTION:
@@ -131,21 +131,21 @@ class Pool:
         self, job: Job[T], environment: Mapping[str, str] | None = None
     ) -> Iterator[Worker[T]]:
         """Starts a job that pauses. Leaving the block ends its worker."""
-        (channel, far_channel), (leash, far_leash) = Pipe(), Pipe()
-        with channel, leash, self.scratch() as scratch, contextlib.ExitStack() as stack:
+        (channel, far_channel), (signals, far_signals) = Pipe(), Pipe()
+        with channel, signals, self.scratch() as scratch, contextlib.ExitStack() as stack:
             if self._device:
                 stack.enter_context(self._device.held(lambda: self._server.poll() is None))
             try:
-                with far_channel, far_leash, self._sending:
+                with far_channel, far_signals, self._sending:
                     socket.send_fds(
-                        self._control, [b"j"], [far_channel.fileno(), far_leash.fileno()]
+                        self._control, [b"j"], [far_channel.fileno(), far_signals.fileno()]
                     )
-                pid = leash.recv()
+                pid = signals.recv()
                 if self._device:
-                    stack.callback(_wait_for_exit, leash, self._timeout)
+                    stack.callback(_wait_for_exit, signals, self._timeout)
                 channel.send((str(scratch), dict(environment or {}), pickle.dumps(job)))
                 yield Worker(
-                    pid, channel, leash, scratch / "log", self._timeout, self._memory_limit
+                    pid, channel, signals, scratch / "log", self._timeout, self._memory_limit
                 )
             except (EOFError, OSError) as error:
                 log = "" if self._closed else tail(self._scratch / "log")
@@ -155,8 +155,8 @@ class Pool:
                 ) from error
 
 
-def _wait_for_exit(leash: Connection, timeout: float) -> None:
-    """Ends a worker. The server answers on its leash, or closes that, once the process is gone."""
+def _wait_for_exit(signals: Connection, timeout: float) -> None:
+    """Ends a worker. The server answers on this line, or closes that, once the process is gone."""
     with contextlib.suppress(OSError):
-        leash.send(signal.SIGKILL)
-        leash.poll(timeout)
+        signals.send(signal.SIGKILL)
+        signals.poll(timeout)

@@ -46,49 +46,49 @@ def serve(control: socket.socket, scratch: str, preload: list[str]) -> None:
     notify.setblocking(False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(notify.fileno())
-    # Each worker has a leash. On it the client gets the pid and exit code, and sends signals, which
-    # only the parent can deliver without a risk that the id is another's. Closing it kills.
-    leashes: dict[int, Connection] = {}
+    # Each worker has a line on which the client gets its pid and exit code, and sends it signals.
+    # Only the parent can deliver those without a risk that the id is another's. Closing it kills.
+    signal_lines: dict[int, Connection] = {}
     try:
         while True:
-            held = [leash for leash in leashes.values() if not leash.closed]
+            held = [signals for signals in signal_lines.values() if not signals.closed]
             ready = wait([control, child_died, *held])
-            for pid, leash in leashes.items():
-                if leash in ready:
-                    _obey(pid, leash)
+            for pid, signals in signal_lines.items():
+                if signals in ready:
+                    _obey(pid, signals)
             if child_died in ready:
                 child_died.recv(4096)
-                _reap(leashes)
+                _reap(signal_lines)
             if control in ready:
                 _, descriptors, _, _ = socket.recv_fds(control, 1, 2)
                 if not descriptors:
                     return
                 channel: Connection = Connection(descriptors[0])
-                leash = Connection(descriptors[1])
+                signals = Connection(descriptors[1])
                 server = os.getpid()
                 if (pid := os.fork()) == 0:
                     signal.set_wakeup_fd(-1)
                     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                    for inherited in (control, child_died, notify, leash, *leashes.values()):
+                    for inherited in (control, child_died, notify, signals, *signal_lines.values()):
                         inherited.close()  # type: ignore[attr-defined]
                     _work(channel, server, imports)
                 channel.close()
-                leashes[pid] = leash
+                signal_lines[pid] = signals
                 with contextlib.suppress(OSError):
-                    leash.send(pid)
+                    signals.send(pid)
     finally:
-        for pid in leashes:
+        for pid in signal_lines:
             _kill(pid)
-        for pid in leashes:
+        for pid in signal_lines:
             os.waitpid(pid, 0)
 
 
-def _obey(pid: int, leash: Connection) -> None:
+def _obey(pid: int, signals: Connection) -> None:
     try:
-        os.kill(pid, leash.recv())
+        os.kill(pid, signals.recv())
     except (EOFError, OSError):
         _kill(pid)
-        leash.close()
+        signals.close()
 
 
 def _kill(pid: int) -> None:
@@ -98,13 +98,13 @@ def _kill(pid: int) -> None:
             kill(pid, signal.SIGKILL)
 
 
-def _reap(leashes: dict[int, Connection]) -> None:
-    for pid in list(leashes):
+def _reap(signal_lines: dict[int, Connection]) -> None:
+    for pid in list(signal_lines):
         if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
             _kill(pid)  # while its id cannot yet be reused
             status = os.waitpid(pid, 0)[1]
-            with contextlib.suppress(OSError), leashes.pop(pid) as leash:
-                leash.send(os.waitstatus_to_exitcode(status))
+            with contextlib.suppress(OSError), signal_lines.pop(pid) as signals:
+                signals.send(os.waitstatus_to_exitcode(status))
 
 
 def _work(channel: Connection, server: int, imports: bytes | None) -> NoReturn:

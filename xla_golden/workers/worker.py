@@ -17,6 +17,8 @@ from xla_golden.workers.reads import Logs
 
 _WATCH_SECONDS = 0.2
 _LOG_LINES = 12
+#: The signals that no fault of a compiler's raises.
+_FROM_OUTSIDE = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 _LOG_NOISE = re.compile(
     r"absl::InitializeLog|^I\d{4} |^\S+ \S+: I |cuInit|cuda_status|Source Location Trace|^\s*$"
 )
@@ -24,6 +26,8 @@ _LOG_NOISE = re.compile(
 
 class Cause(enum.Enum):
     CRASH = enum.auto()
+    #: Another process, or the kernel, ended it.
+    KILLED = enum.auto()
     TIMEOUT = enum.auto()
     #: The job raised a Python exception that nothing handled.
     EXCEPTION = enum.auto()
@@ -59,7 +63,8 @@ class Outcome(Generic[T]):
 class Worker(Generic[T]):
     pid: int
     channel: Connection
-    leash: Connection
+    #: To the server, which sends the worker each signal given here, and answers with its exit code.
+    signals: Connection
     log: Path
     timeout: float
     memory_limit: float
@@ -73,13 +78,13 @@ class Worker(Generic[T]):
         """Lets the job run to its next pause, or to its end."""
         if self._paused:
             with contextlib.suppress(OSError):  # if it has died meanwhile, reading shows how
-                self.leash.send(signal.SIGCONT)
+                self.signals.send(signal.SIGCONT)
                 self.channel.send(None)
         outcome = self._watch()
         self._paused = outcome.paused
         if outcome.paused or outcome.death:
             with contextlib.suppress(OSError):
-                self.leash.send(signal.SIGSTOP if outcome.paused else signal.SIGKILL)
+                self.signals.send(signal.SIGSTOP if outcome.paused else signal.SIGKILL)
         return outcome
 
     def _watch(self) -> Outcome[T]:
@@ -89,7 +94,9 @@ class Worker(Generic[T]):
                 try:
                     event = self.channel.recv()
                 except (EOFError, OSError):
-                    return self._death(Cause.CRASH, _how_it_ended(self.leash.recv()))
+                    exit_code = self.signals.recv()
+                    cause = Cause.KILLED if -exit_code in _FROM_OUTSIDE else Cause.CRASH
+                    return self._death(cause, _how_it_ended(exit_code))
                 if isinstance(event, StageEntered):
                     self._stage, started = event, time.monotonic()
                     activity.note_stage(event.name)

@@ -6,6 +6,7 @@ each try, such as [{"run": "wrong", "optimized": "die"}, {}].
 
 import json
 import os
+import signal
 from pathlib import Path
 
 from xla_golden.backends.base import HloText, Optimized, Platform, Target
@@ -54,6 +55,8 @@ class Scripted:
             print(step, action, file=log)
         if action == "die":
             os.abort()
+        if action == "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
         if action == "exit":
             os._exit(0)
         errors = {"skip": UnsupportedError, "refuse": CompileError, "raise": KeyError}

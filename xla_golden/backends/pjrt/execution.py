@@ -12,7 +12,7 @@ from xla_golden.backends.base import Observed
 from xla_golden.backends.pjrt import private
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.protos.lowered import Lowered
-from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.finding import Fact, Kind
 
 _REMEDY = "The compiler or its runtime mishandles buffers, so recording again will not help."
 
@@ -62,7 +62,7 @@ def fetched(signature: Signature, returned: list[Any]) -> Observed:
         length, bound = int(np.asarray(size)), outputs[name].shape[axis]
         if not 0 <= length <= bound:
             message = f"output '{name}' has the size {length} on axis {axis}, outside 0 to {bound}"
-            faults.append(Finding(Kind.OUTPUTS, message, output=name, remedy=_REMEDY))
+            faults.append(Fact(Kind.OUTPUTS, message, output=name, remedy=_REMEDY))
         outputs[name] = outputs[name][(*[slice(None)] * axis, slice(length))]
     return Observed(outputs, tuple(faults))
 
@@ -83,7 +83,7 @@ def _not_donated(
     buffers: Mapping[str, Any],
     addresses: Mapping[str, int],
     results: Mapping[str, Any],
-) -> Iterator[Finding]:
+) -> Iterator[Fact]:
     for result, parameter in signature.aliases.items():
         if not buffers[parameter].is_deleted():
             fault = "the input is still alive after the run"
@@ -94,10 +94,10 @@ def _not_donated(
         else:
             continue
         message = f"the buffer of '{parameter}' was not donated to output '{result}': {fault}"
-        yield Finding(Kind.OUTPUTS, message, output=result, remedy=_REMEDY)
+        yield Fact(Kind.OUTPUTS, message, output=result, remedy=_REMEDY)
 
 
-def touched(signature: Signature, buffers: Mapping[str, Any], arrays: Arrays) -> Iterator[Finding]:
+def touched(signature: Signature, buffers: Mapping[str, Any], arrays: Arrays) -> Iterator[Fact]:
     for name, buffer in buffers.items():
         if name in (*signature.aliases.values(), *signature.donors):
             continue
@@ -107,4 +107,4 @@ def touched(signature: Signature, buffers: Mapping[str, Any], arrays: Arrays) ->
             fault = "changed it"
         else:
             continue
-        yield Finding(Kind.OUTPUTS, f"'{name}' is not donated, but the run {fault}", remedy=_REMEDY)
+        yield Fact(Kind.OUTPUTS, f"'{name}' is not donated, but the run {fault}", remedy=_REMEDY)

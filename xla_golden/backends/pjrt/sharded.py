@@ -11,7 +11,7 @@ from xla_golden.backends.base import Observed
 from xla_golden.backends.pjrt import execution, private
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.protos.tiles import Tiling
-from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.finding import Fact, Kind
 
 #: A sharding's grid of tiles, or the axes of one of Shardy's meshes.
 _GRID = re.compile(r"\{devices=\[([\d,]+)\]|#sdy\.mesh<\[(.*?)\]")
@@ -45,7 +45,7 @@ def run(
         outputs[name], odd = _joined(list(map(np.asarray, parts)), tiling, shape)
         if odd is not None:
             message = f"output '{name}' is replicated, and device {odd} has other values for it"
-            faults.append(Finding(Kind.OUTPUTS, message, output=name, remedy=_REMEDY))
+            faults.append(Fact(Kind.OUTPUTS, message, output=name, remedy=_REMEDY))
     for device in range(len(devices)):
         held, sent = ({name: own[device] for name, own in of.items()} for of in (buffers, tiles))
         faults += execution.touched(signature, held, sent)

@@ -74,8 +74,8 @@ def plant_faults(
 
 def _excused(golden: Golden) -> set[str]:
     """The outputs in which a check on `cpu` would take a wrong value for a declared fault."""
-    owed = Owed("", "cpu", "default", declarations=golden.declarations, toolchain=golden.toolchain)
-    declared = [known for known in in_force(owed) if known.kind == Kind.OUTPUTS]
+    owed = Owed("", "cpu", "default", declarations=golden.declarations)
+    declared = [known for known in in_force(owed, golden.toolchain) if known.kind == Kind.OUTPUTS]
     return {name for name in golden.outputs if any(covers(k.outputs, name) for k in declared)}
 
 

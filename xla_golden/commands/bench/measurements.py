@@ -14,7 +14,7 @@ from typing import Literal
 
 from xla_golden.errors import UsageError
 from xla_golden.verdict import judge
-from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.finding import Fact, Kind
 from xla_golden.verdict.observations import Compared, Inconclusive, Observation
 from xla_golden.verdict.owed import Check, Owed
 from xla_golden.verdict.result import Result
@@ -265,10 +265,10 @@ def _results(case: CaseBench, gated: bool) -> Iterator[Result]:
         return judge.judge(Owed(f"{case.case} on {label}", "bench", "default", owed), seen)
 
     if case.error:
-        yield judged("every runtime", Finding(Kind.BAD_CASE, case.error))
+        yield judged("every runtime", Fact(Kind.BAD_CASE, case.error))
     for timing in case.timings:
         if timing.fault:
-            yield judged(timing.label, Finding(Kind.OUTPUTS, timing.reason))
+            yield judged(timing.label, Fact(Kind.OUTPUTS, timing.reason))
         elif timing.rounds and not gated:
             yield judged(timing.label, Compared(Check.OUTPUTS))
     for change in case.changes:
@@ -278,4 +278,4 @@ def _results(case: CaseBench, gated: bool) -> Iterator[Result]:
 def _observed(change: Change) -> Observation:
     if change.verdict in ("unsure", "new"):
         return Inconclusive(Check.TIME, _NOISY if change.verdict == "unsure" else _NEW)
-    return Compared(Check.TIME, (Finding(Kind.COST, change.verdict),) if change.failed else ())
+    return Compared(Check.TIME, (Fact(Kind.COST, change.verdict),) if change.failed else ())

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import os
 import random
 import shlex
 from collections.abc import Callable, Sequence
@@ -22,10 +21,10 @@ from xla_golden.engine.runner import Runner
 from xla_golden.engine.task import Setup
 from xla_golden.engine.verify import death_finding
 from xla_golden.errors import UsageError, suggestion
-from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.finding import Fact, Kind
 from xla_golden.verdict.judge import judge
 from xla_golden.verdict.observations import Declined
-from xla_golden.verdict.owed import Owed, Toolchain
+from xla_golden.verdict.owed import Owed
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import Job
 from xla_golden.workers.worker import Outcome, Worker
@@ -193,8 +192,8 @@ def with_estimates(timings: Sequence[Timing]) -> tuple[Timing, ...]:
     )
 
 
-def _findings(outcome: Outcome[timing.Event]) -> list[Finding]:
-    found = [each for each in outcome.events if isinstance(each, Finding)]
+def _findings(outcome: Outcome[timing.Event]) -> list[Fact]:
+    found = [each for each in outcome.events if isinstance(each, Fact)]
     return [*found, *([death_finding(outcome.death)] if outcome.death else [])]
 
 
@@ -206,24 +205,21 @@ def _error_of_the_case(outcome: Outcome[timing.Event], listing: Listing) -> str:
     return ""
 
 
-def _advised(finding: Finding, listing: Listing) -> str:
+def _advised(finding: Fact, listing: Listing) -> str:
     command = "record" if finding.kind in _MENDED_BY_RECORD else "check"
     remedy = finding.remedy or f"Run: {shlex.join(['xla-golden', command, listing.id])}"
     return f"{_first_line(finding)}. {remedy}"
 
 
-def _first_line(finding: Finding) -> str:
+def _first_line(finding: Fact) -> str:
     return finding.message.partition("\n")[0].rstrip(".")
 
 
 def _timing(entrant: Entrant, outcome: Outcome[timing.Event], listing: Listing) -> Timing:
     blank, setup = entrant.blank, entrant.setup
     if findings := _findings(outcome):
-        toolchain = Toolchain(setup.target.compiler, os.uname().machine)
-        owed = Owed(
-            listing.id, setup.platform.name, blank.config, {}, listing.declarations, toolchain
-        )
-        result = judge(owed, findings)
+        owed = Owed(listing.id, setup.platform.name, blank.config, {}, listing.declarations)
+        result = judge(owed, [setup.ran_on, *findings])
         status, judged = result.status, result.findings
         known = " (a known fault)" if status == "xfail" and entrant.runtime.kind == "xla" else ""
         fault = status == "fail" and entrant.runtime.kind == "xla"

@@ -36,13 +36,13 @@ from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos import dataflow, proto
 from xla_golden.store import pins
 from xla_golden.store.folder import Folder
-from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.finding import Fact, Kind
 from xla_golden.verdict.observations import Declined
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers import memory, resources
 from xla_golden.workers.protocol import enter_stage, pause
 
-Event = Timing | Finding | Declined
+Event = Timing | Fact | Declined
 _Load = Callable[[Subject], Loaded]
 _ROUND_SECONDS = 0.02
 _WARM_UP_ROUNDS = 5
@@ -73,16 +73,14 @@ def time_runtime(
         yield Declined(textwrap.shorten(str(error), _REASON, placeholder=" ..."))
         return
     except CaseError as error:
-        yield Finding(error.kind, str(error))
+        yield Fact(error.kind, str(error))
         return
     peak = memory.peak_bytes() - before
     wrong = _mismatches(runtime, subject, listing, outputs)
     drawn = _drawn(runtime, subject, wrong)
     if len(drawn) < len(wrong):
         for each in (each for each in wrong if each not in drawn):
-            yield Finding(
-                Kind.OUTPUTS, f"output '{each.output}' {each.message}", output=each.output
-            )
+            yield Fact(Kind.OUTPUTS, f"output '{each.output}' {each.message}", output=each.output)
         return
     del outputs
     memory.restart_peak()  # comparing takes memory too

@@ -189,7 +189,8 @@ def _renamed_weights(
     if (renamed := renames.find(old.golden, new.golden.data, new.golden.hlo)) is None:
         return None
     files = files_with_new_names(Folder(before), old.golden, renamed)
-    Folder(before).commit(files)
+    for name, text in files.items():
+        (before / name).write_bytes(text.encode())
     old.load(Folder(before), set(files)).golden = renamed.golden
     changed -= {n for n in files if after.has(n) and _same_content(before / n, "-", after.path / n)}
     lines = [f"`{was}` → `{now}`" for was, now in renamed.weights.items()]

@@ -138,6 +138,9 @@ class _BareModule:
     def lower(self) -> Lowered:
         return with_runs(self._lowered, self.program, self.data)
 
+    def fingerprint(self) -> bytes:
+        return self._lowered.module
+
     def lowered_text(self) -> HloText:
         return HloText(toolbox.text_of(self._lowered.module))
 

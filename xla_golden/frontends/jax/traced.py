@@ -1,5 +1,6 @@
 """JAX programs behind the `Traced` interface."""
 
+import re
 import sys
 import traceback
 from dataclasses import replace
@@ -10,7 +11,7 @@ import jaxlib.version
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program
 from xla_golden.frontends.base import EagerRun, Interpret, with_runs
-from xla_golden.frontends.jax import is_jax, lower
+from xla_golden.frontends.jax import is_jax, leaves, lower
 from xla_golden.frontends.jax.trace import Trace
 from xla_golden.native import messages
 from xla_golden.numerics.dtypes import Arrays
@@ -38,6 +39,12 @@ class TracedJax:
         self._lowered = self._lowered or lower.lower(self.function)
         # An input that the module lacks is unused, and not compiled in, so `more=` may vary it.
         return with_runs(self._lowered[0], self.program, replace(self.data, inputs={}))
+
+    def fingerprint(self) -> bytes:
+        jaxpr = self.function.traced.jaxpr
+        text = re.sub(r" at [^\s>]+|0x[0-9a-f]+", "", str(jaxpr))  # addresses and source lines
+        with self.function.settings():
+            return b"".join([text.encode(), *(leaves.to_array(c).tobytes() for c in jaxpr.consts)])
 
     def lowered_text(self) -> HloText:
         assert self._lowered is not None

@@ -8,7 +8,7 @@ from xla_golden.cases.program import Program
 from xla_golden.errors import CaseError, XlaGoldenError
 from xla_golden.frontends import jax
 from xla_golden.frontends.base import USES_JAX, EagerRun, Interpret, with_runs
-from xla_golden.frontends.tensorflow import eager, lower
+from xla_golden.frontends.tensorflow import eager, lower, outline
 from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos.lowered import HloText, Lowered
@@ -33,6 +33,9 @@ class TracedFunction:
     def lower(self) -> Lowered:
         lowered, self._constants = lower.lower(self.function)
         return with_runs(lowered, self.program, self.data)
+
+    def fingerprint(self) -> bytes:
+        return outline.of(self.function.function)
 
     def lowered_text(self) -> HloText:
         """Lowers a second time, since TensorFlow cannot print a proto."""
