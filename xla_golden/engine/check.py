@@ -1,5 +1,6 @@
 """The worker's part of a check: it traces, compiles, runs and compares, and reports the facts."""
 
+import difflib
 import os
 from collections.abc import Generator, Iterator
 
@@ -10,6 +11,7 @@ from xla_golden.engine.frameworks import Event, TracedBy
 from xla_golden.engine.task import Recorded, Task
 from xla_golden.errors import CaseError, MissingGoldenError, UsageError
 from xla_golden.frontends.base import CPU, Traced
+from xla_golden.frontends.structure import has_static_values
 from xla_golden.native.build import BUILD_SECONDS
 from xla_golden.numerics import compare, data
 from xla_golden.numerics.dtypes import Arrays
@@ -124,6 +126,7 @@ def _compare(
             yield Note(f"its golden has moved from {former}. One record keeps its numbers")
     arrays = data.overlay(program.data, golden.data)
     program.load(arrays)
+    yield from _compare_structure(task, program, golden)
 
     lowered, executable = _run_first(task, backend, program, arrays) or (None, None)
     if lowered is None or lowered != golden.lowered:
@@ -168,6 +171,20 @@ def _compare(
             task, program, lowered, golden, arrays, got if changed else None
         )
     return lowered
+
+
+def _compare_structure(task: Task, program: Traced, golden: Golden) -> Iterator[Observation]:
+    """Holds the tree of the outputs, with its static fields, against the recorded one."""
+    if not golden.structure and has_static_values(program.structure):
+        yield Note(f"its static fields are not compared until you run: {task.golden_command}")
+    elif golden.structure and golden.structure != program.structure:
+        changes = difflib.ndiff(golden.structure.splitlines(), program.structure.splitlines())
+        lines = [f"  {each}" for each in changes if each[0] in "+-"][: 2 * _DIFFERENCES_SHOWN]
+        message = "\n".join(["the structure of the outputs is no longer the recorded one", *lines])
+        if task.recorded is Recorded.SUCCEEDED:
+            yield from (Irreproducible(), _irreproducible(message))
+        else:
+            yield Fact(Kind.OUTPUTS, message, remedy=task.record_if_intended, declarable=False)
 
 
 def _other_framework(program: Traced, golden: Golden) -> Fact:

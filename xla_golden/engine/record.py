@@ -13,6 +13,7 @@ from xla_golden.engine.frameworks import Event
 from xla_golden.engine.task import Task
 from xla_golden.errors import BadGoldenError
 from xla_golden.frontends.base import CPU, Traced
+from xla_golden.frontends.structure import has_static_values
 from xla_golden.numerics import data
 from xla_golden.numerics.data import Data
 from xla_golden.protos import canonical, proto
@@ -66,6 +67,7 @@ def _write_golden(task: Task, eager_dies: bool) -> Iterator[Observation]:
     elif renamed or _says_less(task, old, new):
         # A new name, tag or declaration must not bring this machine's rounding in with it.
         kept = replace(old, data=new.data, declarations=new.declarations, seed=seed)
+        kept = replace(kept, structure=new.structure)
         task.draft.write(GOLDEN, replace(kept, lowered=new.lowered) if renamed else kept)
     snapshots.refresh(task, LOWERED, snapshot)
     task.draft.write(FAILED_RECORD, None)
@@ -82,9 +84,11 @@ def _with_eagers_findings(task: Task, program: Traced, golden: Golden, dies: boo
 
 def _says_less(task: Task, old: Golden, new: Golden) -> bool:
     """Whether a golden with the right numbers lacks something else that the new one holds."""
+    has_structure = bool(old.structure) or has_static_values(new.structure)
     return (
         (old.declarations, old.data.pins) != (new.declarations, new.data.pins)
         or renames.seed(task, old) != new.seed
+        or (has_structure and old.structure != new.structure)
         or any(known.covers_whole_outputs(old, kind) for kind in (Kind.OUTPUTS, Kind.LOWERING))
     )
 
@@ -124,6 +128,7 @@ def _interpreted(
         task.owed.declarations,
         provenance,
         notes=measured.notes,
+        structure=program.structure,
     )
     return revising.as_stored(golden, old), snapshot
 

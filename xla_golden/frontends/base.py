@@ -61,6 +61,8 @@ class Traced(Protocol):
     data: Data
     #: The versions that bear on the lowering: "compiler" and "keras".
     versions: dict[str, str]
+    #: The tree of its outputs, from `structure.describe`. Empty for a single array or a module.
+    structure: str
     #: What a platform that traces gets beside the module; None if the module is all there is.
     function: Any
 

@@ -55,6 +55,8 @@ def _flattened(program: Program) -> Program:
 class _CalledModule(TracedFunction):
     """StableHLO, which a TensorFlow function calls."""
 
+    structure = ""
+
     def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> None:
         return None
 
@@ -96,6 +98,7 @@ class _BareModule:
     framework = Framework.TENSORFLOW
     versions = VERSIONS
     function = None
+    structure = ""
 
     def __init__(
         self, program: Program, case_id: str, hlo: formats.Hlo, optimized: bool | None

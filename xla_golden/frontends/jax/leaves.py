@@ -35,6 +35,19 @@ def is_array(leaf: Any) -> bool:
     return isinstance(leaf, Recipe) or (hasattr(leaf, "__array__") and not isinstance(leaf, type))
 
 
+def is_traced(leaf: Any) -> bool:
+    """Whether it is JAX's own array, or stands for one."""
+    return isinstance(leaf, jax.Array) or hasattr(leaf, "sharding")
+
+
+def parts_of(node: Any) -> dict[Any, Any] | None:
+    """Returns the static data and the children of a registered kind of node. None for a leaf."""
+    children, form = jax.tree_util.tree_flatten_with_path(node, lambda each: each is not node)
+    if node is None or (data := form.node_data()) is None:
+        return None
+    return {"static": data[1], **{_step(key): child for (key,), child in children}}
+
+
 def to_array(value: Any) -> Array:
     """Returns what XLA sees: a key's bits, and 32 bits for a number unless x64 is on."""
     if _is_key(value):

@@ -12,7 +12,7 @@ import numpy as np
 
 from xla_golden.cases.program import GeneratedWeights, Program
 from xla_golden.errors import CaseError
-from xla_golden.frontends import generated_weights, names
+from xla_golden.frontends import generated_weights, names, structure
 from xla_golden.frontends.base import CPU
 from xla_golden.frontends.jax import is_jax, leaves, private
 from xla_golden.frontends.jax.weights import PytreeWeights, Weights
@@ -43,6 +43,7 @@ class Trace:
             #: The name of each flat argument of the jitted function, and of each result.
             self.argument_names, self.output_names = self._argument_names(), list[str]()
             self._jitted: Any = fn
+            self.structure = ""
             if self.weights:
                 self._jitted = self._wrapped()
             self._random_state = random.getstate(), np.random.get_state()
@@ -144,6 +145,10 @@ class Trace:
         return jax.jit(program, donate_argnums=0, keep_unused=bool(found.updated))
 
     def _named(self, returned: Any, all_leaves: bool = False) -> Mapping[str, Any]:
+        """Returns the outputs by name, and notes the tree that they came in."""
+        self.structure = self.structure or structure.describe(
+            returned, leaves.is_traced, leaves.parts_of
+        )
         found = [
             (names.output_name(path), leaf)
             for path, leaf in leaves.with_paths(returned)[0]

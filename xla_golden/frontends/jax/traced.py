@@ -26,6 +26,7 @@ class TracedJax:
         keras = "" if is_jax(self.program) else sys.modules["keras"].__version__
         compiler = f"jaxlib {jaxlib.version.__version__}"
         self.versions = {"compiler": compiler, "jax": jax.__version__, "keras": keras}
+        self.structure = function.structure
         self._lowered: tuple[Lowered, HloText] | None = None
 
     def load(self, arrays: Arrays) -> None:

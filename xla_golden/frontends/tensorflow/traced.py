@@ -1,5 +1,9 @@
 """TensorFlow and Keras programs behind the `Traced` interface."""
 
+import functools
+from collections.abc import Mapping
+from typing import Any
+
 import keras
 import tensorflow as tf
 
@@ -8,6 +12,7 @@ from xla_golden.cases.program import Program
 from xla_golden.errors import CaseError, XlaGoldenError
 from xla_golden.frontends import jax
 from xla_golden.frontends.base import USES_JAX, EagerRun, Interpret, with_runs
+from xla_golden.frontends.structure import describe
 from xla_golden.frontends.tensorflow import eager, lower, outline
 from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.numerics.dtypes import Arrays
@@ -23,6 +28,10 @@ class TracedFunction:
     def __init__(self, function: Trace) -> None:
         self.function, self.program, self.data = function, function.program, function.data
         self._constants: dict[str, str] = {}
+
+    @functools.cached_property
+    def structure(self) -> str:
+        return describe(self.function.function.structured_outputs, _is_tensor, _parts_of)
 
     def load(self, arrays: Arrays) -> None:
         self.function.load(arrays)
@@ -52,6 +61,20 @@ class TracedFunction:
 
     def dropped_asserts(self, own_only: bool = False) -> list[str]:
         return eager.dropped_asserts(self.function, own_only)
+
+
+def _is_tensor(value: Any) -> bool:
+    return isinstance(value, tf.Tensor | tf.Variable)
+
+
+def _parts_of(value: Any) -> Mapping[Any, Any] | None:
+    if isinstance(value, tf.experimental.ExtensionType):
+        return {name: each for name, each in vars(value).items() if not name.startswith("_tf_")}
+    if hasattr(value, "__tf_flatten__"):
+        return dict(zip(("static", "parts"), value.__tf_flatten__(), strict=True))
+    if hasattr(value, "__attrs_attrs__"):
+        return {each.name: getattr(value, each.name) for each in value.__attrs_attrs__}
+    return {} if isinstance(value, tf.__internal__.CompositeTensor) else None
 
 
 def trace(program: Program, case_id: str, device: str) -> TracedFunction:

@@ -1,0 +1,66 @@
+"""Describes the tree in which a program returns its outputs, with all in it that is no array."""
+
+import dataclasses
+import enum
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Mapping, Set
+from typing import Any
+
+import numpy as np
+
+from xla_golden.frontends import names
+
+#: Gives the parts of a framework's own kind of node, by name. None for any other value.
+PartsOf = Callable[[Any], Mapping[Any, Any] | None]
+_IS = " = "
+_DEEPEST = 12
+
+
+def describe(returned: Any, is_array: Callable[[Any], bool], parts_of: PartsOf) -> str:
+    """Returns a line for each container and each static value, such as `output.unit = 'm'`."""
+
+    def lines(path: tuple[Any, ...], value: Any) -> Iterator[str]:
+        if is_array(value) or len(path) > _DEEPEST:
+            return
+        name = names.output_name(("output", *path))
+        parts = _parts(value, parts_of)
+        yield name + (_IS + _text(value) if parts is None else f": {type(value).__name__}")
+        for key, part in (parts or {}).items():
+            yield from lines((*path, key), part)
+
+    return "\n".join(lines((), returned))
+
+
+def has_static_values(description: str) -> bool:
+    return any(_IS in line and not line.endswith("None") for line in description.splitlines())
+
+
+def _parts(value: Any, parts_of: PartsOf) -> Mapping[Any, Any] | None:
+    if type(value) in (list, tuple):
+        return dict(enumerate(value))
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return dict(value._asdict())
+    if isinstance(value, Mapping):
+        return {key: value[key] for key in sorted(value, key=str)}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
+    if (parts := parts_of(value)) is not None:
+        return parts
+    if isinstance(value, list | tuple):
+        return dict(enumerate(value))
+    has_no_text = repr(value) == object.__repr__(value)
+    return dict(sorted(getattr(value, "__dict__", {}).items())) if has_no_text else None
+
+
+def _text(value: Any) -> str:
+    """Returns the same text in every process."""
+    if isinstance(value, np.ndarray):
+        return f"array {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()[:16]}"
+    if isinstance(value, np.generic):
+        return repr(value.item())
+    if isinstance(value, Set):
+        return "{" + ", ".join(sorted(map(_text, value))) + "}"
+    if isinstance(value, enum.Enum | str | bytes):
+        return repr(value)
+    return getattr(value, "__name__", None) or re.sub(r" at 0x\w+|\n", "", repr(value))
