@@ -72,7 +72,7 @@ FORMS = {
     "line_ends": f"// a comment\n{HLO}".replace("\n", "\r").encode(),
     "comments": HLO.replace("ENTRY", '// func.func constant({...}) parameter("x")\nENTRY').encode(),
     "latin_1": f"// caf\xe9\n{HLO}".encode("latin-1"),
-    "utf_16": HLO.encode("utf-16"),
+    "byte_order_mark": HLO.encode("utf-8-sig"),
     "one_line": " ".join(STABLEHLO.split()).encode(),
     "comment_after_brace": STABLEHLO.replace('"y"}) {', '"y"}) { // {').encode(),
     "not_main": STABLEHLO.replace("@main", "@scale").encode(),
@@ -201,23 +201,36 @@ DONATING = """
 NESTED = "[{'x': np.float32([5, 7]), 'y': np.float32([1, 2])}]"
 
 
+@pytest.mark.parametrize("size", ["<2x", "<?x"])
 @pytest.mark.parametrize("donation", ["tf.aliasing_output = 0 : i32", "jax.buffer_donor = true"])
-def test_a_lost_donation_in_stablehlo_fails(project, donation):
-    golden = recorded_module(project, DONATING.format(donation=donation), NESTED)
+def test_a_lost_donation_in_stablehlo_fails(project, donation, size):
+    text = DONATING.replace("<2x", size)
+    golden = recorded_module(project, text.format(donation=donation), NESTED)
     assert golden.outputs["output"].tolist() == [4, 5]
-    project.write("models/module.txt", DONATING.format(donation=""))
+    project.write("models/module.txt", text.format(donation=""))
     run = project.run("check")
     assert run.code == 1 and "`input.0` is no longer donated" in run.text, run.text
 
 
-def test_donations_that_a_call_must_drop_are_warned_of(project):
-    text = DONATING.format(donation="tf.aliasing_output = 0 : i32").replace("<2x", "<?x")
-    project.write("models/module.txt", text)
-    project.cases(f"@xg.case\ndef f():\n    return xg.from_hlo('module.txt', {NESTED})")
-    for command in ("record", "check"):
-        run = project.run(command)
-        assert run.code == 0 and "neither compiled nor compared" in run.text, run.text
-    assert project.golden("m/f").outputs["output"].tolist() == [4, 5]
+def test_an_export_keeps_its_donation_beside_an_unused_argument_and_a_platform_index(project):
+    project.cases("""
+        import jax, tempfile
+
+        @xg.case
+        def f():
+            fn = jax.jit(lambda unused, x, y: (x.sum(), x - y), donate_argnums=2)
+            x = np.float32([5, 7])
+            exported = jax.export.export(fn, platforms=["cpu", "tpu"])(x, x, x)
+            with tempfile.NamedTemporaryFile() as file:
+                file.write(exported.serialize())
+                file.flush()
+                return xg.from_hlo(file.name, [x, x, np.float32([1, 2])])
+    """)
+    run = project.run("record", "--platform", "cpu", "--platform", "pjrt-cpu")
+    assert run.code == 0, run.text
+    golden = project.golden("m/f")
+    assert golden.outputs["output.1"].tolist() == [4, 5]
+    assert golden.lowered.aliases == {"output.1": "input.2"}
 
 
 def test_an_optimized_module_runs_as_it_is(project):
@@ -244,6 +257,7 @@ def test_an_optimized_module_runs_as_it_is(project):
     ("content", "message"),
     [
         (bytes(range(256)), "is binary, and no HLO proto"),
+        (HLO.encode("utf-16"), "save it as UTF-8"),
         (b"// nothing\n", "has no module"),
         (f"{HLO}// -----\n{HLO}".encode(), "has 2 modules. Pick one with module=0 to 1"),
         (STABLEHLO.replace("multiply", "multiplie").encode(), "invalid StableHLO"),
@@ -271,6 +285,7 @@ def test_an_optimized_module_runs_as_it_is(project):
     ],
     ids=[
         "binary",
+        "utf_16",
         "empty",
         "several",
         "stablehlo",

@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,12 +47,6 @@ def load(file: HloFile) -> Hlo | Stablehlo:
     else:
         may_be_mlir, found = False, stablehlo.exported(content)
     if found and _can_be_called(found) and (file.sharded or not may_be_mlir):
-        if found.donates:
-            warnings.warn(
-                f"The donations in {file.name} are neither compiled nor compared. Export it with "
-                "fixed sizes, for one platform, and without unused arguments.",
-                stacklevel=1,
-            )
         return found
 
     enter_stage(Stage.LOADING_HLO_TOOLS, BUILD_SECONDS)
@@ -74,8 +67,8 @@ def load(file: HloFile) -> Hlo | Stablehlo:
     if not may_be_mlir:
         raise CaseError(
             f"{file.name} is binary, and no HLO proto, HloSnapshot, MLIR bytecode or jax.export "
-            "artifact. If it is compressed, unpack it. A jax.export artifact needs a JAX at least "
-            "as new as the one that wrote it."
+            "artifact. If it is text, as in UTF-16, save it as UTF-8. If it is compressed, unpack "
+            "it. A jax.export artifact needs a JAX at least as new as the one that wrote it."
         )
     if isinstance(content, str):
         try:
@@ -94,7 +87,7 @@ def _refuse_joined_modules(file: HloFile) -> None:
 
 def _can_be_called(found: Stablehlo) -> bool:
     """A call from TensorFlow drops shardings, layouts and donations, and gets some types wrong."""
-    if found.donates and not found.needs_a_call:
+    if found.donations and not found.needs_a_call:
         return False
     return not (found.sharded or found.has_rare_types or stablehlo.entry_layouts(found.module))
 

@@ -69,14 +69,14 @@ def standardize(module: proto.Module, optimized: bool | None, devices: int = 1) 
     if dynamic or not (flat_parameters and flat_results):
         _flatten(module, parameters, results, aliases)
     for alias in module.input_output_alias.entries:
-        alias.kind = _MAY_ALIAS  # a run keeps its inputs, so it cannot donate them
+        alias.kind = MAY_ALIAS  # a run keeps its inputs, so it cannot donate them
     collectives.run_on_one_device(module, devices)
     if as_it_is:
         _schedule_in_order(module)
     return Interface(tuple(inputs), tuple(outputs), aliases)
 
 
-_MAY_ALIAS = 1
+MAY_ALIAS = 1
 
 
 def _flatten(

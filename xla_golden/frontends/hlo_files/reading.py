@@ -1,6 +1,5 @@
 """`from_hlo`: a test file, a reproducer or a compiler's dump as a regression test."""
 
-import codecs
 import io
 import os
 import re
@@ -63,9 +62,7 @@ def modules_in(file: Path) -> Sequence[str | bytes]:
     except OSError as error:
         raise CaseError(f"{file} cannot be read: {error.strerror}. Check the path.") from None
     # Only comments and metadata can hold anything but ASCII, so nothing that runs is replaced.
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encoding = "utf-16" if is_wide else "utf-8-sig"
-    text = io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace").read()
+    text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace").read()
     if _CONTROL_CHARACTER.search(text):
         return [content]
     modules, lines_above = [], 0

@@ -24,7 +24,7 @@ _NO_TENSOR = re.compile(r"(?:: |-> \(?|, )((?:u?i|b?f)\d\w*|index)\b")
 _COLLECTIVE = re.compile(r"stablehlo\.(all_|collective_|reduce_scatter|replica_id|partition_id)")
 _PACKED = re.compile(r"(u?int|float)[1-7](?!\d)")
 _LAYOUT = re.compile(r'mhlo\.layout_mode = "\{([\d,]+)[^"]*"')
-_DONATION = re.compile(r"\b(?:tf\.aliasing_output|jax\.buffer_donor)\b")
+_DONATION = re.compile(r"\btf\.aliasing_output = (\d+)|\bjax\.buffer_donor\b")
 _MLIR_TYPES = {"i1": "bool", "complex<f32>": "complex64", "complex<f64>": "complex128"}
 
 
@@ -54,9 +54,17 @@ class Stablehlo:
         return any(_PACKED.match(each.name) or not tensorflow_has(each) for each in types)
 
     @functools.cached_property
-    def donates(self) -> bool:
-        """Whether it donates a parameter's buffer. A call would drop that."""
-        return bool(_DONATION.search(code_of(private.printed_mlir(self.module) or "")))
+    def donations(self) -> dict[int, int | None]:
+        """The position of each donated parameter, with that of the result that gets its buffer.
+
+        A call would drop them. None leaves the choice of the result to XLA.
+        """
+        code = code_of(private.printed_mlir(self.module) or "")
+        taken = dict(_FUNCTION.findall(code)).get("main", "").split("%")[1:]
+        kept = range(len(self.parameters)) if self.kept is None else self.kept
+        # A module for several platforms first takes the number of the one that it runs on.
+        found = zip(reversed(kept), map(_DONATION.search, reversed(taken)), strict=False)
+        return {number: int(each[1]) if each[1] else None for number, each in found if each}
 
     @property
     def needs_a_call(self) -> bool:

@@ -44,7 +44,8 @@ def trace(program: Program, case_id: str, device: str) -> Traced:
         return _BareModule(program, case_id, loaded, file.optimized)
     if file.optimized:
         raise CaseError(f"{file.name} is StableHLO, which needs XLA's passes. Drop optimized=.")
-    return _CalledModule(_calling(_flattened(program), loaded, case_id, device))
+    called = _calling(_flattened(program), loaded, case_id, device)
+    return _DonatingModule(called, loaded.donations) if loaded.donations else _CalledModule(called)
 
 
 def _flattened(program: Program) -> Program:
@@ -158,6 +159,30 @@ class _BareModule:
 
     def dropped_asserts(self, own_only: bool = False) -> list[str]:
         return []
+
+
+class _DonatingModule(_BareModule):
+    """The HLO of a call to StableHLO, with the donations that the call drops."""
+
+    def __init__(self, called: Trace, donations: Mapping[int, int | None]) -> None:
+        self.program, self.data = called.program, called.data
+        lowered, _ = lower.lower(called)
+        module, aliases = proto.load(lowered.module), {}
+        is_tuple = proto.type_name(module.host_program_shape.result) == "TUPLE"
+        for position, result in sorted(donations.items()):
+            if (name := called.input_names[position]) not in lowered.parameters:
+                continue  # it is empty
+            number = lowered.parameters.index(name)
+            if result is None:
+                module.buffer_donor.entries.add(parameter_number=number)
+            else:
+                aliases[lowered.results[result]] = name
+                module.input_output_alias.entries.add(
+                    output_shape_index=[result] if is_tuple else [],
+                    parameter_number=number,
+                    kind=interface.MAY_ALIAS,
+                )
+        self._lowered = replace(lowered, module=proto.dump(module), aliases=aliases)
 
 
 def _padded(inputs: Sequence[Any], count: int) -> list[Any]:
