@@ -255,3 +255,46 @@ def test_a_renamed_head_keeps_its_numbers_though_its_loss_is_a_new_output(projec
     project.edit('"head"', '"out"')
     assert project.run("record").code == 0
     assert numbers(project, "m/heads")[:2] == before[:2]
+
+
+BUILT_BY_THEIR_FIRST_CALL = """
+class Layer(tf.Module):
+    def __call__(self, x):
+        if not hasattr(self, "kernel"):
+            self.kernel = tf.Variable(lambda: tf.zeros((4, 4)), name="kernel")
+        return tf.tanh(x @ self.kernel)
+
+class Net({base}):
+    def __init__(self):
+        super().__init__()
+        self.up, self.down = {layer}, {layer}
+    def {call}(self, x):
+        return self.down(self.up(x))
+
+@xg.case
+def f():
+    return xg.Program(Net(), [xg.normal((2, 4))], weights="generated")
+"""
+
+
+@pytest.mark.parametrize(
+    ("base", "layer", "call"),
+    [
+        ("keras.Model", "keras.layers.Dense(4, 'tanh')", "call"),
+        ("tf.Module", "Layer()", "__call__"),
+    ],
+)
+def test_like_layers_that_trade_places_fail(project, base, layer, call):
+    source = BUILT_BY_THEIR_FIRST_CALL.format(base=base, layer=layer, call=call)
+    # As an earlier release named their weights: by age alone.
+    by_age = "from xla_golden.frontends.tensorflow import captures"
+    project.cases(f"{source}\n{by_age}\ncaptures._places_in_their_owners = dict")
+    assert project.run("record").code == 0
+    before = project.golden("m/f")
+    project.cases(source)
+    run = project.run("check", "-v")
+    assert (run.code, "weights were renamed" in run.text) == (0, True), run.text
+    assert project.run("record").code == 0
+    assert project.golden("m/f").outputs["output"].tolist() == before.outputs["output"].tolist()
+    project.edit("self.down(self.up(x))", "self.up(self.down(x))")
+    assert project.run("check", "--hlo=off").kinds() == {"outputs"}

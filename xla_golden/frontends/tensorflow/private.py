@@ -90,6 +90,18 @@ def leaves_with_paths(structure: Any) -> list[tuple[tuple[Any, ...], Any]]:
     return list(nest.flatten_with_tuple_paths(structure, expand_composites=True))
 
 
+def variables_with_paths(module: Any) -> list[tuple[tuple[Any, ...], Any]]:
+    """Returns the variables of a `tf.Module`, each with the attributes that lead to it."""
+    with contextlib.suppress(ValueError):  # it has a dict whose keys cannot be sorted
+        return list(module._flatten(predicate=lambda v: isinstance(v, tf.Variable), with_path=True))
+    return []
+
+
+def variable_of(keras_variable: Any) -> Any:
+    """Returns TensorFlow's own variable, whatever scope is open. None if it is not made yet."""
+    return keras_variable._value
+
+
 def creation_order(tensor: Any) -> int:
     return int(tensor._id)
 

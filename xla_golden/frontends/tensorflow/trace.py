@@ -50,7 +50,9 @@ class Trace:
             self.seconds = time.perf_counter() - started
         self._layers = layers
         self.captures = list(self.function.captured_inputs)
-        named = captures.named(self.function, layers, self.input_names)
+        generated = isinstance(program.weights, GeneratedWeights)
+        named = captures.named(self.function, layers, self.input_names, by_owner=generated)
+        self._plain_names = named.plain_names
         self.capture_names, self.variables, self.rename = named.names, named.variables, named.rename
         #: Where it is lowered and called.
         self.device = devices.able_to_hold(self.variables.values(), device)
@@ -164,9 +166,9 @@ class Trace:
         if isinstance(self.program.weights, GeneratedWeights):
             gain = self.program.weights.gain
             for name, variable in self.variables.items():
-                seed = seed_of(case_id, name)
+                seed = seed_of(case_id, plain := self._plain_names[name])
                 if found := generated_weights.recipes_for(
-                    name, captured[name], variable.trainable, gain, seed
+                    plain, captured[name], variable.trainable, gain, seed
                 ):
                     recipes[name], captured[name], former[name] = (
                         found[0],
