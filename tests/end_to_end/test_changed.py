@@ -29,6 +29,8 @@ READERS = {
     "hdf5": "import h5py; scale = float(h5py.File('data/x.h5')['x'][()])",
     "listing": "scale = 1.0 + len(tf.io.gfile.glob('shards/*'))",
     "presence": "scale = 3.0 if tf.io.gfile.exists('data/flag') else 2.0",
+    "mode": "scale = 3.0 if os.stat('data/mode.txt').st_mode & 0o100 else 2.0",
+    "access": "scale = 3.0 if os.access('data/access.txt', os.X_OK) else 2.0",
     "link": "scale = float(open('data/link').read())",
     "outside": "scale = float(open('../outside.txt').read())",
     "golden": "scale = 2.0",
@@ -64,7 +66,7 @@ def relink(link, target):
 
 
 def write_inputs(project):
-    for name in ("python", "gfile", "kernel", "two"):
+    for name in ("python", "gfile", "kernel", "two", "mode", "access"):
         project.write(f"data/{name}.txt", "2.0")
     project.write("data/three.txt", "3.0")
     project.write("../outside.txt", "2.0")
@@ -90,6 +92,8 @@ def edits(project):
         ({"hdf5"}, lambda: write_hdf5(root / "data/x.h5", 3.0)),
         ({"listing"}, lambda: project.write("shards/1", "")),
         ({"presence"}, lambda: project.write("data/flag", "")),
+        ({"mode"}, lambda: (root / "data/mode.txt").chmod(0o755)),
+        ({"access"}, lambda: (root / "data/access.txt").chmod(0o755)),
         ({"link"}, lambda: relink(root / "data/link", "three.txt")),
         ({"outside"}, lambda: set_to_three(root.parent / "outside.txt")),
         ({"golden"}, lambda: (root / "goldens/golden/net/golden.h5").write_bytes(b"damaged")),
@@ -142,7 +146,7 @@ def test_each_kind_of_edit_reruns_just_its_cases_and_gives_a_full_checks_verdict
     assert ran(unchanged) == set()
     assert f"{len(READERS)} passed, {len(READERS)} cached" in unchanged.text
 
-    shuffled, broken = random.Random(0).sample(edits(project), 14), set()
+    shuffled, broken = random.Random(0).sample(edits(project), 16), set()
     for batch in (shuffled[:4], shuffled[4:9], shuffled[9:]):
         for cases, edit in batch:
             edit()

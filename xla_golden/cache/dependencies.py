@@ -122,16 +122,16 @@ class Inspector:
             if not os.path.exists(path):
                 return f"a broken link{link}"
             status = os.stat(path)
+        details = f"{link} {status.st_mode:o} {status.st_uid}:{status.st_gid}"
         if stat.S_ISDIR(status.st_mode) or stat.S_ISCHR(status.st_mode):
-            return f"no file{link}"
+            return f"no file{details}"
         if not stat.S_ISREG(status.st_mode):
-            return _STREAM if opened else f"no file{link}"
+            return _STREAM if opened else f"no file{details}"
         if not opened:
-            return f"{status.st_size} bytes{link}"
+            return f"{status.st_size} bytes{details}"
         digest = self._digest(path, status)
-        return (
-            ABSENT if digest == _KERAS_DEFAULTS and path.endswith("/keras.json") else digest + link
-        )
+        is_default = digest == _KERAS_DEFAULTS and path.endswith("/keras.json")
+        return ABSENT if is_default else digest + details
 
     def _digest(self, path: str, status: os.stat_result) -> str:
         key = f"{status.st_dev} {reads.stamp(status)}"

@@ -1,8 +1,9 @@
 """Checks a project again after each edit, with workers that stay warm."""
 
-import time
-from collections.abc import Callable, Generator, Iterable
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from xla_golden.cache.jobs import Cache
 from xla_golden.cache.tracer import MISSING
@@ -14,9 +15,6 @@ from xla_golden.errors import UsageError
 from xla_golden.store.folder import GOLDEN
 from xla_golden.verdict.result import Result
 from xla_golden.verdict.runs import Run
-
-#: The cache knows which files matter, wherever they are, so it is simply asked this often.
-_POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -72,8 +70,9 @@ def rounds(
             _accept(cache, again := written & written_last_time)
             written_last_time = written
             yield Round(outcome, sorted({key[1:] for key in again}))
-            while not _changed(cache) and project == _project(load_settings):
-                time.sleep(_POLL_SECONDS)
+            for _ in _edits(settings, cache):
+                if _changed(cache) or project != _project(load_settings):
+                    break
     finally:
         if runner:
             runner.close()
@@ -83,6 +82,25 @@ def _new_cache(settings: Settings) -> Cache:
     if (cache := Cache(settings.root, watching=True)).tracer is None:
         raise UsageError(f"--watch cannot work: {MISSING}.")
     return cache
+
+
+def _edits(settings: Settings, cache: Cache) -> Iterator[object]:
+    """Yields now, whenever a folder that matters changes, and each second for what that misses."""
+    import watchfiles  # slow to import
+
+    read = (Path(key[1:]) for key in cache.watched)
+    found = (*files_under(settings.models), *files_under(settings.goldens), *read)
+    folders = {settings.root, *(each.parent for each in found)}
+    yield None
+    yield from watchfiles.watch(
+        *(each for each in folders if os.access(each, os.R_OK)),
+        watch_filter=None,
+        recursive=False,
+        step=20,
+        rust_timeout=1000,
+        yield_on_timeout=True,
+        ignore_permission_denied=True,
+    )
 
 
 def _changed(cache: Cache) -> list[str]:
