@@ -1,5 +1,6 @@
 """Ctrl-C at any moment is quiet, and the next run clears what a killed one left."""
 
+import json
 import os
 import signal
 import subprocess
@@ -98,3 +99,29 @@ def test_the_next_run_clears_only_the_temporary_folders_of_killed_ones(project, 
         project.write("models/m.py", "")
         project.spawn("list", TMPDIR=str(tmp_path))
         assert set(tmp_path.iterdir()) == {users, running}
+
+
+def test_ctrl_c_keeps_what_finished(project):
+    project.cases("""
+        import os, time
+
+        @xg.case(params=["a", "b", "c"])
+        def f(name):
+            if name == "c" and os.path.exists("slow"):
+                time.sleep(600)
+            return xg.Program(lambda x: x + (name == "b" and os.path.exists("slow")) * 1.0, [1.0])
+    """)
+    assert project.run("record").code == 0
+    project.write("slow", "")
+    command = [sys.executable, "-m", "xla_golden", "check", "-j1", "--json", "cut.json"]
+    with subprocess.Popen(
+        command, cwd=project.root, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        assert any(line.startswith("m/f-b [cpu] fails: outputs") for line in process.stderr)
+        process.send_signal(signal.SIGINT)
+        printed = process.communicate()[0]
+    assert process.returncode == 130
+    assert "1 failed, 1 passed, 1 unfinished (the run is incomplete)" in printed
+    a, _, c = json.loads((project.root / "cut.json").read_text())["results"]
+    assert (a["status"], c["status"], c["findings"][0]["kind"]) == ("pass", "fail", "interrupted")
+    assert project.run("report", "cut.json").code == 1

@@ -1,9 +1,14 @@
 """How workers share a device. No accelerator is needed, and none has run these."""
 
 import contextlib
+import os
+import subprocess
+import sys
+import tempfile
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from harness import IMPORTS
@@ -81,6 +86,31 @@ def test_a_thread_can_hold_a_device_twice_and_another_can_stop_waiting(own_locks
     with device.held(lambda: False), device.held(lambda: False), ThreadPoolExecutor() as threads:
         assert "waiting for the device" in str(threads.submit(wait).exception())
     wait()
+
+
+SECOND_USER = """
+import encodings.ascii, os, sys, tempfile  # Python itself may lie in root's home
+from xla_golden.workers.devices import Device
+tempfile.tempdir = sys.argv[1]
+device = Device("test", 1)
+os.setgid(65534), os.setuid(65534)
+with device.held(lambda: False):
+    pass
+"""
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can become another user")
+def test_a_second_user_waits_for_the_device_and_then_gets_it(monkeypatch):
+    def second_user():
+        command = [sys.executable, "-c", SECOND_USER, shared]
+        return subprocess.run(command, capture_output=True, text=True).stderr
+
+    with tempfile.TemporaryDirectory(dir="/tmp") as shared:
+        Path(shared).chmod(0o1777)
+        monkeypatch.setattr("tempfile.tempdir", shared)
+        with Device("test", 1).held(lambda: False):
+            assert "waiting for the device" in second_user()
+        assert second_user() == ""
 
 
 @pytest.mark.parametrize("given", ["0", "half", "-1"])

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import pytest
 from harness import CPU_HLO
@@ -101,3 +102,46 @@ def test_a_golden_whose_decorator_was_lost_fails(project, original):
     assert project.run("record").code == 1
     assert project.run("record", "--prune", "m/pl").code == 1  # only a whole id prunes
     assert project.run("record", "--prune", "m/plain").code == project.run("check").code == 0
+
+
+def test_pytest_fails_for_a_golden_without_a_case(project, original):
+    project.copy_of(original).write("pyproject.toml", "[tool.xla-golden]")
+    shutil.copytree(project.goldens / "m/plain", project.goldens / "gone/f")
+    project.edit("@xg.case\n", "")
+    run = project.pytest("-k", "not declared")
+    assert (run.code, "2 failed" in run.text, "--prune gone/f" in run.text) == (1, True, True)
+
+
+def test_a_hang_that_a_second_try_survives_fails(project):
+    project.cases("""
+        import os, time
+
+        @xg.case(timeout=6)
+        def f():
+            if os.path.exists(flag := os.path.dirname(__file__) + "/hang"):
+                os.remove(flag), time.sleep(600)
+            return xg.Program(lambda x: x + 1, [xg.normal(3)])
+    """)
+    project.run("record")
+    project.write("models/hang", "")
+    assert "but not when tried again" in project.run("check").findings()[0]["message"]
+
+
+def test_an_all_nan_golden_fails_unless_it_is_meant(project):
+    project.cases("@xg.case()\ndef f():\n    return xg.Program(tf.sqrt, [xg.uniform(3, -2, -1)])")
+    assert project.run("record").kinds() == project.run("check").kinds() == {"weak-golden"}
+    assert project.run("check", "--platform", "pjrt-cpu").kinds() == {"weak-golden"}
+    project.edit("case()", "case(weak='the domain is the point')")
+    assert project.run("check").code == 0
+
+
+@pytest.mark.parametrize(("required", "severity"), [(["other"], "error"), ([], "warning")])
+def test_another_targets_outdated_snapshot_fails_if_it_is_required(
+    project, original, required, severity
+):
+    folder = project.copy_of(original).goldens / "m/plain"
+    shutil.copy(folder / CPU_HLO, folder / "other.hlo")
+    project.write("pyproject.toml", f"[tool.xla-golden]\nrequired-targets = {required}")
+    project.edit("2 * x", "3 * x")
+    for command in ("record", "check"):
+        assert project.run(command, "m/plain").kinds(None, severity) == {"optimized-hlo"}

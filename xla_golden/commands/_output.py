@@ -143,14 +143,19 @@ def _stream_at(path: Path) -> int | Path | None:
 
 def finish(run: Run) -> NoReturn:
     """Exits with the run's status."""
-    if any(each.was_interrupted for each in run.results):
-        raise KeyboardInterrupt
     if run.shard and not run.results:  # there are more shards than cases
         show(f"Shard {run.shard.index}/{run.shard.count} had nothing to check.")
         raise typer.Exit(0)
     if (status := judge.exit_status(run.results)) == 2:
         raise UsageError(f"{judge.why_incomplete(run.results)} The reasons are above.")
     raise typer.Exit(status)
+
+
+def finish_own(run: Run) -> NoReturn:
+    """Does as `finish` for the command's own run, which Ctrl-C may have ended."""
+    if any(each.was_interrupted for each in run.results):
+        raise KeyboardInterrupt
+    finish(run)
 
 
 def run_cases(

@@ -85,7 +85,7 @@ def command(
     if any(result.ran_because == tracer.MISSING for result in run.results):
         output.show(f"Nothing can be reused: {tracer.MISSING}.")
     files.write(formats.of_run(run))
-    output.finish(run)
+    output.finish_own(run)
 
 
 def _watch(

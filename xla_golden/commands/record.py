@@ -35,4 +35,4 @@ def command(
     output.show(terminal.render(run.results, traceback, verbose))
     output.show(text.file_summary(run.results))
     files.write(formats.of_run(run))
-    output.finish(run)
+    output.finish_own(run)
