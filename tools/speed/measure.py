@@ -23,7 +23,7 @@ from sampler import Profile, sampled
 from xla_golden.cases.selection import Selection
 from xla_golden.cases.settings_file import load_settings
 from xla_golden.engine import runner, suite
-from xla_golden.engine.check import observe
+from xla_golden.engine.observe import observe
 from xla_golden.engine.record import write_golden
 from xla_golden.store.golden_file import read_golden
 from xla_golden.verdict.runs import Run

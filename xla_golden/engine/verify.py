@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from xla_golden.backends import flags, registry
 from xla_golden.cache.jobs import Key, Miss
 from xla_golden.engine import eager, fingerprints, frameworks, ignored, listing
-from xla_golden.engine.check import observe
 from xla_golden.engine.frameworks import Event, TracedBy
+from xla_golden.engine.observe import observe
 from xla_golden.engine.record import write_golden
 from xla_golden.engine.runner import Runner, compiler_of
 from xla_golden.engine.task import Recorded, Task
