@@ -127,8 +127,9 @@ def test_a_hang_that_a_second_try_survives_fails(project):
     assert "but not when tried again" in project.run("check").findings()[0]["message"]
 
 
-def test_an_all_nan_golden_fails_unless_it_is_meant(project):
-    project.cases("@xg.case()\ndef f():\n    return xg.Program(tf.sqrt, [xg.uniform(3, -2, -1)])")
+@pytest.mark.parametrize("fn", ["tf.sqrt", "lambda x: tf.exp(x * x + 99)"], ids=["nan", "overflow"])
+def test_a_golden_without_a_finite_value_fails_unless_it_is_meant(project, fn):
+    project.cases(f"@xg.case()\ndef f():\n    return xg.Program({fn}, [xg.uniform(3, -2, -1)])")
     assert project.run("record").kinds() == project.run("check").kinds() == {"weak-golden"}
     assert project.run("check", "--platform", "pjrt-cpu").kinds() == {"weak-golden"}
     project.edit("case()", "case(weak='the domain is the point')")

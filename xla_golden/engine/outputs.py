@@ -4,11 +4,13 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from xla_golden.backends.base import Executable, Observed
 from xla_golden.engine import known
 from xla_golden.engine.task import Task
 from xla_golden.errors import suggestion
-from xla_golden.numerics import coverage
+from xla_golden.numerics import coverage, dtypes
 from xla_golden.numerics.compare import Expected, Mismatch
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos.lowered import Lowered
@@ -130,8 +132,10 @@ def _weak(task: Task, golden: Golden, expected: Expected) -> Iterator[Fact]:
         advice = Advice.WIDE_TOLERANCE if is_asked_for else None
         yield _weakness(name, f"output '{name}' {cause.value.format(here=here)}", advice)
     for output, finding in stored.items():
-        if output not in blind:
-            yield _weakness(output, finding.message, Advice.CONSTANT_OUTPUT)
+        if output in expected.outputs and output not in blind:
+            # An overflow hides the computation before it, as a NaN does.
+            overflowed = not np.isfinite(dtypes.widened(expected.elements(output)[0])).any()
+            yield _weakness(output, finding.message, None if overflowed else Advice.CONSTANT_OUTPUT)
 
 
 def _weakness(output: str | None, message: str, advice: Advice | None) -> Fact:

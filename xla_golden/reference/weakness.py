@@ -52,11 +52,11 @@ def blind_outputs(expected: Expected, lowered: Lowered) -> dict[str, Weakness]:
 def _weaknesses(
     expected: Expected, lowered: Lowered, names: Iterable[str], unresponsive: Collection[str]
 ) -> dict[str, Weakness]:
-    """Updated variables count only if most of them are weak: in a healthy training step, some have
-    a gradient of zero. Steps after the first do not count.
+    """Rounding may decide a later step, and some variables: a healthy training step gives those a
+    gradient of zero. An output that is all NaN is never healthy.
     """
     found, later = {}, lowered.later_outputs()
-    for name in (name for name in names if name not in later):
+    for name in names:
         values, limits = expected.elements(name)
         if values.size and (cause := _weakness(values, limits, name in unresponsive)):
             found[name] = cause
@@ -64,7 +64,10 @@ def _weaknesses(
         name for name, result in lowered.sources().items() if result in lowered.aliases
     } - later
     most = 2 * len(variables & found.keys()) > len(variables)
-    return {name: cause for name, cause in found.items() if most or name not in variables}
+    harmless = later if most else later | variables
+    return {
+        n: cause for n, cause in found.items() if cause is Weakness.ALL_NAN or n not in harmless
+    }
 
 
 def _weakness(values: Array, limit: Array, unresponsive: bool) -> Weakness | None:
