@@ -262,7 +262,7 @@ CRASH = Finding("crash", "died")
     [
         ("", seen(), seen(A), seen(CRASH), "skipped"),
         ("", seen(B), seen(A, B), seen(B), "good"),
-        ("", seen(), seen(Finding("outputs", "wrong", "known", "a")), seen(A), "bad"),
+        ("", seen(), seen(Finding("outputs", "wrong", "known", output="a")), seen(A), "bad"),
         ("crash", seen(), seen(CRASH), seen(A), "good"),
         ("optimized-hlo", seen(), seen(op="sine"), seen(op="cosine"), "bad"),
         ("optimized-hlo", seen(), seen(op="sine"), seen(CRASH), "skipped"),
