@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from xla_golden.protos import dataflow, proto, rounding, steps
+from xla_golden.protos import dataflow, jumps, proto, rounding
 from xla_golden.protos.dataflow import MOVES
 from xla_golden.protos.proto import Editor, Instruction
 from xla_golden.protos.rounding import Rule, nudge, size
@@ -31,7 +31,7 @@ def with_noise(
     """The module with a nudge wherever it rounds; None if it never does.
 
     `has_subnormals` says whether its data or constants may hold any. With `last_casts_pushed`,
-    the casts that `steps.last_casts` finds get no nudge, since their operands are pushed instead.
+    the casts that `jumps.last_casts` finds get no nudge, since their operands are pushed instead.
     `sharded` says that the program is for several devices, each of which rounds its part of a sum.
     """
     noisy = proto.rewritten(module, _Noise(module, has_subnormals, last_casts_pushed, sharded))
@@ -68,7 +68,7 @@ class _Noise:
         self._float_opcodes = rounding.float_opcodes(module)
         self._plain_casts = _plain_casts(proto.entry(module))
         if last_casts_pushed:
-            self._plain_casts |= steps.last_casts(proto.entry(module))
+            self._plain_casts |= jumps.last_casts(proto.entry(module))
         self._entry = module.entry_computation_id
 
     def __call__(self, editor: Editor, instruction: Instruction) -> Instruction:

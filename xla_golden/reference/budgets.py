@@ -9,7 +9,7 @@ from xla_golden.errors import WorkLimitError
 from xla_golden.numerics import budget, compare, dtypes
 from xla_golden.numerics.compare import PRECISIONS, Budgets, Precision
 from xla_golden.numerics.dtypes import Array, Arrays
-from xla_golden.protos import dataflow, noise, one_device, proto, rounding, steps, widen
+from xla_golden.protos import dataflow, jumps, noise, one_device, proto, rounding, widen
 from xla_golden.protos.rounding import Rule
 from xla_golden.protos.subnormals import may_hold_subnormals
 from xla_golden.reference.binding import Noise
@@ -55,14 +55,14 @@ class Trials:
 def measure_budgets(trials: Trials, outputs: Arrays) -> Budgets:
     signed, large = _signed_zeros(trials, outputs), trials.work > _LARGE_WORK
     subnormals = may_hold_subnormals(trials.program.module, trials.arrays.values())
-    jumps = [] if large else steps.steps_in(trials.program.module)
-    wide = _exposing(trials, jumps)
+    found = [] if large else jumps.steps_in(trials.program.module)
+    wide = _exposing(trials, found)
     module = wide.program.module
     sharded = one_device.devices_of(proto.load(trials.program.lowered.module)) > 1
-    if (noisy := noise.with_noise(module, subnormals, bool(jumps), sharded)) is None:
+    if (noisy := noise.with_noise(module, subnormals, bool(found), sharded)) is None:
         zeros = {name: np.zeros(values.shape, np.float32) for name, values in outputs.items()}
         return Budgets(dict.fromkeys(PRECISIONS, zeros), signed, "exact: the program never rounds")
-    expected = wide.run(module) if jumps else outputs
+    expected = wide.run(module) if found else outputs
     coarse = _coarse_runs(trials, large)
 
     spreads = {name: budget.Spread(values) for name, values in expected.items()}
@@ -75,7 +75,7 @@ def measure_budgets(trials: Trials, outputs: Arrays) -> Budgets:
     if not large and _products(module) <= _PRECISE_PRODUCTS:
         precise = wide.run(widen.widened(module))
     full = {name: budget.full_budget(spreads[name], precise.get(name)) for name in expected}
-    for got in _pushed_runs(trials, wide, jumps, expected, full):
+    for got in _pushed_runs(trials, wide, found, expected, full):
         for name, values in got.items():
             full[name] = np.maximum(full[name], budget.deviation(values, outputs[name]))
 
@@ -88,7 +88,7 @@ def measure_budgets(trials: Trials, outputs: Arrays) -> Budgets:
         "nudged": next(iter(spreads.values())).runs,
         "with coarse matmuls": len(coarse),
         "in float64": int(bool(precise)),
-        "around steps": 3 * bool(jumps),
+        "around steps": 3 * bool(found),
     }
     method = "runs: " + ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
     limits = _limits(trials, {name: spreads[name] for name in outputs}, full, coarse)
@@ -143,28 +143,28 @@ def _coarse_runs(trials: Trials, large: bool) -> dict[str, Arrays]:
     return runs
 
 
-def _exposing(trials: Trials, jumps: list[steps.Step]) -> Trials:
-    if not jumps:
+def _exposing(trials: Trials, found: list[jumps.Step]) -> Trials:
+    if not found:
         return trials
     lowered = trials.program.lowered
-    lowered = replace(lowered, results=(*lowered.results, *map(_name, jumps)))
-    module = steps.with_operands_exposed(trials.program.module, jumps)
+    lowered = replace(lowered, results=(*lowered.results, *map(_name, found)))
+    module = jumps.with_operands_exposed(trials.program.module, found)
     return replace(trials, program=Interpreted(lowered, module))
 
 
 def _pushed_runs(
-    trials: Trials, wide: Trials, jumps: list[steps.Step], expected: Arrays, full: Arrays
+    trials: Trials, wide: Trials, found: list[jumps.Step], expected: Arrays, full: Arrays
 ) -> Iterator[Arrays]:
     """Runs the program with each step's operand moved by its own budget, both ways."""
-    if not jumps:
+    if not found:
         return
-    lowered, by_name = trials.program.lowered, {_name(step): step for step in jumps}
+    lowered, by_name = trials.program.lowered, {_name(step): step for step in found}
     reach = {
-        name: compare.magnitude(full[name]) * steps.direction(by_name[result], expected[name])
+        name: compare.magnitude(full[name]) * jumps.direction(by_name[result], expected[name])
         for name, result in wide.program.lowered.sources().items()
         if result in by_name
     }
-    module = steps.with_operands_pushed(trials.program.module, jumps)
+    module = jumps.with_operands_pushed(trials.program.module, found)
     pushed = Interpreted(replace(lowered, parameters=(*lowered.parameters, *by_name)), module)
     for sign in (1, -1):
         with np.errstate(over="ignore"):
@@ -172,7 +172,7 @@ def _pushed_runs(
         yield replace(trials, program=pushed).run(module, arrays={**trials.arrays, **pushes})
 
 
-def _name(step: steps.Step) -> str:
+def _name(step: jumps.Step) -> str:
     return f"\0{step}"  # no output has such a name
 
 
@@ -180,7 +180,7 @@ def _limits(
     trials: Trials, spreads: dict[str, budget.Spread], full: Arrays, coarse: dict[str, Arrays]
 ) -> dict[Precision, Arrays]:
     limits: dict[Precision, dict[str, Array]] = {precision: {} for precision in PRECISIONS}
-    ranked = _by_output(trials, steps.ranked_results(trials.program.module))
+    ranked = _by_output(trials, jumps.ranked_results(trials.program.module))
     for name, spread in spreads.items():
         runs = {kind: got[name] for kind, got in coarse.items()}
         coarser = budget.matmul_budgets(full[name], spread, runs) if "bfloat16" in runs else {}
