@@ -15,7 +15,8 @@ from xla_golden.store.golden import Golden
 class Answers:
     def __init__(self, fn, *inputs, name="test", **options):
         seed_globals(name)
-        self.program = frontends.trace(xg.Program(fn, list(inputs), **options), name, CPU)
+        program = fn if isinstance(fn, xg.Program) else xg.Program(fn, list(inputs), **options)
+        self.program = frontends.trace(program, name, CPU)
         self.trace, self.lowered = self.program.function, self.program.lower()
 
     @functools.cached_property

@@ -174,17 +174,32 @@ def test_a_fault_in_further_inputs_is_explained(project):
     assert "Reproducer:" in run.text
 
 
-def test_the_audit_catches_a_wrong_row_or_tile_in_a_sketch(project):
+def test_the_audit_catches_local_faults_in_a_sketch(project):
     project.cases("""
         @xg.case
         def product():
-            inputs = [xg.normal((1500, 64)), xg.normal((64, 1500))]
+            inputs = [xg.normal((600, 64)), xg.normal((64, 600))]
             return xg.Program(lambda a, b: tf.tanh(a @ b / 8), inputs)
     """)
     assert project.run("record").code == 0
     trials = project.run("audit", "--faults=30").result()["trials"]
-    local = [each["caught"] for each in trials if each["kind"] in ("wrong row", "wrong tile")]
+    local = [each["caught"] for each in trials if "of 'output'" in each["place"]]
     assert local == [True] * 10
+    assert {"wrong row", "exchanged neighbours", "wrong tail rows"} < {e["kind"] for e in trials}
+
+
+def test_a_large_argmax_with_ties_is_held_to_its_candidates(project):
+    project.cases("""
+        @xg.case
+        def best():
+            scores = xg.normal((270_000, 3), "bfloat16")
+            return xg.Program(lambda x: tf.argmax(tf.exp(x), 1), [scores])
+    """)
+    run = project.run("record")
+    assert (run.code, "up to 3 right answers" in run.text) == (0, True), run.text
+    assert len(project.files()["m/best/golden.h5"]) < 500_000
+    trials = project.run("audit", "--faults=9").result()["trials"]
+    assert [each["caught"] for each in trials if each["kind"] == "wrong index"] == [True] * 3
 
 
 def test_a_golden_with_the_embeddings_of_an_earlier_release_is_not_stale(project):
@@ -260,7 +275,9 @@ def test_an_erratic_step_cannot_lose_a_sparse_update(project):
             return xg.training(model, xg.integers(64, 1000), xg.normal((64, 1)))
     """)
     run = project.run("record")
-    assert (run.code, "erratic" in run.text) == (0, True), run.text
+    assert run.code == 0, run.text
+    trials = project.run("audit", "--faults=6").result()["trials"]
+    assert [each["caught"] for each in trials if each["kind"] == "wrong tail rows"] == [True] * 2
     project.edit("1.0 *", "0.0 *")
     assert project.run("check", "--hlo", "off").kinds() == {"outputs"}
 

@@ -4,18 +4,23 @@ import numpy as np
 import pytest
 
 import xla_golden as xg
-from xla_golden.numerics import budget, sketch
+from xla_golden.numerics import sketch
 from xla_golden.numerics.compare import Expected, Outliers
 from xla_golden.numerics.generate import generate
 
 
-def judge(values, limit):
-    sketches = sketch.choose({"y": values})
-    limits = {"y": sketches["y"].limits(np.broadcast_to(limit, values.shape), values)}
+def judge(values, limit, signed=()):
+    limit = np.broadcast_to(limit, values.shape)
+    sketches = sketch.choose({"y": values}, {"y": limit}, signed)
+    limits = {"y": sketches["y"].limits(limit, values)}
     expected = Expected(sketch.applied(sketches, {"y": values}), limits, sketches=sketches)
     return lambda got: [
         m.message for m in expected.mismatches(sketch.applied(sketches, {"y": got}))
     ]
+
+
+def chosen(outputs):
+    return sketch.choose(outputs, {name: 1e-6 * abs(values) for name, values in outputs.items()})
 
 
 @pytest.mark.parametrize(
@@ -40,7 +45,7 @@ def test_an_exchange_a_nan_and_a_shape_count_even_beside_a_mask():
     assert wrong_in(values) == []
     exchanged, nan = values.copy(), values.copy()
     exchanged[5, 1:9:2], nan[9, 4] = values[5, 7::-2], np.nan
-    assert "of [5, " in wrong_in(exchanged)[0]
+    assert "to [5, " in wrong_in(exchanged)[0]
     assert wrong_in(nan)
     assert wrong_in(values.T) == ["is float32[1000,700], expected float32[700,1000]"]
 
@@ -53,15 +58,13 @@ def test_the_lowest_bit_of_a_large_integer_counts():
 
 
 def test_only_the_largest_outputs_of_a_large_case_are_sketched():
-    assert sketch.choose({"y": np.zeros(250_000)}) == {}
-    chosen = sketch.choose(
-        {"small": np.zeros(5000), **{f"y{i}": np.zeros(10**5) for i in range(9)}}
-    )
-    assert "small" not in chosen
-    assert sum(each.length for each in chosen.values()) < 160_000
+    assert chosen({"y": np.zeros(250_000)}) == {}
+    made = chosen({"small": np.zeros(5000), **{f"y{i}": np.zeros(10**5) for i in range(9)}})
+    assert "small" not in made
+    assert sum(each.length for each in made.values()) < 200_000
 
 
-def test_a_few_outliers_are_allowed_only_within_their_reach():
+def test_the_outliers_of_format_2_are_allowed_only_within_their_reach():
     expected = Expected(
         {"w": np.zeros(100)}, {"w": np.full(100, 1e-6)}, outliers={"w": Outliers(10, 2e-3)}
     )
@@ -72,17 +75,43 @@ def test_a_few_outliers_are_allowed_only_within_their_reach():
     assert [wrong(10, 2e-3), wrong(11, 1e-5), wrong(1, 3e-3)] == [False, True, True]
 
 
-def test_outliers_are_a_tenth_of_what_the_step_moved_beyond_weight_decay():
-    before = np.full(8000, 0.03)
-    after = before * (1 - 4e-6) + 1e-3 * (np.arange(8000) < 500)
-    assert budget.most_outliers(before, after) == 50
-    assert budget.most_outliers(before, before) == 0
+@pytest.mark.parametrize(("dtype", "limit"), [("int32", 0), ("float32", 0), ("float32", 1e-6)])
+def test_every_exchange_shows(dtype, limit):
+    values = np.random.default_rng(0).permutation(300_000).astype(dtype).reshape(500, 600)
+    wrong_in = judge(values, limit * values)
+    for first in range(1000, 1010):
+        for second in (first + 1, first + 2, first + 5):
+            got = values.copy()
+            got.flat[[first, second]] = values.flat[[second, first]]
+            assert wrong_in(got)
+
+
+def test_an_exact_output_keeps_its_last_bit_and_the_sign_of_a_zero():
+    values = np.tile(np.float32([1e30, 1e-30, 0, np.nan]), 70_000)
+    wrong_in = judge(values, 0.0, ("y",))
+    for position, value in [(5, np.nextafter(values[5], 1)), (6, -0.0)]:
+        got = values.copy()
+        got[position] = value
+        assert "digest of [" in wrong_in(got)[0]
+    assert wrong_in(np.where(np.isnan(values), -values, values)) == []
+
+
+def test_loose_and_free_elements_hide_no_fault_beside_them():
+    draw = np.random.default_rng(0)
+    values = np.exp(10 * draw.standard_normal(300_000)).astype("float32")
+    limit = np.where(draw.random(values.size) < 0.1, np.inf, 1e-6 * values)
+    wrong_in = judge(values, limit)
+    assert wrong_in(np.where(np.isinf(limit), np.nan, values * np.float32(1 + 2e-7))) == []
+    for position in np.flatnonzero(values < 1e-6)[:20]:
+        got = values.copy()
+        got[position] *= np.float32(1 + 1e-4)
+        assert bool(wrong_in(got)) == np.isfinite(limit[position])
 
 
 @pytest.mark.parametrize("rows", [600, 4000])
 def test_a_tolerance_that_every_element_uses_holds_for_a_sketch(rows):
     values = np.random.default_rng(0).standard_normal((rows, 500))
-    sketches = sketch.choose({"y": values})
+    sketches = chosen({"y": values})
     stored = sketch.applied(sketches, {"y": values})
     limits = {"y": Expected(stored, {}, sketches=sketches).fixed_limit("y", 1e-3, 0.0)}
     expected = Expected(stored, limits, sketches=sketches)

@@ -2,6 +2,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import jax
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -10,6 +11,7 @@ from direct import Answers
 import xla_golden as xg
 from xla_golden.errors import NoReferenceError, UsageError, WorkLimitError
 from xla_golden.native import build
+from xla_golden.numerics import dtypes
 from xla_golden.protos import proto
 from xla_golden.reference import binding
 from xla_golden.reference.interpreter import Interpreter
@@ -125,3 +127,34 @@ def test_workers_that_start_at_once_build_once(monkeypatch, tmp_path):
         )
     assert sizes == {real.stat().st_size}
     assert (tmp_path / "calls").read_text() == "call\n"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "large", "wrapped", "saturated"),
+    [("int8", 100, -56, 127), ("uint8", 200, 144, 255), ("int32", 2**30, -(2**31), 2**31 - 1)],
+)
+def test_an_integer_convolution_may_wrap_or_saturate(dtype, large, wrapped, saturated):
+    convolve = jax.jit(lambda x, k: jax.lax.conv(x, k, (1,), "VALID"))
+    answers = Answers(convolve, np.array([[[large, 3]]], dtype), np.array([[[2]]], dtype))
+    assert answers.expected["output"].tolist() == [[[wrapped, 6]]]
+    tried = [saturated, wrapped, saturated - 1, 0]
+    wrong = [bool(answers.mismatches({"output": np.array([[[e, 6]]], dtype)})) for e in tried]
+    assert wrong == [False, False, True, True]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(
+    ("padding", "dilation", "expected"),
+    [
+        ((1, 1), 1, [np.nan, np.inf, np.inf, np.inf]),
+        ((-1, 3), 1, [np.inf, np.inf, np.inf, np.nan]),
+        ((0, 0), 2, [np.inf, np.nan, np.inf, np.nan, np.inf]),
+    ],
+)
+def test_a_convolution_multiplies_its_padding_by_the_kernel(dtype, padding, dilation, expected):
+    convolve = jax.jit(
+        lambda x, k: jax.lax.conv_general_dilated(x, k, (1,), [padding], (dilation,))
+    )
+    dtype = dtypes.resolve(dtype)
+    answers = Answers(convolve, np.ones((1, 1, 4), dtype), np.array([[[np.inf, 1, 1]]], dtype))
+    np.testing.assert_array_equal(answers.expected["output"].astype("float32"), [[expected]])

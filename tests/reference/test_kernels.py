@@ -391,8 +391,8 @@ def test_convolution(m, kind, result):
         m.op(
             result,
             sizes,
-            "convolution",
-            [m.input(kind, lhs, special), m.input(kind, rhs, special)],
+            "convolution",  # the stock evaluator skips padding, even under an infinite kernel
+            [m.input(kind, lhs, special), m.input(kind, rhs, 0)],
             window=window,
             dim_labels=f"{lhs_labels}_{rhs_labels}->{labels}",
             feature_group_count=feature_groups,

@@ -114,8 +114,8 @@ def test_other_files_in_its_place_are_named(path, content, message):
 
 def test_a_newer_format_asks_for_an_upgrade(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 3
-    with pytest.raises(BadGoldenError, match=r"format version 3.*Upgrade"):
+        file.attrs["format_version"] = 4
+    with pytest.raises(BadGoldenError, match=r"format version 4.*Upgrade"):
         read_golden(path)
 
 

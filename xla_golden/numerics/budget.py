@@ -4,13 +4,14 @@ docs/reference/budgets.md explains the method and the constants.
 """
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from xla_golden.numerics import compare, dtypes
-from xla_golden.numerics.compare import Expected, Precision
-from xla_golden.numerics.dtypes import Array
+from xla_golden.numerics.compare import Candidates, Expected, Precision
+from xla_golden.numerics.dtypes import Array, Arrays
 
 #: Nudges are this many times the standard deviation of the rounding that they stand for.
 _AMPLIFICATION = 8.0
@@ -20,11 +21,14 @@ _LEAST_SIGMAS = 12.0
 _FALSE_ALARM = 1e-3
 #: With fewer runs than this, an element's own spread is too uncertain to stand alone.
 _FEW_RUNS = 6
-#: Smooth rounding never makes one run's deviation this many times that of the others.
-_JUMP = 64
+#: A jump is allowed with this much room for the rounding on its other side.
+_JUMP_MARGIN = 1.125
 _MATMUL_SIGMAS = 8.0
 #: The error of these matmul runs, in units of rounding to bfloat16.
 _MATMUL_SCALE = {"bfloat16": 1.0, "coarse": 5.5}
+
+#: Gives, by output, how many times its deviation in a run it may move.
+Margin = Callable[[str], float]
 
 
 @dataclass
@@ -46,15 +50,6 @@ class Spread:
             self._norm = np.hypot(self._norm, gap / scale)
 
     @property
-    def jumped(self) -> bool:
-        """Whether one run alone moved an element far more than all the others did."""
-        with np.errstate(all="ignore"):
-            others = np.sqrt((self._norm / self.largest) ** 2 - 1) / math.sqrt(
-                max(self.runs - 1, 1)
-            )
-            return bool(((others > 0) & (others < 1 / _JUMP)).any())
-
-    @property
     def rms(self) -> Array:
         return np.asarray(self._norm / math.sqrt(max(self.runs, 1)))
 
@@ -66,16 +61,25 @@ def deviation(got: Array, expected: Array) -> Array:
     """
     if got.shape != expected.shape:
         return np.zeros(expected.shape)
-    return compare.distance(got, expected)
+    gap = compare.distance(got, expected)
+    if np.isinf(gap).any() and (edge := _on_an_edge(got, expected)).any():
+        # Such a value is a candidate. Real rounding can come nearer to a pole than a nudge does.
+        return np.where(edge, _AMPLIFICATION * compare.magnitude(got), gap)
+    return gap
+
+
+def _on_an_edge(got: Array, expected: Array) -> Array:
+    """Per real element, whether a run turned it into NaN or infinity, or back."""
+    real = dtypes.is_inexact(expected.dtype) and expected.dtype.kind != "c"
+    if not real or got.shape != expected.shape or (np.isfinite(got) & np.isfinite(expected)).all():
+        return np.zeros((), bool)
+    return np.asarray(np.isinf(compare.distance(got, expected)))
 
 
 def full_budget(noise: Spread, precise: Array | None) -> Array:
     """The budget at full precision, from the nudged runs and the high-precision one."""
     expected = noise.expected
-    own_error = np.zeros(expected.shape)
-    if precise is not None:
-        with np.errstate(all="ignore"):
-            own_error = deviation(precise.astype(expected.dtype), expected)
+    own_error = deviation(expected if precise is None else precise, expected)
     if not dtypes.is_inexact(expected.dtype):
         return np.asarray(np.maximum(noise.largest, own_error))
     if noise.runs < _FEW_RUNS:
@@ -86,32 +90,62 @@ def full_budget(noise: Spread, precise: Array | None) -> Array:
         # One run mirrors another, and adds no degree of freedom.
         spread, sigmas = noise.rms, _sigmas(expected.size, noise.runs - 1)
     with np.errstate(over="ignore"):
+        # Where the nudges scramble most values, they do not move them eight times as far as real
+        # rounding does: a value cannot be more than scrambled.
+        if 2 * np.count_nonzero(2 * noise.rms > compare.magnitude(expected)) > expected.size:
+            sigmas *= 2
         statistical = np.maximum(spread * (sigmas / _AMPLIFICATION), noise.largest)
         return np.asarray(statistical + 2 * own_error)
 
 
-def outliers(noise: Spread, before: Array) -> compare.Outliers:
-    """Returns the outliers to allow in an updated variable; `before` is its value at the start.
+@dataclass
+class Slack:
+    """What the outputs may be at one precision. It grows with each run that crosses a jump."""
 
-    They may go beyond the largest jump that any run saw in it, and beyond a typical update that
-    changes its sign.
-    """
-    seen = float(noise.largest[np.isfinite(noise.largest)].max(initial=0))
-    reach = 2.5 * max(seen, compare.typical(deviation(before, noise.expected)))
-    return compare.Outliers(most_outliers(before, noise.expected), reach)
+    expected: Arrays
+    limits: dict[str, Array]
+    #: The outputs that may take only values that some run gave.
+    indices: Collection[str]
+    candidates: dict[str, Candidates] = field(default_factory=dict)
 
+    def allow(self, got: Arrays, margin: Margin) -> bool:
+        """Makes room for a run's results, and says whether an index took a new value."""
+        for name in got.keys() - self.indices:
+            if (gap := deviation(got[name], self.expected[name])).any():
+                inexact = dtypes.is_inexact(self.expected[name].dtype)
+                with np.errstate(over="ignore"):
+                    gap = gap * (_JUMP_MARGIN * margin(name) if inexact else 1)
+                self.limits[name] = np.maximum(self.limits[name], gap)
+        return self.observe(got)
 
-def most_outliers(before: Array, after: Array) -> int:
-    """Returns a tenth of the elements that a step moved, so that no update can be lost whole.
+    def observe(self, got: Arrays) -> bool:
+        """Allows what no distance can: a run's indices, and values that turn finite or not."""
+        for name in got.keys() - self.indices:
+            values, expected = got[name], self.expected[name]
+            if (edge := _on_an_edge(values, expected)).any():
+                # Rounding that reaches one side of log(0) or 1/0 can reach the point itself.
+                for other in (np.nan, np.inf, -np.inf, values):
+                    self.add_candidates({name: np.where(edge, other, dtypes.widened(expected))})
+        return self.add_candidates({name: got[name] for name in got if name in self.indices})
 
-    An embedding moves in few of its rows. What weight decay does to the others does not count.
-    """
-    update = deviation(before, after)
-    update = update[np.isfinite(update) & (update > 0)]
-    if not update.size:
-        return 0
-    update /= update.max()
-    return int(np.count_nonzero(update > 0.01 * np.average(update, weights=update))) // 10
+    def add_candidates(self, got: Arrays) -> bool:
+        """Allows these very values too, and says whether any was new."""
+        grew = False
+        for name, values in got.items():
+            expected, limit = self.expected[name], self.limits[name]
+            known = self.candidates.get(name, Candidates(np.zeros(0, int), expected.flat[:0]))
+            if values.shape != expected.shape:
+                continue
+            with np.errstate(all="ignore"):
+                values = values.astype(expected.dtype)
+            new = (compare.distance(values, expected) > limit) & ~known.admit(values, limit)
+            if (positions := np.flatnonzero(new)).size:
+                first, grew = np.setdiff1d(positions, known.positions), True
+                self.candidates[name] = Candidates(
+                    np.concatenate([known.positions, first, positions]),
+                    np.concatenate([known.values, expected.flat[first], values.flat[positions]]),
+                )
+        return grew
 
 
 def matmul_budgets(full: Array, noise: Spread, runs: dict[str, Array]) -> dict[Precision, Array]:

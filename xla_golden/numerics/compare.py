@@ -20,12 +20,27 @@ ALL_PRECISIONS: tuple[Precision, ...] = (*PRECISIONS, "tpu")
 
 
 class Outliers(NamedTuple):
-    """What an erratic training step allows in one variable, beyond its budgets."""
+    """What a golden of format 2 allows in a variable of an erratic step, beyond its budgets."""
 
     #: How many elements may be over budget.
     most: int
     #: How much further they may go.
     reach: float
+
+
+class Candidates(NamedTuple):
+    """The values that some elements of an output may have, as the index of a near tie may."""
+
+    #: Positions in the flattened output. Each comes once for each of its values.
+    positions: Array
+    values: Array
+
+    def admit(self, got: Array, limit: Array) -> Array:
+        """Returns, for each element, whether it is within its limit of one of its candidates."""
+        near = distance(got.flat[self.positions], self.values) <= limit.flat[self.positions]
+        admitted = np.zeros(got.shape, bool)
+        admitted.flat[self.positions[near]] = True
+        return admitted
 
 
 @dataclass(frozen=True)
@@ -39,8 +54,10 @@ class Budgets:
     signed_zeros: tuple[str, ...] = ()
     #: The interpreter runs behind them, in words.
     method: str = ""
-    #: For the variables of an erratic training step.
+    #: Only read, and never measured.
     outliers: Mapping[str, Outliers] = field(default_factory=dict)
+    #: Per precision, for the outputs that have any.
+    candidates: Mapping[Precision, Mapping[str, Candidates]] = field(default_factory=dict)
 
 
 #: Stands in a list of wrong elements for a fault of the output as a whole, such as its shape.
@@ -76,6 +93,7 @@ class Expected:
     sketches: Mapping[str, Sketch] = field(default_factory=dict)
     #: As in `Budgets`.
     outliers: Mapping[str, Outliers] = field(default_factory=dict)
+    candidates: Mapping[str, Candidates] = field(default_factory=dict)
 
     def fixed_limit(self, name: str, rtol: float, atol: float, reached: bool = True) -> Array:
         """Returns an output's limits under a tolerance. Whole numbers get none.
@@ -126,11 +144,11 @@ class Expected:
         if (allowed := self.outliers.get(name)) and 0 < np.count_nonzero(over > 1) <= allowed.most:
             wide = limit + self.fixed_limit(name, 0.0, allowed.reach, reached=False)
             over = np.where(over > 1, times_over(got, expected, wide), over)
+        if candidates := self.candidates.get(name):
+            over = np.where(candidates.admit(got, limit) & (over > 1), 0.0, over)
         if name not in self.signed_zeros:
             return over
-        a, b = dtypes.widened(got), dtypes.widened(expected)
-        flipped = (a == 0) & (b == 0) & (np.signbit(a) != np.signbit(b)) & (limit == 0)
-        return np.where(flipped, np.inf, over)
+        return np.where(flipped_zeros(got, expected) & (limit == 0), np.inf, over)
 
     def budget_used(self, got: Arrays) -> float:
         """Returns the worst element's share of its limit, over outputs of the right shape."""
@@ -154,8 +172,10 @@ def distance(got: Array, expected: Array) -> Array:
     with np.errstate(all="ignore"):
         if expected.dtype.kind == "c":
             return np.asarray(np.hypot(distance(a.real, b.real), distance(a.imag, b.imag)))
+        if np.isfinite(gap := np.asarray(abs(a - b))).all():
+            return gap
         same = (a == b) | (np.isnan(a) & np.isnan(b))
-        return np.where(same, 0.0, np.where(np.isfinite(a) & np.isfinite(b), abs(a - b), np.inf))
+        return np.where(same, 0.0, np.where(np.isfinite(a) & np.isfinite(b), gap, np.inf))
 
 
 def times_over(got: Array, expected: Array, limit: Array) -> Array:
@@ -163,6 +183,14 @@ def times_over(got: Array, expected: Array, limit: Array) -> Array:
     gap = distance(got, expected)
     with np.errstate(all="ignore"):
         return np.where((gap == 0) | np.isposinf(limit), 0.0, gap / limit)
+
+
+def flipped_zeros(got: Array, expected: Array) -> Array:
+    """Per element, whether it, or a part of a complex one, is a zero of the other sign."""
+    a, b = dtypes.widened(got), dtypes.widened(expected)
+    if expected.dtype.kind == "c":
+        return flipped_zeros(a.real, b.real) | flipped_zeros(a.imag, b.imag)
+    return np.asarray((a == 0) & (b == 0) & (np.signbit(a) != np.signbit(b)))
 
 
 def magnitude(array: Array) -> Array:
@@ -195,8 +223,12 @@ def _mismatch(name: str, got: Array, against: Expected) -> Mismatch | None:
         place = sketch.place(flat) if sketch else f"[{index}]"
         ratio = float(over.flat[flat])
         excess = f"{_times(ratio)} the budget of {float(limit.flat[flat]):.2g}"
+        wanted = str(expected.flat[flat])
+        if (tied := against.candidates.get(name)) and flat in tied.positions:
+            values = np.unique(tied.values[tied.positions == flat])
+            wanted = f"one of {np.array2string(values, 200, threshold=8, separator=', ')}"
         lines.append(
-            f"  {place} got {got.flat[flat]!s}, expected {expected.flat[flat]!s} "
+            f"  {place} got {got.flat[flat]!s}, expected {wanted} "
             f"({excess if np.isfinite(ratio) else 'no rounding explains it'})"
         )
     return Mismatch(name, "\n".join(lines), most, wrong)
@@ -214,4 +246,6 @@ def centred_on(got: Arrays, expected: Expected) -> Expected:
         else np.zeros(values.shape)
         for name, values in got.items()
     }
-    return replace(expected, outputs=got, limits=limits, signed_zeros=())
+    fitting = {name for name in got if limits[name] is expected.limits.get(name)}
+    candidates = {name: each for name, each in expected.candidates.items() if name in fitting}
+    return replace(expected, outputs=got, limits=limits, signed_zeros=(), candidates=candidates)

@@ -10,7 +10,7 @@ from xla_golden.numerics.dtypes import Array
 
 
 def how_far_compared(expected: Expected) -> Iterator[str]:
-    """Says which elements were left out, barely checked, or checked only through a sketch."""
+    """Says which elements were left out, barely checked, tied, or checked through a sketch."""
     free, loose = {}, {}
     for name in expected.outputs:
         values, limits = expected.elements(name)
@@ -28,11 +28,16 @@ def how_far_compared(expected: Expected) -> Iterator[str]:
             elements = "sampled elements" if name in expected.sketches else "elements"
             others = f", and some of {len(worst) - 1} more outputs," if len(worst) > 1 else ""
             yield f"{count} of {size} {elements} of '{name}'{others} {state}"
-    if expected.outliers:
+    if tied := expected.candidates:
+        name = max(tied, key=lambda name: tied[name].positions.size)
+        counts_of = np.unique(tied[name].positions, return_counts=True)[1]
+        others = f", and some of {len(tied) - 1} more outputs," if len(tied) > 1 else ""
         yield (
-            "rounding makes this step erratic, so in each variable a tenth of the updated elements "
-            "may be over budget, by about the size of an update"
+            f"{counts_of.size} of {expected.outputs[name].size} elements of '{name}'{others} have "
+            f"up to {counts_of.max()} right answers, and were held to those"
         )
+    if expected.outliers or any(each.exponent is None for each in expected.sketches.values()):
+        yield "an earlier release recorded this golden, and `record` would make it stricter"
     if sketches := expected.sketches:
         names = (
             f"{len(sketches)} outputs are" if len(sketches) > 1 else f"'{next(iter(sketches))}' is"

@@ -169,10 +169,8 @@ def _changed_elements(fresh: Array, stored: Array) -> int:
     typical = np.quantile(size[size > 0], 0.5, method="lower") if size.any() else 0.0
     rounding = _INITIALIZER_ROUNDING.get(stored.dtype.name, _FLOAT32_INITIALIZER_ROUNDING)
     allowed = rounding * np.maximum(size, min(4 * typical, size.max()))
-    new, old = dtypes.widened(fresh), dtypes.widened(stored)
-    zero_flipped = (new == 0) & (old == 0) & (np.signbit(new.real) != np.signbit(old.real))
     # Rounding moves many elements a little, and only by chance a tiny one by much of its size.
     # Where most of the moved elements went that far, as from 0 to 1e-6, they were edited.
     far = gap > 0.01 * size
     edited = far & (2 * np.count_nonzero(far) > np.count_nonzero(gap))
-    return int(np.count_nonzero((gap > allowed) | zero_flipped | edited))
+    return int(np.count_nonzero((gap > allowed) | compare.flipped_zeros(fresh, stored) | edited))

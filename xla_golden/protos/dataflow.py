@@ -19,8 +19,10 @@ _KEEP_THE_SIGN_OF_ZERO = MOVES | {"abs", "ceil", "convert", "divide", "floor", "
 _RANDOM_OP = re.compile(r"Stateless(?!If|While|Case)|Stateful(?!Partitioned)|Rng")
 
 
-def dependent_results(module: proto.Module, is_source: Source) -> list[bool]:
-    """For each result, whether an instruction that `is_source` can reach it."""
+def dependent_results(
+    module: proto.Module, is_source: Source, is_barrier: Source = lambda *_: False
+) -> list[bool]:
+    """For each result, whether a source can reach it without passing a barrier."""
     computations = {computation.id: computation for computation in module.computations}
     memo: dict[tuple[int, tuple[Taint, ...]], Taint] = {}
 
@@ -31,8 +33,10 @@ def dependent_results(module: proto.Module, is_source: Source) -> list[bool]:
             for each in by_id.values():
                 if each.opcode == "parameter":
                     taints[each.id] = bool(arguments) and arguments[each.parameter_number]
+                elif is_barrier(each, operands := [by_id[i] for i in each.operand_ids]):
+                    taints[each.id] = False
                 else:
-                    source = is_source(each, [by_id[i] for i in each.operand_ids])
+                    source = is_source(each, operands)
                     plumbing = each.opcode in ("tuple", "get-tuple-element", "call", "while")
                     passed = flow(each, [taints[i] for i in each.operand_ids])
                     taints[each.id] = (source and not plumbing) or passed

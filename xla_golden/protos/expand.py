@@ -15,9 +15,9 @@ _ANNOTATIONS = (
 )
 
 
-def expanded(serialized: bytes) -> bytes:
+def expanded(serialized: bytes, saturate: bool = False) -> bytes:
     """Undoes optimization, and makes formulas of some complex ops. Takes out annotations, and the
-    collectives of a module for one device.
+    collectives of a module for one device. Integer convolutions wrap around, or else `saturate`.
     """
     module = original = proto.load(serialized)
     shapes = {each.id: each.shape for each in proto.instructions(module)}
@@ -25,12 +25,13 @@ def expanded(serialized: bytes) -> bytes:
     needed = alone or any(
         _is_annotation(each)
         or _is_complex_expm1(each)
+        or saturates(each)
         or (each.opcode == "convert" and _tests_complex(each, shapes[each.operand_ids[0]]))
         for each in proto.instructions(module)
     )
     module = optimized.undone(module)
     if needed:
-        module = proto.rewritten(module, functools.partial(_visit, alone))
+        module = proto.rewritten(module, functools.partial(_visit, alone, saturate))
     return serialized if module is original else proto.dump(module)
 
 
@@ -47,11 +48,23 @@ def _is_complex_expm1(each: Instruction) -> bool:
     return bool(each.opcode == "exponential-minus-one" and proto.type_name(each.shape) in _PARTS)
 
 
-def _visit(alone: bool, editor: Editor, each: Instruction) -> Instruction | None:
+def saturates(each: Instruction) -> bool:
+    """XLA's evaluator clamps an integer convolution to its type. Every other integer op wraps."""
+    name = proto.type_name(each.shape)
+    return each.opcode == "convolution" and name[0] in "SU" and name[1:] != "64"
+
+
+def _visit(alone: bool, saturate: bool, editor: Editor, each: Instruction) -> Instruction | None:
     if alone and (value := collectives.evaluated(editor, each)):
         return value
     if _is_annotation(each):
         return editor.operands(each)[0]
+    if saturates(each) and not saturate:
+        wide = proto.element_type("S64")
+        sums = editor.copy(each, [editor.convert(one, wide) for one in editor.operands(each)])
+        sums.shape.element_type = wide
+        sums.shape.layout.ClearField("element_size_in_bits")
+        return editor.convert(sums, each.shape.element_type)
     if each.opcode == "convert" and _tests_complex(each, (z := editor.operands(each)[0]).shape):
         opposite = editor.add("negate", z.shape, [z])  # only zero equals its opposite
         return editor.add("compare", each.shape, [z, opposite], comparison_direction="NE")

@@ -55,6 +55,11 @@ class Lowered:
         own_names: Any = {name: name for name in self.results}
         return {name: str(each) for name, each in self.run_all(lambda _: own_names, {}).items()}
 
+    def outputs_from(self, flags: list[bool]) -> set[str]:
+        """Returns the outputs of `run_all` that come from the flagged results."""
+        flagged = dict(zip(self.results, flags, strict=True))
+        return {name for name, result in self.sources().items() if flagged[result]}
+
     def later_outputs(self) -> set[str]:
         """Returns the outputs of `run_all` that come from a step after the first."""
         numbers = itertools.count()

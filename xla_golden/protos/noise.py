@@ -22,19 +22,13 @@ _PRECISION_HIGHEST = 2
 _PARTIAL_SUM_GAINS = {"BF16": 2.0**15, "F16": 2.0**12}
 
 
-def with_noise(
-    module: proto.Module,
-    has_subnormals: bool,
-    last_casts_pushed: bool = False,
-    sharded: bool = False,
-) -> proto.Module | None:
+def with_noise(module: proto.Module, has_subnormals: bool, sharded: bool) -> proto.Module | None:
     """The module with a nudge wherever it rounds; None if it never does.
 
-    `has_subnormals` says whether its data or constants may hold any. With `last_casts_pushed`,
-    the casts that `jumps.last_casts` finds get no nudge, since their operands are pushed instead.
-    `sharded` says that the program is for several devices, each of which rounds its part of a sum.
+    `has_subnormals` says whether its data or constants may hold any. `sharded` says that the
+    program is for several devices, each of which rounds its part of a sum.
     """
-    noisy = proto.rewritten(module, _Noise(module, has_subnormals, last_casts_pushed, sharded))
+    noisy = proto.rewritten(module, _Noise(module, has_subnormals, sharded))
     return noisy if _nudges(noisy) else None
 
 
@@ -60,15 +54,14 @@ def _nudges(module: proto.Module) -> bool:
 
 
 class _Noise:
-    def __init__(
-        self, module: proto.Module, has_subnormals: bool, last_casts_pushed: bool, sharded: bool
-    ) -> None:
+    def __init__(self, module: proto.Module, has_subnormals: bool, sharded: bool) -> None:
         self._has_subnormals, self._sharded = has_subnormals, sharded
         self._control_flow = rounding.control_flow_computations(module)
         self._float_opcodes = rounding.float_opcodes(module)
-        self._plain_casts = _plain_casts(proto.entry(module))
-        if last_casts_pushed:
-            self._plain_casts |= jumps.last_casts(proto.entry(module))
+        # A last cast gets no nudge, since its operand is pushed instead.
+        self._plain_casts = _plain_casts(proto.entry(module)) | jumps.last_casts(
+            proto.entry(module)
+        )
         self._entry = module.entry_computation_id
 
     def __call__(self, editor: Editor, instruction: Instruction) -> Instruction:

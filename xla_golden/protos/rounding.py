@@ -74,14 +74,16 @@ def nudge(
     terms: int = 1,
 ) -> proto.Instruction:
     """`value`, with each element moved by `gain` times a few ulps, as `rule` allows."""
-    made = editor.add(
-        "custom-call",
-        value.shape,
-        [value, *witnesses],
-        custom_call_target="xla_golden.nudge",
-        backend_config=f"{rule.value} {round(100 * gain)} {max(terms, 1)}".encode(),
-        custom_call_api_version=1,
-    )
+    config = f"{rule.value} {round(100 * gain)} {max(terms, 1)}"
+    return custom_call(editor, "xla_golden.nudge", config, [value, *witnesses])
+
+
+def custom_call(
+    editor: proto.Editor, target: str, config: str, operands: Sequence[proto.Instruction]
+) -> proto.Instruction:
+    """One of the interpreter's own calls, which give a changed copy of their first operand."""
+    value, fields = operands[0], {"custom_call_target": target, "backend_config": config.encode()}
+    made = editor.add("custom-call", value.shape, operands, custom_call_api_version=1, **fields)
     row_major = list(reversed(range(len(made.shape.dimensions))))
     made.shape.layout.minor_to_major[:] = row_major
     if list(value.shape.layout.minor_to_major) == row_major:

@@ -1,19 +1,25 @@
 """Measures error budgets, by running rewrites of a module in the interpreter."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from xla_golden.errors import WorkLimitError
-from xla_golden.numerics import budget, compare, dtypes
+from xla_golden.numerics import budget, dtypes
+from xla_golden.numerics.budget import Margin
 from xla_golden.numerics.compare import PRECISIONS, Budgets, Precision
-from xla_golden.numerics.dtypes import Array, Arrays
-from xla_golden.protos import dataflow, jumps, noise, one_device, proto, rounding, widen
+from xla_golden.numerics.dtypes import Arrays
+from xla_golden.protos import dataflow, expand, jumps, noise, one_device, proto, rounding, widen
+from xla_golden.protos.jumps import Kind
 from xla_golden.protos.rounding import Rule
 from xla_golden.protos.subnormals import may_hold_subnormals
+from xla_golden.reference import binding, probing
 from xla_golden.reference.binding import Noise
 from xla_golden.reference.interpreter import Interpreted
+from xla_golden.reference.probing import THRESHOLDS, Move, Prober
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
 
@@ -25,6 +31,14 @@ _LARGE_WORK = 2e10
 _LARGE_NUDGED_RUNS = 3
 #: Beyond this many products, the run in float64 takes too long.
 _PRECISE_PRODUCTS = 2e11
+#: Several flips can add up in an element, where the runs saw each alone.
+_FLIP_MARGIN = 1.5
+#: What a weight's jump does to later steps is seen in only two runs, and differs in each.
+_LATER_MARGIN = 4
+#: Ties are broken in rounds of a few runs: as many as this much work allows, and at least so many.
+_TIE_WORK, _FEWEST_ROUNDS = 2 * 10**9, 32
+#: A search for candidates ends after so many distances, or random rounds, have shown none.
+_QUIET_DISTANCES, _QUIET_ROUNDS = 3, 5
 
 
 def work_limit(work: int) -> int:
@@ -41,155 +55,219 @@ class Trials:
     work: int
 
     def run(
-        self, module: proto.Module, how: Noise | None = None, arrays: Arrays | None = None
+        self,
+        module: proto.Module,
+        how: Noise | None = None,
+        arrays: Arrays | None = None,
+        prober: Prober | None = None,
     ) -> Arrays:
         """Empty if the change kept a loop from ending."""
         enter_stage(Stage.MEASURING, 20e-9 * work_limit(self.work))
         try:
-            changed = replace(self.program, module=module)
+            changed = replace(self.program, module=module, on_probe=prober)
             return changed.measure(arrays or self.arrays, how, work_limit(self.work))[0]
         except WorkLimitError:
             return {}
 
 
 def measure_budgets(trials: Trials, outputs: Arrays) -> Budgets:
-    signed, large = _signed_zeros(trials, outputs), trials.work > _LARGE_WORK
-    subnormals = may_hold_subnormals(trials.program.module, trials.arrays.values())
-    found = [] if large else jumps.steps_in(trials.program.module)
-    wide = _exposing(trials, found)
-    module = wide.program.module
-    sharded = one_device.devices_of(proto.load(trials.program.lowered.module)) > 1
-    if (noisy := noise.with_noise(module, subnormals, bool(found), sharded)) is None:
-        zeros = {name: np.zeros(values.shape, np.float32) for name, values in outputs.items()}
-        return Budgets(dict.fromkeys(PRECISIONS, zeros), signed, "exact: the program never rounds")
-    expected = wide.run(module) if found else outputs
-    coarse = _coarse_runs(trials, large)
+    program, large = trials.program, trials.work > _LARGE_WORK
+    probed = _Probed(trials, outputs)
+    subnormals = may_hold_subnormals(program.module, trials.arrays.values())
+    sharded = one_device.devices_of(proto.load(program.lowered.module)) > 1
+    if noisy := noise.with_noise(probed.module, subnormals, sharded):
+        slacks, method = _rounding(probed, noisy, large)
+    else:
+        zeros = {name: np.zeros(values.shape) for name, values in outputs.items()}
+        slacks = {"full": budget.Slack(outputs, zeros, ())}
+        method = "exact: the program never rounds"
+    if any(map(expand.saturates, proto.instructions(proto.load(program.lowered.module)))):
+        # StableHLO leaves integer overflow open, and XLA's convolutions both wrap and saturate.
+        saturated = trials.run(binding.prepare(program.lowered.module, saturate=True))
+        for slack in slacks.values():
+            slack.add_candidates(saturated)
+    own = {precision: slacks.get(precision, slacks["full"]) for precision in PRECISIONS}
+    limits = {
+        precision: {name: budget.stored(slack.limits[name], outputs[name]) for name in outputs}
+        for precision, slack in own.items()
+    }
+    candidates = {
+        precision: {name: slack.candidates[name] for name in outputs if name in slack.candidates}
+        for precision, slack in own.items()
+    }
+    return Budgets(limits, _signed_zeros(trials, outputs), method, candidates=candidates)
 
-    spreads = {name: budget.Spread(values) for name, values in expected.items()}
-    for run in range(_LARGE_NUDGED_RUNS if large else _RUNS - len(coarse)):
-        # The first two runs mirror each other, so that one of them crosses any nearby step.
+
+class _Moved(NamedTuple):
+    #: The rankings in which the run broke a tie in another way.
+    ties: int
+    #: Whether an index among the outputs changed, and whether it took a value that no run had.
+    changed: bool
+    new: bool
+
+
+class _Probed:
+    """A program with probes. What they see counts as further outputs, and so gets budgets too."""
+
+    def __init__(self, trials: Trials, outputs: Arrays) -> None:
+        self.trials, self.expected, self.moved_runs = trials, outputs, 0
+        self.module, self.probes = jumps.with_probes(trials.program.module)
+        if self.probes:
+            trials.run(self.module, prober=(prober := Prober(self.probes)))
+            self.expected = {**outputs, **prober.watched()}
+
+    def run(
+        self, module: proto.Module, how: Noise | None = None, prober: Prober | None = None
+    ) -> Arrays:
+        """A probe that this run does not reach counts as unchanged."""
+        prober = prober or Prober(self.probes)
+        got = self.trials.run(module, how, prober=prober)
+        seen = {**got, **prober.watched()}
+        return got and {name: seen.get(name, values) for name, values in self.expected.items()}
+
+    def move(
+        self, move: Move, reaches: Arrays, slack: budget.Slack, margin: Margin = lambda _: 1
+    ) -> _Moved:
+        """Makes one run, and allows what it gives."""
+        self.moved_runs += 1
+        prober = Prober(self.probes, move, reaches, self.trials.program.lowered.steps)
+        got = self.run(self.module, prober=prober)
+        same = (np.array_equal(got[n], self.expected[n]) for n in got if n in slack.indices)
+        return _Moved(prober.ties, not all(same), slack.allow(got, margin))
+
+    def push(self, move: Move, slack: budget.Slack, margin: Margin = lambda _: 1) -> list[Move]:
+        """Makes a move up and down, unless nothing is near a jump. Returns the moves it made."""
+        reaches, kinds = dict(slack.limits), move.kinds
+        near = any(
+            probing.near_a_jump(probe.kind, self.expected[name], reaches[name]).any()
+            for number, probe in enumerate(self.probes)
+            if probe.kind in kinds and (name := probing.name_of(number)) in reaches
+        )
+        moves = [replace(move, share=share) for share in (1, -1) if near]
+        for each in moves:
+            self.move(each, reaches, slack, margin)
+        return moves
+
+
+def _rounding(
+    probed: _Probed, noisy: proto.Module, large: bool
+) -> tuple[dict[Precision, budget.Slack], str]:
+    """Returns the slack at each precision that has its own, and the runs behind it, in words."""
+    trials, expected = probed.trials, probed.expected
+    indices = trials.program.lowered.outputs_from(jumps.index_results(trials.program.module))
+    limits = {name: np.zeros(values.shape) for name, values in expected.items()}
+    full = budget.Slack(expected, limits, indices)
+    coarse = _coarse_runs(probed, large)
+    spreads = {name: budget.Spread(expected[name]) for name in expected if name not in indices}
+    nudged = _LARGE_NUDGED_RUNS if large else _RUNS - len(coarse)
+    for run in range(nudged):
+        # The first two runs mirror each other, so that one of them crosses any nearby jump.
         how = Noise(seed=max(run, 1) * 0x51ED27, mirror=run == 0, flush=run % 2 == 1)
-        for name, values in wide.run(noisy, how).items():
-            spreads[name].add(values)
+        full.observe(got := probed.run(noisy, how))
+        for name in got.keys() - indices:
+            spreads[name].add(got[name])
     precise: Arrays = {}
-    if not large and _products(module) <= _PRECISE_PRODUCTS:
-        precise = wide.run(widen.widened(module))
-    full = {name: budget.full_budget(spreads[name], precise.get(name)) for name in expected}
-    for got in _pushed_runs(trials, wide, found, expected, full):
-        for name, values in got.items():
-            full[name] = np.maximum(full[name], budget.deviation(values, outputs[name]))
+    if not large and _products(probed.module) <= _PRECISE_PRODUCTS:
+        with np.errstate(all="ignore"):
+            wide = probed.run(widen.widened(probed.module))
+            precise = {name: values.astype(expected[name].dtype) for name, values in wide.items()}
+    limits |= {name: budget.full_budget(each, precise.get(name)) for name, each in spreads.items()}
+    full.observe(precise)
+    _cross_jumps(probed, full)
 
-    outliers = _outliers(trials, spreads)
-    for name in trials.program.lowered.later_outputs() & set(outputs) if outliers else ():
-        # After a jump, real rounding moves the later steps about as far as the nudges do.
-        full[name] = 4 * full[name]
-
+    slacks: dict[Precision, budget.Slack] = {"full": full}
+    if "bfloat16" in coarse:
+        wider = {
+            name: budget.matmul_budgets(limits[name], each, {k: coarse[k][name] for k in coarse})
+            for name, each in spreads.items()
+        }
+        for finer, precision in itertools.pairwise(PRECISIONS):
+            least = slacks[finer].limits
+            own = least | {n: np.maximum(least[n], each[precision]) for n, each in wider.items()}
+            slacks[precision] = budget.Slack(expected, own, indices, dict(slacks[finer].candidates))
+            slacks[precision].observe(coarse.get(precision, {}))
+            _cross_jumps(probed, slacks[precision])
     counts = {
-        "nudged": next(iter(spreads.values())).runs,
+        "nudged": nudged,
         "with coarse matmuls": len(coarse),
         "in float64": int(bool(precise)),
-        "around steps": 3 * bool(found),
+        "across jumps": probed.moved_runs,
     }
     method = "runs: " + ", ".join(f"{count} {kind}" for kind, count in counts.items() if count)
-    limits = _limits(trials, {name: spreads[name] for name in outputs}, full, coarse)
-    return Budgets(
-        limits, signed, method + (" (fewer, for a large model)" if large else ""), outliers
-    )
+    return slacks, method + (" (fewer, for a large model)" if large else "")
 
 
-def _outliers(trials: Trials, spreads: dict[str, budget.Spread]) -> dict[str, compare.Outliers]:
-    """Allows outliers in the updated variables of a step that is erratic; else returns nothing.
+def _cross_jumps(probed: _Probed, slack: budget.Slack) -> None:
+    """Moves each value across the jumps that are within its budget, and allows what comes of it."""
+    lowered, reaches = probed.trials.program.lowered, dict(slack.limits)
+    pushes = probed.push(Move(THRESHOLDS), slack, lambda _: _FLIP_MARGIN)
+    if probed.push(Move([Kind.KEYS]), slack):
+        _break_ties(probed, reaches, slack, [Move(), *(pushes if slack.indices else ())])
+    # A gradient's reach now includes the ReLUs that flipped.
+    later = lowered.later_outputs() | (probed.expected.keys() - lowered.sources().keys())
+    first, others = (Move([Kind.GRADIENT], in_first_step=each) for each in (True, False))
+    jumped = probed.push(first, slack, lambda name: _LATER_MARGIN if name in later else 1)
+    if lowered.steps > 1:
+        if jumped:
+            probed.push(Move(THRESHOLDS, in_first_step=False), slack, lambda _: _FLIP_MARGIN)
+        probed.push(others, slack)
 
-    In a deep network, rounding flips some ReLUs, which changes gradients by far more than it
-    rounds them, and Adam turns a gradient near zero into a full step of either sign. Where the
-    runs saw such jumps only once, there are others that they did not see.
+
+def _break_ties(probed: _Probed, reaches: Arrays, slack: budget.Slack, pushes: list[Move]) -> None:
+    """Lets each tied key take each rank that it can.
+
+    If that would take too long, the indices that are still taking new values may be anything.
     """
-    lowered = trials.program.lowered
-    variables = {
-        name: trials.arrays[lowered.aliases[result]]
-        for name, result in lowered.sources().items()
-        if result in lowered.aliases and dtypes.is_inexact(spreads[name].expected.dtype)
-    }
-    if not any(spreads[name].jumped for name in variables):
-        return {}
-    return {name: budget.outliers(spreads[name], start) for name, start in variables.items()}
+    watched = sum(values.size for values in probed.expected.values())
+    most = max(_FEWEST_ROUNDS, _TIE_WORK // (probed.trials.work + 100 * watched + 10**6))
+    rounds = itertools.islice(_rounds_of_ties(probed, reaches, slack, pushes), most)
+    counts = [{name: e.positions.size for name, e in slack.candidates.items()} for _ in rounds]
+    for name in slack.candidates.keys() & slack.indices if len(counts) == most else ():
+        slack.limits[name] = limit = slack.limits[name].copy()
+        limit.flat[slack.candidates[name].positions[counts[most // 2].get(name, 0) :]] = np.inf
 
 
-def _by_output(trials: Trials, flags: list[bool]) -> set[str]:
-    """Returns the outputs that come from the flagged results of the module."""
-    lowered = trials.program.lowered
-    flagged = dict(zip(lowered.results, flags, strict=True))
-    return {name for name, result in lowered.sources().items() if flagged[result]}
+def _rounds_of_ties(
+    probed: _Probed, reaches: Arrays, slack: budget.Slack, pushes: list[Move]
+) -> Iterator[None]:
+    """Makes a few runs for each item, until they have shown nothing for a while."""
+    quiet, most_ties = 0, 0
+    for distance in itertools.count(1):
+        moves = [replace(push, distance=distance, phase=i) for push in pushes for i in (0, 1)]
+        runs = [probed.move(move, reaches, slack) for move in moves]
+        quiet = 0 if any(run.changed for run in runs) else quiet + 1
+        most_ties = max(most_ties, ties := max(run.ties for run in runs))
+        if not ties or quiet == _QUIET_DISTANCES:
+            break
+        yield
+    # One tie can lead to another, as in greedy decoding. So now break only some at a time.
+    quiet, seeds = 0, itertools.count(1)
+    while most_ties > 1 and slack.indices and quiet < _QUIET_ROUNDS:
+        moves = [Move([Kind.KEYS, *THRESHOLDS], 2.0**-n, next(seeds)) for n in (1, 2, 2, 3)]
+        runs = [probed.move(move, reaches, slack) for move in moves]
+        quiet = 0 if any(run.new for run in runs) else quiet + 1
+        yield
 
 
 def _signed_zeros(trials: Trials, outputs: Arrays) -> tuple[str, ...]:
     lowered = trials.program.lowered
     flags = dataflow.signed_zero_results(proto.load(lowered.module))
     # Over several steps, a result can take its zeros from another that blurs their signs.
-    signed = _by_output(trials, flags) if lowered.steps == 1 else set()
+    signed = lowered.outputs_from(flags) if lowered.steps == 1 else set()
     return tuple(
         n for n, values in outputs.items() if n in signed and dtypes.is_inexact(values.dtype)
     )
 
 
-def _coarse_runs(trials: Trials, large: bool) -> dict[str, Arrays]:
+def _coarse_runs(probed: _Probed, large: bool) -> dict[str, Arrays]:
     runs = {}
     for kind in ["bfloat16"] if large else _MATMUL_RULES:
-        changed = noise.with_coarse_matmuls(trials.program.module, _MATMUL_RULES[kind])
+        changed = noise.with_coarse_matmuls(probed.module, _MATMUL_RULES[kind])
         if changed is None:
             break
-        if got := trials.run(changed):
+        if got := probed.run(changed):
             runs[kind] = got
     return runs
-
-
-def _exposing(trials: Trials, found: list[jumps.Step]) -> Trials:
-    if not found:
-        return trials
-    lowered = trials.program.lowered
-    lowered = replace(lowered, results=(*lowered.results, *map(_name, found)))
-    module = jumps.with_operands_exposed(trials.program.module, found)
-    return replace(trials, program=Interpreted(lowered, module))
-
-
-def _pushed_runs(
-    trials: Trials, wide: Trials, found: list[jumps.Step], expected: Arrays, full: Arrays
-) -> Iterator[Arrays]:
-    """Runs the program with each step's operand moved by its own budget, both ways."""
-    if not found:
-        return
-    lowered, by_name = trials.program.lowered, {_name(step): step for step in found}
-    reach = {
-        name: compare.magnitude(full[name]) * jumps.direction(by_name[result], expected[name])
-        for name, result in wide.program.lowered.sources().items()
-        if result in by_name
-    }
-    module = jumps.with_operands_pushed(trials.program.module, found)
-    pushed = Interpreted(replace(lowered, parameters=(*lowered.parameters, *by_name)), module)
-    for sign in (1, -1):
-        with np.errstate(over="ignore"):
-            pushes = {name: np.asarray(sign * push, np.float32) for name, push in reach.items()}
-        yield replace(trials, program=pushed).run(module, arrays={**trials.arrays, **pushes})
-
-
-def _name(step: jumps.Step) -> str:
-    return f"\0{step}"  # no output has such a name
-
-
-def _limits(
-    trials: Trials, spreads: dict[str, budget.Spread], full: Arrays, coarse: dict[str, Arrays]
-) -> dict[Precision, Arrays]:
-    limits: dict[Precision, dict[str, Array]] = {precision: {} for precision in PRECISIONS}
-    ranked = _by_output(trials, jumps.ranked_results(trials.program.module))
-    for name, spread in spreads.items():
-        runs = {kind: got[name] for kind, got in coarse.items()}
-        coarser = budget.matmul_budgets(full[name], spread, runs) if "bfloat16" in runs else {}
-        for precision in PRECISIONS:
-            limit = coarser.get(precision, full[name])
-            if name in ranked and not dtypes.is_inexact(spread.expected.dtype):
-                limit = np.where(limit > 0, np.inf, 0.0)
-            limits[precision][name] = budget.stored(limit, spread.expected)
-    return dict(limits)
 
 
 def _products(module: proto.Module) -> int:

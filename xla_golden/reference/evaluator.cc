@@ -66,8 +66,10 @@ absl::Status Evaluate(HloModule* module, char** buffers, Run& run, Reply& reply)
   }
   Arguments arguments(*module, buffers);
   auto result = Evaluator(&run).Evaluate(*module->entry_computation(), arguments.literals);
+  reply.numbers = {static_cast<double>(run.work), static_cast<double>(run.kernel_calls),
+                   static_cast<double>(run.past_work_limit)};
+  if (run.past_work_limit) return absl::OkStatus();
   if (!result.ok()) return result.status();
-  reply.numbers = {static_cast<double>(run.work), static_cast<double>(run.kernel_calls)};
   reply.bytes = UnreachedBranches(*module, run);
   return SetResults(std::move(*result), reply);
 }
@@ -89,8 +91,10 @@ void* xg_prepare(const char* bytes, int64_t size) { return Answer(bytes, size, P
 void* xg_cost(const char* bytes, int64_t size) { return Answer(bytes, size, Cost); }
 
 void* xg_evaluate(const char* bytes, int64_t size, char** buffers, int64_t work_limit,
-                  int64_t seed, int64_t mirror, int64_t flush, int64_t stock) {
-  Run run{Noise{static_cast<uint64_t>(seed), mirror != 0, flush != 0}, work_limit, stock != 0};
+                  int64_t seed, int64_t mirror, int64_t flush, int64_t stock,
+                  ProbeCallback on_probe) {
+  const Noise noise{static_cast<uint64_t>(seed), mirror != 0, flush != 0};
+  Run run{noise, work_limit, stock != 0, on_probe};
   return Answer(bytes, size, [&](HloModule* module, Reply& reply) {
     return Evaluate(module, buffers, run, reply);
   });

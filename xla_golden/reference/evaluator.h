@@ -4,6 +4,7 @@
 
 #pragma once
 
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <vector>
@@ -16,11 +17,18 @@
 
 namespace xla_golden {
 
+inline constexpr char kProbeTarget[] = "xla_golden.probe";
+
+// Python's side of a probe. It gets the operands as row-major arrays, and may change the first.
+using ProbeCallback = void (*)(int64_t number, void** operands);
+
 // What all the nested evaluators of one run share.
 struct Run {
   Noise noise;
   int64_t work_limit;
   bool stock;
+  ProbeCallback on_probe;
+  bool past_work_limit = false;
   absl::flat_hash_set<const HloInstruction*> loop_conditions;
   int64_t work = 0;
   int64_t kernel_calls = 0;
@@ -40,6 +48,19 @@ inline Literal SliceToDynamic(const HloInstruction* call, absl::Span<const Liter
   return result;
 }
 
+// Gives its first operand, as Python leaves it. protos/jumps.py places the calls.
+inline Literal Probe(ProbeCallback callback, const HloInstruction* call,
+                     absl::Span<const Literal*> operands) {
+  Literal value = RowMajor(*operands[0]);
+  if (!callback) return value;
+  std::vector<Literal> others;
+  for (const Literal* operand : operands.subspan(1)) others.push_back(RowMajor(*operand));
+  std::vector<void*> buffers = {value.untyped_data()};
+  for (Literal& other : others) buffers.push_back(other.untyped_data());
+  callback(std::atoll(call->raw_backend_config_string().c_str()), buffers.data());
+  return value;
+}
+
 // HloEvaluator as it is, with our custom calls. It runs the reducers that no kernel covers.
 class StockEvaluator : public HloEvaluator {
  public:
@@ -50,6 +71,7 @@ class StockEvaluator : public HloEvaluator {
       const std::string& target = call->custom_call_target();
       if (target == "SliceToDynamic") return SliceToDynamic(call, operands);
       if (target == kNudgeTarget) return Nudge(run->noise, *call, operands);
+      if (target == kProbeTarget) return Probe(run->on_probe, call, operands);
       return absl::UnimplementedError("the interpreter has no custom call " + target);
     });
   }
@@ -88,6 +110,7 @@ class Evaluator : public StockEvaluator {
     run_->work += Work(*hlo);
     // Only loops are sure to pass an error up.
     if (run_->work_limit && run_->work > run_->work_limit && run_->loop_conditions.contains(hlo)) {
+      run_->past_work_limit = true;
       return absl::ResourceExhaustedError("a loop ran past the work limit");
     }
     absl::Status status = HloEvaluator::Postprocess(hlo);

@@ -38,6 +38,7 @@ class Interpreted:
     lowered: Lowered
     #: The module after the interpreter's passes; `dataclasses.replace` it to run a rewrite.
     module: proto.Module
+    on_probe: binding.OnProbe | None = None
 
     def run(self, arrays: Arrays) -> Arrays:
         """Runs the module once, as any backend does."""
@@ -68,7 +69,7 @@ class Interpreted:
         self, arrays: Arrays, noise: binding.Noise | None, limit: int
     ) -> tuple[Arrays, binding.Evaluation]:
         arguments = [arrays[name] for name in self.lowered.parameters]
-        evaluation = binding.evaluate(self.module, arguments, noise, limit)
+        evaluation = binding.evaluate(self.module, arguments, noise, limit, on_probe=self.on_probe)
         return dict(zip(self.lowered.results, evaluation.results, strict=True)), evaluation
 
     def optimized(self) -> None:

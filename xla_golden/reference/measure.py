@@ -1,10 +1,12 @@
 """Everything that a golden takes from the interpreter: outputs, budgets and weak spots."""
 
 import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xla_golden.errors import NoReferenceError
 from xla_golden.native.build import BUILD_SECONDS
+from xla_golden.numerics import coverage
 from xla_golden.numerics.compare import Budgets, Expected
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Arrays
@@ -12,7 +14,7 @@ from xla_golden.protos.lowered import Lowered, input_set_prefix
 from xla_golden.reference import binding, weakness
 from xla_golden.reference.budgets import Trials, measure_budgets
 from xla_golden.reference.interpreter import Interpreter
-from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.finding import Finding, Kind
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
 
@@ -46,9 +48,18 @@ def measure(lowered: Lowered, data: Data) -> Reference:
     budgets = measure_budgets(trials, outputs)
     expected = Expected(outputs, budgets.limits["full"])
     weak = weakness.weak_outputs(expected, lowered, outputs, _unresponsive(trials, data, expected))
+    weak += _unbounded(expected, weak)
     others = f" and {len(unreached) - _NAMED} more" if len(unreached) > _NAMED else ""
     note = f"no input reaches {', '.join(unreached[:_NAMED])}{others}; more= gives further inputs"
     return Reference(outputs, budgets, tuple(weak), (note,) if unreached else ())
+
+
+def _unbounded(expected: Expected, weak: list[Finding]) -> Iterator[Finding]:
+    """Yields a finding for each further output that has elements with no bound."""
+    for name, count in coverage.unchecked_elements(expected).items():
+        if count and all(each.output != name for each in weak):
+            message = f"output '{name}' has {count} elements that may be anything"
+            yield Finding(Kind.WEAK_GOLDEN, message, output=name)
 
 
 def _unresponsive(trials: Trials, data: Data, expected: Expected) -> set[str]:

@@ -63,7 +63,10 @@ class Golden:
         tolerance_of = (declarations or self.declarations).tolerance_of
         signed = tuple(name for name in self.budgets.signed_zeros if not tolerance_of(name))
         outliers = {n: each for n, each in self.budgets.outliers.items() if not tolerance_of(n)}
-        measured = Expected(self.outputs, self._limits(precision), signed, self.sketches, outliers)
+        tied = self.budgets.candidates.get("bfloat16" if precision == "tpu" else precision, {})
+        measured = Expected(
+            self.outputs, self._limits(precision), signed, self.sketches, outliers, tied
+        )
         limits = dict(measured.limits)
         for name in self.outputs:
             if (tolerance := tolerance_of(name)) and dtypes.is_inexact(measured.dtype(name)):
@@ -93,21 +96,16 @@ class Golden:
             for precision, own in self.budgets.limits.items()
         }
         signed = tuple(name for name in self.budgets.signed_zeros if name not in sketches)
-        outputs, outliers = sketch.applied(sketches, self.outputs), dict(self.budgets.outliers)
-        sources, arrays = self.lowered.sources(), self.data.arrays
-        for name in outliers.keys() & sketches.keys():
-            before = sketches[name].of(arrays[self.lowered.aliases[sources[name]]])
-            most = budget.most_outliers(before, outputs[name])
-            outliers[name] = outliers[name]._replace(most=most)
-        budgets = replace(self.budgets, limits=limits, signed_zeros=signed, outliers=outliers)
+        outputs = sketch.applied(sketches, self.outputs)
+        budgets = replace(self.budgets, limits=limits, signed_zeros=signed)
         return replace(self, outputs=outputs, budgets=budgets, sketches=sketches)
 
     def expected_without_xla(self, precision: Precision, declarations: Declarations) -> Expected:
         """Returns what eager TensorFlow and other compilers are held against."""
-        wide = budget.for_eager(self.expected(precision, Declarations())).limits
+        wide = budget.for_eager(self.expected(precision, Declarations()))
         declared = self.expected(precision, declarations).limits
-        limits = {name: np.maximum(wide[name], declared[name]) for name in wide}
-        return Expected(self.outputs, limits, (), self.sketches, self.budgets.outliers)
+        limits = {name: np.maximum(wide.limits[name], declared[name]) for name in declared}
+        return replace(wide, limits=limits)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import functools
 import json
 import math
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +16,7 @@ import numpy as np
 from xla_golden.cases.declarations import Declarations
 from xla_golden.errors import BadGoldenError, NewerFormatError
 from xla_golden.numerics import dtypes
-from xla_golden.numerics.compare import PRECISIONS, Budgets, Outliers, Precision
+from xla_golden.numerics.compare import PRECISIONS, Budgets, Candidates, Outliers, Precision
 from xla_golden.numerics.data import Data, Pin
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import digest, shared
@@ -28,8 +28,8 @@ from xla_golden.store.datasets import dataset_names, read_array, read_text, writ
 from xla_golden.store.golden import Golden
 from xla_golden.verdict.finding import Finding
 
-#: The newest that is read. A golden is written in version 1 unless it needs more.
-FORMAT_VERSION = 2
+#: The newest that is read. A golden is written in the oldest version that can hold it.
+FORMAT_VERSION = 3
 #: Generated inputs below this size are stored too, so that other tools can read them.
 _SMALL_INPUT = 16 << 10
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -56,6 +56,8 @@ class _Manifest(msgspec.Struct):
     more: Annotated[int, msgspec.Meta(ge=0, le=1_000_000)] = 0
     sketches: dict[str, Sketch] = {}
     outliers: dict[str, Outliers] = {}
+    # From version 3.
+    candidates: dict[Precision, list[str]] = {}
 
 
 def write_golden(path: Path, golden: Golden) -> None:
@@ -68,7 +70,7 @@ def write_golden(path: Path, golden: Golden) -> None:
     }
     with h5py.File(path, "w", libver="earliest", locking=False) as file:
         file.attrs["checksum"] = np.bytes_(checksum.PLACEHOLDER)
-        file.attrs["format_version"] = 2 if _needs_version_2(golden) else 1
+        file.attrs["format_version"] = _version_for(golden)
         write_text(file, "manifest", json.dumps(_manifest(golden), indent=0, sort_keys=True))
         arrays = data.arrays
         # A training step has hundreds of outputs, and each dataset costs kilobytes.
@@ -90,6 +92,12 @@ def write_golden(path: Path, golden: Golden) -> None:
             same = {name for name in limits if (limits[name] == finer.get(name, 0)).all()}
             write_group(file, f"budgets/{precision}", limits, same)
             finer = limits
+            if tied := golden.budgets.candidates.get(precision):
+                for index, part in enumerate(Candidates._fields):
+                    arrays = {name: each[index] for name, each in tied.items()}
+                    write_group(file, f"candidates/{precision}/{part}", arrays, set())
+        if levels := _levels(golden):
+            write_group(file, "levels", levels, set())
     checksum.seal(path)
 
 
@@ -121,11 +129,12 @@ def read_golden(path: Path) -> Golden:
                 manifest.signed_zeros,
                 manifest.budget_method,
                 manifest.outliers,
+                _read_candidates(file, manifest, outputs),
             ),
             manifest.findings,
             manifest.declarations,
             {"architecture": "", **manifest.provenance},
-            manifest.sketches,
+            _read_sketches(file, manifest),
             manifest.notes,
             manifest.seed,
             manifest.structure,
@@ -159,9 +168,15 @@ def stored_fields(finding: Finding) -> dict[str, Any]:
     return {key: getattr(finding, key) for key in ("kind", "message", "severity", "output")}
 
 
-def _needs_version_2(golden: Golden) -> bool:
+def _version_for(golden: Golden) -> int:
+    if _levels(golden) or any(golden.budgets.candidates.values()):
+        return 3
     several_runs = golden.lowered.more or golden.lowered.steps > 1
-    return bool(several_runs or golden.sketches or golden.budgets.outliers)
+    return 2 if several_runs or golden.sketches or golden.budgets.outliers else 1
+
+
+def _levels(golden: Golden) -> Arrays:
+    return {name: each.levels for name, each in golden.sketches.items() if each.levels is not None}
 
 
 def _manifest(golden: Golden) -> dict[str, Any]:
@@ -170,10 +185,12 @@ def _manifest(golden: Golden) -> dict[str, Any]:
         "steps": golden.lowered.steps,
         "more": golden.lowered.more,
         "outliers": dict(golden.budgets.outliers),
-        "sketches": {name: asdict(each) for name, each in golden.sketches.items()},
+        "sketches": {n: vars(each) | {"levels": None} for n, each in golden.sketches.items()},
     }
+    tied = {precision: list(own) for precision, own in golden.budgets.candidates.items() if own}
     return {
-        **(version_2 if _needs_version_2(golden) else {}),
+        **(version_2 if _version_for(golden) > 1 else {}),
+        **({"candidates": tied} if tied else {}),
         **({"notes": golden.notes} if golden.notes else {}),
         **({"seed": golden.seed} if golden.seed else {}),
         **({"structure": golden.structure} if golden.structure else {}),
@@ -204,7 +221,7 @@ def _write_group(
 
 
 def _read_group(file: h5py.File, group: str, names: list[str], made: Arrays) -> dict[str, Array]:
-    stored = datasets.read_arrays(file, group)
+    stored = datasets.read_arrays(file, *group.split("/"))
     return {
         n: made[n] if n in made else stored[dataset] for n, dataset in dataset_names(names).items()
     }
@@ -223,6 +240,29 @@ def _read_limits(file: h5py.File, outputs: Arrays) -> dict[Precision, Arrays]:
                     raise ValueError(f"the budget of '{name}' does not fit that output")
         limits[precision] = dict(current)
     return limits
+
+
+def _read_candidates(
+    file: h5py.File, manifest: _Manifest, outputs: Arrays
+) -> dict[Precision, dict[str, Candidates]]:
+    found: dict[Precision, dict[str, Candidates]] = {}
+    for precision, names in manifest.candidates.items():
+        groups = (f"candidates/{precision}/{part}" for part in Candidates._fields)
+        positions, values = (_read_group(file, group, names, {}) for group in groups)
+        found[precision] = {name: Candidates(positions[name], values[name]) for name in names}
+        for name in names:
+            own = outputs[name].reshape(-1)[positions[name]]
+            if (own.dtype, own.shape) != (values[name].dtype, values[name].shape):
+                raise ValueError(f"the candidates of '{name}' do not fit that output")
+    return found
+
+
+def _read_sketches(file: h5py.File, manifest: _Manifest) -> dict[str, Sketch]:
+    # In the order in which they were written, which decides the names of their datasets.
+    sketches = {n: manifest.sketches[n] for n in manifest.outputs if n in manifest.sketches}
+    names = [name for name, each in sketches.items() if each.exponent is not None]
+    levels = _read_group(file, "levels", names, {}) if names else {}
+    return {name: replace(each, levels=levels.get(name)) for name, each in sketches.items()}
 
 
 def _regenerate(recipes: dict[str, Recipe], digests: dict[str, str]) -> Arrays:

@@ -142,6 +142,7 @@ def _with_names(golden: Golden, weights: Mapping[str, str]) -> Golden:
             limits={precision: _keys(own, outputs) for precision, own in budgets.limits.items()},
             signed_zeros=_each(budgets.signed_zeros, outputs),
             outliers=_keys(budgets.outliers, outputs),
+            candidates={each: _keys(own, outputs) for each, own in budgets.candidates.items()},
         ),
         findings=tuple(_about(finding, outputs) for finding in golden.findings),
         sketches=_keys(golden.sketches, outputs),

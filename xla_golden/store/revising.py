@@ -1,25 +1,36 @@
 """Decides in what form `record` stores a golden, and whether the stored one can stay."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from xla_golden.cases.declarations import Declarations
-from xla_golden.numerics import sketch
+from xla_golden.numerics import dtypes, sketch
 from xla_golden.numerics.compare import PRECISIONS
 from xla_golden.numerics.dtypes import Array
+from xla_golden.numerics.sketch import Sketch
 from xla_golden.store.golden import Golden
 from xla_golden.store.golden_file import stored_fields
 
 
 def as_stored(golden: Golden, old: Golden | None) -> Golden:
     """Returns the golden with sketches in place of the outputs that are too large."""
+    budgets, same = golden.budgets, old and old.hlo == golden.hlo
     # A golden from before there were sketches stays whole while its program does.
-    whole = (
-        old is not None
-        and old.hlo == golden.hlo
-        and old.lowered.steps == golden.lowered.steps
-        and not old.sketches
-    )
-    return golden.sketched({} if whole else sketch.choose(golden.outputs))
+    if old and same and old.lowered.steps == golden.lowered.steps and not old.sketches:
+        return golden
+    # A sum cannot tell which values its elements took, so outputs with a choice stay whole.
+    outputs = {
+        name: values
+        for name, values in golden.outputs.items()
+        if name not in budgets.candidates.get("bfloat16", {})
+        and (dtypes.is_inexact(values.dtype) or not budgets.limits["bfloat16"][name].any())
+    }
+    sketches = sketch.choose(outputs, budgets.limits["full"], budgets.signed_zeros)
+    # Another machine measures other levels, and sums can be compared only under the same.
+    if old and same and old.sketches == sketches and _like_levels(old.sketches, sketches):
+        return golden.sketched(old.sketches)
+    return golden.sketched(sketches)
 
 
 def same_results(old: Golden, new: Golden) -> bool:
@@ -27,7 +38,9 @@ def same_results(old: Golden, new: Golden) -> bool:
     return (
         old.hlo == new.hlo
         and old.framework is new.framework
-        and old.sketches == new.sketches
+        and not _is_weaker(old, new)
+        and old.sketches.keys() == new.sketches.keys()
+        and all(each is new.sketches[name] for name, each in old.sketches.items())
         and list(map(stored_fields, old.findings)) == list(map(stored_fields, new.findings))
         and old.provenance["eager"] == new.provenance["eager"]
         and old.budgets.signed_zeros == new.budgets.signed_zeros
@@ -37,6 +50,25 @@ def same_results(old: Golden, new: Golden) -> bool:
             for precision in PRECISIONS
             for name in old.outputs
         )
+    )
+
+
+def _is_weaker(old: Golden, new: Golden) -> bool:
+    """Whether `old` allows by quota, or without bound, what `new` allows element by element."""
+    return bool(old.budgets.outliers) or any(
+        np.isinf(limit).any() and not np.isinf(new.budgets.limits[precision].get(name, 0)).any()
+        for precision in PRECISIONS
+        for name, limit in old.budgets.limits[precision].items()
+    )
+
+
+def _like_levels(old: Mapping[str, Sketch], new: Mapping[str, Sketch]) -> bool:
+    """Whether hardly an element is more than a level from where it was."""
+    return all(
+        each.exponent is not None
+        and abs(each.exponent - (new[name].exponent or 0)) <= 2
+        and np.mean(abs(each.levels.astype(np.int16) - new[name].levels) > 1) < 0.05
+        for name, each in old.items()
     )
 
 

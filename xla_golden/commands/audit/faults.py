@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from xla_golden.numerics.compare import Candidates
 from xla_golden.numerics.dtypes import Array
 from xla_golden.protos import proto, rounding
 from xla_golden.protos.proto import Editor, Instruction
@@ -30,7 +31,14 @@ _WRONG_REDUCERS = {
     "or": "and",
 }
 
-LOCAL_KINDS = ("wrong row", "wrong tile")
+#: Faults that are planted in an output, and not in the module.
+LOCAL_KINDS = ROW, TILE, EXCHANGE, TAIL, INDEX = (
+    "wrong row",
+    "wrong tile",
+    "exchanged neighbours",
+    "wrong tail rows",
+    "wrong index",
+)
 
 Plant = Callable[[Editor, Instruction], Instruction]
 
@@ -73,17 +81,38 @@ def possible_faults(module: proto.Module, seed: int) -> list[Fault]:
     return [fault for turn in itertools.zip_longest(*groups) for fault in turn if fault]
 
 
-def local_fault(values: Array, in_a_row: bool, draw: random.Random) -> tuple[str, str, Array]:
-    """Grows one row of an output, or one tile of 8 by 8, as a constant is grown.
+def local_fault(kind: str, values: Array, start: Array, draw: random.Random) -> tuple[str, Array]:
+    """Returns the place of a fault in an output, and the output with it.
 
-    Returns the fault's kind, its place, and the spoiled output.
+    `start` is what a variable was before its update. Of any other output, it is zero.
     """
     spoiled = values.reshape(-1, values.shape[-1] if values.ndim > 1 else 1).copy()
     row, column = (int(draw.random() * size) for size in spoiled.shape)
-    tile = np.s_[row - row % 8 : row - row % 8 + 8, column - column % 8 : column - column % 8 + 8]
-    spoiled[row if in_a_row else tile] *= np.asarray(1 + _NUDGE, values.dtype)
-    place = f"row {row}" if in_a_row else f"the tile at row {row}, column {column}"
-    return LOCAL_KINDS[0 if in_a_row else 1], place, spoiled.reshape(values.shape)
+    if kind == EXCHANGE:
+        first = min(row * spoiled.shape[1] + column, values.size - 2)
+        spoiled.flat[first : first + 2] = values.flat[first : first + 2][::-1]
+        place = f"elements {first} and {first + 1}"
+    elif kind == TAIL:  # as if a loop's remainder went the wrong way
+        row = len(spoiled) - max(1, len(spoiled) // 11)
+        spoiled[row:] = (start - (values - start)).reshape(spoiled.shape)[row:]
+        place = f"the rows from {row}"
+    else:
+        tile = tuple(slice(each - each % 8, each - each % 8 + 8) for each in (row, column))
+        spoiled[row if kind == ROW else tile] *= np.asarray(1 + _NUDGE, values.dtype)
+        place = f"row {row}" if kind == ROW else f"the tile at row {row}, column {column}"
+    return place, spoiled.reshape(values.shape)
+
+
+def wrong_index(
+    values: Array, tied: Candidates | None, limit: Array, draw: random.Random
+) -> tuple[str, Array]:
+    """Gives an element, if possible one with slack, the nearest index that it is not tied with."""
+    positions = tied.positions if tied else np.flatnonzero(limit == limit.max())
+    position, spoiled = positions[int(draw.random() * positions.size)], values.copy()
+    right = tied.values[tied.positions == position] if tied else values.flat[position]
+    wrong = np.setdiff1d([right + 1, right - 1], right)
+    spoiled.flat[position] = wrong[int(draw.random() * wrong.size)]
+    return f"element {position}", spoiled
 
 
 def _live(

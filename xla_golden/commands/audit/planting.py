@@ -1,6 +1,7 @@
 """Plants faults in a golden's stored module, and sees whether its budgets notice."""
 
 import functools
+import itertools
 import random
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,7 +21,7 @@ from xla_golden.errors import (
 from xla_golden.numerics import compare, dtypes, sketch
 from xla_golden.numerics.compare import Expected, Precision
 from xla_golden.numerics.dtypes import Arrays
-from xla_golden.protos import proto, widen
+from xla_golden.protos import jumps, proto, widen
 from xla_golden.reference import budgets
 from xla_golden.reference import measure as reference
 from xla_golden.reference.interpreter import Interpreted, Interpreter
@@ -97,15 +98,39 @@ class _Subject:
         return sketch.applied(self._golden.sketches, got)
 
     def local_trials(self, seed: int, count: int) -> Iterator[Trial]:
-        """Spoils one row or one tile of outputs that are stored as sketches."""
-        floats = [n for n in self._golden.sketches if dtypes.is_inexact(self.outputs[n].dtype)]
-        draw = random.Random(seed)
-        for number in range(count if floats else 0):
-            name = floats[int(draw.random() * len(floats))]
-            kind, place, spoiled = faults.local_fault(self.outputs[name], number % 2 == 0, draw)
-            got, whole = {name: spoiled}, Expected({name: self.outputs[name]}, {})
-            caught = any(e.output == name for e in self._expected.mismatches(self._stored(got)))
-            unchanged = spoiled.tobytes() == self.outputs[name].tobytes()
+        """Spoils outputs where a comparison could be blind: sketches, indices and updates."""
+        golden, lowered, draw = self._golden, self._golden.lowered, random.Random(seed)
+        excused = _excused(golden)
+        names = [name for name, each in self.outputs.items() if each.size and name not in excused]
+        floats = [name for name in names if dtypes.is_inexact(self.outputs[name].dtype)]
+        indices = lowered.outputs_from(jumps.index_results(self._program.module))
+        starts = {
+            name: self._arrays[lowered.aliases[result]]
+            for name, result in lowered.sources().items()
+            if result in lowered.aliases and self.outputs[name].ndim > 1
+        }
+        sketched = [name for name in floats if name in golden.sketches]
+        targets = {
+            faults.ROW: sketched,
+            faults.TILE: sketched,
+            faults.EXCHANGE: [name for name in names if name in golden.sketches],
+            faults.TAIL: [name for name in floats if name in starts or name in sketched],
+            faults.INDEX: [n for n in names if n in indices and self.outputs[n].dtype.kind in "iu"],
+        }
+        for kind in itertools.islice(itertools.cycle(filter(targets.get, targets)), count):
+            name = targets[kind][int(draw.random() * len(targets[kind]))]
+            values, expected = self.outputs[name], self._expected
+            if kind == faults.INDEX:
+                limit = expected.elements(name)[1]
+                place, spoiled = faults.wrong_index(
+                    values, expected.candidates.get(name), limit, draw
+                )
+            else:
+                start = starts.get(name, np.zeros_like(values))
+                place, spoiled = faults.local_fault(kind, values, start, draw)
+            got, whole = {name: spoiled}, Expected({name: values}, {})
+            caught = any(e.output == name for e in expected.mismatches(self._stored(got)))
+            unchanged = not compare.distance(spoiled, values).any()
             yield Trial(kind, f"{place} of '{name}'", caught, unchanged, _caught_by(whole, got))
 
     def trial(self, fault: faults.Fault, module: bytes) -> Trial | None:

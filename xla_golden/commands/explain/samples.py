@@ -239,7 +239,7 @@ def measured(sample: Sample) -> Sample:
     )
     found = budgets.measure_budgets(budgets.Trials(program, sample.arrays, work), outputs)
     expected = {
-        p: Expected(outputs, found.limits[p], found.signed_zeros, {}, found.outliers)
+        p: Expected(outputs, found.limits[p], found.signed_zeros, candidates=found.candidates[p])
         for p in PRECISIONS
     }
     text, coarse = toolbox.text_of(sample.lowered.module), expected["bfloat16"]

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include "../nudge.h"
 #include "matmul.h"
 #include "window.h"
 
@@ -49,6 +50,28 @@ inline void Saturate(Literal& sums, PrimitiveType type) {
   }
 }
 
+// StableHLO pads and dilates the input with zeros, and zero times infinity is NaN. Where the kernel
+// is not finite, the zeros must therefore be written out. Takes them out of `window`.
+inline Literal WithZeros(View& input, PrimitiveType type, Window& window) {
+  Dims sizes = input.sizes;
+  for (int axis = 0; axis < window.dimensions_size(); ++axis) {
+    const WindowDimension& each = window.dimensions(axis);
+    sizes[axis] = (sizes[axis] - 1) * each.base_dilation() + 1 +
+                  std::max<int64_t>(each.padding_low(), 0) + std::max<int64_t>(each.padding_high(), 0);
+  }
+  Literal padded = Zeros(type, sizes);
+  View inside(padded);
+  for (int axis = 0; axis < window.dimensions_size(); ++axis) {
+    WindowDimension& each = *window.mutable_dimensions(axis);
+    inside.Slice(axis, std::max<int64_t>(each.padding_low(), 0), input.sizes[axis], each.base_dilation());
+    each.set_padding_low(std::min<int64_t>(each.padding_low(), 0));
+    each.set_base_dilation(1);
+  }
+  Copy(inside, input);
+  input = View(padded);
+  return padded;
+}
+
 inline Result Convolution(const HloInstruction& hlo, const Operands& operands) {
   const PrimitiveType type = hlo.shape().element_type(), sum_type = SumType(hlo);
   const auto& numbers = hlo.convolution_dimension_numbers();
@@ -65,7 +88,7 @@ inline Result Convolution(const HloInstruction& hlo, const Operands& operands) {
   };
   const AsType lhs(operands[0], {type, sum_type}), rhs(operands[1], {type, sum_type});
   Literal sums = Zeros(sum_type, SizesOf(hlo.shape()));
-  const View input =
+  View input =
       Grouped(ordered(lhs.view(), numbers.input_spatial_dimensions(),
                       numbers.input_batch_dimension(), numbers.input_feature_dimension()),
               batch_groups > 1 ? row_axis : column_axis, groups);
@@ -81,6 +104,13 @@ inline Result Convolution(const HloInstruction& hlo, const Operands& operands) {
     if (!hlo.window().dimensions(axis).window_reversal()) continue;
     kernel.Slice(axis, kernel.sizes[axis] - 1, kernel.sizes[axis], -1);
   }
+
+  Window window = hlo.window();
+  bool finite = true;
+  WithReals(const_cast<Literal&>(operands[1]), [&](auto* data, int64_t count, int) {
+    finite = std::all_of(data, data + count, [](auto x) { return std::isfinite(static_cast<double>(x)); });
+  });
+  const Literal padded = finite ? Literal() : WithZeros(input, sum_type, window);
 
   // The order of the axes in memory. Images stay batch first, as they usually are already.
   const int64_t terms = kernel.sizes[row_axis], columns = kernel.sizes[column_axis];
@@ -106,7 +136,7 @@ inline Result Convolution(const HloInstruction& hlo, const Operands& operands) {
   const int64_t a_group = Count(input.sizes) / groups, b_group = Count(kernel.sizes) / groups;
   const int64_t c_group = Count(output.sizes) / groups;
 
-  ForEachTap(hlo.window(), input.sizes, output.sizes, [&](const Tap& tap) {
+  ForEachTap(window, input.sizes, output.sizes, [&](const Tap& tap) {
     const View from = tap.OfInput(input_rows), to = tap.OfResult(output_rows);
     const Dims a_rows = from.Axes(batch_first).Offsets(), c_rows = to.Axes(batch_first).Offsets();
     WithSumType(sum_type, [&](auto zero) {
