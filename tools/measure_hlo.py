@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from xla_golden.hlo import Snapshot, bounded_diff, compare, named_after, review_form, same_program
+from xla_golden.hlo.matching import graph
 
 STAGES = ("hlo", "optimized_hlo")
 LIMITS = {"hlo": 12, "optimized_hlo": 40}
@@ -166,6 +167,7 @@ def _seconds(function: Callable[..., object], *arguments: object) -> float:
     times = []
     for _ in range(3):
         named_after.cache_clear()
+        graph.cache_clear()
         start = time.process_time()
         function(*arguments)
         times.append(time.process_time() - start)

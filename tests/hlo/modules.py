@@ -4,7 +4,8 @@ import random
 from dataclasses import replace
 from pathlib import Path
 
-from xla_golden.hlo import Computation, Instruction, Module, Snapshot, review_form
+from xla_golden.hlo import Instruction, Module, Snapshot, review_form
+from xla_golden.hlo.module import Computation
 
 SAMPLES = {path.stem: path.read_text() for path in sorted(Path(__file__).parent.glob("samples/*"))}
 V = "f32[4]{0}"

@@ -5,7 +5,8 @@ from hlo.modules import SAMPLES, V, module, snapshot
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from xla_golden.hlo import HUNK_HEADER, HloSyntaxError, Snapshot, parse
+from xla_golden.hlo import HloSyntaxError, Snapshot, parse
+from xla_golden.hlo.snapshot import HUNK_HEADER
 
 NOTES = {"program": "1f", "compiler": "tensorflow 2.22.0", "flags": "", "flops": "12"}
 TEXT = st.lists(st.sampled_from([*'a/ "\\\n\r=%{\u2028é\x00', "  //", "<<<<<<< "])).map("".join)

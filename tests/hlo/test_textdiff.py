@@ -1,7 +1,9 @@
 import random
 import subprocess
+from itertools import pairwise
 
 from xla_golden.hlo import Snapshot, bounded_diff
+from xla_golden.hlo.alignment import align
 
 
 def of(lines):
@@ -44,3 +46,14 @@ def test_lines_are_bounded_in_number_and_length():
     assert len(lines) == 10
     assert lines[-1] == "… the diff goes on"
     assert max(map(len, lines)) == 1000
+
+
+def test_an_alignment_goes_on_after_any_number_of_edits():
+    rng = random.Random(0)
+    noise = [[rng.randrange(20) for _ in range(size)] for size in (500, 900)]
+    old, new = ([*each, *range(100, 1100)] for each in noise)
+    for one, other in ((old, new), (new, old)):
+        pairs = list(align(one, other))
+        assert all(one[i] == other[j] for i, j in pairs)
+        assert all(a < c and b < d for (a, b), (c, d) in pairwise(pairs))
+        assert {one[i] for i, _ in pairs} >= set(range(100, 1100))

@@ -12,6 +12,7 @@ from harness import REPO
 from review.histories import VALUES, History, commit, git, golden
 
 from xla_golden import hlo
+from xla_golden.hlo.snapshot import HUNK_HEADER
 from xla_golden.errors import UsageError
 
 
@@ -104,7 +105,7 @@ def test_git_diff_with_the_documented_settings(empty, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     page = (REPO / "docs/how-to/review.md").read_text()
     steps = [shlex.split(line) for line in page.splitlines() if line.startswith("git config ")]
-    assert hlo.HUNK_HEADER in [step[-1] for step in steps]
+    assert HUNK_HEADER in [step[-1] for step in steps]
     for step in steps:
         git(empty.root, *step[1:])
     shutil.copy(REPO / ".gitattributes", empty.root)

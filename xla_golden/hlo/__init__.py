@@ -1,21 +1,16 @@
 """HLO text: the parser, the review form and the structural diff. Pure Python, and no I/O."""
 
-from xla_golden.hlo.changes import KINDS, Change
 from xla_golden.hlo.comparison import Comparison, Figure, bounded_diff, compare, figures, shortened
 from xla_golden.hlo.counting import TRIP_COUNT, donations, has_collectives, traffic
 from xla_golden.hlo.form import Review, review_form
-from xla_golden.hlo.module import Computation, HloSyntaxError, Instruction, Module
+from xla_golden.hlo.module import HloSyntaxError, Instruction, Module
 from xla_golden.hlo.parser import parse
 from xla_golden.hlo.renaming import named_after, parameters_by_use, relabelled, same_program
-from xla_golden.hlo.snapshot import HUNK_HEADER, Snapshot
+from xla_golden.hlo.snapshot import Snapshot
 
 __all__ = [
-    "HUNK_HEADER",
-    "KINDS",
     "TRIP_COUNT",
-    "Change",
     "Comparison",
-    "Computation",
     "Figure",
     "HloSyntaxError",
     "Instruction",

@@ -2,14 +2,13 @@
 
 import contextlib
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from difflib import SequenceMatcher
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from xla_golden.hlo import changes
+from xla_golden.hlo.alignment import align
 from xla_golden.hlo.changes import Change, Observation, clipped, observe
 from xla_golden.hlo.counting import traffic
 from xla_golden.hlo.matching import Graph, Matching, graph
@@ -23,7 +22,6 @@ _COSTS = {"flops": "FLOPs", "bytes_accessed": "bytes accessed", "temp_bytes": "t
 _INTEGER = re.compile(r"[0-9]{1,40}")
 _TITLE = re.compile(HUNK_HEADER)
 _MORE = "… the diff goes on"
-_LONGEST_GAP = 300
 _LONGEST_LINE = 1000
 
 _Span = tuple[int, int, int, int]
@@ -63,24 +61,22 @@ class Comparison:
 
 def compare(old: Snapshot, new: Snapshot) -> Comparison:
     """Never raises: a body that cannot be read is itself reported as a change."""
-    new = named_after(new, old)
+    same = same_program(old.body, new.body)
     graphs: list[Graph | None] = []
     found: list[Observation] = []
-    for age, snapshot in (("old", old), ("new", new)):
+    for age, snapshot in (("old", old), ("new", old if same else new)):
         try:
-            graphs.append(graphs[0] if graphs and old.body == new.body else graph(snapshot))
+            graphs.append(graph(snapshot))
         except HloSyntaxError as error:
             graphs.append(None)
             group = f"the {age} snapshot cannot be read"
-            found.append(Observation("unreadable", f"{group} ({error})", group))
+            found += [] if same else [Observation("unreadable", f"{group} ({error})", group)]
     before, after = graphs
-    if old.body == new.body:
-        found = []
-    elif before and after:
+    if before and after and not same:
         sentence = "the text differs where no op does; see the diff"
         found = list(observe(Matching(before, after))) or [Observation("other", sentence, sentence)]
     counted = _figures(old, new, before, after).values()
-    return Comparison(changes.summarized(found), tuple(counted), _cause(old, new))
+    return Comparison(changes.summarized(found), tuple(counted), _cause(old, new, same))
 
 
 def figures(old: Snapshot, new: Snapshot) -> dict[str, Figure]:
@@ -128,10 +124,10 @@ def _cost(snapshot: Snapshot, key: str) -> int | None:
     return int(text) if _INTEGER.fullmatch(text) else None
 
 
-def _cause(old: Snapshot, new: Snapshot) -> str:
+def _cause(old: Snapshot, new: Snapshot, same: bool) -> str:
     programs = old.notes.get("program"), new.notes.get("program")
     settings = _settings(old.notes, new.notes)
-    if old.body == new.body:
+    if same:
         cause = "The HLO is the same."
     elif not all(programs):
         cause = "Whether the lowered program changed was not recorded."
@@ -224,36 +220,8 @@ def _hunks(spans: Iterator[_Span], most: int, context: int) -> Iterator[list[_Sp
 
 def _spans(old: list[str], new: list[str]) -> Iterator[_Span]:
     """The stretches that differ."""
-    counts = Counter(old), Counter(new)
-    anchors = {line for line, count in counts[0].items() if count == 1 == counts[1][line]}
     i = j = 0
-    while True:
-        while i < len(old) and j < len(new) and old[i] == new[j]:
-            i, j = i + 1, j + 1
-        if i == len(old) and j == len(new):
-            return
-        next_i, next_j = end_i, end_j = _nearest_anchor(old, new, i, j, anchors)
-        while end_i > i and end_j > j and old[end_i - 1] == new[end_j - 1]:
-            end_i, end_j = end_i - 1, end_j - 1
-        if max(end_i - i, end_j - j) > _LONGEST_GAP:
-            yield i, end_i, j, end_j
-        else:
-            matcher = SequenceMatcher(None, old[i:end_i], new[j:end_j], autojunk=False)
-            for tag, a, b, c, d in matcher.get_opcodes():
-                if tag != "equal":
-                    yield i + a, i + b, j + c, j + d
-        i, j = next_i, next_j
-
-
-def _nearest_anchor(
-    old: list[str], new: list[str], i: int, j: int, anchors: set[str]
-) -> tuple[int, int]:
-    in_old: dict[str, int] = {}
-    in_new: dict[str, int] = {}
-    for step in range(max(len(old) - i, len(new) - j)):
-        for lines, position, seen in ((old, i + step, in_old), (new, j + step, in_new)):
-            if position < len(lines) and (line := lines[position]) in anchors:
-                seen[line] = position
-                if line in in_old and line in in_new:
-                    return in_old[line], in_new[line]
-    return len(old), len(new)
+    for next_i, next_j in chain(align(old, new), [(len(old), len(new))]):
+        if (next_i, next_j) != (i, j):
+            yield i, next_i, j, next_j
+        i, j = next_i + 1, next_j + 1

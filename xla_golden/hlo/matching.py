@@ -1,14 +1,17 @@
 """Opens a snapshot's fusions into one graph of ops, and pairs the ops of two graphs.
 
 An op stays the same op when the compiler fuses it differently, so fusion is only a property here.
-Sure pairs come first, by ever looser keys, and each spreads to its like neighbours.
+Sure pairs come first, by ever looser keys, and each spreads to its like neighbours. The structural
+diff describes the pairs, and a new snapshot takes its names from them.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from xla_golden.hlo import origins, syntax
+from xla_golden.hlo.alignment import align
 from xla_golden.hlo.form import STRUCTURE
 from xla_golden.hlo.module import Computation, Instruction, Module
 from xla_golden.hlo.origins import layer
@@ -39,6 +42,13 @@ class Op:
     """Whether it depends on no parameter."""
     history: int = 0
     """A hash of it and all that it is computed from."""
+    computation: str = ""
+    name: str = ""
+    """Its name in that computation of the text, whose fusions share its names."""
+    callees: Sequence[str] = ()
+    """The computations that it calls, but for a fusion's body and helpers such as reducers."""
+    inside: int = 0
+    """A hash of what they compute."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,7 @@ _Value = tuple[Op, str]
 """An op, and the element of it."""
 
 
+@lru_cache(maxsize=2)  # renaming, the figures and the diff each ask for both sides
 def graph(snapshot: Snapshot) -> Graph:
     return _Builder(parse(snapshot.body), snapshot.origins).build()
 
@@ -101,9 +112,10 @@ class _Builder:
                 self._lines[each.line] = origin
             elif fusion:  # a repeat has the line of the op that it repeats
                 origin = self._lines.get(each.line) if each.opcode != "constant" else ""
-            op = Op(each.opcode, each.shape, each.literal, _attributes(each), origin or "")
-            op.fusion = fusion
+            origin = origins.uncounted(origin or "")
             callees = each.callees() if each.opcode in STRUCTURE else []
+            op = Op(each.opcode, each.shape, each.literal, _attributes(each), origin, fusion=fusion)
+            op.computation, op.name, op.callees = computation.name.partition(":")[0], name, callees
             fresh = [callee for callee in dict.fromkeys(callees) if callee not in self._entered]
             self._entered.update(fresh)
             if each.opcode == "fusion" and len(fresh) == 1:
@@ -118,6 +130,8 @@ class _Builder:
             values[name] = self._add(op, operands), ""
             for callee in fresh:
                 yield self._module.computations[callee], fusion, []
+                op.inside = hash((op.inside, self._roots[callee][0].history))
+                op.history = hash((op.history, op.inside))
         self._roots[computation.name] = values[computation.root]
         if is_entry:
             root = computation.instructions[computation.root]
@@ -167,20 +181,20 @@ _Key = Callable[[Op], Hashable]
 
 
 def _content(op: Op) -> Hashable:
-    return op.opcode, op.shape, op.literal, *op.attributes.items()
+    return op.opcode, op.shape, op.literal, op.inside, *op.attributes.items()
 
 
 def _outline(op: Op) -> Hashable:
     return op.opcode, dimensions(op.shape), op.attributes.get("custom_call_target")
 
 
+#: What makes two ops alike, from the surest to the loosest.
 _KEYS: tuple[_Key, ...] = (
-    lambda op: (op.history, op.origin),
-    lambda op: op.history,
     lambda op: (_content(op), op.origin),
     lambda op: (_outline(op), op.origin),
     lambda op: (op.opcode, op.origin) if op.origin else op,
 )
+_HISTORIES: tuple[_Key, ...] = (lambda op: (op.history, op.origin), lambda op: op.history)
 
 
 class Matching:
@@ -188,7 +202,10 @@ class Matching:
         self.old, self.new = old, new
         self.partner: dict[Op, Op] = {}
         """In both directions."""
-        self._fresh: list[tuple[Op, Op]] = []
+        self._downstream: list[tuple[Op, Op]] = []
+        """The pairs that have yet to spread to their users."""
+        self._upstream: list[tuple[Op, Op]] = []
+        """Those that have yet to spread to their operands."""
         for before, after in ((old.parameters, new.parameters), (old.results, new.results)):
             self._pair(before.values(), after.values(), lambda op: op.label)
             # What is left in the same place with the same shape has a new name.
@@ -198,16 +215,15 @@ class Matching:
         # Constants repeat, so they are known by their users.
         ops = [[op for op in side.ops if op.label is None] for side in (old, new)]
         live = [[op for op in side if not op.constant] for side in ops]
-        for key in _KEYS[:2]:
+        for key in _HISTORIES:
             self._pair(live[0], live[1], key)
-        for key in _KEYS[2:]:
+        for key in _KEYS:
+            self._align(live[0], live[1], key)
+            self._pair(live[0], live[1], key)  # those that have moved
             self._spread()
-            self._pair(live[0], live[1], key)
-        self._spread()
-        for key in _KEYS[:4]:
+        for key in (*_HISTORIES, *_KEYS, lambda op: (_outline(op), layer(op.origin))):
             self._pair(live[0], live[1], key, evenly=False)
             self._spread()
-        self._pair(live[0], live[1], lambda op: (_outline(op), layer(op.origin)), evenly=False)
         # A compiler version may lose the metadata of the ops that it rewrites.
         self._pair([op for op in live[0] if not op.origin], live[1], _outline, evenly=False)
         self._pair(live[0], [op for op in live[1] if not op.origin], _outline, evenly=False)
@@ -236,31 +252,40 @@ class Matching:
                 for a, b in zip(before, after, strict=False):
                     self._join(a, b)
 
+    def _align(self, old: Iterable[Op], new: Iterable[Op], key: _Key) -> None:
+        """Pairs ops by the shortest diff of their keys, which also suits an unrolled loop."""
+        self._spread_to_users()
+        before, after = ([op for op in side if op not in self.partner] for side in (old, new))
+        for i, j in align([*map(key, before)], [*map(key, after)]):
+            self._join(before[i], after[j])
+            self._spread_to_users()  # at once, so that a gradient follows its forward pass
+
     def _join(self, old: Op, new: Op) -> None:
         if old not in self.partner and new not in self.partner:
             self.partner[old], self.partner[new] = new, old
-            self._fresh.append((old, new))
+            self._downstream.append((old, new))
+            self._upstream.append((old, new))
 
     def _spread(self) -> None:
-        fresh, self._fresh = self._fresh, []
-        while fresh:
-            for old, new in fresh:
-                for a, b in zip(old.operands, new.operands, strict=False):
-                    alike = a.opcode == b.opcode and (a.constant or a.origin == b.origin)
-                    if alike and a.label is None and b.label is None:
-                        self._join(a, b)
-                if not old.constant:
-                    self._spread_to_users(old, new)
-            fresh, self._fresh = self._fresh, []
+        for old, new in self._upstream:  # grows on the way
+            self._spread_to_users()
+            for a, b in zip(old.operands, new.operands, strict=False):
+                alike = a.opcode == b.opcode and (a.constant or a.origin == b.origin)
+                if alike and a.label is None and b.label is None:
+                    self._join(a, b)
+        self._upstream.clear()
 
-    def _spread_to_users(self, old: Op, new: Op) -> None:
-        before, after = (
-            {op: at for at, op in each.users if op.label is None and op not in self.partner}
-            for each in (old, new)
-        )
-        if before and after:
-            positions = before | after
-            self._pair(before, after, lambda op: (op.opcode, op.origin, positions[op]))
+    def _spread_to_users(self) -> None:
+        for pair in self._downstream:  # grows on the way
+            before, after = (
+                {op: at for at, op in each.users if op.label is None and op not in self.partner}
+                for each in pair
+            )
+            if before and after and not pair[0].constant:
+                places = (before | after).items()
+                uses = {op: (op.opcode, op.origin, op.inside, at) for op, at in places}
+                self._pair(before, after, uses.get)
+        self._downstream.clear()
 
     def _place(self, old: set[Op]) -> _Key:
         """The same for two ops that differ, but lie between the same neighbours."""

@@ -6,23 +6,24 @@ one, and snapshots are compared up to their names.
 """
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-from xla_golden.hlo import origins, syntax, twins
-from xla_golden.hlo.form import ENTRY, STRUCTURE
+from xla_golden.hlo import origins, syntax
+from xla_golden.hlo.form import ENTRY
+from xla_golden.hlo.matching import Matching, graph
+from xla_golden.hlo.module import HloSyntaxError
 from xla_golden.hlo.naming import parameter_name
 from xla_golden.hlo.normalize import ALIASED
 from xla_golden.hlo.snapshot import Snapshot
 from xla_golden.hlo.syntax import NAME, NAME_OR_STRING
-from xla_golden.hlo.twins import Definition
 
 _TITLE = re.compile(rf"(?:ENTRY )?(%{NAME}) \{{\n")
 _DEFINED = re.compile(rf"\n +(?:ROOT )?(%{NAME}) = ")
-_OPCODE = re.compile(r" ([\w\-]++)\(")
+_HASHED = re.compile(r"(%[\w\-]+\.[0-9a-f]{5})(?:\.\d+)*")
 _SLACK = 4
 """The review form's own names are kept where they cost at most this many more lines of diff."""
 
@@ -50,22 +51,18 @@ def named_after(new: Snapshot, old: Snapshot) -> Snapshot:
     if same_program(old.body, new.body):
         renamed = new if new.body == old.body else with_names(new, _by_position(new.body, old.body))
         return _with_counters_of(old, replace(renamed, body=old.body))
-    before, after = _definitions(old), _definitions(new)
-    if not any(map(twins.among, after.values())):
+    twins = {title: _twins(block) for title, block in _blocks(new.body) if title}
+    if not any(twins.values()):
         return new
-    old_lines = _lines(old)
-
-    def diff_size(candidate: Snapshot) -> int:
-        """Git's lines plus ours, which ignore comments."""
-        lines = _lines(candidate)
-        changed = (lines - old_lines).total() + (old_lines - lines).total()
-        return changed - 2 * _SLACK * (candidate is new)
-
-    attempts = (with_names(new, _carried(after, before, key)) for key in twins.KEYS)
-    carried = (_with_counters_of(old, _in_the_order_of(old, each)) for each in attempts)
-    best = min([new, *carried], key=diff_size)
+    try:
+        renames = _from_partners(Matching(graph(old), graph(new)), new, twins)
+    except HloSyntaxError:
+        return new
+    kept = _with_counters_of(old, _in_the_order_of(old, with_names(new, renames)))
+    if _changed_lines(old, new) <= _changed_lines(old, kept) + 2 * _SLACK:
+        return new
     # Pairing is a heuristic. This makes sure that no mistake in it can change the program.
-    return best if same_program(best.body, new.body) else new
+    return kept if same_program(kept.body, new.body) else new
 
 
 def _blocks(body: str) -> list[tuple[str, str]]:
@@ -142,83 +139,65 @@ def _with_counters_of(old: Snapshot, new: Snapshot) -> Snapshot:
     return replace(new, origins={**new.origins, **kept})
 
 
-def _lines(snapshot: Snapshot) -> Counter[tuple[str, str]]:
-    """Every line with its computation's name, once with its comment and once without."""
-    blocks = _blocks(snapshot.body) + _blocks(replace(snapshot, notes={}).render())
-    return Counter([(title, line) for title, block in blocks for line in block.split("\n")])
+def _changed_lines(old: Snapshot, new: Snapshot) -> int:
+    """Counts those of git's diff plus those of ours, which ignores comments."""
+
+    def lines(snapshot: Snapshot) -> Counter[tuple[str, str]]:
+        blocks = _blocks(snapshot.body) + _blocks(replace(snapshot, notes={}).render())
+        return Counter([(title, line) for title, block in blocks for line in block.split("\n")])
+
+    before, after = lines(old), lines(new)
+    return (before - after).total() + (after - before).total()
 
 
-def _definitions(snapshot: Snapshot) -> dict[str, list[Definition]]:
-    """By computation, callers first, the line that defines each name."""
-    blocks = _blocks(snapshot.body)
-    commented = replace(snapshot, notes={}).render().split("\n\n")
-    contents = {title: hash(_without_names(block)) for title, block in blocks if title}
-    found = {}
-    for (title, block), with_comments in zip(blocks, commented, strict=True):
-        defined: dict[str, Definition] = {}
-        for line, full in zip(block.split("\n"), with_comments.split("\n"), strict=True):
-            start = _DEFINED.match(f"\n{line}")
-            if not start or (start[1] in defined and defined[start[1]].opcode != "fusion"):
-                continue
-            text = line[start.end() - 1 :]
-            opcode = match[1] if (match := _OPCODE.search(text)) else ""
-            names = [word for word in NAME_OR_STRING.findall(text) if word[0] == "%"]
-            callees = [name for name in names if name in contents]
-            defined.pop(start[1], None)  # a fusion has the name of its root, which says more
-            defined[start[1]] = Definition(
-                start[1],
-                opcode,
-                (_without_names(text), *[contents[name] for name in callees]),
-                origins.uncounted(full[len(line) :]),
-                [name for name in names if name not in contents],
-                callees if opcode in STRUCTURE else [],
-                labelled=' parameter("' in text,
-            )
-        if title:
-            found[title] = list(defined.values())
-    return dict(sorted(found.items(), key=lambda item: item[0] != f"%{ENTRY}"))
+def _stem(name: str) -> str:
+    """`%add.3f2a1` for `%add.3f2a1.7`."""
+    return match[1] if (match := _HASHED.fullmatch(name)) else name
 
 
-def _without_names(text: str) -> str:
-    return "".join([piece for piece in NAME_OR_STRING.split(text) if piece[:1] != "%"])
+def _twins(block: str) -> set[str]:
+    """Returns the names that only a counter tells from another."""
+    names = _defined(block).keys() - dict(_PARAMETER.findall(block)).keys()
+    counts = Counter(map(_stem, names))
+    return {name for name in names if counts[_stem(name)] > 1}
 
 
-def _carried(
-    new: Mapping[str, list[Definition]], old: Mapping[str, list[Definition]], key: twins.Key
-) -> _Renames:
-    """A computation takes the name of the one that its caller's partner calls."""
-    called = {name for each in new.values() for line in each for name in line.callees}
-    titles = {title: title for title in new if title not in called}
-    taken = set(titles)
-    renames: _Renames = {"": titles}
-    for title, lines in new.items():
-        old_lines = old.get(titles.get(title, title), [])
-        partners = twins.pair(lines, old_lines, key)
-        local = {name: partner.name for name, partner in partners.items()}
-        local |= {name: name for name in {line.name for line in lines} - twins.among(lines)}
-        _name_the_rest([line.name for line in lines], local, set(local.values()))
-        renames[title] = local
-        for line in lines:
-            if partner := partners.get(line.name):
-                for callee, wanted in zip(line.callees, partner.callees, strict=False):
-                    if callee not in titles and wanted not in taken:
-                        titles[callee] = wanted
-                        taken.add(wanted)
-        _name_the_rest([name for line in lines for name in line.callees], titles, taken)
-    return renames
+def _from_partners(matching: Matching, new: Snapshot, twins: Mapping[str, set[str]]) -> _Renames:
+    """A twin takes its partner's name, and a computation that of its caller's partner's callee."""
+    pairs = [(a, b) for a, b in matching.pairs() if a.opcode == b.opcode]
+    called = {f"%{name}" for op in matching.new.ops for name in op.callees}
+    callees = (each for a, b in pairs for each in zip(a.callees, b.callees, strict=False))
+    titles = _assigned(twins, called, callees)
+    wishes = defaultdict(list)
+    for a, b in pairs:
+        # A constant that stands inside its user has no name in the text.
+        if titles.get(f"%{b.computation}") == f"%{a.computation}" and a.name[0] != "<":
+            wishes[f"%{b.computation}"].append((a.name, b.name))
+    blocks = (each for each in _blocks(new.body) if each[0])
+    return {"": titles} | {t: _assigned(_defined(b), twins[t], wishes[t]) for t, b in blocks}
 
 
-def _name_the_rest(names: Sequence[str], given: dict[str, str], taken: set[str]) -> None:
-    """Each keeps its own name if that is free, and else gets the lowest free counter."""
-    counters: dict[str, int] = {}
-    for name in names:
-        if name not in given:
-            stem, free = twins.stem(name), name
-            while free in taken:
-                counters[stem] = counters.get(stem, 0) + 1
-                free = f"{stem}.{counters[stem]}" if counters[stem] > 1 else stem
-            given[name] = free
-            taken.add(free)
+def _assigned(
+    names: Collection[str], changeable: set[str], wishes: Iterable[tuple[str, str]]
+) -> dict[str, str]:
+    """Gives each name another, and none twice. A wish is an old name and a new one, without `%`.
+
+    A name without a wish stays if it is free, and else gets the lowest free counter.
+    """
+    given = {name: name for name in names if name not in changeable}
+    taken, counters = set(given), Counter[str]()
+    for old, new in wishes:
+        if f"%{new}" in changeable and f"%{new}" not in given and f"%{old}" not in taken:
+            given[f"%{new}"] = f"%{old}"
+            taken.add(f"%{old}")
+    for name in (each for each in names if each not in given):
+        stem, free = _stem(name), name
+        while free in taken:
+            counters[stem] += 1
+            free = f"{stem}.{counters[stem]}" if counters[stem] > 1 else stem
+        given[name] = free
+        taken.add(free)
+    return given
 
 
 def sorted_by_content(block: str, titles: Mapping[str, int]) -> str:
