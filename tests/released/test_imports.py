@@ -8,7 +8,7 @@ import pytest
 PATHS = {
     "xla_golden.errors": "XlaGoldenError UsageError CaseError CompileError NoReferenceError "
     "WorkLimitError MissingGoldenError StaleGoldenError BadGoldenError UnsupportedError suggestion",
-    "xla_golden.hlo": "HUNK_HEADER KINDS Change Comparison Computation Figure HloSyntaxError "
+    "xla_golden.hlo": "Comparison Figure HloSyntaxError "
     "Instruction Module Review Snapshot bounded_diff compare figures parse review_form shortened",
     "xla_golden.backends.base": "Platform Target Optimized Observed Executable Backend slug "
     "gpu_precision Precision Array Arrays HloText Lowered",

@@ -11,9 +11,8 @@ import pytest
 from harness import REPO
 from review.histories import VALUES, History, commit, git, golden
 
-from xla_golden import hlo
-from xla_golden.hlo.snapshot import HUNK_HEADER
 from xla_golden.errors import UsageError
+from xla_golden.hlo.snapshot import HUNK_HEADER
 
 
 def test_outside_a_repository(tmp_path):
