@@ -7,6 +7,7 @@ from harness import CPU_HLO
 from xla_golden import hlo
 from xla_golden.commands import compare
 from xla_golden.commands._builds import Compiled
+from xla_golden.verdict.finding import Finding
 from xla_golden.verdict.result import Result
 
 PLAIN = '[tool.xla-golden.configs.plain]\ndisable-passes = ["fusion"]\n'
@@ -49,6 +50,20 @@ def test_the_first_collective_counts_as_a_cost():
 
     costs = compare.of_case(side("negate"), side("all-to-all")).costs
     assert (costs["collectives"], costs["collective-bytes"]) == ((0, 1), (0, 16))
+
+
+@pytest.mark.parametrize(
+    ("status", "findings", "outcome"),
+    [
+        ("skip", (), "fail"),
+        ("fail", (Finding("fixed", "it has gone"),), "fixed"),
+        ("fail", (Finding("fixed", "it has gone"), Finding("crash", "it died")), "fail"),
+    ],
+)
+def test_a_new_skip_fails_and_a_declared_fault_may_go(status, findings, outcome):
+    before = Result("m/f", "cpu", "default", "xfail", (Finding("timeout", "slow", "known"),))
+    after = Result("m/f", "cpu", "default", status, findings)
+    assert compare.of_case(Compiled(before, None), Compiled(after, None)).outcome == outcome
 
 
 def test_a_fault_that_comes_fails_and_one_that_goes_does_not(recorded):

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -146,9 +146,15 @@ def finish(run: Run) -> NoReturn:
     if run.shard and not run.results:  # there are more shards than cases
         show(f"Shard {run.shard.index}/{run.shard.count} had nothing to check.")
         raise typer.Exit(0)
-    if (status := judge.exit_status(run.results)) == 2:
-        raise UsageError(f"{judge.why_incomplete(run.results)} The reasons are above.")
-    raise typer.Exit(status)
+    exit_unless_passed(run.results)
+    raise typer.Exit(0)
+
+
+def exit_unless_passed(results: Sequence[Result]) -> None:
+    if (status := judge.exit_status(results)) == 2:
+        raise UsageError(f"{judge.why_incomplete(results)} The reasons are above.")
+    if status:
+        raise typer.Exit(status)
 
 
 def finish_own(run: Run) -> NoReturn:

@@ -20,11 +20,12 @@ from xla_golden.commands._builds import TRAFFIC, Compiled
 from xla_golden.commands._environments import Build, Compiler
 from xla_golden.engine import setups, snapshots, suite
 from xla_golden.errors import UsageError
-from xla_golden.reports import document, formats, json_report, terminal, text
+from xla_golden.reports import document, formats, json_report, terminal
 from xla_golden.reports.document import STATUS_TONES, Document, Entry, Section, Table, Tone, worst
+from xla_golden.reports.text import counted
 from xla_golden.verdict import judge
 from xla_golden.verdict.evidence import HloChange
-from xla_golden.verdict.finding import Finding, Kind
+from xla_golden.verdict.finding import Fact, Finding, Kind, rated
 from xla_golden.verdict.result import Result
 
 #: These are shown as they are, and the others' changes as percentages.
@@ -56,32 +57,24 @@ def _sides(settings: Settings, options: Mapping[str, Sequence[str] | None]) -> t
             "installed,nightly."
         )
     compilers = [each for each in Compiler if each in given]
-    names = given.get("platform") or [_usual_platform(settings, compilers)]
+    in_settings = (platform for platform, _ in setups.pairs(settings, (), ()))
+    fitting = [each.name for each in in_settings if not compilers or Compiler.of(each) in compilers]
+    names = given.get("platform") or fitting[:1] or [compilers[0].default_platform]
     configs = given.get("config", ["default"])
-    ends = (0, -1)
-    platforms = [setups.pairs(settings, [names[end]], [configs[end]])[0][0] for end in ends]
+    sides = []
+    for end in (0, -1):
+        ((platform, _),) = setups.pairs(settings, [names[end]], [configs[end]])
+        texts = given.get(compiler := Compiler.of(platform))
+        build = texts and _environments.named(compiler, texts[end]).for_platforms([platform])
+        sides.append(Side(platform.name, configs[end], build or None))
     for compiler in compilers:
-        others = [each.name for each in platforms if Compiler.of(each) is not compiler]
+        others = [s.platform for s in sides if not s.build or s.build.compiler is not compiler]
         if len(others) + len(given[compiler]) > 2:
             raise UsageError(
                 f"Platform '{others[0]}' does not use {compiler.shown}, so its version changes "
                 "nothing. Choose another with --platform."
             )
-    sides = []
-    for end, platform in zip(ends, platforms, strict=True):
-        texts = given.get(compiler := Compiler.of(platform))
-        chosen = (
-            _environments.named(compiler, texts[end]).for_platforms([platform]) if texts else None
-        )
-        sides.append(Side(platform.name, configs[end], chosen))
     return sides[0], sides[1]
-
-
-def _usual_platform(settings: Settings, compilers: Sequence[Compiler]) -> str:
-    """Returns the first of the settings' platforms that the builds compile for."""
-    usual = (platform for platform, _ in setups.pairs(settings, (), ()))
-    fitting = (each.name for each in usual if not compilers or Compiler.of(each) in compilers)
-    return next(fitting, None) or compilers[0].default_platform
 
 
 class Outcome(enum.StrEnum):
@@ -102,6 +95,7 @@ class Outcome(enum.StrEnum):
 class CaseComparison:
     case: str
     before: Compiled
+    #: Its result alone decides whether the case fails.
     after: Compiled
     #: Errors and declared faults that only `after` has.
     came: tuple[Finding, ...]
@@ -119,17 +113,12 @@ class CaseComparison:
         return bool(self.before.snapshot and self.after.snapshot)
 
     @property
-    def lost(self) -> bool:
-        """Whether only `after` skips it."""
-        return self.after.result.status == "skip" and self.before.result.status != "skip"
-
-    @property
     def broke(self) -> bool:
-        return self.lost or any(each.severity == "error" for each in self.came)
+        return any(each.severity == "error" for each in self.came)
 
     @property
     def outcome(self) -> Outcome:
-        if self.broke or self.stayed:
+        if judge.exit_status([self.after.result]) == 1:
             return Outcome.FAIL
         if self.went:
             return Outcome.FIXED
@@ -154,6 +143,7 @@ class Total:
 
 
 def of_case(before: Compiled, after: Compiled) -> CaseComparison:
+    after = replace(after, result=_as_owed(before.result, after.result))
     old, new = _faults(before), _faults(after)
     change = None
     if before.snapshot and after.snapshot and before.snapshot.body != after.snapshot.body:
@@ -190,39 +180,41 @@ def totals(cases: Sequence[CaseComparison]) -> dict[str, Total]:
     return found
 
 
-def _faults(seen: Compiled) -> dict[tuple[str, str | None], Finding]:
-    """Returns its errors and declared faults. Of two for one output, it keeps the error.
+def _as_owed(before: Result, after: Result) -> Result:
+    """Returns `after` as a comparison sees it, which differs from a check in two ways.
 
-    That a declared fault has gone is an error to `check`, and good news here.
+    What was checked before is owed now, so a new skip is an error. And a declared fault that has
+    gone is none.
     """
+    findings = tuple(each for each in after.findings if each.kind != Kind.FIXED)
+    if after.status == "skip" and before.status != "skip":
+        findings += (rated(Fact(Kind.NOT_COMPARED, after.reason)),)
+    only_fixed = after.status == "fail" and all(each.severity != "error" for each in findings)
+    return replace(after, findings=findings, status="pass" if only_fixed else after.status)
+
+
+def _faults(seen: Compiled) -> dict[tuple[str, str | None], Finding]:
+    """Returns its errors and declared faults. Of two for one output, it keeps the error."""
     found = (f for f in seen.result.findings if f.severity != "warning" and f.kind != Kind.FIXED)
     return {(f.kind, f.output): f for f in sorted(found, key=lambda f: f.severity == "error")}
 
 
-@dataclass(frozen=True)
-class Report:
-    before: Side
-    after: Side
-    cases: Sequence[CaseComparison]
-    notes: Sequence[str]
-
-
-def _document(report: Report) -> Document:
-    news = (each for each in report.cases if each.outcome is not Outcome.UNCHANGED)
+def _document(sides: Sequence[Side], cases: Sequence[CaseComparison], notes: list[str]) -> Document:
+    news = (each for each in cases if each.outcome is not Outcome.UNCHANGED)
     shown = document.worst_first(map(_entry, news))
-    tables = (_totals_table(totals(report.cases)), _cases_table(report.cases))
-    compared = any(each.compared for each in report.cases)
+    tables = (_totals_table(totals(cases)), _cases_table(cases))
+    compared = any(each.compared for each in cases)
     return Document(
-        f"Before: `{report.before}`. After: `{report.after}`",
-        " ".join(_verdict(report.cases)),
+        f"Before: `{sides[0]}`. After: `{sides[1]}`",
+        " ".join(_verdict(cases)),
         worst([*(each.tone for each in shown), "good" if compared else "warn"]),
         shown,
-        report.notes,
+        notes,
         tuple(each for each in tables if each.rows),
     )
 
 
-def render_json(report: Report) -> str:
+def _as_json(sides: Sequence[Side], cases: Sequence[CaseComparison], notes: list[str]) -> str:
     rows = [
         {
             "case": each.case,
@@ -234,14 +226,14 @@ def render_json(report: Report) -> str:
             "hlo": each.change and asdict(each.change),
             "costs": each.costs,
         }
-        for each in report.cases
+        for each in cases
     ]
     return json_report.dumps(
         {
-            "before": str(report.before),
-            "after": str(report.after),
-            "totals": {cost: asdict(total) for cost, total in totals(report.cases).items()},
-            "notes": report.notes,
+            "before": str(sides[0]),
+            "after": str(sides[1]),
+            "totals": {cost: asdict(total) for cost, total in totals(cases).items()},
+            "notes": notes,
             "cases": rows,
         }
     )
@@ -251,21 +243,17 @@ def _verdict(cases: Sequence[CaseComparison]) -> Iterator[str]:
     outcomes = Counter(each.outcome for each in cases)
     broke, compared = sum(e.broke for e in cases), sum(e.compared for e in cases)
     changed = sum(each.change is not None for each in cases)
-    counted = {
+    counts = {
         "{} broke.": broke,
         "{} failed on both sides.": outcomes[Outcome.FAIL] - broke,
         "A declared fault came in {}.": sum(bool(e.came) and not e.broke for e in cases),
         "A fault went in {}.": sum(bool(each.went) for each in cases),
     }
-    yield from (words.format(_cases(count)) for words, count in counted.items() if count)
+    yield from (words.format(counted(count, "case")) for words, count in counts.items() if count)
     if compared:
-        yield f"The HLO changed in {changed or 'none'} of {_cases(compared)}."
+        yield f"The HLO changed in {changed or 'none'} of {counted(compared, 'case')}."
     if left := len(cases) - compared:
-        yield f"The HLO of {_cases(left)} could not be compared."
-
-
-def _cases(count: int) -> str:
-    return f"{count} case{'s' * (count != 1)}"
+        yield f"The HLO of {counted(left, 'case')} could not be compared."
 
 
 def _entry(case: CaseComparison) -> Entry:
@@ -278,11 +266,12 @@ def _entry(case: CaseComparison) -> Entry:
         sections.append(
             document.section("hlo", "note", "the optimized HLO differs", "", case.change)
         )
-    if case.lost or not (sections or case.compared):
+    if not (sections or case.compared):
         lacking = (case.before if case.after.snapshot else case.after).summary()
-        tone: Tone = "bad" if case.lost else "quiet"
-        sections.append(document.section("skip", tone, f"not compared: {lacking}"))
-    before, after = _outputs(case.before.result), _outputs(case.after.result)
+        sections.append(document.section("skip", "quiet", f"not compared: {lacking}"))
+    before, after = (
+        document.outputs_in_words(side.result) or "not run" for side in (case.before, case.after)
+    )
     return Entry(
         case.case,
         case.outcome,
@@ -295,17 +284,9 @@ def _entry(case: CaseComparison) -> Entry:
 def _fault(finding: Finding, when: str, tone: Tone) -> Section:
     if finding.severity == "known":
         when += ", declared"
-    message, group = (
-        f"{finding.kind} ({when}): {finding.message}",
-        f"`{finding.kind}` findings ({when})",
-    )
+    message = f"{finding.kind} ({when}): {finding.message}"
+    group = f"`{finding.kind}` findings ({when})"
     return document.section(finding.kind, tone, message, group, finding.evidence)
-
-
-def _outputs(result: Result) -> str:
-    if wrong := sum(f.kind == Kind.OUTPUTS and f.severity != "warning" for f in result.findings):
-        return f"{wrong} wrong"
-    return "not run" if result.budget_used is None else text.share_words(result.budget_used)
 
 
 def _totals_table(found: dict[str, Total]) -> Table:
@@ -394,15 +375,13 @@ def command(
             for each in survey.cases
             if side.build and _builds.is_by_another_compiler(each.result, side.build)
         )
-        notes += [f"On `{side}`, {name} compiled {_cases(n)}." for name, n in others.items()]
-    found = Report(*both, compared, notes)
-    page = _document(found)
+        notes += [
+            f"On `{side}`, {name} compiled {counted(n, 'case')}." for name, n in others.items()
+        ]
+    page, as_json = _document(both, compared, notes), _as_json(both, compared, notes)
     output.show(terminal.render_document(page))
-    files.write({**formats.of_document(page), formats.Format.JSON: lambda: render_json(found)})
-    if any(each.outcome is Outcome.FAIL for each in compared):
-        raise typer.Exit(1)
-    if reason := judge.why_incomplete([each.after.result for each in compared]):
-        raise UsageError(reason)
+    files.write({**formats.of_document(page), formats.Format.JSON: lambda: as_json})
+    output.exit_unless_passed([each.after.result for each in compared])
     if not any(each.compared or each.went or each.came for each in compared):
         raise UsageError("No case gave optimized HLO on both sides, so nothing was compared.")
 
