@@ -1,8 +1,12 @@
 """Rewrites a prepared module so that every rounding in it can come out differently."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+import numpy as np
+
+from xla_golden.numerics import dtypes
+from xla_golden.numerics.dtypes import Array
 from xla_golden.protos import dataflow, jumps, proto, rounding
 from xla_golden.protos.dataflow import MOVES
 from xla_golden.protos.proto import Editor, Instruction
@@ -232,3 +236,36 @@ def _plain_casts(entry: proto.Computation) -> set[int]:
         and each.operand_ids[0] in unrounded
         and each.id not in computed_with
     }
+
+
+def may_hold_subnormals(module: proto.Module, arrays: Iterable[Array]) -> bool:
+    """Whether subnormals can enter a program other than as the result of rounding."""
+    if any(map(_has_subnormals, arrays)):
+        return True
+    for instruction in proto.instructions(module):
+        if instruction.opcode == "bitcast-convert" and proto.is_inexact(instruction.shape):
+            return True
+        if instruction.opcode == "constant" and any(map(_has_subnormals, _floats(instruction))):
+            return True
+    return False
+
+
+def _floats(constant: proto.Instruction) -> list[Array]:
+    literal = constant.literal
+    return [
+        np.array([*literal.f32s, *literal.c64s], np.float32),
+        np.array([*literal.f64s, *literal.c128s], np.float64),
+        np.frombuffer(literal.bf16s, dtypes.resolve("bfloat16")),
+    ]
+
+
+def _has_subnormals(array: Array) -> bool:
+    if not dtypes.is_inexact(array.dtype) or not array.size:
+        return False
+    if array.dtype.kind == "c":
+        return _has_subnormals(array.real) or _has_subnormals(array.imag)
+    # Narrower types are normal numbers in the float32 that compiled code uses for them.
+    tiny = dtypes.smallest_normal(np.dtype("float64" if array.dtype.itemsize == 8 else "float32"))
+    with np.errstate(all="ignore"):
+        size = np.abs(array if array.dtype.itemsize >= 4 else array.astype(np.float32))
+        return bool(((size > 0) & (size < tiny)).any())

@@ -15,7 +15,6 @@ from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos import dataflow, expand, jumps, noise, one_device, proto, rounding, widen
 from xla_golden.protos.jumps import Kind
 from xla_golden.protos.rounding import Rule
-from xla_golden.protos.subnormals import may_hold_subnormals
 from xla_golden.reference import binding, probing
 from xla_golden.reference.binding import Noise
 from xla_golden.reference.interpreter import Interpreted
@@ -73,7 +72,7 @@ class Trials:
 def measure_budgets(trials: Trials, outputs: Arrays) -> Budgets:
     program, large = trials.program, trials.work > _LARGE_WORK
     probed = _Probed(trials, outputs)
-    subnormals = may_hold_subnormals(program.module, trials.arrays.values())
+    subnormals = noise.may_hold_subnormals(program.module, trials.arrays.values())
     sharded = one_device.devices_of(proto.load(program.lowered.module)) > 1
     if noisy := noise.with_noise(probed.module, subnormals, sharded):
         slacks, method = _rounding(probed, noisy, large)

@@ -11,7 +11,7 @@ import numpy as np
 from xla_golden.cases.declarations import covers
 from xla_golden.cases.settings import Settings
 from xla_golden.commands.audit import faults
-from xla_golden.commands.audit.trials import FIXED_TOLERANCES, CaseAudit, Trial
+from xla_golden.commands.audit.report import FIXED_TOLERANCES, CaseAudit, Trial
 from xla_golden.errors import (
     CaseError,
     NoReferenceError,
