@@ -202,6 +202,18 @@ def test_a_large_argmax_with_ties_is_held_to_its_candidates(project):
     assert [each["caught"] for each in trials if each["kind"] == "wrong index"] == [True] * 3
 
 
+def test_an_element_that_may_be_anything_must_be_declared(project):
+    project.cases("""
+        @xg.case
+        def pole():
+            x = np.complex64([1, 2, 3j])
+            return xg.Program(lambda x: 1 / (tf.exp(x) - tf.exp(x * [1, 2, 2])), [x])
+    """)
+    run = project.run("record")
+    assert (run.code, run.kinds()) == (1, {"weak-golden"})
+    assert "1 elements that may be anything" in run.text
+
+
 def test_a_golden_with_the_embeddings_of_an_earlier_release_is_not_stale(project):
     project.cases("""
         @xg.case

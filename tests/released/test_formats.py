@@ -1,4 +1,4 @@
-"""Files that a release wrote. Those under format-1/ and reproducer/ are frozen."""
+"""Files that a release wrote. Those under format-1/, format-2/ and reproducer/ are frozen."""
 
 import os
 import shutil
@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from xla_golden.numerics import sketch
 from xla_golden.store.folder import Folder
 
 FROZEN = Path(__file__).with_name("format-1")
+FORMAT_2 = FROZEN.with_name("format-2")
 
 
 def test_format_1_opens_whole():
@@ -36,6 +38,33 @@ def test_format_1_replays(project):
     shutil.copytree(FROZEN, project.goldens)
     run = project.run("check", "--platform", "interpreter")
     assert run.statuses == {"frozen/refused": "skip", "frozen/step": "xfail"}
+
+
+def test_format_2_opens_whole():
+    tie, large, erratic = (
+        Folder(FORMAT_2 / "frozen" / name).golden() for name in ("tie", "large", "erratic")
+    )
+    assert (tie.lowered.more, tie.budgets.limits["full"]["output"].tolist()) == (1, [np.inf, 0, 0])
+    assert (erratic.lowered.steps, erratic.budgets.outliers["weight"].most) == (2, 20)
+    x, n = large.data.inputs.values()
+    right = {"floats": np.tanh(x), "integers": n.T}
+    for got, wrong in ((right, 0), ({name: each[::-1] for name, each in right.items()}, 2)):
+        assert len(large.expected().mismatches(sketch.applied(large.sketches, got))) == wrong
+
+
+def test_format_2_passes_untouched_until_record_makes_it_stricter(project):
+    shutil.copytree(FORMAT_2 / "frozen", project.goldens / "frozen")
+    project.write("models/frozen.py", (FORMAT_2 / "frozen.py").read_text())
+    before = project.files()
+    run = project.run("check", "--hlo", "off", "-v")
+    assert (set(run.statuses.values()), project.files()) == ({"pass"}, before), run.text
+    assert all("would make it stricter" in " ".join(each["notes"]) for each in run.results)
+    assert project.run("record").code == 0
+    tie, large, erratic = (project.golden(f"frozen/{e}") for e in ("tie", "large", "erratic"))
+    assert not tie.budgets.limits["full"]["output"].any()
+    assert sorted(tie.expected().candidates["output"].values) == [0, 1]
+    assert not large.sketches
+    assert not erratic.budgets.outliers
 
 
 @pytest.mark.parametrize(("flags", "code"), [({}, 1), ({"XLA_FLAGS": ""}, 0)])

@@ -10,7 +10,8 @@ from review.histories import BUDGET, VALUES, budgets, golden, snapshot
 
 import xla_golden as xg
 from xla_golden.cases.declarations import Declarations
-from xla_golden.numerics.compare import Budgets
+from xla_golden.numerics import sketch
+from xla_golden.numerics.compare import Budgets, Candidates
 from xla_golden.numerics.data import Data
 from xla_golden.protos.lowered import Lowered
 from xla_golden.reports import html, markdown
@@ -43,6 +44,26 @@ def test_a_move_within_the_budget_is_shown_and_is_no_alarm(history):
     history.record(stored=golden({"y": with_element(16 + BUDGET / 2)}))
     assert "moved in 1 of 24 elements, using 50% of budget" in history.text()
     assert not history.alarms()
+
+
+def test_a_further_candidate_is_an_alarm(history):
+    stored, tied = golden(), {"y": Candidates(np.array([0, 0]), np.float32([1, 7]))}
+    history.record(
+        stored=replace(stored, budgets=replace(stored.budgets, candidates={"full": tied}))
+    )
+    assert "more values are allowed" in history.alarms()
+
+
+def test_sketches_with_other_levels_are_compared_by_their_samples(empty):
+    def sketched(budget):
+        whole = golden({"y": np.ones(300_000, "float32")}, budget)
+        return whole.sketched(sketch.choose(whole.outputs, whole.budgets.limits["full"]))
+
+    empty.record(stored=sketched(BUDGET))
+    empty.commit()
+    empty.record(stored=sketched(BUDGET / 64))
+    assert "sketched anew, and compared by samples: y" in empty.text()
+    assert not empty.alarms()
 
 
 def test_the_last_line_says_what_equal_outputs_do_not_show(history):

@@ -8,8 +8,8 @@ import pytest
 import xla_golden as xg
 from xla_golden.cases.declarations import Declarations
 from xla_golden.errors import BadGoldenError
-from xla_golden.numerics import dtypes
-from xla_golden.numerics.compare import Budgets
+from xla_golden.numerics import dtypes, sketch
+from xla_golden.numerics.compare import Budgets, Candidates
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.generate import generate
 from xla_golden.protos.lowered import Lowered
@@ -74,6 +74,22 @@ def test_plain_h5py_reads_it(golden, path):
         assert len(file["outputs"]) == len(golden.outputs)
         assert file["outputs/float64"][1, 2] == 5
         assert file["hlo/lowered"][0].decode() == golden.hlo
+
+
+def test_candidates_and_sketches_come_back_in_format_3(golden, path):
+    large = np.linspace(1, 1e9, 300_000, dtype="float32")
+    tied = {"bfloat16": Candidates(np.array([1, 1]), golden.outputs["bfloat16"][0, 1:])}
+    limits = {name: {**own, "large": large * 1e-6} for name, own in golden.budgets.limits.items()}
+    budgets = Budgets(limits, candidates={"tf32": tied})
+    whole = replace(golden, outputs={**golden.outputs, "large": large}, budgets=budgets)
+    stored = whole.sketched(sketch.choose(whole.outputs, limits["full"]))
+    write_golden(path, stored)
+    read = read_golden(path)
+    assert read.sketches["large"].weighs_as(stored.sketches["large"])
+    assert read.expected("tf32").candidates["bfloat16"].values.tolist() == [1, 2]
+    assert not read.expected("full").candidates
+    with h5py.File(path) as file:
+        assert file.attrs["format_version"] == 3
 
 
 def test_generated_weights_take_no_room(golden, path):

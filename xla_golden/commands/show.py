@@ -85,6 +85,10 @@ def _lines(golden: Golden) -> Iterator[str]:
         every = np.stack([golden.budgets.limits[p][name] for p in PRECISIONS])
         signed = ", signed zeros" if name in golden.budgets.signed_zeros else ""
         yield f"  budget digest: #{digest(every)}{signed}"
+        for precision, own in golden.budgets.candidates.items():
+            if tied := own.get(name):
+                digests = " ".join(f"#{digest(each)}" for each in tied)
+                yield f"  {precision} candidates: {tied.values.size}, {digests}"
 
 
 def _budget(limit: Array, values: Array) -> str:

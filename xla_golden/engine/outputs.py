@@ -132,10 +132,11 @@ def _weak(task: Task, golden: Golden, expected: Expected) -> Iterator[Fact]:
         advice = Advice.WIDE_TOLERANCE if is_asked_for else None
         yield _weakness(name, f"output '{name}' {cause.value.format(here=here)}", advice)
     for output, finding in stored.items():
-        if output in expected.outputs and output not in blind:
+        if output is not None and output in expected.outputs and output not in blind:
             # An overflow hides the computation before it, as a NaN does.
             overflowed = not np.isfinite(dtypes.widened(expected.elements(output)[0])).any()
-            yield _weakness(output, finding.message, None if overflowed else Advice.CONSTANT_OUTPUT)
+            hides = overflowed or np.isinf(expected.limits[output]).any()
+            yield _weakness(output, finding.message, None if hides else Advice.CONSTANT_OUTPUT)
 
 
 def _weakness(output: str | None, message: str, advice: Advice | None) -> Fact:

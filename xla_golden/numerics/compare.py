@@ -116,6 +116,15 @@ class Expected:
         end = self.sketches[name].samples if name in self.sketches else None
         return self.outputs[name].reshape(-1)[:end], self.limits[name].reshape(-1)[:end]
 
+    def widest(self, name: str) -> Array:
+        """Returns an output's limits, widened to reach each element's farthest candidate."""
+        limits = self.limits[name]
+        if tied := self.candidates.get(name):
+            gaps = distance(tied.values, self.outputs[name].flat[tied.positions])
+            limits = limits.astype(np.float64)
+            np.maximum.at(limits.reshape(-1), tied.positions, gaps)
+        return limits
+
     def mismatches(self, got: Arrays) -> list[Mismatch]:
         """Returns one for each output that is missing, new or outside its limits, worst first."""
         found = []

@@ -36,8 +36,9 @@ def how_far_compared(expected: Expected) -> Iterator[str]:
             f"{counts_of.size} of {expected.outputs[name].size} elements of '{name}'{others} have "
             f"up to {counts_of.max()} right answers, and were held to those"
         )
-    if expected.outliers or any(each.exponent is None for each in expected.sketches.values()):
-        yield "an earlier release recorded this golden, and `record` would make it stricter"
+    unbounded = any(count for count, _ in free.values()) and not tied
+    if unbounded or expected.outliers or any(e.levels is None for e in expected.sketches.values()):
+        yield "if an earlier release recorded this golden, `record` would make it stricter"
     if sketches := expected.sketches:
         names = (
             f"{len(sketches)} outputs are" if len(sketches) > 1 else f"'{next(iter(sketches))}' is"
@@ -46,14 +47,10 @@ def how_far_compared(expected: Expected) -> Iterator[str]:
 
 
 def barely_checked(values: Array, limits: Array) -> int:
-    """Counts the elements whose budget is finite, yet over a tenth of both their own size and the
-    output's typical size."""
+    """Counts the finite budgets over a tenth of both their element and the typical element."""
     size = compare.magnitude(values)
-    return int(
-        np.count_nonzero(
-            np.isfinite(limits) & (limits > np.maximum(size, compare.typical(size)) / 10)
-        )
-    )
+    wide = limits > np.maximum(size, compare.typical(size)) / 10
+    return int(np.count_nonzero(np.isfinite(limits) & wide))
 
 
 def unchecked_elements(expected: Expected) -> dict[str, int]:

@@ -68,6 +68,12 @@ class Sketch:
     def length(self) -> int:
         return self.samples + len(self.parts) * self.blocks
 
+    def weighs_as(self, other: "Sketch") -> bool:
+        """Whether the numbers of the two sketches' blocks can be compared."""
+        return (self, self.exponent) == (other, other.exponent) and np.array_equal(
+            self.levels, other.levels
+        )
+
     def fits(self, values: Array) -> bool:
         return (values.shape, values.dtype.name) == (self.shape, self.dtype)
 
@@ -216,7 +222,7 @@ def choose(
             break
         left -= size
     return {
-        name: _fitted(values, limits[name], share // 5, name in signed_zeros)
+        name: _fitted(values, limits[name], share, name in signed_zeros)
         for name, values in outputs.items()
         if values.size > share
     }
@@ -233,8 +239,8 @@ def applied(sketches: Mapping[str, Sketch], outputs: Arrays) -> dict[str, Array]
 
 
 @np.errstate(all="ignore")
-def _fitted(values: Array, limits: Array, count: int, signed: bool) -> Sketch:
-    kind, exact = (values.shape, values.dtype.name, count, count), not limits.any()
+def _fitted(values: Array, limits: Array, share: int, signed: bool) -> Sketch:
+    kind, exact = (values.shape, values.dtype.name, share // 4, share // 5), not limits.any()
     if exact:
         return Sketch(*kind, exact, signed, 0, np.zeros(values.shape, np.int8))
     # An exact element counts as one with a budget of an ulp, and an exact zero as a typical one.

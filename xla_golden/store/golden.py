@@ -1,6 +1,6 @@
 """What is recorded for a case."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -99,6 +99,17 @@ class Golden:
         outputs = sketch.applied(sketches, self.outputs)
         budgets = replace(self.budgets, limits=limits, signed_zeros=signed)
         return replace(self, outputs=outputs, budgets=budgets, sketches=sketches)
+
+    def sampled(self, names: Collection[str]) -> "Golden":
+        """Returns the golden with only the samples of these sketched outputs."""
+
+        def cut(arrays: Arrays) -> Arrays:
+            return {**arrays, **{n: arrays[n][: self.sketches[n].samples] for n in names}}
+
+        limits = {precision: cut(own) for precision, own in self.budgets.limits.items()}
+        budgets = replace(self.budgets, limits=limits)
+        sketches = {name: each for name, each in self.sketches.items() if name not in names}
+        return replace(self, outputs=cut(self.outputs), budgets=budgets, sketches=sketches)
 
     def expected_without_xla(self, precision: Precision, declarations: Declarations) -> Expected:
         """Returns what eager TensorFlow and other compilers are held against."""

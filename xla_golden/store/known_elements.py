@@ -41,7 +41,10 @@ def text_of(wrong: Arrays, golden: Golden) -> str:
 def _identity(golden: Golden) -> str:
     digests = {name: pin.digest for name, pin in golden.data.pins.items()}
     digests |= {name: digest(a) for name, a in golden.data.arrays.items() if name not in digests}
-    return hashlib.sha256(f"{golden.hlo}{sorted(digests.items())}".encode()).hexdigest()[:16]
+    # A position in a sketch means something else than it did in format 2.
+    layout = sum(e.length for e in golden.sketches.values() if e.levels is not None)
+    seen_on = f"{golden.hlo}{sorted(digests.items())}{layout or ''}"
+    return hashlib.sha256(seen_on.encode()).hexdigest()[:16]
 
 
 def _ranges(positions: Array) -> str:

@@ -40,7 +40,7 @@ def same_results(old: Golden, new: Golden) -> bool:
         and old.framework is new.framework
         and not _is_weaker(old, new)
         and old.sketches.keys() == new.sketches.keys()
-        and all(each is new.sketches[name] for name, each in old.sketches.items())
+        and all(each.weighs_as(new.sketches[name]) for name, each in old.sketches.items())
         and list(map(stored_fields, old.findings)) == list(map(stored_fields, new.findings))
         and old.provenance["eager"] == new.provenance["eager"]
         and old.budgets.signed_zeros == new.budgets.signed_zeros

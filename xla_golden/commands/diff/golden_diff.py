@@ -48,11 +48,16 @@ def remark(topic: Topic, message: str, group: str | None = None) -> Section:
 def differences(old: Golden, new: Golden) -> tuple[list[Section], str]:
     """Also says in a few words what became of the outputs."""
     changed_data = list(_data(old, new))
+    names = [n for n, e in old.sketches.items() if not e.weighs_as(new.sketches.get(n, e))]
+    old, new = old.sampled(names), new.sampled(names)
     outputs, numbers = _outputs(old, new)
     if any(each.tone == "bad" for each in outputs) and not changed_data and old.hlo == new.hlo:
         message = "the outputs moved though program and data are the same: the reference changed"
         outputs.insert(0, alarm("reference", message, "the reference changed"))
     found = [*outputs, *_budgets(old, new), *changed_data]
+    if names:
+        message = f"sketched anew, and compared by samples: {', '.join(first_few(names, LISTED))}"
+        found.append(remark("outputs", message, "outputs are sketched anew"))
     found += finding_differences(old.findings, new.findings)
     return [*found, *_circumstances(old, new)], numbers
 
@@ -175,15 +180,20 @@ def _budgets(old: Golden, new: Golden) -> Iterator[Section]:
             )
         elif steady and growths["full"].median <= 1 / _MEDIAN_GROWTH:
             shrunk.append(f"`{name}` ×{growths['full'].median:.2g}")
-        if name in new.budgets.outliers.keys() - old.budgets.outliers.keys():
-            message = f"a few elements of `{name}` may now be over budget"
-            yield alarm("budgets", message, "outliers are now allowed")
+        if (more := _candidates(new, name) - _candidates(old, name)) > 0:
+            message = f"elements of `{name}` may take {more} more values"
+            yield (alarm if steady else remark)("budgets", message, "more values are allowed")
         if name in set(old.budgets.signed_zeros) - set(new.budgets.signed_zeros):
             message = f"the signs of zeros in `{name}` are no longer compared"
             yield alarm("budgets", message, "signs of zeros no longer compared")
     if shrunk:
         message = f"budgets shrank (median): {', '.join(first_few(shrunk, LISTED))}"
         yield remark("budgets", message, "budgets shrank")
+
+
+def _candidates(golden: Golden, name: str) -> int:
+    tables = (own[name] for own in golden.budgets.candidates.values() if name in own)
+    return max((each.positions.size for each in tables), default=0)
 
 
 def _grew(growth: movement.Growth, steady: bool, median: float = _MEDIAN_GROWTH) -> bool:

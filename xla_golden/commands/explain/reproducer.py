@@ -69,7 +69,7 @@ class Reproducer:
         if not self.sample.expected:
             return {}
         own = self.sample.expected[self.setup.target.precision]
-        return {f"budget{i}": own.limits[name] for i, name in enumerate(own.outputs)}
+        return {f"budget{i}": own.widest(name) for i, name in enumerate(own.outputs)}
 
 
 def clear(folder: Path) -> None:
