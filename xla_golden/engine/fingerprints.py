@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
+from xla_golden.cases.case import Case
 from xla_golden.frontends.base import Traced
 from xla_golden.workers.reads import INSTALLED
 
@@ -34,7 +35,7 @@ def of_traced(program: Traced) -> dict[str, str]:
     return {f"traced by {toolchain}": _digest(program.fingerprint())}
 
 
-def of_source(root: Path, file: Path, builder: object) -> dict[str, str]:
+def of_source(root: Path, file: Path, case: Case) -> dict[str, str]:
     """Digests the builder, and whatever it names in the project's imported modules, and so on.
 
     Comments, docstrings, layout, declarations and the file's other cases do not count.
@@ -47,13 +48,13 @@ def of_source(root: Path, file: Path, builder: object) -> dict[str, str]:
     for statement in statements:
         for name in _defined_by(statement):
             by_name[name].append(statement)
-    called = getattr(builder, "__name__", "")
+    called = getattr(case.builder, "__name__", "")
     builders = [each for each in own if isinstance(each, ast.FunctionDef) and each.name == called]
     for function in builders:
+        above = function.decorator_list[:-1] if case.decorated_above else []
         given = (node for each in function.decorator_list for node in ast.walk(each))
-        function.decorator_list = [
-            node.value for node in given if isinstance(node, ast.keyword) and node.arg == "params"
-        ]
+        params = [e.value for e in given if isinstance(e, ast.keyword) and e.arg == "params"]
+        function.decorator_list = [*above, *params]
     waiting, reached = list(builders or own), set[ast.stmt]()
     while waiting:
         if (statement := waiting.pop()) not in reached:

@@ -10,7 +10,7 @@ from typing import TypeVar
 from xla_golden import frontends, hlo
 from xla_golden.backends import flags
 from xla_golden.cases import importing
-from xla_golden.cases.case import Listing
+from xla_golden.cases.case import Case, Listing
 from xla_golden.cases.program import Program
 from xla_golden.cases.settings import Settings
 from xla_golden.engine import fingerprints, python_warnings, snapshots
@@ -46,7 +46,7 @@ def trace(
     `seed` is the id that seeds its data; by default, the one in its golden.
     """
     seed = seed or Folder(settings.goldens / listing.id).seed() or listing.id
-    return _traced(settings, _built(settings, listing, build, seed), seed, device)
+    return _traced(settings, _built(settings, listing, build, seed)[0], seed, device)
 
 
 def traced(
@@ -63,10 +63,9 @@ def traced(
     fresh: dict[str, str] = {}
     try:
         with contextlib.nullcontext() if task.build else collecting:
-            built = _built(settings, task.listing, task.build, seed)
-            if recorded is not None and file and not task.build:
-                builder = importing.cases_in(settings, file)[task.listing.id].builder
-                fresh = fingerprints.of_source(settings.root, settings.models / file, builder)
+            built, case = _built(settings, task.listing, task.build, seed)
+            if recorded is not None and file and case:
+                fresh = fingerprints.of_source(settings.root, settings.models / file, case)
                 yield ProgramSeen(fingerprints.agree(fresh, recorded), fresh)
             program = _traced(settings, built, seed, device)
     finally:
@@ -79,10 +78,10 @@ def traced(
 
 def _built(
     settings: Settings, listing: Listing, build: Callable[[], Program] | None, seed: str
-) -> Program:
+) -> tuple[Program, Case | None]:
     enter_stage(Stage.BUILDING)
     with _users_code("the builder", settings.root):
-        return build() if build else _built_from_its_file(settings, listing, seed)
+        return (build(), None) if build else _built_from_its_file(settings, listing, seed)
 
 
 def _traced(settings: Settings, program: Program, seed: str, device: str) -> Traced:
@@ -120,7 +119,7 @@ def reporting_errors(task: Task, events: Iterable[T]) -> Iterator[T | Fact | Dec
             yield Fact(error.kind, str(error), detail=detail)
 
 
-def _built_from_its_file(settings: Settings, listing: Listing, seed: str) -> Program:
+def _built_from_its_file(settings: Settings, listing: Listing, seed: str) -> tuple[Program, Case]:
     assert listing.file is not None
     flags.provide_host_devices()
     python_warnings.show_deprecations()
@@ -134,7 +133,7 @@ def _built_from_its_file(settings: Settings, listing: Listing, seed: str) -> Pro
         raise CaseError(
             f"the builder returned {type(program).__name__}; return xg.Program(fn, inputs)"
         )
-    return program
+    return program, case
 
 
 @contextlib.contextmanager
