@@ -204,6 +204,8 @@ def test_a_known_fault_covers_only_the_elements_that_were_wrong(recorded, script
     for command in ("check", "record", "check"):
         assert "does not cover 1 of the 2 wrong elements" in run(command, 1, 3).message("outputs")
     (recorded.goldens / "m/double-4/scripted.known.json").unlink()
+    script({4: [{"run": [1]}]})
+    assert recorded.run("compare", "m/double-4", "--platform=pjrt-cpu,scripted").code == 1
     assert (run("check", 1).code, run("record", 1, 3).code) == (1, 0)
     (recorded.goldens / "m/double-4/scripted.known.json").unlink()
     recorded.edit("platforms='scripted'", "platforms='scripted', whole_outputs=True")

@@ -269,7 +269,7 @@ def _compiled(runner: Runner, case: Listing, setup: Setup) -> Compiled:
     stored, name = Folder(runner.settings.goldens / case.id), f"{setup.stem}.hlo"
     with runner.scratch() as scratch:
         draft = stored.draft_in(scratch) if stored.path.is_dir() else Folder(scratch / "case")
-        task = plan(runner.settings, case, setup, draft)
+        task = replace(plan(runner.settings, case, setup, draft), records_faults=False)
         (draft.path / name).unlink(missing_ok=True)
         (result,) = verify(runner, [task], update=True)
         if setup.platform.traces and any(f.kind == Kind.MISSING_GOLDEN for f in result.findings):

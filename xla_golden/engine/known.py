@@ -66,7 +66,7 @@ def with_elements(
         return
     (stored,) = recorded_elements(task, golden, kind)
     own = known_elements.read(task.folder, name, golden)
-    if task.draft and wrong.keys() - own.keys():
+    if task.draft and task.records_faults and wrong.keys() - own.keys():
         outputs = (
             n for n in (*golden.outputs, WHOLE_CASE) if any(covers(k.outputs, n) for k in faults)
         )

@@ -68,6 +68,8 @@ class Task:
     build: Callable[[], Program] | None = None
     #: Under `record`, where to write the target's own files, rather than compare with them.
     draft: Draft | None = None
+    #: False where a draft is only a way to get the snapshot, and must excuse no further element.
+    records_faults: bool = True
     recorded: Recorded = Recorded.NOT_TRIED
     #: The `Setup.stem` of each target whose files the same command writes.
     recorded_with: tuple[str, ...] = ()
