@@ -22,7 +22,7 @@ def follow(project, run, **environment):
 def test_a_missing_snapshot_under_xla_flags(recorded):
     (recorded.goldens / "m/net" / CPU_HLO).unlink()
     run = recorded.run("record", XLA_FLAGS=FAST_MATH)
-    assert run.kinds(severity="warning") == {"missing-hlo"}
+    assert run.kinds() == {"missing-hlo"}
     assert follow(recorded, run, XLA_FLAGS=FAST_MATH).result()["files"][CPU_HLO] == "added"
 
 

@@ -214,7 +214,7 @@ def test_a_case_runs_again_where_its_pass_is_in_doubt(project):
     project.write("x", "")
     assert project.run("record").code == 0
     (project.root / "x").unlink()
-    assert set(project.run("check", "--changed").statuses.values()) == {"pass"}
+    assert failed(project.run("check", "--changed")) == {"m2"}
     assert [each["ran_because"] for each in project.run("check", "--changed").results] == [*doubts]
 
 
@@ -234,7 +234,7 @@ def test_a_damaged_cache_is_only_slow(project, tmp_path, monkeypatch):
             path.write_bytes(content)
         run = project.run("check", "--changed")
         assert run.statuses == {"m/net": "pass"}
-        assert run.result()["cached"] == (kind == "tracer")
+        assert run.result()["cached"] == (kind == "tracer"), run.result()["ran_because"]
 
 
 def test_pytest_reuses_a_pass_only_when_asked(one_case):

@@ -83,6 +83,7 @@ def test_a_damaged_or_deleted_file_fails_until_recorded(recorded, original, file
 
 def test_a_missing_optimized_snapshot_fails_only_where_required(recorded):
     (recorded.goldens / "m/net" / CPU_HLO).unlink()
+    recorded.write("pyproject.toml", "[tool.xla-golden]\nrequired-targets = []")
     run = recorded.run("check")
     assert (run.code, run.kinds(severity="warning")) == (0, {"missing-hlo"})
     recorded.write("pyproject.toml", f'[tool.xla-golden]\nrequired-targets = ["{CPU_HLO[:-4]}"]')

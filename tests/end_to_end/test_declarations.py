@@ -14,6 +14,7 @@ def test_a_known_fault_is_strict_and_narrow(project):
     project.cases(WRONG_MAX)
     assert project.run("record").kinds() == {"outputs"}
     project.edit("case()", "case(known=[xg.Known('outputs', 'drops NaN', outputs='max')])")
+    assert (project.run("check").code, project.run("record").code) == (1, 0)
     run = project.run("check")
     assert (run.code, run.statuses) == (0, {"m/peak": "xfail"})
     mended = project.run("check", XLA_FLAGS="--xla_cpu_enable_fast_min_max=false")

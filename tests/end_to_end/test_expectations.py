@@ -63,10 +63,10 @@ def test_explain_says_that_the_rule_is_what_fails(ruled):
     assert "breaks a rule in expect=" in run.text
 
 
-def test_a_replay_without_the_case_file_says_what_it_left_out(project, ruled):
+def test_a_replay_without_the_case_file_fails_for_its_functions(project, ruled):
     shutil.rmtree(project.copy_of(ruled).root / "models")
     run = project.run("check", "--platform", "pjrt-cpu")
-    assert (run.code, run.result()["checks"]["hlo-expectation"]["outcome"]) == (0, "waived")
+    assert (run.code, run.result()["checks"]["hlo-expectation"]["outcome"]) == (1, "missing")
     assert "xg.Rule(small) cannot be called" in run.message("hlo-expectation")
     assert "expects: xg.Count('*', dtype='f64', exactly=0)" in project.run("show", "m/rules").text
 
