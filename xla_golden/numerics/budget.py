@@ -128,6 +128,14 @@ class Slack:
                     self.add_candidates({name: np.where(edge, other, dtypes.widened(expected))})
         return self.add_candidates({name: got[name] for name in got if name in self.indices})
 
+    def give_up(self, name: str, settled: int) -> None:
+        """Lets each element be anything that gained a candidate after the first `settled`."""
+        positions, values = self.candidates[name]
+        self.limits[name] = limit = self.limits[name].copy()
+        limit.flat[positions[settled:]] = np.inf
+        bounded = np.isfinite(limit.flat[positions])
+        self.candidates[name] = Candidates(positions[bounded], values[bounded])
+
     def add_candidates(self, got: Arrays) -> bool:
         """Allows these very values too, and says whether any was new."""
         grew = False

@@ -28,7 +28,7 @@ def how_far_compared(expected: Expected) -> Iterator[str]:
             elements = "sampled elements" if name in expected.sketches else "elements"
             others = f", and some of {len(worst) - 1} more outputs," if len(worst) > 1 else ""
             yield f"{count} of {size} {elements} of '{name}'{others} {state}"
-    if tied := expected.candidates:
+    if tied := {name: each for name, each in expected.candidates.items() if each.values.size}:
         name = max(tied, key=lambda name: tied[name].positions.size)
         counts_of = np.unique(tied[name].positions, return_counts=True)[1]
         others = f", and some of {len(tied) - 1} more outputs," if len(tied) > 1 else ""

@@ -36,6 +36,7 @@ _FLIP_MARGIN = 1.5
 _LATER_MARGIN = 4
 #: Ties are broken in rounds of a few runs: as many as this much work allows, and at least so many.
 _TIE_WORK, _FEWEST_ROUNDS = 2 * 10**9, 32
+_MOST_CANDIDATES = 1 << 22
 #: A search for candidates ends after so many distances, or random rounds, have shown none.
 _QUIET_DISTANCES, _QUIET_ROUNDS = 3, 5
 
@@ -219,11 +220,13 @@ def _break_ties(probed: _Probed, reaches: Arrays, slack: budget.Slack, pushes: l
     """
     watched = sum(values.size for values in probed.expected.values())
     most = max(_FEWEST_ROUNDS, _TIE_WORK // (probed.trials.work + 100 * watched + 10**6))
-    rounds = itertools.islice(_rounds_of_ties(probed, reaches, slack, pushes), most)
-    counts = [{name: e.positions.size for name, e in slack.candidates.items()} for _ in rounds]
-    for name in slack.candidates.keys() & slack.indices if len(counts) == most else ():
-        slack.limits[name] = limit = slack.limits[name].copy()
-        limit.flat[slack.candidates[name].positions[counts[most // 2].get(name, 0) :]] = np.inf
+    counts: list[dict[str, int]] = [{}]
+    for _ in _rounds_of_ties(probed, reaches, slack, pushes):
+        counts.append({name: each.positions.size for name, each in slack.candidates.items()})
+        if len(counts) == most or sum(counts[-1].values()) > _MOST_CANDIDATES:
+            for name in slack.candidates.keys() & slack.indices:
+                slack.give_up(name, counts[(len(counts) - 1) // 2].get(name, 0))
+            return
 
 
 def _rounds_of_ties(

@@ -1,9 +1,9 @@
 // Fast kernels for the ops on which the stock evaluator spends its time.
 //
 // Each is a plain loop on one thread, and shares no code with XLA's passes or code generators.
-// tests/reference/test_kernels.py holds each to the stock evaluator's bits, with three exceptions:
-// which NaN comes out; the large matrix products that dot.h describes; and subnormals, which the
-// kernels always keep, and the stock evaluator flushes in whatever runs on its thread pool.
+// tests/reference/test_kernels.py holds each to the stock evaluator's bits, with four exceptions:
+// which NaN comes out; large matrix products (dot.h); padding under an infinite kernel
+// (convolution.h); and subnormals, which the stock evaluator flushes on its thread pool.
 
 #pragma once
 
