@@ -74,13 +74,21 @@ class Prober:
             seen = np.subtract(*(e.astype(f"f{max(e.itemsize, 4)}") for e in operands[1:]))
         if visit * seen.size < _MOST_WATCHED:
             self._seen.setdefault(number, []).append(seen)
+        other_step = self.move.in_first_step is (visit % self.steps > 0)
+        pushed = probe.kind in self.move.kinds and not other_step
+        if not pushed and probe.kind is not Kind.KEYS:
+            return
         reaches = self.reaches.get(name_of(number), np.zeros(0))
         reach = compare.magnitude(reaches[visit]) if visit < len(reaches) else np.zeros(value.shape)
         if probe.kind is Kind.KEYS:
             self._keys[number] = seen, reach
-        other_step = self.move.in_first_step is (visit % self.steps > 0)
-        if probe.kind not in self.move.kinds or other_step:
-            return
+        if pushed:
+            self._push(number, visit, operands, seen, reach)
+
+    def _push(
+        self, number: int, visit: int, operands: list[Array], seen: Array, reach: Array
+    ) -> None:
+        probe, value = self.probes[number], operands[0]
         push = self.move.share * reach
         if self.move.seed or probe.kind is Kind.KEYS:
             seed = (self.move.seed << 40) + (visit << 20) + number
