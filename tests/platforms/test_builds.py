@@ -18,8 +18,8 @@ from xla_golden import hlo
 from xla_golden.backends import registry
 from xla_golden.commands import _environments, _uv, bisect
 from xla_golden.commands._builds import Compiled
-from xla_golden.commands._environments import Build, Compiler
-from xla_golden.commands.bisect import Search, State, Verdict, Wanted
+from xla_golden.commands._environments import Build, Compiler, builds_between, parse_build
+from xla_golden.commands.bisect import Follow, Search, State, Verdict
 from xla_golden.errors import UsageError
 from xla_golden.verdict.finding import Finding
 from xla_golden.verdict.result import CheckResult, Ending, Result
@@ -98,7 +98,7 @@ def test_matrix_sees_a_wheel_that_was_rebuilt_under_its_name(recorded, index):
 
 def test_an_environment_is_built_once_and_nightly_is_updated_in_place(index):
     def python_for(name):
-        with _environments.python_for(_environments.named(Compiler.JAXLIB, name), ()) as python:
+        with _environments.python_for(parse_build(Compiler.JAXLIB, name), ()) as python:
             (info,) = python.parents[1].rglob("jaxlib-*.dist-info")
             return python, info.name
 
@@ -138,8 +138,8 @@ def test_of_the_users_settings_for_uv_only_those_of_the_index_count(index, tmp_p
     monkeypatch.delenv("UV_FIND_LINKS")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("UV_OVERRIDE", "mine.txt")
-    ends = [_environments.named(Compiler.JAXLIB, name) for name in ("0.20.0", "0.21.0")]
-    assert [each.label for each in _environments.between(*ends, False)] == ["0.20.2", "0.20.1"]
+    ends = [parse_build(Compiler.JAXLIB, name) for name in ("0.20.0", "0.21.0")]
+    assert [each.label for each in builds_between(*ends, False)] == ["0.20.2", "0.20.1"]
     with _environments.python_for(ends[1], ()) as python:
         assert next(python.parents[1].rglob("jaxlib-*-info")).name == "jaxlib-0.21.0.dist-info"
     assert {p.name: p.read_text() for p in project.iterdir()} == {"mine.txt": "jaxlib==0.20.1\n"}
@@ -165,16 +165,16 @@ class Unauthorized(http.server.BaseHTTPRequestHandler):
 
 @pytest.mark.parametrize("offline", ["0", "1"])
 def test_an_index_out_of_reach_is_not_one_without_the_version(index, monkeypatch, offline):
-    ends = [_environments.named(Compiler.JAXLIB, name) for name in ("0.20.0", "0.21.0")]
+    ends = [parse_build(Compiler.JAXLIB, name) for name in ("0.20.0", "0.21.0")]
     with http.server.HTTPServer(("127.0.0.1", 0), Unauthorized) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("UV_OFFLINE", offline)
         try:
             with pytest.raises(_uv.NoIndexError):
-                list(_environments.between(*ends, False))
+                list(builds_between(*ends, False))
             with pytest.raises(_uv.NoIndexError):
-                _environments.named(Compiler.JAXLIB, "nightly")
+                parse_build(Compiler.JAXLIB, "nightly")
             with pytest.raises(_uv.NoIndexError), _environments.python_for(ends[0], ()):
                 pass
         finally:
@@ -183,11 +183,11 @@ def test_an_index_out_of_reach_is_not_one_without_the_version(index, monkeypatch
 
 def test_an_environment_is_not_updated_while_it_is_in_use(index):
     def use_nightly():
-        with _environments.python_for(_environments.named(Compiler.JAXLIB, "nightly"), ()):
+        with _environments.python_for(parse_build(Compiler.JAXLIB, "nightly"), ()):
             pass
 
     index.add("0.21.0.dev1")
-    with _environments.python_for(_environments.named(Compiler.JAXLIB, "nightly"), ()) as python:
+    with _environments.python_for(parse_build(Compiler.JAXLIB, "nightly"), ()) as python:
         index.add("0.21.0.dev2")
         (other := threading.Thread(target=use_nightly)).start()
         other.join(1)
@@ -197,7 +197,7 @@ def test_an_environment_is_not_updated_while_it_is_in_use(index):
 
 
 def test_only_tensorflow_changes(tmp_path, monkeypatch):
-    old = _environments.named(Compiler.TENSORFLOW, "2.19.1")
+    old = parse_build(Compiler.TENSORFLOW, "2.19.1")
     wanted = _environments.requirements(old)
     assert [each for each in wanted if "tensorflow" in each] == ["tensorflow==2.19.1"]
     assert f"keras=={_environments.installed_version('keras')}" in wanted
@@ -221,7 +221,7 @@ def test_only_tensorflow_changes(tmp_path, monkeypatch):
 )
 def test_a_flavour_is_named_or_follows_from_the_platform(name, platform, wanted):
     platform = registry.platform_named(platform)
-    found = _environments.named(Compiler.of(platform), name).for_platforms([platform])
+    found = parse_build(Compiler.of(platform), name).for_platforms([platform])
     assert found.requirements() == wanted
 
 
@@ -272,13 +272,13 @@ CRASH = Finding("crash", "died")
     ],
 )
 def test_a_build_is_judged_by_what_tells_the_ends_apart(follow, good, bad, between, state):
-    followed = bisect.telling_apart(Wanted.parse(follow), good, bad)
-    assert [followed.judge(each).state for each in (good, bad, between)] == ["good", "bad", state]
+    criterion = bisect.criterion_for(Follow.parse(follow), good, bad)
+    assert [criterion.judge(each).state for each in (good, bad, between)] == ["good", "bad", state]
 
 
 def test_ends_that_are_alike_are_refused():
     with pytest.raises(UsageError, match="cannot be told apart by any fault"):
-        bisect.telling_apart(Wanted(), seen(A), seen(A))
+        bisect.criterion_for(Follow(), seen(A), seen(A))
 
 
 @pytest.mark.parametrize(

@@ -118,12 +118,12 @@ class Build:
         return replace(self, flavours=self.flavours or tuple(needed), traces=traces)
 
 
-def listed(texts: Sequence[str] | None) -> list[str]:
+def split_commas(texts: Sequence[str] | None) -> list[str]:
     """Splits the values of an option that takes commas and can be repeated."""
     return [each.strip() for text in texts or () for each in text.split(",")]
 
 
-def named(compiler: Compiler, text: str) -> Build:
+def parse_build(compiler: Compiler, text: str) -> Build:
     """Reads one build's name. For `nightly`, it asks the package index for the newest."""
     name, flavour = _FLAVOUR.findall(text)[0]
     if name.endswith(".whl"):
@@ -142,7 +142,7 @@ def named(compiler: Compiler, text: str) -> Build:
     return build
 
 
-def between(older: Build, newer: Build, nights: bool) -> Iterator[Build]:
+def builds_between(older: Build, newer: Build, nights: bool) -> Iterator[Build]:
     """Yields the releases or the nightly builds between two builds, the newest first."""
     package, limit = older.compiler.package(nights), newer.version
     while limit > older.version:

@@ -16,7 +16,7 @@ from xla_golden.commands import _builds, _environments
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
 from xla_golden.commands._builds import BuildRunner, Compiled, survey
-from xla_golden.commands._environments import Build, Compiler, between
+from xla_golden.commands._environments import Build, Compiler, builds_between
 from xla_golden.commands._uv import NoIndexError
 from xla_golden.engine import listing
 from xla_golden.errors import UsageError, suggestion
@@ -54,7 +54,7 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class Follow:
     """The value of `--follow`."""
 
     #: Empty for any fault.
@@ -63,7 +63,7 @@ class Wanted:
     percent: float | None = None
 
     @classmethod
-    def parse(cls, text: str) -> "Wanted":
+    def parse(cls, text: str) -> "Follow":
         name, equals, percent = text.partition("=")
         if text and name not in _NAMES:
             raise UsageError(f"--follow cannot follow '{name}'. {suggestion(name, _NAMES)}")
@@ -73,13 +73,13 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Followed:
+class Criterion:
     #: In words, such as "the 'crash' fault".
     what: str
     judge: Callable[[Compiled], Verdict]
 
 
-def telling_apart(wanted: Wanted, one: Compiled, other: Compiled) -> Followed:
+def criterion_for(wanted: Follow, one: Compiled, other: Compiled) -> Criterion:
     """Returns what makes one of two builds bad and the other good; if it can, `other` bad."""
     for each in _candidates(wanted, one, other):
         if {each.judge(one).state, each.judge(other).state} == {State.GOOD, State.BAD}:
@@ -92,7 +92,7 @@ def telling_apart(wanted: Wanted, one: Compiled, other: Compiled) -> Followed:
     )
 
 
-def _candidates(wanted: Wanted, one: Compiled, other: Compiled) -> Iterator[Followed]:
+def _candidates(wanted: Follow, one: Compiled, other: Compiled) -> Iterator[Criterion]:
     if wanted.name in COSTS:
         yield from _cost(wanted, one, other)
     elif wanted.name in (Kind.OPTIMIZED_HLO, Kind.LOWERED_HLO):
@@ -111,7 +111,7 @@ def _faulty(seen: Compiled, kind: Kind) -> set[str | None]:
     return {each.output for each in found if each.severity != "warning" or kind in FATAL_KINDS}
 
 
-def _fault(kind: Kind, outputs: set[str | None]) -> Followed:
+def _fault(kind: Kind, outputs: set[str | None]) -> Criterion:
     def judge(seen: Compiled) -> Verdict:
         result = seen.result
         if shown := outputs & _faulty(seen, kind):
@@ -121,10 +121,10 @@ def _fault(kind: Kind, outputs: set[str | None]) -> Followed:
             return Verdict(State.GOOD)
         return Verdict(State.SKIPPED, seen.summary())
 
-    return Followed(f"the '{kind}' fault", judge)
+    return Criterion(f"the '{kind}' fault", judge)
 
 
-def _hlo(kind: Kind, good: Compiled) -> Followed:
+def _hlo(kind: Kind, good: Compiled) -> Criterion:
     def content(snapshot: hlo.Snapshot) -> str | None:
         return snapshot.body if kind is Kind.OPTIMIZED_HLO else snapshot.notes.get("program")
 
@@ -136,10 +136,10 @@ def _hlo(kind: Kind, good: Compiled) -> Followed:
         changes = hlo.compare(good.snapshot, seen.snapshot).changes
         return Verdict(State.BAD, changes[0].text if kind is Kind.OPTIMIZED_HLO else "")
 
-    return Followed(f"the change of the {kind.removesuffix('-hlo')} HLO", judge)
+    return Criterion(f"the change of the {kind.removesuffix('-hlo')} HLO", judge)
 
 
-def _cost(wanted: Wanted, good: Compiled, bad: Compiled) -> Iterator[Followed]:
+def _cost(wanted: Follow, good: Compiled, bad: Compiled) -> Iterator[Criterion]:
     """Without a percentage, a build is bad if its cost is nearer to that of the bad end."""
     low, high = good.costs.get(wanted.name), bad.costs.get(wanted.name)
     if low is None or high is None:
@@ -154,10 +154,10 @@ def _cost(wanted: Wanted, good: Compiled, bad: Compiled) -> Iterator[Followed]:
             moved = 100 * (count - low) > wanted.percent * low
         return Verdict(State.BAD if moved else State.GOOD, _summary(wanted, seen))
 
-    yield Followed(f"the change of {wanted.name}", judge)
+    yield Criterion(f"the change of {wanted.name}", judge)
 
 
-def _summary(wanted: Wanted, seen: Compiled) -> str:
+def _summary(wanted: Follow, seen: Compiled) -> str:
     if wanted.name not in COSTS or not seen.snapshot:
         return seen.summary()
     count = seen.costs.get(wanted.name)
@@ -221,15 +221,15 @@ def _checked(runner: BuildRunner, job: _builds.Job, repeat: int, build: Build) -
 
 
 def bisect(
-    check: Callable[[Build], Compiled], wanted: Wanted, ends: Sequence[Build], nightly: bool
+    check: Callable[[Build], Compiled], wanted: Follow, ends: Sequence[Build], nightly: bool
 ) -> Bisection:
     """Searches the releases, then the nights. Prints each verdict as soon as it is known."""
     check = functools.cache(check)
-    followed = telling_apart(wanted, *map(check, ends))
+    criterion = criterion_for(wanted, *map(check, ends))
 
     def judge(build: Build) -> Verdict:
         try:
-            verdict = followed.judge(check(build))
+            verdict = criterion.judge(check(build))
         except NoIndexError:
             raise
         except UsageError as error:
@@ -243,8 +243,8 @@ def bisect(
     # Nights are built from the main branch, and a release from one that left it earlier.
     by_night = [end.version.is_devrelease for end in ends]
     for nights in [False] * (not all(by_night)) + [True] * (nightly or all(by_night)):
-        search.narrow(list(between(*search.ends, nights)), judge)
-    return Bisection(search, followed.what, check(search.bad).result)
+        search.narrow(list(builds_between(*search.ends, nights)), judge)
+    return Bisection(search, criterion.what, check(search.bad).result)
 
 
 def conclusion(found: Bisection, nightly: bool) -> str:
@@ -311,7 +311,7 @@ def command(
     if (tensorflow is None) == (jaxlib is None):
         raise UsageError("Give either --tensorflow GOOD..BAD or --jaxlib GOOD..BAD.")
     compiler = Compiler.JAXLIB if tensorflow is None else Compiler.TENSORFLOW
-    settings, wanted = options.settings_with(timeout=timeout), Wanted.parse(follow)
+    settings, wanted = options.settings_with(timeout=timeout), Follow.parse(follow)
     if wanted.name not in ("", *FAULTS):
         _builds.refuse_user_flags("bisect")
     names = [platform or compiler.default_platform]
@@ -340,7 +340,7 @@ def _one_case(settings: Settings, pattern: str) -> str:
 def _ends(compiler: Compiler, text: str) -> list[Build]:
     if len(names := _DOTS.split(text, maxsplit=1)) != 2:
         raise UsageError(f"--{compiler} takes two builds as GOOD..BAD, not '{text}'.")
-    good, bad = (_environments.named(compiler, name) for name in names)
+    good, bad = (_environments.parse_build(compiler, name) for name in names)
     if good.version == bad.version:
         raise UsageError(f"Both ends are {good}. Use `compare` for two builds of one version.")
     return [good, bad]

@@ -47,7 +47,9 @@ class Side:
 
 def _sides(settings: Settings, options: Mapping[str, Sequence[str] | None]) -> tuple[Side, Side]:
     """`options` has the values of each option by its name: one for both sides, or two."""
-    given = {option: _environments.listed(texts) for option, texts in options.items() if texts}
+    given = {
+        option: _environments.split_commas(texts) for option, texts in options.items() if texts
+    }
     for option, values in given.items():
         if len(values) > 2:
             raise UsageError(f"--{option} takes BEFORE,AFTER, and not {len(values)} values.")
@@ -65,7 +67,7 @@ def _sides(settings: Settings, options: Mapping[str, Sequence[str] | None]) -> t
     for end in (0, -1):
         ((platform, _),) = setups.pairs(settings, [names[end]], [configs[end]])
         texts = given.get(compiler := Compiler.of(platform))
-        build = texts and _environments.named(compiler, texts[end]).for_platforms([platform])
+        build = texts and _environments.parse_build(compiler, texts[end]).for_platforms([platform])
         sides.append(Side(platform.name, configs[end], build or None))
     for compiler in compilers:
         others = [s.platform for s in sides if not s.build or s.build.compiler is not compiler]

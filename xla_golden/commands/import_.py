@@ -69,7 +69,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Left:
+class Rejected:
     """A file, or one of its modules, that makes no case."""
 
     file: Path
@@ -81,7 +81,7 @@ def is_dumped(path: Path) -> bool:
     return bool(_DUMPED.match(path.name))
 
 
-def _modules_under(path: Path) -> Iterator[Source | Left]:
+def _modules_under(path: Path) -> Iterator[Source | Rejected]:
     """A file that is named by itself is always tried, even if it is a dump's by-product."""
     if not path.is_dir():
         yield from _modules(path, _dumped_name(path) or path.name.partition(".")[0])
@@ -91,18 +91,18 @@ def _modules_under(path: Path) -> Iterator[Source | Left]:
         if is_dumped(file) or is_dumped(file.parent):
             dumped.append(file)
         elif not file.is_file():
-            yield Left(file, "it is not an ordinary file")
+            yield Rejected(file, "it is not an ordinary file")
         else:
             folders = file.relative_to(path).parent.parts
             yield from _modules(file, "_".join([*folders, file.name.partition(".")[0]]))
     yield from _in_dump(dumped)
 
 
-def _modules(file: Path, name: str) -> Iterator[Source | Left]:
+def _modules(file: Path, name: str) -> Iterator[Source | Rejected]:
     try:
         count = len(modules_in(file))
     except CaseError as error:
-        yield Left(file, str(error))
+        yield Rejected(file, str(error))
         return
     if count == 1:
         yield Source(file, name)
@@ -110,7 +110,7 @@ def _modules(file: Path, name: str) -> Iterator[Source | Left]:
         yield from (Source(file, f"{name}_{number}", number) for number in range(count))
 
 
-def _in_dump(files: Sequence[Path]) -> Iterator[Source | Left]:
+def _in_dump(files: Sequence[Path]) -> Iterator[Source | Rejected]:
     """Of each program, takes the proto, which has all its constants, and the last snapshot."""
     forms: defaultdict[object, list[tuple[tuple[int, bool], Path]]] = defaultdict(list)
     for file in files:
@@ -118,11 +118,13 @@ def _in_dump(files: Sequence[Path]) -> Iterator[Source | Left]:
             rank = int(found[3] or 0), file.suffix == ".pb"
             forms[file.parent, found[1], found[2]].append((rank, file))
         else:
-            yield Left(file, BY_PRODUCT)
+            yield Rejected(file, BY_PRODUCT)
     for ranked in forms.values():
         *others, best = (file for _, file in sorted(ranked))
         yield Source(best, _dumped_name(best))
-        yield from (Left(file, "the dump has a proto or a later snapshot of it") for file in others)
+        yield from (
+            Rejected(file, "the dump has a proto or a later snapshot of it") for file in others
+        )
 
 
 def _dumped_name(file: Path) -> str:
@@ -179,7 +181,7 @@ def compile_for_cpu(source: Source, optimized: bool | None) -> Iterator[str]:
 
 
 @dataclass(frozen=True)
-class Taken:
+class Accepted:
     source: Source
     #: The argument that it was found under.
     path: Path
@@ -191,57 +193,57 @@ class Taken:
     unsharded: bool = False
 
 
-def sort_out(
+def examine(
     settings: Settings, paths: Sequence[Path], jobs: int | None, progress: Progress
-) -> tuple[list[Taken], list[Left]]:
+) -> tuple[list[Accepted], list[Rejected]]:
     """Only the interpreter decides. A module that XLA compiles wrongly is a case worth having."""
     for path in paths:
         if not path.exists():
             raise UsageError(f"There is nothing at {path}. Check the path.")
     listed = [(path, each) for path in paths for each in _modules_under(path.absolute())]
-    left = [each for _, each in listed if isinstance(each, Left)]
+    left = [each for _, each in listed if isinstance(each, Rejected)]
     found = [(path, each) for path, each in listed if isinstance(each, Source)]
     if not found:
         return [], left
     with Runner(settings) as runner:
         progress("Loading the interpreter (its first use builds it)", 0, 0)
         runner.require_interpreter()
-        work = [functools.partial(_tried, runner, source, path) for path, source in found]
+        work = [functools.partial(_examine_module, runner, source, path) for path, source in found]
         outcomes = in_parallel(runner, work, jobs, "Trying modules", progress)
-    taken: dict[str, Taken] = {}
+    taken: dict[str, Accepted] = {}
     for each in outcomes:
-        if isinstance(each, Left):
+        if isinstance(each, Rejected):
             left.append(each)
         elif (first := taken.setdefault(each.identity, each)) is not each:
             reason = f"the same program as {os.path.relpath(first.source.file)}"
-            left.append(Left(each.source.file, reason, each.source.module))
+            left.append(Rejected(each.source.file, reason, each.source.module))
     return list(taken.values()), left
 
 
-def _tried(runner: Runner, source: Source, path: Path) -> Taken | Left:
+def _examine_module(runner: Runner, source: Source, path: Path) -> Accepted | Rejected:
     """A half-optimized module may compile only with XLA's passes, or only without."""
     outcome = runner.run_in_reference(functools.partial(interpret, source))
     answer = outcome.death.message if outcome.death else outcome.events[0]
     if isinstance(answer, str):
-        return Left(source.file, answer, source.module)
+        return Rejected(source.file, answer, source.module)
 
     def failure(optimized: bool | None) -> str:
         done = runner.run_in_reference(functools.partial(compile_for_cpu, source, optimized))
         return done.death.message if done.death else "".join(done.events)
 
     if answer.sharded:
-        return Taken(source, path, answer.identity, unsharded=True)
+        return Accepted(source, path, answer.identity, unsharded=True)
     in_doubt = answer.optimized or answer.has_fusions
     if in_doubt and (cause := failure(None)):
         for optimized in (False,) if answer.optimized else (True, False):
             if not failure(optimized):
-                return Taken(source, path, answer.identity, optimized, cause)
-    return Taken(source, path, answer.identity)
+                return Accepted(source, path, answer.identity, optimized, cause)
+    return Accepted(source, path, answer.identity)
 
 
 def write(
-    settings: Settings, taken: Sequence[Taken], name: str | None, options: str
-) -> dict[str, Taken]:
+    settings: Settings, taken: Sequence[Accepted], name: str | None, options: str
+) -> dict[str, Accepted]:
     """Makes a case file for each path, or one called `name`. Returns the cases by id.
 
     `options` are the arguments of `@xg.case`, as Python.
@@ -281,7 +283,7 @@ def write(
     return cases
 
 
-def _case(function: str, place: str, each: Taken, options: str) -> str:
+def _case(function: str, place: str, each: Accepted, options: str) -> str:
     arguments = [json.dumps(place)]
     if each.source.module is not None:
         arguments.append(f"module={each.source.module}")
@@ -294,7 +296,7 @@ def _case(function: str, place: str, each: Taken, options: str) -> str:
     )
 
 
-def _named(group: Sequence[Taken]) -> Iterator[tuple[str, Taken]]:
+def _named(group: Sequence[Accepted]) -> Iterator[tuple[str, Accepted]]:
     """Names differ in more than case, for the file systems that ignore it."""
     used = set()
     for each in group:
@@ -337,7 +339,7 @@ def command(
     if config and config not in (known := settings.all_configs):
         raise UsageError(f"There is no config '{config}'. {suggestion(config, known)}")
     with progress_bar() as progress:
-        taken, left = sort_out(settings, paths, jobs, progress)
+        taken, left = examine(settings, paths, jobs, progress)
     given = {"tags": tags, "config": config}
     code = ", ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in given.items() if v)
     cases = write(settings, taken, name, code)
@@ -348,7 +350,7 @@ def command(
             lines.append("      with sharded=False. Without that, it runs only on pjrt platforms.")
         if each.failure:
             lines.append(f"      with optimized={each.optimized}. Otherwise {each.failure}")
-    lines += _left(left, verbose)
+    lines += _rejection_lines(left, verbose)
     files = {each.source.file for each in taken}
     unused = {each.file for each in left} - files
     lines.append(
@@ -365,7 +367,7 @@ def command(
     output.show("Next, run: xla-golden record")
 
 
-def _left(left: Sequence[Left], verbose: bool) -> Iterator[str]:
+def _rejection_lines(left: Sequence[Rejected], verbose: bool) -> Iterator[str]:
     """A dump has hundreds of by-products, so those are counted by folder."""
     by_products = defaultdict(list)
     for each in left:

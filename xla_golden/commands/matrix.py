@@ -33,14 +33,16 @@ def command(
     """Check the goldens under several builds of TensorFlow or jaxlib, in cached environments."""
     files = output.ReportFiles(json=json_file, junit=junit_file)
     given = {Compiler.TENSORFLOW: tensorflow, Compiler.JAXLIB: jaxlib}
-    if not (names := {key: _environments.listed(texts) for key, texts in given.items() if texts}):
+    if not (
+        names := {key: _environments.split_commas(texts) for key, texts in given.items() if texts}
+    ):
         raise UsageError("Name the builds to check, as in: --tensorflow 2.21.0,nightly")
     settings = options.settings_with(timeout=timeout, hlo=hlo.value)
     platforms = _builds.platforms_by_compiler(settings, names, platform or (), config or ())
     chosen = {
         (compiler, found.label): found.for_platforms(platforms[compiler])
         for compiler in names
-        for found in map(functools.partial(_environments.named, compiler), names[compiler])
+        for found in map(functools.partial(_environments.parse_build, compiler), names[compiler])
     }.values()
     checks = []
     for build in chosen:

@@ -209,9 +209,9 @@ def _unescape(match: re.Match[bytes]) -> bytes:
 def continued(line: str, lines: Lines) -> str:
     """The line, and those after it up to where its brackets close."""
     parts, depth = [line], syntax.open_brackets(line)
-    while depth > 0 and (following := next(lines, None)):
-        parts.append(following[1])
-        depth += syntax.open_brackets(following[1])
+    while depth > 0 and (next_line := next(lines, None)):
+        parts.append(next_line[1])
+        depth += syntax.open_brackets(next_line[1])
     return "\n".join(parts)
 
 

@@ -48,10 +48,10 @@ def bench(
     progress: suite.Progress = suite.no_progress,
 ) -> Bench:
     threads, old = _threads(method), method.baseline
-    wanted, notes = race.wanted(settings, request, method.runtimes, old)
+    wanted, notes = race.chosen_runtimes(settings, request, method.runtimes, old)
     with Runner(settings) as runner:
         progress("Starting", 0, 0)
-        entrants = race.started(runner, wanted)
+        entrants = race.start_entrants(runner, wanted)
         listings = listing.cases(runner, any(runtime.platform.traces for runtime, _ in wanted))
         chosen, results = request.selection.apply(listings), list[CaseBench]()
         if old and request.selection == Selection():

@@ -32,7 +32,7 @@ from xla_golden.workers.worker import Outcome, Worker
 _LEVELS = ("O0", "O1", "O2", "O3")
 _ON_ANY_MACHINE = ("cpu", "pjrt-cpu")
 
-Wanted = list[tuple[Runtime, str]]
+RuntimeConfigs = list[tuple[Runtime, str]]
 _MENDED_BY_RECORD = (Kind.MISSING_GOLDEN, Kind.BAD_GOLDEN, Kind.STALE_GOLDEN)
 _SHARED_STAGES = (Stage.BUILDING, Stage.TRACING)
 
@@ -46,15 +46,15 @@ class Entrant:
     def blank(self) -> Timing:
         return Timing(self.runtime.name, self.setup.config.name)
 
-    def under(self, runner: Runner, framework: Framework) -> "Entrant":
+    def for_framework(self, runner: Runner, framework: Framework) -> "Entrant":
         """Returns it with the XLA of the framework that traces a case."""
         setup = frameworks.setup_for(runner, self.setup, framework)
         return Entrant(replace(self.runtime, platform=setup.platform), setup)
 
 
-def wanted(
+def chosen_runtimes(
     settings: Settings, request: suite.Request, names: Sequence[str], baseline: Bench | None
-) -> tuple[Wanted, list[str]]:
+) -> tuple[RuntimeConfigs, list[str]]:
     """Each runtime with a config's name, and notes on those that were left out. Starts nothing."""
     asked = [*map(base.named, names), *_on_platforms(settings, request.platforms)]
     earlier = baseline.results if baseline else ()
@@ -64,17 +64,17 @@ def wanted(
         _require([runtime for runtime, _ in found])
         return found, []
     _require(asked)
-    usual = [
+    by_default = [
         runtime
         for runtime in base.runtimes().values()
         if runtime.platform.name in (*_ON_ANY_MACHINE, *settings.default_platforms) and not asked
     ]
     absent: dict[str, list[str]] = {}
-    for runtime in usual:
+    for runtime in by_default:
         absent.setdefault(base.missing(runtime), []).append(runtime.name)
-    chosen = asked or [runtime for runtime in usual if runtime.name in absent.get("", ())]
+    chosen = asked or [runtime for runtime in by_default if runtime.name in absent.get("", ())]
     if not chosen:
-        _require(usual)
+        _require(by_default)
     notes = [f"Not installed: {', '.join(them)}. {how}" for how, them in absent.items() if how]
     by_name = {runtime.name: runtime for runtime in chosen}
     return [
@@ -84,7 +84,7 @@ def wanted(
     ], notes
 
 
-def started(runner: Runner, entries: Wanted) -> list[Entrant]:
+def start_entrants(runner: Runner, entries: RuntimeConfigs) -> list[Entrant]:
     """Raises `UsageError` unless every platform and config works here."""
     pairs = [
         setups.pairs(runner.settings, [runtime.platform.name], [config])[0]
@@ -141,13 +141,13 @@ class Race:
     def run(self, listing: Listing) -> CaseBench:
         """Only one worker runs at a time: the others are stopped, with all their threads."""
         framework = frameworks.expected(self.runner.settings, listing)
-        entrants = [each.under(self.runner, framework) for each in self.entrants]
+        entrants = [each.for_framework(self.runner, framework) for each in self.entrants]
         with contextlib.ExitStack() as stack:
             pool = self.runner.pool(entrants[0].runtime.platform)
             workers: list[Worker[timing.Event]] = []
             job: Job[timing.Event]
-            outcomes, sticks = [], sorted({1, self.threads})
-            for used in sticks:
+            outcomes, thread_counts = [], sorted({1, self.threads})
+            for used in thread_counts:
                 job = functools.partial(timing.time_yardstick, used, self.threads, self.rounds)
                 workers.append(stack.enter_context(pool.started(job)))
                 outcomes.append(workers[-1].advance())
@@ -168,7 +168,7 @@ class Race:
                 for i in order:
                     if outcomes[i].paused:
                         outcomes[i] = workers[i].advance()
-        yardsticks, others = outcomes[: len(sticks)], outcomes[len(sticks) :]
+        yardsticks, others = outcomes[: len(thread_counts)], outcomes[len(thread_counts) :]
         if death := next((each.death for each in yardsticks if each.death), None):
             return CaseBench(listing.id, error=f"for the yardstick, {death.message}")
         timings = [_timing(e, o, listing) for e, o in zip(entrants, others, strict=True)]

@@ -53,7 +53,7 @@ _ELEMENTS, _PASSES = 1 << 16, 40
 
 
 def time_yardstick(used: int, threads: int, rounds: int) -> Iterator[Timing]:
-    _keep_to(threads)
+    _pin_to_cores(threads)
     yield Timing("", rounds=_rounds(workload(used), rounds))
 
 
@@ -61,7 +61,7 @@ def time_runtime(
     runtime: Runtime, settings: Settings, listing: Listing, threads: int, rounds: int
 ) -> Iterator[Event]:
     """Ends in a timing, in findings, or in why the runtime cannot take the program."""
-    _keep_to(threads)
+    _pin_to_cores(threads)
     try:
         subject, load = _subject(runtime, settings, listing, threads)
         enter_stage(f"starting {runtime.name}")
@@ -77,7 +77,7 @@ def time_runtime(
         return
     peak = memory.peak_bytes() - before
     wrong = _mismatches(runtime, subject, listing, outputs)
-    drawn = _drawn(runtime, subject, wrong)
+    drawn = _from_random_ops(runtime, subject, wrong)
     if len(drawn) < len(wrong):
         for each in (each for each in wrong if each not in drawn):
             yield Fact(Kind.OUTPUTS, f"output '{each.output}' {each.message}", output=each.output)
@@ -96,7 +96,7 @@ def time_runtime(
     yield Timing("", version=loaded.version, rounds=times, **figures)
 
 
-def _keep_to(threads: int) -> None:
+def _pin_to_cores(threads: int) -> None:
     """Every runtime gets the same cores. PJRT has no other setting for its threads."""
     resources.pin_to(resources.allowed_cores()[-threads:])
     for name in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS", "OMP_NUM_THREADS"):
@@ -169,7 +169,7 @@ def _mismatches(
     return [each for each in found if not several or each.output in first]
 
 
-def _drawn(runtime: Runtime, subject: Subject, wrong: list[Mismatch]) -> list[Mismatch]:
+def _from_random_ops(runtime: Runtime, subject: Subject, wrong: list[Mismatch]) -> list[Mismatch]:
     """Returns the differences that come from random ops, which XLA implements in its own way."""
     if runtime.kind == "xla" or not wrong or subject.golden.framework is Framework.JAX:
         return []

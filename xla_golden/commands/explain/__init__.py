@@ -1,1 +1,1 @@
-"""`explain`: a fault's stage, pass and place, a way round it, and a reproducer."""
+"""`explain`: a fault's stage, pass and place, a workaround, and a reproducer."""

@@ -19,7 +19,7 @@ from xla_golden.cases.program import Program
 from xla_golden.cases.settings import Settings
 from xla_golden.commands.explain import experiments, samples
 from xla_golden.commands.explain.experiments import Experiments, is_cpu, same_failure
-from xla_golden.commands.explain.samples import AroundPass, Explanation, FaultyOp, Sample, Symptom
+from xla_golden.commands.explain.samples import Explanation, FaultyOp, PassDumps, Sample, Symptom
 from xla_golden.engine import snapshots, tracing
 from xla_golden.errors import CaseError
 from xla_golden.frontends.base import CPU
@@ -72,7 +72,7 @@ def blame(experiments: Experiments, sample: Sample, symptom: Symptom) -> Explana
             found = _where_it_stopped(dumps, any(folder.glob("*after_optimizations*")), symptom)
             if found.pass_name:
                 found = replace(
-                    found, around=experiments.ask(_pass_texts, dumps[-1].path, None, sample)
+                    found, pass_dumps=experiments.ask(_pass_texts, dumps[-1].path, None, sample)
                 )
     return _confirmed(experiments, sample, symptom, found) if found.pass_name else found
 
@@ -120,7 +120,9 @@ def _first_wrong(experiments: Experiments, sample: Sample, dumps: list[_Dump]) -
     texts = experiments.ask(_pass_texts, dumps[right].path, dumps[wrong].path, sample)
     diff = texts.diff if texts else ""
     cause = "In the interpreter, the HLO is right before this pass and wrong after it."
-    return Explanation("pass", cause, dumps[wrong].after, diff=diff, around=texts, caveats=caveats)
+    return Explanation(
+        "pass", cause, dumps[wrong].after, diff=diff, pass_dumps=texts, caveats=caveats
+    )
 
 
 def _confirmed(
@@ -151,11 +153,11 @@ def _dump_is_right(dump: Path, sample: Sample, precision: Precision) -> Iterator
     yield not experiments.wrong_outputs(got, sample, precision)
 
 
-def _pass_texts(before: Path, after: Path | None, sample: Sample) -> Iterator[AroundPass]:
+def _pass_texts(before: Path, after: Path | None, sample: Sample) -> Iterator[PassDumps]:
     """Yields what a pass was given and, if it finished, what it made of that."""
     texts = [toolbox.text_of(proto.dump(_loaded(dump))) for dump in (before, after) if dump]
     if after is None:
-        yield AroundPass(*texts)
+        yield PassDumps(*texts)
         return
     unnamed = replace(sample.lowered, results=())
     old, new = (
@@ -166,7 +168,7 @@ def _pass_texts(before: Path, after: Path | None, sample: Sample) -> Iterator[Ar
     # No pass changes the interface, though it may change how the root is written.
     changes = [each for each in hlo.compare(old, new).changes if each.kind != "interface"]
     lines = [f"- {each.text}" for each in changes[:6]]
-    yield AroundPass(texts[0], texts[1], "\n".join([*lines, hlo.bounded_diff(old, new, 30)]))
+    yield PassDumps(texts[0], texts[1], "\n".join([*lines, hlo.bounded_diff(old, new, 30)]))
 
 
 def _loaded(dump: Path) -> proto.Module:
@@ -175,7 +177,7 @@ def _loaded(dump: Path) -> proto.Module:
     return module
 
 
-def as_it_failed(experiments: Experiments, sample: Sample, finding: Finding) -> Sample:
+def with_failing_split(experiments: Experiments, sample: Sample, finding: Finding) -> Sample:
     """Under `mesh-N`, returns the sample with the split that the finding names."""
     platform, devices = experiments.setup.platform, experiments.setup.config.devices
     if devices == 1:
@@ -212,9 +214,11 @@ def _blame_partitioner(
                 "In the interpreter the partitioner's HLO is right, so the fault comes after it."
             )
             return Explanation("codegen", f"{cause} {later}")
-        around = experiments.ask(_pass_texts, before, after, sample) if before and after else None
+        pass_dumps = (
+            experiments.ask(_pass_texts, before, after, sample) if before and after else None
+        )
     caveat = "the interpreter cannot run the partitioner's HLO, so a later pass may be the cause"
-    return replace(found, around=around, caveats=(caveat,) if right is None else ())
+    return replace(found, pass_dumps=pass_dumps, caveats=(caveat,) if right is None else ())
 
 
 def on_one_device(sample: Sample) -> Iterator[Sample]:
@@ -227,7 +231,7 @@ def _with_module(sample: Sample, serialized: bytes) -> Iterator[Sample]:
         if each.custom_call_target == "xla.sdy.FuncResultSharding":
             each.custom_call_has_side_effect = False  # or no cut could drop that result
     lowered = replace(sample.lowered, module=proto.dump(module))
-    yield samples.described(replace(sample, lowered=lowered))
+    yield samples.with_outline(replace(sample, lowered=lowered))
 
 
 def _split_named(
@@ -291,7 +295,7 @@ _ANYWHERE = (
 
 
 def errors(result: Result) -> Errors:
-    """No flag mends the lowering, and a way round is free to break a rule about the HLO."""
+    """No flag mends the lowering, and a workaround is free to break a rule about the HLO."""
     found = (each for each in result.findings if each.severity == "error")
     return {(each.kind, each.output) for each in found if each.kind not in _LEFT_OUT}
 
@@ -299,10 +303,10 @@ def errors(result: Result) -> Errors:
 def with_workaround(experiments: Experiments, found: Explanation, others: Errors) -> Explanation:
     """Adds the first flag under which the case's own check finds nothing, or only `others`."""
     for flag in _candidates(experiments, found):
-        if (left := _left_under(experiments, flag.text)) <= others:
-            narrower = (each for each in flag.narrower if _left_under(experiments, each) <= left)
+        if (left := _errors_under(experiments, flag.text)) <= others:
+            narrower = (each for each in flag.narrower if _errors_under(experiments, each) <= left)
             named = ", ".join(sorted(f"'{output or kind}'" for kind, output in left)[:5])
-            caveat = f"another fault remains under the way round, in {named}"
+            caveat = f"another fault remains under the workaround, in {named}"
             caveats = (*found.caveats, *[caveat] * bool(left))
             return replace(found, workaround=next(narrower, flag.text), caveats=caveats)
     return found
@@ -319,7 +323,7 @@ def _candidates(experiments: Experiments, found: Explanation) -> list[_Flag]:
     return list(dict.fromkeys([*first, *own, *_ANYWHERE]))
 
 
-def _left_under(experiments: Experiments, flag: str) -> Errors:
+def _errors_under(experiments: Experiments, flag: str) -> Errors:
     experiments.say(f"Trying {flag}")
     return {each for _ in range(experiments.tries) for each in errors(experiments.check([flag]))}
 
@@ -364,10 +368,10 @@ def _if_faulty(op: "EagerOp") -> FaultyOp | None:
     exact = Expected(outputs, {name: np.zeros(values.shape) for name, values in outputs.items()})
     if not budget.for_eager(exact).mismatches(eager):
         return None
-    sample = samples.measured(sample)
+    sample = samples.with_expected_values(sample)
     assert sample.expected is not None
     for found in budget.for_eager(sample.expected["full"]).mismatches(eager):
         return FaultyOp(
-            op.type, op.layer, op.line, found.message, samples.described(sample), op.code()
+            op.type, op.layer, op.line, found.message, samples.with_outline(sample), op.code()
         )
     return None

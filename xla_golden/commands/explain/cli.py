@@ -164,7 +164,7 @@ def _investigate(
     errors = {each.kind: each for each in reversed(found)}
     fault = next((errors[kind] for kind in COMPILER_FAULTS if kind in errors), None)
     if fault is None and "lowering" not in errors:
-        return _without_a_fault(result), False
+        return _without_compiler_fault(result), False
     experiments.say("Loading the HLO tools (their first use builds them)")
     if death := experiments.runner.run_in_reference(samples.load_tools).death:
         raise UsageError(f"The HLO tools do not work: {death.message}.\n{death.detail}")
@@ -177,7 +177,7 @@ def _investigate(
     return lowering_fault(experiments, list(filter(None, disagreeing)), folder), False
 
 
-def _without_a_fault(result: Result) -> Explanation | None:
+def _without_compiler_fault(result: Result) -> Explanation | None:
     """Today's program compiles rightly, so what fails is a rule or its likeness to the golden."""
     errors = {each.kind: each for each in result.findings if each.severity == "error"}
     broken = _BROKEN_RULE if "hlo-expectation" in errors else ""
@@ -206,7 +206,7 @@ def compiler_fault(
     )
     if sample is None:
         return _refused_while_lowering(experiments, finding), False
-    sample = blame.as_it_failed(experiments, sample, finding)
+    sample = blame.with_failing_split(experiments, sample, finding)
     if finding.output in sample.lowered.results:
         sample = replace(sample, focus=finding.output)
     # A flag that ends the check early would hide the fault, and not mend it.
@@ -228,14 +228,14 @@ def compiler_fault(
         interrupted = True
     best = reduction.best
     if not interrupted:
-        found = _of_the_reproducer(experiments, found, reduction, sample)
+        found = _blame_again_in_reproducer(experiments, found, reduction, sample)
     found = replace(
         found,
         varies=varies,
         elements=(reduction.elements, best.elements),
         source=_source(experiments, reduction.place),
         sizes=(sample.size, best.size),
-        caveats=(*found.caveats, *_doubts(experiments, found, reduction, interrupted)),
+        caveats=(*found.caveats, *_reduction_caveats(experiments, found, reduction, interrupted)),
     )
     found = _with_reproducer(
         experiments, found, best, reduction.symptom, folder, earlier=reduction.earlier
@@ -291,7 +291,7 @@ def _refused_while_lowering(experiments: Experiments, finding: Finding) -> Expla
     )
 
 
-def _of_the_reproducer(
+def _blame_again_in_reproducer(
     experiments: Experiments, found: Explanation, reduction: Reduction, whole: Sample
 ) -> Explanation:
     """Looks for the pass again in the reproducer, whose dumps are short enough to read.
@@ -304,7 +304,7 @@ def _of_the_reproducer(
     if own.pass_name == found.pass_name:
         caveat = "without the pass the reproducer is right, so the program has a second fault"
         caveats = (*found.caveats, *[caveat] * bool(own.confirmed and not found.confirmed))
-        return replace(found, around=own.around or found.around, caveats=caveats)
+        return replace(found, pass_dumps=own.pass_dumps or found.pass_dumps, caveats=caveats)
     if found.confirmed:
         caveat = "the HLO before and after the pass is the whole program's, not the reproducer's"
         return replace(found, caveats=(*found.caveats, caveat))
@@ -312,7 +312,7 @@ def _of_the_reproducer(
     return replace(own, caveats=(*own.caveats, caveat))
 
 
-def _doubts(
+def _reduction_caveats(
     experiments: Experiments, found: Explanation, reduction: Reduction, interrupted: bool
 ) -> Iterator[str]:
     if interrupted or experiments.exhausted:
@@ -321,7 +321,7 @@ def _doubts(
     if found.workaround and not interrupted:
         still = experiments.attempt(reduction.best, [found.workaround])
         if same_failure(still, reduction.symptom):
-            yield "the way round does not mend the reproducer, which may show a second fault"
+            yield "the workaround does not mend the reproducer, which may show a second fault"
 
 
 def _source(experiments: Experiments, place: tuple[str, str, str] | None) -> str | None:
@@ -381,7 +381,7 @@ def render_json(explained: Sequence[Explained]) -> str:
     report = json_report.fields_of(Run(tuple(each.result for each in explained)))
     for row, each in zip(report["results"], explained, strict=True):
         fields = asdict(each.explanation).items() if each.explanation else ()
-        kept = {key.removesuffix("_name"): value for key, value in fields if key != "around"}
+        kept = {key.removesuffix("_name"): value for key, value in fields if key != "pass_dumps"}
         row["explanation"] = kept or None
     return json_report.dumps(report)
 
@@ -396,9 +396,9 @@ def _rows(found: Explanation) -> Iterator[tuple[str, str]]:
     if found.source:
         yield "Place:", found.source
     if found.workaround:
-        yield "Way round:", f"XLA_FLAGS={found.workaround}"
+        yield "Workaround:", f"XLA_FLAGS={found.workaround}"
     elif found.sizes:
-        yield "Way round:", "none of the known flags helps"
+        yield "Workaround:", "none of the known flags helps"
     if found.reproducer:
         sizes = ["{1} of {0} instructions".format(*found.sizes)] if found.sizes else []
         if found.elements and found.elements[1] < found.elements[0]:

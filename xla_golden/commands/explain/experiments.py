@@ -96,10 +96,10 @@ def same_failure(a: Symptom | None, b: Symptom) -> bool:
     """Any wrong output counts as the same, and any signal; a refusal must start the same way."""
     if a is None or a.kind != b.kind:
         return False
-    return a.kind != "compile-error" or gist(a.message) == gist(b.message)
+    return a.kind != "compile-error" or message_pattern(a.message) == message_pattern(b.message)
 
 
-def gist(message: str, length: int | None = 50) -> str:
+def message_pattern(message: str, length: int | None = 50) -> str:
     """Returns the start of a message, without its names, numbers and shapes."""
     return re.sub(r"%\S+|\d+|\[[^\]]*\]|\{[^}]*\}", "", message)[:length]
 

@@ -16,8 +16,8 @@ import numpy as np
 from xla_golden.cases.frameworks import Framework
 from xla_golden.commands import _output as output
 from xla_golden.commands.explain import samples
-from xla_golden.commands.explain.experiments import Experiments, gist, is_cpu
-from xla_golden.commands.explain.samples import AroundPass, Explanation, Forms, Sample, Symptom
+from xla_golden.commands.explain.experiments import Experiments, is_cpu, message_pattern
+from xla_golden.commands.explain.samples import Explanation, Forms, PassDumps, Sample, Symptom
 from xla_golden.engine.task import Setup
 from xla_golden.engine.verify import death_finding
 from xla_golden.numerics import dtypes
@@ -85,11 +85,11 @@ def clear(folder: Path) -> None:
 
 def write(folder: Path, evidence: Reproducer, explanation: Explanation) -> None:
     shown = evidence.inputs() | evidence.expected()
-    around = explanation.around or AroundPass("")
+    pass_dumps = explanation.pass_dumps or PassDumps("")
     context = {
         "evidence": evidence,
         "explanation": explanation,
-        "around": around,
+        "pass_dumps": pass_dumps,
         "compiler": evidence.setup.target.compiler,
         "platform": _platform_for_modules(evidence.setup),
         "flags": " ".join(evidence.flags),
@@ -99,8 +99,8 @@ def write(folder: Path, evidence: Reproducer, explanation: Explanation) -> None:
         "values": {name: _shown(array) for name, array in shown.items()},
         "machine": f"{os.uname().sysname} {os.uname().machine}",
     }
-    texts = {name: filled(name, context) for name in (_CASE, _REPORT)}
-    texts |= {HLO_FILE: evidence.forms.hlo, _BEFORE: around.before, _AFTER: around.after}
+    texts = {name: _from_template(name, context) for name in (_CASE, _REPORT)}
+    texts |= {HLO_FILE: evidence.forms.hlo, _BEFORE: pass_dumps.before, _AFTER: pass_dumps.after}
     texts[_LITERALS] = "" if evidence.call else evidence.forms.literals
     for name, text in texts.items():
         if text:
@@ -108,7 +108,7 @@ def write(folder: Path, evidence: Reproducer, explanation: Explanation) -> None:
     write_arrays(folder / _DATA, shown)
 
 
-def filled(name: str, context: Mapping[str, object]) -> str:
+def _from_template(name: str, context: Mapping[str, object]) -> str:
     return _TEMPLATES.get_template(f"{name}.jinja").render(context)
 
 
@@ -180,7 +180,9 @@ def with_script(
         for each in _candidates(experiments, evidence, earlier):
             experiments.say("Trying the script")
             script = _write(folder, each, framework)
-            if shown := any(_shows(experiments, script, each) for _ in range(experiments.tries)):
+            if shown := any(
+                _script_fails(experiments, script, each) for _ in range(experiments.tries)
+            ):
                 caveat = f"{script.name} has {each.sample.size} instructions, since by way of "
                 caveat += "StableHLO the smallest module does not show the fault"
                 caveats = (*found.caveats, *[caveat] * (each is not evidence))
@@ -236,7 +238,7 @@ def _write(folder: Path, evidence: Reproducer, framework: str) -> Path:
     data.unlink(missing_ok=True)
     if not inline:
         write_arrays(data, arrays)
-    write_text(script, filled(script.name, context))
+    write_text(script, _from_template(script.name, context))
     return script
 
 
@@ -249,7 +251,7 @@ def _expression(name: str, array: Array, inline: bool) -> str:
     return f'np.array({text}, "{array.dtype.name}")'
 
 
-def _shows(experiments: Experiments, script: Path, evidence: Reproducer) -> bool:
+def _script_fails(experiments: Experiments, script: Path, evidence: Reproducer) -> bool:
     experiments.compiles += 1
     pool, symptom = experiments.runner.pool(experiments.setup.platform), evidence.symptom
     outcome = pool.run(functools.partial(_run, script), {"XLA_FLAGS": " ".join(evidence.flags)})
@@ -259,7 +261,9 @@ def _shows(experiments: Experiments, script: Path, evidence: Reproducer) -> bool
         return False
     # Each route puts its own words before XLA's.
     refusal = re.sub(r"^XLA [a-z ]+: ([A-Z_]+: )?", "", symptom.message)
-    return symptom.kind == "outputs" or gist(refusal) in gist(outcome.events[0].message, None)
+    return symptom.kind == "outputs" or message_pattern(refusal) in message_pattern(
+        outcome.events[0].message, None
+    )
 
 
 def _run(script: Path) -> Iterator[Symptom]:

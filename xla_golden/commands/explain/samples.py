@@ -52,7 +52,7 @@ class Explanation:
     #: What the guilty pass did to the program.
     diff: str = ""
     #: The module as that pass took it and left it. Too long for the JSON report.
-    around: "AroundPass | None" = field(default=None, repr=False)
+    pass_dumps: "PassDumps | None" = field(default=None, repr=False)
     #: How the fault differs from run to run, if it does.
     varies: str | None = None
     #: The Keras layer or TensorFlow op, and the user's line where it is known.
@@ -73,7 +73,7 @@ class Explanation:
 
 
 @dataclass(frozen=True)
-class AroundPass:
+class PassDumps:
     """HLO text from the compiler's dumps."""
 
     before: str
@@ -185,15 +185,15 @@ def whole_program(settings: Settings, listing: Listing, output: str | None) -> I
     if folder.failed_record() is None and (golden := folder.golden()):
         golden = pins.with_pinned_weights(golden, settings.root)
         if golden.sketches or tuple(golden.outputs) != golden.lowered.results:
-            yield described(measured(_one_run(golden, output)))
+            yield with_outline(with_expected_values(_one_run(golden, output)))
             return
         expected = {each: golden.expected(each, listing.declarations) for each in ALL_PRECISIONS}
-        yield described(Sample(golden.lowered, golden.data.arrays, expected))
+        yield with_outline(Sample(golden.lowered, golden.data.arrays, expected))
         return
     with contextlib.suppress(CaseError):
         program = tracing.trace(settings, listing)
         enter_stage(Stage.LOWERING)
-        yield described(Sample(replace(program.lower(), steps=1, more=0), program.data.arrays))
+        yield with_outline(Sample(replace(program.lower(), steps=1, more=0), program.data.arrays))
 
 
 def _one_run(golden: Golden, output: str | None) -> Sample:
@@ -221,14 +221,14 @@ def cut_down(sample: Sample, cut: Cut, judged: bool) -> Iterator[Sample]:
         arguments = [arguments[i] for i in surgery.without_unused_parameters(module)]
         if cut.kind in ("parameter", "bypass") and surgery.size(module) >= sample.size:
             return
-        smaller = _named(module, arguments)
+        smaller = _sample_of(module, arguments)
         if smaller.lowered.results:
-            yield described(measured(smaller) if judged else smaller)
+            yield with_outline(with_expected_values(smaller) if judged else smaller)
     except CaseError:
         return
 
 
-def measured(sample: Sample) -> Sample:
+def with_expected_values(sample: Sample) -> Sample:
     program = Interpreter().compile(sample.lowered)
     small = (
         surgery.size(program.module) < _SMALL
@@ -248,7 +248,7 @@ def measured(sample: Sample) -> Sample:
     return replace(sample, expected=expected)
 
 
-def described(sample: Sample) -> Sample:
+def with_outline(sample: Sample) -> Sample:
     module = proto.load(sample.lowered.module)
     instructions = proto.entry(module).instructions
     cuts: Any = surgery.small_cuts(module)
@@ -326,7 +326,7 @@ def _values(module: proto.Module, arguments: list[Array], ids: Sequence[int]) ->
     if not ids:
         return []
     exposed = toolbox.flatten(surgery.with_results(module, ids))
-    sample = _named(exposed, arguments)
+    sample = _sample_of(exposed, arguments)
     try:
         program = Interpreter().compile(sample.lowered)
         return list(program.measure(sample.arrays, limit=_WORK_LIMIT)[0].values())
@@ -351,7 +351,7 @@ def _values(module: proto.Module, arguments: list[Array], ids: Sequence[int]) ->
         ]
 
 
-def _named(module: proto.Module, arguments: Sequence[Array]) -> Sample:
+def _sample_of(module: proto.Module, arguments: Sequence[Array]) -> Sample:
     """With the names that `from_hlo` would give."""
     arrays: Arrays = {f"input.{i}": array for i, array in enumerate(arguments)}
     results = names.numbered_outputs(len(proto.result_shapes(module)))

@@ -69,7 +69,7 @@ _HLO_START = re.compile(rb"^\s*(HloModule|ENTRY|func\.func) |ML\xefR", re.MULTIL
 _ATTRIBUTES = ("*.hlo text eol=lf diff=hlo", "golden.h5 -text -merge diff=golden")
 #: By architecture, GitHub's runner that can check what was recorded on it.
 _RUNNERS = {"aarch64": "ubuntu-24.04-arm", "arm64": "macos-15"}
-_USUAL_RUNNER = "ubuntu-24.04"
+_DEFAULT_RUNNER = "ubuntu-24.04"
 
 
 @dataclass(frozen=True)
@@ -323,7 +323,7 @@ def _workflow(root: Path) -> tuple[Path, str]:
     requirements = next(filter(Path.is_file, above), real / "requirements.txt")
     values = {
         "NAME": name,
-        "RUNNER": _RUNNERS.get(os.uname().machine, _USUAL_RUNNER),
+        "RUNNER": _RUNNERS.get(os.uname().machine, _DEFAULT_RUNNER),
         "FOLDER": json.dumps(folder, ensure_ascii=False),
         "REQUIREMENTS": os.path.relpath(requirements, real),
     }
@@ -340,7 +340,7 @@ def inspect(settings: Settings, request: ModelRequest) -> Iterator[ModelFacts]:
     require_supported_keras()
     enter_stage("loading the model")
     sys.path[:0] = map(str, settings.import_paths)
-    owned = _owned(request.imports)
+    owned = _defined_in(request.imports)
     try:
         classes = {name: value for name, (_, value) in owned.items()}
         model = loaders.load_model(
@@ -361,7 +361,7 @@ def inspect(settings: Settings, request: ModelRequest) -> Iterator[ModelFacts]:
     yield ModelFacts(code, {name: f"{aliases[home]}.{name}" for name, (home, _) in owned.items()})
 
 
-def _owned(modules: tuple[str, ...]) -> dict[str, tuple[str, Any]]:
+def _defined_in(modules: tuple[str, ...]) -> dict[str, tuple[str, Any]]:
     """The classes and functions that the modules themselves define, with their module."""
     found: dict[str, tuple[str, Any]] = {}
     for name in modules:
