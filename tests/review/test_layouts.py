@@ -185,12 +185,10 @@ def test_two_projects_get_a_workflow_each_and_find_their_requirements(empty):
 @pytest.mark.parametrize(
     ("machine", "runner"), [("x86_64", "ubuntu-24.04"), ("aarch64", "ubuntu-24.04-arm")]
 )
-def test_every_ci_has_a_required_target(tmp_path, monkeypatch, machine, runner):
+def test_the_workflow_runs_on_this_machines_architecture(tmp_path, monkeypatch, machine, runner):
     uname = os.uname_result([*os.uname()[:4], machine])
     monkeypatch.setattr(os, "uname", lambda: uname)
     Project(tmp_path, {}).run("init", "--workflow")
-    settings = tomllib.loads((tmp_path / "pyproject.toml").read_text())["tool"]["xla-golden"]
-    assert set(settings["required-targets"]) == {f"cpu-{machine}", "cpu-x86_64"}
     assert f"runs-on: {runner}\n" in (tmp_path / ".github/workflows/xla-golden.yml").read_text()
 
 
@@ -208,3 +206,8 @@ def test_only_a_pull_request_reuses_earlier_passes(tmp_path):
     assert only == "CHANGED: ${{ github.event_name == 'pull_request' && '--changed' || '' }}"
     assert "xla-golden check $CHANGED " in text
     assert "--changed" not in (REPO / ".github/workflows/goldens.yml").read_text()
+
+
+def test_init_makes_no_target_optional(tmp_path):
+    Project(tmp_path, {}).run("init")
+    assert tomllib.loads((tmp_path / "pyproject.toml").read_text()) == {"tool": {"xla-golden": {}}}

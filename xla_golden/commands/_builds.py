@@ -45,8 +45,6 @@ Extras = Annotated[
     list[str] | None,
     typer.Option("--with", help="A further package that the cases import. Repeatable."),
 ]
-#: The costs that a snapshot leaves out if it has no collective.
-TRAFFIC = ("collectives", "collective-bytes")
 #: The comparison that can show a fault. The other faults end a check.
 _SHOWN_BY: dict[str, Check] = {
     Kind.OUTPUTS: Check.OUTPUTS,
@@ -94,11 +92,7 @@ class Compiled:
     @functools.cached_property
     def costs(self) -> dict[str, int]:
         """Those that could be counted, by their names in the settings."""
-        if not self.snapshot:
-            return {}
-        figures = hlo.figures(hlo.Snapshot(""), self.snapshot)
-        counted = {name: each.after for name, each in figures.items() if each.after is not None}
-        return {name: 0 for name in TRAFFIC if name not in figures} | counted
+        return hlo.costs(self.snapshot) if self.snapshot else {}
 
     @property
     def broken(self) -> bool:

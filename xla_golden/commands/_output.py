@@ -126,7 +126,7 @@ def writing(path: Path) -> Iterator[None]:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def _stream_at(path: Path) -> int | Path | None:

@@ -99,7 +99,7 @@ def _watch(
 
     def show(result: Result) -> None:
         shown = result if verbose else replace(result, ran_because="")
-        output.show(terminal.entry(shown, traceback)[:-1])
+        output.show(terminal.entry(shown, traceback))
 
     with contextlib.closing(watch.rounds(settings, request, show)) as rounds:
         for each in rounds:

@@ -16,10 +16,11 @@ from xla_golden.cases.settings import COSTS, Settings
 from xla_golden.commands import _builds, _environments
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
-from xla_golden.commands._builds import TRAFFIC, Compiled
+from xla_golden.commands._builds import Compiled
 from xla_golden.commands._environments import Build, Compiler
 from xla_golden.engine import setups, snapshots, suite
 from xla_golden.errors import UsageError
+from xla_golden.hlo.comparison import COUNTS, TRAFFIC
 from xla_golden.reports import document, formats, json_report, terminal
 from xla_golden.reports.document import STATUS_TONES, Document, Entry, Section, Table, Tone, worst
 from xla_golden.reports.text import counted
@@ -28,8 +29,6 @@ from xla_golden.verdict.evidence import HloChange
 from xla_golden.verdict.finding import Fact, Finding, Kind, rated
 from xla_golden.verdict.result import Result
 
-#: These are shown as they are, and the others' changes as percentages.
-_COUNTS = ("instructions", "fusions", "copies", "collectives")
 _PAIR = typer.Option(metavar="A[,B]", help="One for both sides, or before and after.")
 
 
@@ -326,7 +325,7 @@ def _moved(cost: str, counts: tuple[int, int] | None) -> str:
     if counts is None:
         return "" if cost in TRAFFIC else "?"
     before, after = counts
-    if before != after and (cost in _COUNTS or not before):
+    if before != after and (cost in COUNTS or not before):
         return f"{before:,} → {after:,}"
     return _percent(before, after)
 

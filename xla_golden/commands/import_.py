@@ -22,7 +22,6 @@ from xla_golden.cases.paths import files_under
 from xla_golden.cases.settings import Settings
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
-from xla_golden.commands._output import progress_bar
 from xla_golden.commands.init import cli
 from xla_golden.engine import tracing
 from xla_golden.engine.runner import Runner
@@ -34,6 +33,7 @@ from xla_golden.numerics.generate import digest
 from xla_golden.protos import one_device, proto
 from xla_golden.reference import measure
 from xla_golden.reference.interpreter import Interpreter
+from xla_golden.reports.text import counted
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
 
@@ -75,6 +75,7 @@ class Rejected:
     file: Path
     reason: str
     module: int | None = None
+    is_by_product: bool = False
 
 
 def is_dumped(path: Path) -> bool:
@@ -118,7 +119,7 @@ def _in_dump(files: Sequence[Path]) -> Iterator[Source | Rejected]:
             rank = int(found[3] or 0), file.suffix == ".pb"
             forms[file.parent, found[1], found[2]].append((rank, file))
         else:
-            yield Rejected(file, BY_PRODUCT)
+            yield Rejected(file, BY_PRODUCT, is_by_product=True)
     for ranked in forms.values():
         *others, best = (file for _, file in sorted(ranked))
         yield Source(best, _dumped_name(best))
@@ -261,7 +262,7 @@ def write(
             cases[f"{stem}/{function}"] = each
             text += _case(function, place, each, options)
         texts[settings.models / f"{stem}.py"] = text.encode()
-    try:
+    with output.writing(settings.models):
         different = [p for p, text in texts.items() if p.exists() and p.read_bytes() != text]
         different += [p for p, file in copies.items() if p.exists() and not cmp(p, file, False)]
         if different:
@@ -278,8 +279,6 @@ def write(
         for path, content in texts.items():
             if not path.exists():
                 path.write_bytes(content)
-    except OSError as error:
-        raise UsageError(f"Cannot write {error.filename}: {error.strerror}.") from error
     return cases
 
 
@@ -338,7 +337,7 @@ def command(
     settings = options.settings_with(timeout=timeout)
     if config and config not in (known := settings.all_configs):
         raise UsageError(f"There is no config '{config}'. {suggestion(config, known)}")
-    with progress_bar() as progress:
+    with output.progress_bar() as progress:
         taken, left = examine(settings, paths, jobs, progress)
     given = {"tags": tags, "config": config}
     code = ", ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in given.items() if v)
@@ -354,16 +353,13 @@ def command(
     files = {each.source.file for each in taken}
     unused = {each.file for each in left} - files
     lines.append(
-        f"Took {_counted(len(cases), 'module')} from {_counted(len(files), 'file')}, "
-        f"and left {_counted(len(unused), 'file')}."
+        f"Took {counted(len(cases), 'module')} from {counted(len(files), 'file')}, "
+        f"and left {counted(len(unused), 'file')}."
     )
     output.show("\n".join(lines))
     if not cases:
         raise UsageError("There is no module to make a case of.")
-    try:
-        cli.set_up(settings)
-    except OSError as error:
-        raise UsageError(f"Cannot write {error.filename}: {error.strerror}.") from error
+    cli.set_up(settings)
     output.show("Next, run: xla-golden record")
 
 
@@ -371,19 +367,15 @@ def _rejection_lines(left: Sequence[Rejected], verbose: bool) -> Iterator[str]:
     """A dump has hundreds of by-products, so those are counted by folder."""
     by_products = defaultdict(list)
     for each in left:
-        if each.reason == BY_PRODUCT and not verbose:
+        if each.is_by_product and not verbose:
             nested = is_dumped(each.file.parent)
             by_products[each.file.parents[nested]].append(each)
         else:
             yield f"left  {_place(each.file, each.module)}: {each.reason}"
     for folder, files in by_products.items():
-        place = f"{_counted(len(files), 'file')} in {os.path.relpath(folder)}"
+        place = f"{counted(len(files), 'file')} in {os.path.relpath(folder)}"
         yield f"left  {place}: each is {BY_PRODUCT}. --verbose names them."
 
 
 def _place(file: Path, module: int | None) -> str:
     return os.path.relpath(file) + ("" if module is None else f", module {module}")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"

@@ -1,6 +1,14 @@
 """HLO text: the parser, the review form and the structural diff. Pure Python, and no I/O."""
 
-from xla_golden.hlo.comparison import Comparison, Figure, bounded_diff, compare, figures, shortened
+from xla_golden.hlo.comparison import (
+    Comparison,
+    Figure,
+    bounded_diff,
+    compare,
+    costs,
+    figures,
+    shortened,
+)
 from xla_golden.hlo.counting import TRIP_COUNT, donations, has_collectives, traffic
 from xla_golden.hlo.form import Review, review_form
 from xla_golden.hlo.module import HloSyntaxError, Instruction, Module
@@ -19,6 +27,7 @@ __all__ = [
     "Snapshot",
     "bounded_diff",
     "compare",
+    "costs",
     "donations",
     "figures",
     "has_collectives",

@@ -11,14 +11,25 @@ from xla_golden.hlo import changes
 from xla_golden.hlo.alignment import align
 from xla_golden.hlo.changes import Change, Observation, clipped, observe
 from xla_golden.hlo.counting import traffic
-from xla_golden.hlo.matching import Graph, Matching, graph
+from xla_golden.hlo.matching import Matching, graph
 from xla_golden.hlo.module import HloSyntaxError
 from xla_golden.hlo.renaming import named_after, same_program
 from xla_golden.hlo.snapshot import HUNK_HEADER, Snapshot
 from xla_golden.hlo.syntax import printable
 
-_COUNTS = ("instructions", "fusions", "copies")
-_COSTS = {"flops": "FLOPs", "bytes_accessed": "bytes accessed", "temp_bytes": "temporary memory"}
+#: The costs that are small numbers, and so are shown without a percentage.
+COUNTS = ("instructions", "fusions", "copies", "collectives")
+#: The costs that only a program for several devices has.
+TRAFFIC = ("collectives", "collective-bytes")
+#: What reports call each cost.
+_NAMES = {
+    **{key: key for key in COUNTS[:3]},
+    "flops": "FLOPs",
+    "bytes-accessed": "bytes accessed",
+    "temp-bytes": "temporary memory",
+    "collectives": "collectives",
+    "collective-bytes": "bytes in collectives",
+}
 _INTEGER = re.compile(r"[0-9]{1,40}")
 _TITLE = re.compile(HUNK_HEADER)
 _MORE = "… the diff goes on"
@@ -38,7 +49,7 @@ class Figure(NamedTuple):
         if self.before == self.after:
             return f"{self.name} {before}"
         text = f"{self.name} {before} → {after}"
-        if self.before and self.after is not None and self.name not in (*_COUNTS, "collectives"):
+        if self.before and self.after is not None and self.name not in COUNTS:
             text += f" ({self.after / self.before - 1:+.1%})"
         return text
 
@@ -62,66 +73,52 @@ class Comparison:
 def compare(old: Snapshot, new: Snapshot) -> Comparison:
     """Never raises: a body that cannot be read is itself reported as a change."""
     same = same_program(old.body, new.body)
-    graphs: list[Graph | None] = []
-    found: list[Observation] = []
-    for age, snapshot in (("old", old), ("new", old if same else new)):
+    found = () if same else changes.summarized(_observations(old, new))
+    counted = _figures(costs(old), costs(new)).values()
+    return Comparison(found, tuple(counted), _cause(old, new, same))
+
+
+def _observations(old: Snapshot, new: Snapshot) -> list[Observation]:
+    unreadable = []
+    for age, snapshot in (("old", old), ("new", new)):
         try:
-            graphs.append(graph(snapshot))
+            graph(snapshot)
         except HloSyntaxError as error:
-            graphs.append(None)
             group = f"the {age} snapshot cannot be read"
-            found += [] if same else [Observation("unreadable", f"{group} ({error})", group)]
-    before, after = graphs
-    if before and after and not same:
-        sentence = "the text differs where no op does; see the diff"
-        found = list(observe(Matching(before, after))) or [Observation("other", sentence, sentence)]
-    counted = _figures(old, new, before, after).values()
-    return Comparison(changes.summarized(found), tuple(counted), _cause(old, new, same))
+            unreadable.append(Observation("unreadable", f"{group} ({error})", group))
+    sentence = "the text differs where no op does; see the diff"
+    found = unreadable or list(observe(Matching(graph(old), graph(new))))
+    return found or [Observation("other", sentence, sentence)]
+
+
+def costs(snapshot: Snapshot, with_ops: bool = True) -> dict[str, int]:
+    """Returns those that can be counted, by their names in the settings.
+
+    Counting its ops takes parsing it.
+    """
+    notes = {key.replace("_", "-"): text for key, text in snapshot.notes.items()}
+    found = {key: int(notes[key]) for key in _NAMES if _INTEGER.fullmatch(notes.get(key, ""))}
+    if sent := traffic(snapshot.body):
+        found |= dict(zip(TRAFFIC, (sent.counts.total(), sent.bytes.total()), strict=True))
+    with contextlib.suppress(HloSyntaxError):
+        if with_ops and (whole := graph(snapshot)):
+            opcodes = [op.opcode for op in whole.ops if op.opcode not in ("parameter", "result")]
+            copies = opcodes.count("copy") + opcodes.count("copy-start")
+            found |= {"instructions": len(opcodes), "fusions": len(whole.fusions), "copies": copies}
+    return found
 
 
 def figures(old: Snapshot, new: Snapshot) -> dict[str, Figure]:
     """Those of `compare`, by their names in the settings, without matching the two graphs."""
-    graphs: list[Graph | None] = [None, None]
-    for side, snapshot in enumerate((old, new) if not same_program(old.body, new.body) else ()):
-        with contextlib.suppress(HloSyntaxError):
-            graphs[side] = graph(snapshot)
-    return _figures(old, new, *graphs)
+    differs = not same_program(old.body, new.body)
+    return _figures(costs(old, differs), costs(new, differs))
 
 
-def _figures(
-    old: Snapshot, new: Snapshot, before: Graph | None, after: Graph | None
-) -> dict[str, Figure]:
-    rows = zip(_COUNTS, _counts(before), _counts(after), strict=True)
-    costs = {
-        key.replace("_", "-"): Figure(name, _cost(old, key), _cost(new, key))
-        for key, name in _COSTS.items()
-    }
-    return {row[0]: Figure(*row) for row in rows} | costs | _collectives(old, new)
-
-
-def _collectives(old: Snapshot, new: Snapshot) -> dict[str, Figure]:
-    """A program for one device has no such figures."""
-    sides = traffic(old.body), traffic(new.body)
-    if not any(side and side.counts for side in sides):
-        return {}
-    counts = (side.counts.total() if side else None for side in sides)
-    moved = (side.bytes.total() if side else None for side in sides)
-    return {
-        "collectives": Figure("collectives", *counts),
-        "collective-bytes": Figure("bytes in collectives", *moved),
-    }
-
-
-def _counts(side: Graph | None) -> tuple[int | None, ...]:
-    if not side:
-        return None, None, None
-    ops = [op for op in side.ops if op.opcode not in ("parameter", "result")]
-    return len(ops), len(side.fusions), sum(op.opcode in ("copy", "copy-start") for op in ops)
-
-
-def _cost(snapshot: Snapshot, key: str) -> int | None:
-    text = snapshot.notes.get(key, "")
-    return int(text) if _INTEGER.fullmatch(text) else None
+def _figures(before: Mapping[str, int], after: Mapping[str, int]) -> dict[str, Figure]:
+    """A program for one device has none of those in `TRAFFIC`."""
+    exchanges = before.get("collectives") or after.get("collectives")
+    keys = (key for key in _NAMES if exchanges or key not in TRAFFIC)
+    return {key: Figure(_NAMES[key], before.get(key), after.get(key)) for key in keys}
 
 
 def _cause(old: Snapshot, new: Snapshot, same: bool) -> str:

@@ -30,7 +30,7 @@ STATUS_TONES: dict[str, Tone] = {
 _FEW = 12
 _MOST_CLUSTERS = 30
 _OF_A_KIND = 5
-_SEVERITY_TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "known": "note"}
+SEVERITY_TONES: dict[str, Tone] = {"error": "bad", "warning": "warn", "known": "note"}
 
 
 @dataclass(frozen=True)
@@ -265,7 +265,7 @@ def _finding_section(finding: Finding, with_remedy: bool) -> Section:
     label, headline = text.label(finding), finding.message.partition("\n")[0]
     by_message = finding.kind in HLO_KINDS | FATAL_KINDS
     group = f"{label}: {headline[:200]}" if by_message else f"`{label}` findings"
-    tone = _SEVERITY_TONES[finding.severity]
+    tone = SEVERITY_TONES[finding.severity]
     made = section(finding.kind, tone, finding.message, group, finding.evidence)
     body = made.body
     if isinstance(finding.evidence, HloChange):

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from xla_golden import hlo
+from xla_golden.hlo.changes import clipped
 from xla_golden.reports import document, text
 from xla_golden.reports.document import Document, Entry, Section, Table
 from xla_golden.reports.text import printable
@@ -153,10 +154,6 @@ def _longest_run(text: str) -> int:
 
 def cell(markdown: str) -> str:
     return markdown.replace("|", "\\|")
-
-
-def clipped(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def size(text: str) -> int:

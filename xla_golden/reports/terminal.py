@@ -2,29 +2,29 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from rich.text import Text
 
 from xla_golden import hlo
 from xla_golden.reports import text
-from xla_golden.reports.document import Document, Entry, Section, Table, one_line
+from xla_golden.reports.document import (
+    SEVERITY_TONES,
+    STATUS_TONES,
+    Document,
+    Entry,
+    Section,
+    Table,
+    one_line,
+)
 from xla_golden.reports.text import figures, printable
 from xla_golden.verdict.evidence import HloChange
 from xla_golden.verdict.finding import Finding
 from xla_golden.verdict.result import Result, Status
 
-_STATUS_STYLES = {
-    "pass": "green",
-    "compiled": "cyan",
-    "fail": "bold red",
-    "xfail": "yellow",
-    "warning": "yellow",
-}
 #: Of the cases that share a warning or a reason to skip.
 _CASES_NAMED = 5
-_SEVERITY_STYLES = {"error": "red", "warning": "yellow", "known": "dim"}
 _STYLES = {"bad": "bold red", "warn": "yellow", "note": "cyan", "good": "green", "quiet": "dim"}
 _DIFF_STYLES = {"+": "green", "-": "red"}
 _DIFF_CHARACTERS = 2500
@@ -39,84 +39,78 @@ _WORST_FIRST: tuple[Status, ...] = ("fail", "xfail", "skip", "compiled", "pass")
 def render(results: Sequence[Result], tracebacks: bool = False, verbose: bool = True) -> Text:
     """Lists every result or, unless `verbose`, only the news. Failures come next to the tally."""
     shared = text.shared_notes(results)
-    report = Text() if verbose else _skips_and_warnings(results, tracebacks)
-    for result in sorted(results, key=lambda result: result.status == "fail"):
-        if (verbose or result.status == "fail") and not result.was_interrupted:
-            shown = result if verbose else replace(result, ran_because="")
-            report.append(entry(shown, tracebacks, shared))
-    for note in shared:
-        report.append(text.printable(f"Note: {note}\n"), "dim")
-    unshown = [r for r in results if r.status != "fail" and set(r.notes) - set(shared)]
-    if unshown and not verbose:
-        report.append(
-            text.printable(f"There are notes on {_titles(unshown)}. -v shows them.\n"), "dim"
-        )
-    return report.append(_tally(results))
+    others = [each for each in results if each.status != "fail"]
+    failed = [each for each in results if each.status == "fail" and not each.was_interrupted]
+    lines = [] if verbose else list(_skips_and_warnings(others, tracebacks))
+    for result in [*others, *failed] if verbose else failed:
+        lines += _result(result if verbose else replace(result, ran_because=""), tracebacks, shared)
+    lines += [(f"Note: {note}", "dim") for note in shared]
+    if not verbose and (unshown := [each for each in others if set(each.notes) - set(shared)]):
+        lines.append((f"There are notes on {_titles(unshown)}. -v shows them.", "dim"))
+    return _joined([*lines, _tally(results)])
 
 
 def end_of_round(results: Sequence[Result]) -> Text:
     """For `--watch`, which has shown the cases that ran: names older failures, and counts all."""
-    report = Text()
-    if older := [each for each in results if each.cached and each.status == "fail"]:
-        report.append(text.printable(f"Not touched, and still failing: {_titles(older)}\n"), "red")
-    return report.append(_tally(results))
+    older = [each for each in results if each.cached and each.status == "fail"]
+    lines = [(f"Not touched, and still failing: {_titles(older)}", "red")] if older else []
+    return _joined([*lines, _tally(results)])
 
 
-def entry(result: Result, tracebacks: bool = False, shared_notes: Sequence[str] = ()) -> Text:
+def entry(result: Result, tracebacks: bool = False) -> Text:
     """Gives one result with its findings."""
-    report = _status(result.status)
-    report.append(text.printable(text.title(result)))
-    if result.reason and not any(each.message == result.reason for each in result.findings):
-        report.append(text.printable(f": {result.reason}"))
-    report.append(" (cached)\n" if result.cached else "\n")
+    return _joined(_result(result, tracebacks))
+
+
+def _joined(lines: Iterable[_Line]) -> Text:
+    return Text("\n").join(Text(printable(line), style) for line, style in lines)
+
+
+def _result(result: Result, tracebacks: bool, shared_notes: Sequence[str] = ()) -> Iterator[_Line]:
+    reason = f": {result.reason}" if _has_own_reason(result) else ""
+    title = f"{result.status:8} {text.title(result)}{reason}{' (cached)' * result.cached}"
+    yield title, _STYLES[STATUS_TONES[result.status]]
     if result.ran_because:
-        report.append(text.printable(f"    ran because {result.ran_because}\n"), "dim")
+        yield f"    ran because {result.ran_because}", "dim"
     for finding, block in text.finding_blocks(result, tracebacks):
-        report.append(_finding(finding, block))
-    for note in result.notes:
-        if note not in shared_notes:
-            report.append(text.printable(f"    note: {note}\n"), "dim")
-    return report
+        yield from _finding(finding, block)
+    yield from ((f"    note: {note}", "dim") for note in result.notes if note not in shared_notes)
 
 
-def _skips_and_warnings(results: Sequence[Result], tracebacks: bool) -> Text:
+def _has_own_reason(result: Result) -> bool:
+    return bool(result.reason) and all(each.message != result.reason for each in result.findings)
+
+
+def _skips_and_warnings(results: Sequence[Result], tracebacks: bool) -> Iterator[_Line]:
     """Gives each reason to skip and each warning once, with its cases."""
     skips: dict[str, list[Result]] = defaultdict(list)
     warnings: dict[tuple[str, str, str], list[tuple[Result, Finding, str]]] = defaultdict(list)
-    for result in (each for each in results if each.status != "fail"):
-        if result.reason and not any(each.message == result.reason for each in result.findings):
+    for result in results:
+        if _has_own_reason(result):
             skips[result.reason].append(result)
         for finding, block in text.finding_blocks(result, tracebacks):
             if finding.severity == "warning":
                 same = finding.kind, finding.message, finding.detail
                 warnings[same].append((result, finding, block))
-    report = Text()
     for reason, skipped in skips.items():
-        report.append(_status(skipped[0].status))
-        report.append(text.printable(f"{_titles(skipped)}: {reason}\n"))
+        yield f"{skipped[0].status:8} {_titles(skipped)}: {reason}", "dim"
     for group in warnings.values():
         first, finding, block = group[0]
         if len({each.remedy for _, each, _ in group}) > 1 and finding.remedy:
-            block = block.removesuffix(text.printable(finding.remedy))
-            block += text.printable(f"For {first.case}, and alike for the others. {finding.remedy}")
-        report.append(_status("warning"))
-        report.append(text.printable(f"{_titles([result for result, _, _ in group])}\n"))
-        report.append(_finding(finding, block))
-    return report
+            block = block.removesuffix(printable(finding.remedy))
+            block += f"For {first.case}, and alike for the others. {finding.remedy}"
+        yield f"{'warning':8} {_titles([result for result, _, _ in group])}", _STYLES["warn"]
+        yield from _finding(finding, block)
 
 
-def _tally(results: Sequence[Result]) -> Text:
+def _tally(results: Sequence[Result]) -> _Line:
     failed = any(result.status == "fail" for result in results)
-    return Text.assemble((text.tally(results), "bold red" if failed else "bold green"))
+    return text.tally(results), "bold red" if failed else "bold green"
 
 
-def _status(word: str) -> Text:
-    return Text.assemble((f"{word:8} ", _STATUS_STYLES.get(word, "dim")))
-
-
-def _finding(finding: Finding, block: str) -> Text:
-    head, _, body = textwrap.indent(block, "    ").partition("\n")
-    return Text.assemble((f"{head}\n", _SEVERITY_STYLES[finding.severity]), body and f"{body}\n")
+def _finding(finding: Finding, block: str) -> list[_Line]:
+    head, *body = textwrap.indent(block, "    ").split("\n")
+    return [(head, _STYLES[SEVERITY_TONES[finding.severity]]), *((line, "") for line in body)]
 
 
 def _titles(results: Sequence[Result]) -> str:
@@ -141,7 +135,7 @@ def render_document(page: Document) -> Text:
         lines += [("", ""), (table.title, "bold"), *_table(table)]
     lines += [("", ""), *((f"Note: {note}", "yellow") for note in page.notes)]
     lines.append((page.verdict, _STYLES[page.tone]))
-    return Text("\n").join(Text(printable(line), style) for line, style in lines)
+    return _joined(lines)
 
 
 def _table(table: Table) -> Iterator[_Line]:
@@ -222,7 +216,7 @@ def render_table(results: Sequence[Result]) -> str:
     notes = dict.fromkeys(f"Note: XLA_FLAGS={r.xla_flags}" for r in results if r.xla_flags)
     tallies = [f"{column}: {text.tally(own)}" for column, own in columns.items()]
     parts = [
-        "".join(each.plain for each in failures).rstrip(),
+        "\n".join(each.plain for each in failures),
         "\n".join(_aligned([["case", *columns], *rows], str.ljust)),
         "\n".join([*notes, *tallies]),
     ]

@@ -182,7 +182,7 @@ def _digest(path: Path, name: str, as_blob: bool = False) -> str:
 def _why_no_repository(goldens: Path) -> str:
     start = git.nearest_folder(goldens)
     complaint = git.run(start, "rev-parse", "--show-toplevel").stderr
-    if b"not a git repository" not in complaint:
+    if any((folder / ".git").exists() for folder in (start, *start.parents)):
         return f"Git cannot work in {start}: {_complaint(complaint)}"
     return (
         f"{goldens} is not in a git repository, so there is no revision to compare with. "

@@ -44,6 +44,7 @@ PARTITIONER = "spmd-partitioning"
 Errors = set[tuple[str, str | None]]
 _LEFT_OUT = (Kind.LOWERING, Kind.HLO_EXPECTATION)
 _MOST_SUSPECTS = 4
+_VERBS: dict[str, str] = {Kind.CRASH: "crashes", Kind.TIMEOUT: "hangs"}
 
 
 @dataclass(frozen=True)
@@ -56,17 +57,17 @@ class _Dump:
 def blame(experiments: Experiments, sample: Sample, symptom: Symptom) -> Explanation:
     if found := _blame_partitioner(experiments, sample, symptom):
         return found
-    if sample.devices > 1 and symptom.kind == "outputs":  # it is wrong on one device too
+    if sample.devices > 1 and symptom.kind == Kind.OUTPUTS:  # it is wrong on one device too
         sample = experiments.ask(on_one_device, sample) or sample
     experiments.say("Dumping every pass")
     with experiments.runner.pool().scratch() as folder:
         # Under ".*", XLA dumps only after the passes that changed the program.
-        passes = ".*" if symptom.kind == "outputs" else ".+"
+        passes = ".*" if symptom.kind == Kind.OUTPUTS else ".+"
         dump = [f"--xla_dump_to='{folder}'", f"--xla_dump_hlo_pass_re={passes}"]
         experiments.attempt_once(sample, [*dump, "--xla_dump_hlo_as_proto=true"])
         names = ((path, _DUMP.search(path.name)) for path in sorted(folder.iterdir()))
         dumps = [_Dump(path, found[1], found[2]) for path, found in names if found]
-        if symptom.kind == "outputs":
+        if symptom.kind == Kind.OUTPUTS:
             found = _first_wrong(experiments, sample, dumps)
         else:
             found = _where_it_stopped(dumps, any(folder.glob("*after_optimizations*")), symptom)
@@ -78,7 +79,7 @@ def blame(experiments: Experiments, sample: Sample, symptom: Symptom) -> Explana
 
 
 def _where_it_stopped(dumps: list[_Dump], finished: bool, symptom: Symptom) -> Explanation:
-    verb = {"crash": "crashes", "timeout": "hangs"}.get(symptom.kind, "refuses the program")
+    verb = _VERBS.get(symptom.kind, "refuses the program")
     if finished or not dumps or dumps[-1].before == "pipeline-end":
         caveats = () if dumps else ("the compiler left no dumps, so no pass could be examined",)
         return Explanation("codegen", f"XLA {verb} outside its HLO passes.", caveats=caveats)
@@ -137,20 +138,29 @@ def _confirmed(
     return replace(found, confirmed=False, caveats=(*found.caveats, caveat))
 
 
-def _dump_is_right(dump: Path, sample: Sample, precision: Precision) -> Iterator[bool]:
-    """Whether the dump gives the expected outputs; nothing if the interpreter cannot run it."""
+def _dump_is_right(
+    dump: Path, sample: Sample, precision: Precision, partitioned: bool = False
+) -> Iterator[bool]:
+    """Whether the dump gives the expected outputs; nothing if the interpreter cannot run it.
+
+    A `partitioned` dump is the HLO of one device, and is run for them all.
+    """
     module = _loaded(dump)
     if len(proto.result_shapes(module)) != len(sample.lowered.results):
         return
     reference.start_interpreting(sample.lowered)
     try:
+        if partitioned:
+            module = binding.prepare(one_device.first_device_of(module, sample.devices))
         # Once layouts carry meaning, the interpreter's own passes would disturb them.
-        if not any(each.opcode in ("bitcast", "fusion") for each in proto.instructions(module)):
+        elif not any(each.opcode in ("bitcast", "fusion") for each in proto.instructions(module)):
             module = binding.prepare(proto.dump(module))
         got = Interpreted(sample.lowered, module).run(sample.arrays)
     except CaseError:
         return
-    yield not experiments.wrong_outputs(got, sample, precision)
+    expected = sample.expected[precision].outputs if sample.expected else {}
+    if not partitioned or all(each.shape == got[name].shape for name, each in expected.items()):
+        yield not experiments.wrong_outputs(got, sample, precision)
 
 
 def _pass_texts(before: Path, after: Path | None, sample: Sample) -> Iterator[PassDumps]:
@@ -192,7 +202,7 @@ def _blame_partitioner(
     experiments: Experiments, sample: Sample, symptom: Symptom
 ) -> Explanation | None:
     """Returns None if partitioning has no part in a wrong result."""
-    if sample.devices == 1 or symptom.kind != "outputs":
+    if sample.devices == 1 or symptom.kind != Kind.OUTPUTS:
         return None
     experiments.say("Compiling for one device")
     alone = experiments.ask(on_one_device, sample)
@@ -208,7 +218,7 @@ def _blame_partitioner(
             for side in ("before", "after")
         )
         precision = experiments.setup.target.precision
-        right = experiments.ask(_partitioned_is_right, after, sample, precision) if after else None
+        right = experiments.ask(_dump_is_right, after, sample, precision, True) if after else None
         if right:
             later = (
                 "In the interpreter the partitioner's HLO is right, so the fault comes after it."
@@ -240,21 +250,6 @@ def _split_named(
     backend = registry.start(platform)
     assert isinstance(backend, Partitions)
     yield from (each for name, each in backend.splits(lowered, devices).items() if name in message)
-
-
-def _partitioned_is_right(dump: Path, sample: Sample, precision: Precision) -> Iterator[bool]:
-    """Runs the HLO of every device in the interpreter. Yields nothing if that cannot be done."""
-    proto.renumber(module := proto.load_dump(dump.read_bytes()).hlo_module)
-    reference.start_interpreting(sample.lowered)
-    try:
-        lowered = replace(sample.lowered, module=one_device.first_device_of(module, sample.devices))
-        got = Interpreter().compile(lowered).run(sample.arrays)
-    except CaseError:
-        return
-    if sample.expected and all(
-        v.shape == got[n].shape for n, v in sample.expected[precision].outputs.items()
-    ):
-        yield not experiments.wrong_outputs(got, sample, precision)
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,9 @@ from xla_golden.engine.runner import Runner
 from xla_golden.engine.task import plan
 from xla_golden.errors import UsageError
 from xla_golden.reports import json_report, terminal
-from xla_golden.reports.text import printable, title
+from xla_golden.reports.text import counted, title
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, Folder
-from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.finding import Finding, Kind
 from xla_golden.verdict.judge import exit_status
 from xla_golden.verdict.result import Result
 from xla_golden.verdict.runs import Run
@@ -39,19 +39,19 @@ from xla_golden.verdict.stages import Stage
 
 #: What a finding says of the model, where the compiler does its work rightly.
 _MODEL_CAUSES = {
-    "bad-case": "The case itself does not run.",
-    "stale-golden": "The inputs or weights are not the recorded ones.",
-    "lowered-hlo": "The program is not the recorded one.",
-    "missing-golden": "The case has no current golden.",
-    "bad-golden": "The golden is damaged.",
-    "outputs": "The golden's outputs are not what the interpreter gives for this program.",
+    Kind.BAD_CASE: "The case itself does not run.",
+    Kind.STALE_GOLDEN: "The inputs or weights are not the recorded ones.",
+    Kind.LOWERED_HLO: "The program is not the recorded one.",
+    Kind.MISSING_GOLDEN: "The case has no current golden.",
+    Kind.BAD_GOLDEN: "The golden is damaged.",
+    Kind.OUTPUTS: "The golden's outputs are not what the interpreter gives for this program.",
 }
 _BROKEN_RULE = (
     "The HLO breaks a rule in expect=. Mend the program or the compiler, or change the rule; "
     "recording does not help."
 )
-_ENDING_A_CHECK = ("crash", "timeout", "compile-error")
-COMPILER_FAULTS = ("outputs", *_ENDING_A_CHECK)
+_ENDING_A_CHECK = (Kind.CRASH, Kind.TIMEOUT, Kind.COMPILE_ERROR)
+COMPILER_FAULTS = (Kind.OUTPUTS, *_ENDING_A_CHECK)
 _STAGES = {
     "model": "the model or its data",
     "lowering": "the lowering",
@@ -163,7 +163,7 @@ def _investigate(
     ]
     errors = {each.kind: each for each in reversed(found)}
     fault = next((errors[kind] for kind in COMPILER_FAULTS if kind in errors), None)
-    if fault is None and "lowering" not in errors:
+    if fault is None and Kind.LOWERING not in errors:
         return _without_compiler_fault(result), False
     experiments.say("Loading the HLO tools (their first use builds them)")
     if death := experiments.runner.run_in_reference(samples.load_tools).death:
@@ -173,24 +173,26 @@ def _investigate(
         return Explanation("model", "The case's builder does not finish."), False
     if fault:
         return compiler_fault(experiments, fault, fresh, folder)
-    disagreeing = [each.output for each in found if each.kind == "lowering"]
+    disagreeing = [each.output for each in found if each.kind == Kind.LOWERING]
     return lowering_fault(experiments, list(filter(None, disagreeing)), folder), False
 
 
 def _without_compiler_fault(result: Result) -> Explanation | None:
     """Today's program compiles rightly, so what fails is a rule or its likeness to the golden."""
     errors = {each.kind: each for each in result.findings if each.severity == "error"}
-    broken = _BROKEN_RULE if "hlo-expectation" in errors else ""
+    broken = _BROKEN_RULE if Kind.HLO_EXPECTATION in errors else ""
     for kind, cause in _MODEL_CAUSES.items():
         if kind in errors:
             named = re.search(r"`([^`\n]+)`|(?:weight|input) '([^'\n]+)'", errors[kind].message)
-            source = (named[1] or named[2]) if named and kind != "bad-golden" else None
-            fine = "" if kind == "bad-case" else " XLA compiles the program as it is now rightly."
+            source = (named[1] or named[2]) if named and kind != Kind.BAD_GOLDEN else None
+            fine = (
+                "" if kind == Kind.BAD_CASE else " XLA compiles the program as it is now rightly."
+            )
             caveats = (broken,) if broken else ()
             return Explanation("model", cause + fine, source=source, caveats=caveats)
     if broken:
         return Explanation("rule", f"No output is wrong. {broken}")
-    if "optimized-hlo" in errors:
+    if Kind.OPTIMIZED_HLO in errors:
         return Explanation(
             "pass", "The outputs are right. The passes only give other HLO than they did."
         )
@@ -275,7 +277,7 @@ def lowering_fault(experiments: Experiments, disagreeing: list[str], folder: Pat
     found = Explanation(
         "lowering", f"{cause} {op.type} does so on its own.", source=source, caveats=caveats
     )
-    symptom = Symptom("lowering", f"Eager {op.difference}")
+    symptom = Symptom(Kind.LOWERING, f"Eager {op.difference}")
     return _with_reproducer(experiments, found, op.sample, symptom, folder, op.call)
 
 
@@ -370,11 +372,11 @@ def render(explained: Explained) -> str:
     result, found = explained.result, explained.explanation
     if found is None:
         state = "passes" if result.status in ("pass", "compiled") else "shows no fault to trace"
-        return printable(f"{title(result)} {state}: there is nothing to explain.")
+        return f"{title(result)} {state}: there is nothing to explain."
     rows = (
         f"  {name:11} {textwrap.indent(text, ' ' * 14).lstrip()}" for name, text in _rows(found)
     )
-    return printable("\n".join([title(result), *rows]))
+    return "\n".join([title(result), *rows])
 
 
 def render_json(explained: Sequence[Explained]) -> str:
@@ -411,4 +413,4 @@ def _rows(found: Explanation) -> Iterator[tuple[str, str]]:
         )
     for caveat in found.caveats:
         yield "Note:", caveat
-    yield "Cost:", f"{found.compiles} compile{'s' * (found.compiles != 1)}"
+    yield "Cost:", counted(found.compiles, "compile")

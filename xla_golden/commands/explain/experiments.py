@@ -22,6 +22,7 @@ from xla_golden.engine.verify import death_finding, verify
 from xla_golden.errors import CompileError, UnsupportedError
 from xla_golden.numerics.compare import Precision
 from xla_golden.numerics.dtypes import Arrays
+from xla_golden.verdict.finding import Kind
 from xla_golden.verdict.result import Result
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
@@ -96,7 +97,7 @@ def same_failure(a: Symptom | None, b: Symptom) -> bool:
     """Any wrong output counts as the same, and any signal; a refusal must start the same way."""
     if a is None or a.kind != b.kind:
         return False
-    return a.kind != "compile-error" or message_pattern(a.message) == message_pattern(b.message)
+    return a.kind != Kind.COMPILE_ERROR or message_pattern(a.message) == message_pattern(b.message)
 
 
 def message_pattern(message: str, length: int | None = 50) -> str:
@@ -125,7 +126,7 @@ def _compile_and_run(platform: Platform, sample: Sample) -> Iterator[Symptom]:
     else:
         if got is not None and (wrong := wrong_outputs(got, sample, backend.target.precision)):
             name, message = next(iter(wrong.items()))
-            yield Symptom("outputs", f"output '{name}' {message}", wrong, dict(got))
+            yield Symptom(Kind.OUTPUTS, f"output '{name}' {message}", wrong, dict(got))
 
 
 def wrong_outputs(got: Arrays, sample: Sample, precision: Precision) -> dict[str, str]:
@@ -136,7 +137,7 @@ def wrong_outputs(got: Arrays, sample: Sample, precision: Precision) -> dict[str
 def rerun(experiments: Experiments, sample: Sample, kind: str) -> tuple[Symptom | None, str | None]:
     """Returns how the sample fails with a fault of this kind, and how that varies between runs."""
     experiments.say("Running it again")
-    count = _RUNS if kind in ("outputs", "crash") else 1
+    count = _RUNS if kind in (Kind.OUTPUTS, Kind.CRASH) else 1
     runs = [experiments.attempt_once(sample) for _ in range(count)]
     failed = [each for each in runs if each and each.kind == kind]
     if not failed:
@@ -153,7 +154,7 @@ def variation_of(
     failed = [each for each in runs if each and each.kind == kind]
     if len(failed) < len(runs):
         return f"the fault comes and goes: it showed in {len(failed)} of {len(runs)} runs"
-    if kind != "outputs" or not sample.expected:
+    if kind != Kind.OUTPUTS or not sample.expected:
         return None
     expected = sample.expected[precision]
 
@@ -267,7 +268,7 @@ class Reduction:
             return False
         self._experiments.say(f"Reducing: {self.best.size} instructions")
         smaller = self._experiments.ask(
-            samples.cut_down, sample, cut, self._symptom.kind == "outputs"
+            samples.cut_down, sample, cut, self._symptom.kind == Kind.OUTPUTS
         )
         if smaller is None or smaller.lowered.module in self._tried:
             return False

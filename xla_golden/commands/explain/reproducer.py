@@ -23,6 +23,7 @@ from xla_golden.engine.verify import death_finding
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.dtypes import Array
 from xla_golden.reports import markdown
+from xla_golden.verdict.finding import Kind
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
 
@@ -137,7 +138,7 @@ def _run_hlo_module(evidence: Reproducer) -> str:
         options += ["--use_shardy_partitioner=true"] * ("xla.sdy." in evidence.forms.hlo)
         return shlex.join(["hlo_runner_main", *options, HLO_FILE])
     device = "cpu" if is_cpu(target) else "tpu" if "tpu" in (target.name or "") else "gpu"
-    reference = "interpreter" if evidence.symptom.kind == "outputs" else ""
+    reference = "interpreter" if evidence.symptom.kind == Kind.OUTPUTS else ""
     options = [f"--platform={device}", f"--reference_platform={reference}", "--input_format=hlo"]
     options += [f"--input_literals_file={_LITERALS}"] if evidence.forms.literals else []
     command = shlex.join(["run_hlo_module", *options, HLO_FILE])
@@ -212,7 +213,7 @@ def _candidates(
 
 def _write(folder: Path, evidence: Reproducer, framework: str) -> Path:
     inputs, sample = evidence.inputs(), evidence.sample
-    judged = evidence.symptom.kind == "outputs"
+    judged = evidence.symptom.kind == Kind.OUTPUTS
     arrays = inputs | (evidence.expected() | evidence.budgets() if judged else {})
     inline = sum(each.size for each in arrays.values()) <= _MOST_INLINE and not any(
         each.dtype.kind == "c" or not each.size for each in arrays.values()
@@ -261,7 +262,7 @@ def _script_fails(experiments: Experiments, script: Path, evidence: Reproducer) 
         return False
     # Each route puts its own words before XLA's.
     refusal = re.sub(r"^XLA [a-z ]+: ([A-Z_]+: )?", "", symptom.message)
-    return symptom.kind == "outputs" or message_pattern(refusal) in message_pattern(
+    return symptom.kind == Kind.OUTPUTS or message_pattern(refusal) in message_pattern(
         outcome.events[0].message, None
     )
 
@@ -272,6 +273,6 @@ def _run(script: Path) -> Iterator[Symptom]:
     try:
         runpy.run_path(str(script), run_name="__main__")
     except SystemExit as stop:
-        yield Symptom("outputs", str(stop))
+        yield Symptom(Kind.OUTPUTS, str(stop))
     except Exception as error:
-        yield Symptom("compile-error", " ".join(str(error).split()))
+        yield Symptom(Kind.COMPILE_ERROR, " ".join(str(error).split()))

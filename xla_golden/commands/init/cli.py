@@ -12,7 +12,7 @@ import shlex
 import sys
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -27,10 +27,8 @@ from xla_golden.engine import ignored
 from xla_golden.engine.runner import Runner
 from xla_golden.errors import CaseError, UsageError
 from xla_golden.numerics.recipe import Recipe
-from xla_golden.reports.text import printable
 from xla_golden.store import git
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, KNOWN_SUFFIX, LOWERED
-from xla_golden.verdict.finding import Finding
 from xla_golden.workers.protocol import enter_stage
 
 Done = tuple[Literal["created", "extended", "left alone"], Path]
@@ -38,15 +36,7 @@ Done = tuple[Literal["created", "extended", "left alone"], Path]
 _HERE = Path(__file__).parent
 #: Above this, a model's weights stay in its file.
 _LARGE_BYTES = 5_000_000
-_TABLE = """\
-[tool.xla-golden]  # this table also makes pytest run the cases
-required-targets = [{targets}]
-"""
-#: Most CI runs on x86. With no required target, it would pass without comparing optimized HLO.
-_WITH_X86 = """
-    "{own}",
-    "cpu-x86_64",  # remove it if none of your machines and no CI job is x86
-"""
+_TABLE = "[tool.xla-golden]  # this table also makes pytest run the cases"
 _ANY_CASE = "file/case"
 #: For each kind of file in a case's folder: an example, and its pattern.
 _STORED = {
@@ -72,19 +62,23 @@ _RUNNERS = {"aarch64": "ubuntu-24.04-arm", "arm64": "macos-15"}
 _DEFAULT_RUNNER = "ubuntu-24.04"
 
 
+class Weights(enum.StrEnum):
+    stored = enum.auto()
+    generated = enum.auto()
+    file = enum.auto()
+
+
 @dataclass(frozen=True)
 class ModelRequest:
     path: Path
     #: The case's name; by default, from the file's.
-    name: str | None = None
-    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    inputs: Path | None = None
-    signature: str | None = None
+    name: str | None
+    shapes: Mapping[str, Sequence[int]]
+    inputs: Path | None
+    signature: str | None
     #: Modules that define custom layers.
-    imports: tuple[str, ...] = ()
-    unsafe: bool = False
-    #: "stored", "generated" or "file"; by default, by the file's size.
-    weights: str | None = None
+    imports: tuple[str, ...]
+    unsafe: bool
 
     @property
     def aliases(self) -> dict[str, str]:
@@ -103,12 +97,6 @@ class ModelFacts:
     inputs: str
     #: Python for each custom object, by name.
     custom_objects: Mapping[str, str]
-
-
-class Weights(enum.StrEnum):
-    stored = enum.auto()
-    generated = enum.auto()
-    file = enum.auto()
 
 
 def command(
@@ -133,25 +121,23 @@ def command(
     """Set a project up, with an example case or the case for MODEL. Overwrites nothing."""
     if model is None and (name or shape or inputs or signature or imports or unsafe or weights):
         raise UsageError("Those options describe a model. Name its file: xla-golden init MODEL")
-    request = None
-    if model:
-        request = ModelRequest(
-            model.absolute(),
-            name,
-            dict(map(_sizes, shape or ())),
-            inputs and inputs.absolute(),
-            signature,
-            tuple(imports or ()),
-            unsafe,
-            weights and weights.value,
-        )
-    with output.progress_bar() as progress:
-        progress("Looking into the model" if model else "Writing", 0, 0)
-        done = initialize(settings := options.settings_with(), request, workflow)
+    settings, case = options.settings_with(), None
+    if model:  # first, so that one that cannot be loaded changes nothing
+        shapes, data = dict(map(_sizes, shape or ())), inputs and inputs.absolute()
+        modules = tuple(imports or ())
+        request = ModelRequest(model.absolute(), name, shapes, data, signature, modules, unsafe)
+        with output.progress_bar() as progress:
+            progress("Looking into the model", 0, 0)
+            case = _model_case(settings, request, weights)
+    elif not (settings.models.is_dir() and selection.case_files(settings)):
+        case = settings.models / "example.py", (_HERE / "example.py.txt").read_text()
+    files = filter(None, (case, _workflow(settings.root) if workflow else None))
+    done = [*set_up(settings), *(_create(*each) for each in files)]
     for what, path in done:
-        output.show(printable(f"{what:10} {os.path.relpath(path)}"))
-    for each in still_ignored(settings):
-        output.show(printable(f"{'warning':10} {each.message}. {each.remedy}"))
+        output.show(f"{what:10} {os.path.relpath(path)}")
+    # The rules that `set_up` cannot override, such as one for a whole folder.
+    for each in ignored.findings(settings.goldens / _ANY_CASE, _STORED):
+        output.show(f"{'warning':10} {each.message}. {each.remedy}")
     output.show("Next, run: xla-golden record")
 
 
@@ -163,89 +149,74 @@ def _sizes(given: str) -> tuple[str, list[int]]:
     return name, list(map(int, parts))
 
 
-def initialize(settings: Settings, model: ModelRequest | None, workflow: bool) -> list[Done]:
-    """Looks into the model first, so that one that cannot be loaded changes nothing."""
-    case = _model_case(settings, model) if model else None
-    if case is None and not (settings.models.is_dir() and selection.case_files(settings)):
-        case = settings.models / "example.py", (_HERE / "example.py.txt").read_text()
-    try:
-        done = set_up(settings)
-        if case:
-            done.append(_create(*case))
-        if workflow:
-            done.append(_create(*_workflow(settings.root)))
-    except OSError as error:
-        raise UsageError(f"Cannot write {error.filename}: {error.strerror}.") from error
-    return done
-
-
 def set_up(settings: Settings) -> list[Done]:
     """Adds the settings table and git's attributes, and keeps git from ignoring goldens."""
     root = settings.root
-    return [_settings(root / "pyproject.toml"), _attributes(root), *_not_ignored(settings)]
-
-
-def still_ignored(settings: Settings) -> list[Finding]:
-    """Warns of the rules that `set_up` cannot override, such as one for a whole folder."""
-    return list(ignored.findings(settings.goldens / _ANY_CASE, _STORED))
+    return [
+        _settings(root / "pyproject.toml"),
+        _attributes(root / ".gitattributes"),
+        *_not_ignored(settings),
+    ]
 
 
 def _not_ignored(settings: Settings) -> Iterator[Done]:
     """Many projects ignore `*.h5`, to keep models out of git."""
     path, folder = settings.root / ".gitignore", settings.goldens / _ANY_CASE
-    existing = path.read_bytes().decode(errors="replace").splitlines() if path.exists() else []
+    existing = _text_of(path).splitlines()
     # Only among the goldens, since a project may well ignore the `*.hlo` of its dumps.
     goldens = glob.escape(os.path.relpath(settings.goldens, settings.root))
     places = os.path.normpath(f"/{goldens}/**"), f"**/*{SNAPSHOT_SUFFIX}"
     lines = [f"!{at}/{_STORED[name]}" for name in git.ignored(folder, _STORED) for at in places]
     missing = [line for line in dict.fromkeys(lines) if line not in existing]
     if missing and not ignored.as_a_whole(folder):
-        yield _append(path, "".join(f"{line}\n" for line in ["# xla-golden's files", *missing]))
+        yield _append(path, ["# xla-golden's files", *missing])
 
 
 def _settings(path: Path) -> Done:
-    existing = path.read_bytes().decode("utf-8-sig", "replace") if path.exists() else ""
-    own = f"cpu-{os.uname().machine}"
-    table = _TABLE.format(targets=f'"{own}"' if own == "cpu-x86_64" else _WITH_X86.format(own=own))
+    existing = _text_of(path)
     try:
         if "xla-golden" in tomllib.loads(existing).get("tool", {}):
             return "left alone", path
-        tomllib.loads(f"{existing}\n{table}")
+        tomllib.loads(f"{existing}\n{_TABLE}")
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} cannot be extended: {error}. Mend it, and try again.") from error
-    return _append(path, "\n" * bool(existing) + table)
+    return _append(path, ["", _TABLE] if existing else [_TABLE])
 
 
-def _attributes(root: Path) -> Done:
-    path = root / ".gitattributes"
-    existing = path.read_bytes().decode(errors="replace") if path.exists() else ""
-    missing = [line for line in _ATTRIBUTES if line.split()[-1] not in existing.split()]
-    return (
-        _append(path, "".join(f"{line}\n" for line in missing)) if missing else ("left alone", path)
-    )
+def _attributes(path: Path) -> Done:
+    missing = [line for line in _ATTRIBUTES if line.split()[-1] not in _text_of(path).split()]
+    return _append(path, missing) if missing else ("left alone", path)
 
 
-def _append(path: Path, text: str) -> Done:
+def _text_of(path: Path) -> str:
+    with output.writing(path):
+        return path.read_text("utf-8-sig", "replace") if path.exists() else ""
+
+
+def _append(path: Path, lines: Sequence[str]) -> Done:
+    """Keeps the file's bytes as they are, and follows its kind of line end."""
+    text = "".join(f"{line}\n" for line in lines)
     if not path.exists():
         return _create(path, text)
-    existing = path.read_bytes()
-    if existing and not existing.endswith(b"\n"):
-        text = f"\n{text}"
-    with path.open("a", encoding="utf-8", newline="\r\n" if b"\r\n" in existing else "\n") as file:
-        file.write(text)
+    with output.writing(path):
+        existing = path.read_bytes()
+        line_end = "\r\n" if b"\r\n" in existing else "\n"
+        with path.open("a", encoding="utf-8", newline=line_end) as file:
+            file.write(text if existing[-1:] in b"\n" else f"\n{text}")
     return "extended", path
 
 
 def _create(path: Path, text: str) -> Done:
     if path.exists():
         return "left alone", path
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("x", encoding="utf-8") as file:
+    with output.writing(path), path.open("x", encoding="utf-8") as file:
         file.write(text)
     return "created", path
 
 
-def _model_case(settings: Settings, model: ModelRequest) -> tuple[Path, str]:
+def _model_case(
+    settings: Settings, model: ModelRequest, weights: Weights | None
+) -> tuple[Path, str]:
     if not model.path.exists():
         raise UsageError(f"There is no model at {model.path}. Check the path.")
     if _holds_hlo(model.path):
@@ -257,14 +228,10 @@ def _model_case(settings: Settings, model: ModelRequest) -> tuple[Path, str]:
         outcome = runner.pool().run(functools.partial(inspect, settings, model))
     if outcome.death:
         raise UsageError(f"{model.path}: {outcome.death.message}. Check that Keras loads it.")
-    place = model.path.absolute()
-    name = _identifier(
-        model.name or (place.parent if place.name == "saved_model.pb" else place).stem
-    )
-    path = settings.models / f"{name}.py"
-    arguments = "".join(
-        f"        {each},\n" for each in _arguments(settings, model, outcome.events[0])
-    )
+    folder_or_file = model.path.parent if model.path.name == "saved_model.pb" else model.path
+    path = settings.models / f"{_identifier(model.name or folder_or_file.stem)}.py"
+    given = _arguments(settings, model, outcome.events[0], weights)
+    arguments = "".join(f"        {each},\n" for each in given)
     imports = "".join(
         f"import {module}{'' if alias == module else f' as {alias}'}\n"
         for module, alias in sorted(model.aliases.items())
@@ -285,16 +252,18 @@ def _holds_hlo(path: Path) -> bool:
     return False
 
 
-def _arguments(settings: Settings, model: ModelRequest, facts: ModelFacts) -> Iterator[str]:
+def _arguments(
+    settings: Settings, model: ModelRequest, facts: ModelFacts, weights: Weights | None
+) -> Iterator[str]:
     def relative(path: Path) -> str:
         way = os.path.relpath(path.parent.resolve() / path.name, settings.models.resolve())
         return json.dumps(way, ensure_ascii=False)
 
-    yield relative(model.path.absolute())
-    yield relative(model.inputs.absolute()) if model.inputs else facts.inputs
+    yield relative(model.path)
+    yield relative(model.inputs) if model.inputs else facts.inputs
     files = [model.path] if model.path.is_file() else model.path.rglob("*")
     large = sum(file.stat().st_size for file in files) > _LARGE_BYTES
-    if (weights := model.weights or ("file" if large else "stored")) != "stored":
+    if (weights := weights or (Weights.file if large else Weights.stored)) is not Weights.stored:
         yield f'weights="{weights}"'
     if facts.custom_objects:
         pairs = (f'"{name}": {code}' for name, code in facts.custom_objects.items())
@@ -327,7 +296,7 @@ def _workflow(root: Path) -> tuple[Path, str]:
         "FOLDER": json.dumps(folder, ensure_ascii=False),
         "REQUIREMENTS": os.path.relpath(requirements, real),
     }
-    template = Path(__file__).with_name("workflow.yml").read_text()
+    template = (_HERE / "workflow.yml").read_text()
     text = re.sub(r"__([A-Z]+)__", lambda found: values[found[1]], template)
     return top / ".github" / "workflows" / f"{name}.yml", text
 
@@ -344,7 +313,7 @@ def inspect(settings: Settings, request: ModelRequest) -> Iterator[ModelFacts]:
     try:
         classes = {name: value for name, (_, value) in owned.items()}
         model = loaders.load_model(
-            request.path.absolute(),
+            request.path,
             custom_objects=classes,
             safe_mode=not request.unsafe,
             signature=request.signature,
@@ -386,10 +355,7 @@ def _code(value: Any) -> str:
             return f"xg.integers({value.shape}, {low}, {high}{dtype * (value.dtype != 'int32')})"
         return f"xg.normal({value.shape}{dtype * (value.dtype != 'float32')})"
     if isinstance(value, Mapping):
-        return (
-            "{"
-            + ", ".join(f"{json.dumps(key)}: {_code(item)}" for key, item in value.items())
-            + "}"
-        )
+        pairs = (f"{json.dumps(key)}: {_code(item)}" for key, item in value.items())
+        return f"{{{', '.join(pairs)}}}"
     items = ", ".join(map(_code, value))
     return f"({items},)" if isinstance(value, tuple) else f"[{items}]"
