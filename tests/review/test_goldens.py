@@ -270,3 +270,11 @@ def test_a_new_output_is_not_said_to_have_moved(history):
     assert (
         history.text().splitlines()[-1].startswith("Outputs came, went or changed type in 1 case.")
     )
+
+
+def test_another_tree_of_outputs_is_an_alarm(history):
+    history.record(stored=replace(golden(), structure="output.unit = 'm'"))
+    history.commit()
+    history.record(stored=replace(golden(), structure="output.unit = 'km'"))
+    assert "+ output.unit = 'km'" in history.text()
+    assert "Outputs came, went or changed type in 1 case." in history.text()

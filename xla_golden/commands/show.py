@@ -73,6 +73,7 @@ def _lines(golden: Golden) -> Iterator[str]:
             made = " generated" if name in golden.data.recipes else ""
             yield f"{role} {name}: {dtypes.describe(array)} #{digest(array)}{made}"
     yield f"module: #{digest(np.frombuffer(golden.lowered.module, np.uint8))}"
+    yield from (f"structure: {line}" for line in golden.structure.splitlines())
     for name, values in golden.outputs.items():
         sketch = golden.sketches.get(name)
         what = f"{sketch.dtype}{list(sketch.shape)} as a sketch," if sketch else None

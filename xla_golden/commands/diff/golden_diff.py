@@ -1,5 +1,6 @@
 """What differs between two goldens of one case: everything in them but the HLO."""
 
+import difflib
 import math
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -54,7 +55,7 @@ def differences(old: Golden, new: Golden) -> tuple[list[Section], str]:
     if any(each.tone == "bad" for each in outputs) and not changed_data and old.hlo == new.hlo:
         message = "the outputs moved though program and data are the same: the reference changed"
         outputs.insert(0, alarm("reference", message, "the reference changed"))
-    found = [*outputs, *_budgets(old, new), *changed_data]
+    found = [*outputs, *_structure(old, new), *_budgets(old, new), *changed_data]
     if names:
         message = f"sketched anew, and compared by samples: {', '.join(first_few(names, LISTED))}"
         found.append(remark("outputs", message, "outputs are sketched anew"))
@@ -139,6 +140,14 @@ def _outputs(old: Golden, new: Golden) -> tuple[list[Section], str]:
         worst = share_words(max(shares.values()))
         words.append(f"{len(shares)} of {len(old.outputs)} moved, {worst}")
     return found, "; ".join(words) or "same"
+
+
+def _structure(old: Golden, new: Golden) -> Iterator[Section]:
+    """A golden from an earlier release has none."""
+    if old.structure and old.structure != new.structure:
+        diff = difflib.ndiff(old.structure.splitlines(), new.structure.splitlines())
+        lines = first_few([line for line in diff if line[0] in "+-"], LISTED)
+        yield alarm("signature", "\n".join(["the tree that holds the outputs changed", *lines]))
 
 
 def _within(before: Array, after: Array, share: float) -> str:
