@@ -5,7 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from xla_golden.cases.declarations import Declarations
 from xla_golden.commands.bench.runtimes import base
+from xla_golden.store.folder import failed_record_text
+from xla_golden.store.golden import FailedRecord
+from xla_golden.verdict.finding import Finding
 from xla_golden.workers.worker import Worker
 
 CASES = """
@@ -163,3 +167,12 @@ def test_a_runtime_that_was_asked_for_and_is_absent_says_what_to_install(recorde
     )
     run = recorded.run("bench", "--runtime", "iree")
     assert (run.code, "xla-golden[peers]" in run.text) == (2, True)
+
+
+def test_a_case_without_a_reference_is_skipped_only_if_it_says_so(recorded, project):
+    failed = FailedRecord(Finding("no-reference", "the interpreter refuses it"), Declarations())
+    project.copy_of(recorded).write("goldens/m/step/no-reference.json", failed_record_text(failed))
+    assert "no reference" in bench(project, "m/step", "--runtime=xla", code=1)[1]["error"]
+    declared = '@xg.case(known=xg.Known("no-reference", "it is refused"))\ndef step'
+    project.edit("@xg.case\ndef step", declared)
+    assert bench(project, "m/step", "--runtime=xla", code=2)[1]["skipped"]

@@ -24,6 +24,7 @@ from xla_golden.engine.runner import Runner
 from xla_golden.errors import UsageError
 from xla_golden.reports import terminal
 from xla_golden.store.folder import FAILED_RECORD, Folder
+from xla_golden.verdict.finding import FATAL_KINDS
 from xla_golden.workers import resources
 
 _MOST_RACES = 3
@@ -83,6 +84,8 @@ def _case(race: Race, case: Listing, method: Method) -> CaseBench:
     old = next((each for each in earlier if each.case == case.id), CaseBench(case.id))
     gated = [each.blank.label for each in race.entrants if each.runtime.kind == "xla"]
     failed = Folder(race.runner.settings.goldens / case.id).has(FAILED_RECORD)
+    if failed and not any(each.kind in FATAL_KINDS for each in case.declarations.known):
+        return CaseBench(case.id, error="it has no reference, and does not declare why")
     races: list[CaseBench] = []
     while not races or (len(races) < _MOST_RACES and not measurements.settled(races)):
         new = CaseBench(case.id, skipped="it has no reference") if failed else race.run(case)
