@@ -42,7 +42,7 @@ _DUMP = re.compile(r"\.\d{4}\..+?\.after_(.+)\.before_(.+?)\.hlo\.pb$")
 PARTITIONER = "spmd-partitioning"
 #: The kind and the output of each error.
 Errors = set[tuple[str, str | None]]
-_LEFT_OUT = (Kind.LOWERING, Kind.HLO_EXPECTATION)
+_LEFT_OUT = (Kind.LOWERING, Kind.WEAK_GOLDEN, Kind.HLO_EXPECTATION)
 _MOST_SUSPECTS = 4
 _VERBS: dict[str, str] = {Kind.CRASH: "crashes", Kind.TIMEOUT: "hangs"}
 
@@ -290,7 +290,7 @@ _ANYWHERE = (
 
 
 def errors(result: Result) -> Errors:
-    """No flag mends the lowering, and a workaround is free to break a rule about the HLO."""
+    """No flag mends the lowering or a weak golden, and one may break a rule about the HLO."""
     found = (each for each in result.findings if each.severity == "error")
     return {(each.kind, each.output) for each in found if each.kind not in _LEFT_OUT}
 
