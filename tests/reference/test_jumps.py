@@ -168,3 +168,23 @@ def test_a_gradient_that_no_nudge_flips_is_still_pushed_across_zero():
     can_jump = Answers(step, 1 + steps * 2**-23).budget("weight") > 1
     assert can_jump[:7].all()
     assert not can_jump[40:].any()
+
+
+def test_an_adaptive_solver_keeps_a_tight_budget():
+    def step(state):
+        t, size, y = state
+        size = jnp.minimum(size, 1 - t)
+        whole, half = y - size * y * y, y - size / 2 * y * y
+        halves = half - size / 2 * half * half
+        error = jnp.abs(whole - halves).max() / 1e-3
+        t, y = jax.lax.cond(error < 1, lambda: (t + size, 2 * halves - whole), lambda: (t, y))
+        return t, size * 0.9 / jnp.sqrt(error), y
+
+    def solve(y):
+        return jax.lax.while_loop(lambda state: state[0] < 1, step, (0.0, 0.1, y))[2]
+
+    answers = Answers(jax.jit(solve), xg.uniform(4, 0.5, 2))
+    assert answers.budget().max() < 1e-4
+    assert not answers.mismatches(
+        {"output": np.asarray(jax.jit(solve)(*answers.trace.arguments()))}
+    )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from xla_golden.protos import dataflow, proto, rounding
 from xla_golden.protos.proto import Editor, Instruction
 
-_TARGET = "xla_golden.probe"
+PROBE_TARGET = "xla_golden.probe"
 _ROUND = frozenset({"ceil", "floor", "round-nearest-afz", "round-nearest-even", "sign"})
 _ROOTS = frozenset({"maximum", "rsqrt", "sqrt"})
 _ELEMENTWISE = _ROOTS | {*rounding.ARITHMETIC, "convert", "negate", "reshape"}
@@ -56,7 +56,7 @@ def probed_shapes(module: proto.Module) -> dict[int, list[proto.Shape]]:
     return {
         int(each.backend_config): [shapes[i] for i in each.operand_ids]
         for each in proto.instructions(module)
-        if each.custom_call_target == _TARGET
+        if each.custom_call_target == PROBE_TARGET
     }
 
 
@@ -96,11 +96,37 @@ def index_results(module: proto.Module) -> list[bool]:
     return [a and not b for a, b in zip(ranked, amounts, strict=True)]
 
 
+def _in_solvers(module: proto.Module) -> set[int]:
+    """The computations inside loops that run until their values say so, and not for a count.
+
+    A probe changes a comparison, but not the value compared. That could stop such a loop short of
+    its goal, which rounding never does. So there only the nudges count.
+    """
+    by_id = {each.id: each for each in module.computations}
+
+    def reached(number: int) -> set[int]:
+        callees = (n for each in by_id[number].instructions for n in each.called_computation_ids)
+        return {number}.union(*map(reached, set(callees)))
+
+    found: set[int] = set()
+    for body, condition in (
+        e.called_computation_ids for e in proto.instructions(module) if e.opcode == "while"
+    ):
+        own = [each for number in reached(condition) for each in by_id[number].instructions]
+        used = {n for each in own if each.opcode not in ("tuple", "call") for n in each.operand_ids}
+        used |= {by_id[condition].root_id}
+        read = (e for e in own if e.id in used and e.opcode in ("get-tuple-element", "parameter"))
+        if any(proto.is_inexact(e.shape) or proto.type_name(e.shape) == "PRED" for e in read):
+            found |= reached(body) | reached(condition)
+    return found
+
+
 class _Placer:
     def __init__(self, module: proto.Module) -> None:
         self.probes: list[Probe] = []
         self._by_id = {each.id: each for each in proto.instructions(module)}
         self._control_flow = rounding.control_flow_computations(module)
+        self._in_solvers = _in_solvers(module)
         self._casts, everything = last_casts(proto.entry(module)), self._by_id.values()
         # A gradient's square or size goes, element by element, into a root or a maximum. So do a
         # normalization's statistics, but what comes of those is then broadcast.
@@ -115,6 +141,8 @@ class _Placer:
         operands, originals = editor.operands(each), self._operands(each)
         if _is_packed_sort(each, originals):
             return self._packed_sort(editor, each)
+        if editor.original.id in self._in_solvers and not _ranks(each):
+            return None
         for index, one in enumerate(originals):
             # Only for the update: the gradient of a batch norm's offset also flows further back.
             if one.id in self._gradients and _is_real(one) and each.id not in self._broadcast:
@@ -139,7 +167,7 @@ class _Placer:
 
     def _probe(self, editor: Editor, probe: Probe, *operands: Instruction) -> Instruction:
         self.probes.append(probe)
-        return rounding.custom_call(editor, _TARGET, str(len(self.probes) - 1), operands)
+        return rounding.custom_call(editor, PROBE_TARGET, str(len(self.probes) - 1), operands)
 
     def _ranking(self, editor: Editor, each: Instruction) -> Instruction:
         indices = Probe(Kind.INDICES, len(self.probes), *each.dimensions[:1])

@@ -132,8 +132,14 @@ class _Probed:
         self.moved_runs += 1
         prober = Prober(self.probes, move, reaches, self.trials.program.lowered.steps)
         got = self.run(self.module, prober=prober)
+        if Kind.KEYS not in move.kinds and not move.distance and self._loops_differ(got):
+            return _Moved(0, False, False)
         same = (np.array_equal(got[n], self.expected[n]) for n in got if n in slack.indices)
         return _Moved(prober.ties, not all(same), slack.allow(got, margin))
+
+    def _loops_differ(self, got: Arrays) -> bool:
+        """Whether a push changed how often some part ran, as it can in a solver's steps."""
+        return any(got[name].shape != self.expected[name].shape for name in got)
 
     def push(self, move: Move, slack: budget.Slack, margin: Margin = lambda _: 1) -> list[Move]:
         """Makes a move up and down, unless nothing is near a jump. Returns the moves it made."""
