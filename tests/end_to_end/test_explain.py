@@ -118,12 +118,12 @@ def test_a_new_fault_is_explained_before_a_declared_one(project):
 
 
 def test_code_generation_is_blamed_with_the_flag_that_mends_it(project):
-    project.cases(HIDDEN.format(LOST_NAN, 7))
+    project.cases(HIDDEN.format(LOST_NAN, 2))
     found = explained(project)
     assert (found["stage"], found["pass"]) == ("codegen", None)
     assert "functional/culprit/Max" in found["source"]
     assert found["workaround"] == "--xla_cpu_enable_fast_min_max=false"
-    assert_small(found)
+    assert found["sizes"][1] <= 30
 
 
 def test_a_stored_module_is_explained_on_a_platform_that_replays(project):
