@@ -19,7 +19,7 @@ from xla_golden.store.folder import Folder
 REPO = Path(__file__).parents[1]
 #: The optimized snapshot that platform `cpu` keeps on this machine.
 CPU_HLO = f"cpu-{os.uname().machine}.hlo"
-PROGRESS = re.compile(r"^\[\d+ s\] .*\n", re.MULTILINE)
+PROGRESS = re.compile(r"^(?:\[\d+ s\]|\S+ \[.*\] fails:) .*\n", re.MULTILINE)
 IMPORTS = "import keras\nimport numpy as np\nimport tensorflow as tf\nimport xla_golden as xg\n"
 
 

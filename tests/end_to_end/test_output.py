@@ -16,6 +16,7 @@ def test_only_news_is_printed_and_a_warning_once(project):
     assert project.run("check", "--verbose").text.count("pass     m/net-") == 3
     for snapshot in project.goldens.glob("m/*/cpu-*.hlo"):
         snapshot.unlink()
+    project.write("pyproject.toml", "[tool.xla-golden]\nrequired-targets = []")
     (project.goldens / "m/net-3/golden.h5").write_bytes(b"")
     text = project.run("check").text
     assert text.startswith("warning  m/net-1 [cpu], m/net-2 [cpu]\n    missing-hlo (warning)")

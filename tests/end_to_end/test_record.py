@@ -106,10 +106,10 @@ def test_broken_files_and_builders_cost_only_their_own_cases(recorded):
     assert recorded.run("record", "--prune").code == 2
 
 
-def test_an_unused_golden_warns_until_it_is_pruned(recorded):
+def test_an_unused_golden_fails_until_it_is_pruned(recorded):
     recorded.edit("def net", "def renamed")
     run = recorded.run("record")
-    assert (run.code, run.kinds("net", "warning")) == (0, {"unused-golden"})
+    assert (run.code, run.kinds("net")) == (1, {"unused-golden"})
     assert "removed  m/net/golden.h5" in recorded.run("record", "--prune").text
     assert [path.name for path in (recorded.goldens / "m").iterdir()] == ["renamed"]
 

@@ -169,16 +169,20 @@ def run_cases(
 ) -> Run:
     """Runs the cases, and names each failure at once. After Ctrl-C, returns what finished."""
 
-    def announce(result: Result) -> None:
-        if result.status == "fail":
-            first = result.findings[0]
-            line = f"{title(result)} fails: {first.kind}: {first.message.splitlines()[0]}"
-            print(log.escaped(printable(line)), file=sys.stderr, flush=True)
+    fresh: list[Result] = []
+
+    def announce(doing: str, done: int, total: int) -> None:
+        while fresh and done < total:  # after the last case comes the report itself
+            if (result := fresh.pop(0)).status == "fail":
+                first = result.findings[0]
+                line = f"{title(result)} fails: {first.kind}: {first.message.splitlines()[0]}"
+                print(log.escaped(printable(line)), file=sys.stderr, flush=True)
+        progress(doing, done, total)
 
     with progress_bar() as progress:
         try:
             return suite.run(
-                settings, request, progress, record=record, prune=prune, on_result=announce
+                settings, request, announce, record=record, prune=prune, on_result=fresh.append
             )
         except suite.Interrupted as interrupt:
             return interrupt.run
