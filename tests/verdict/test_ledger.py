@@ -100,7 +100,7 @@ def test_a_golden_whose_decorator_was_lost_fails(project, original):
     assert (run.code, run.kinds("plain")) == (1, {"unused-golden"})
     assert project.run("check", "m/declared").code == 0
     assert project.run("record").code == 1
-    assert project.run("record", "--prune", "m/pl").code == 1  # only a whole id prunes
+    assert project.run("record", "--prune", "m/pl").code == 2  # only a whole id prunes
     assert project.run("record", "--prune", "m/plain").code == project.run("check").code == 0
 
 

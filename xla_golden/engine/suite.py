@@ -109,11 +109,7 @@ def run_with(
     finished: dict[int, list[Result]] = {}
 
     def work(tasks: Sequence[Task]) -> list[Result]:
-        if (
-            prune
-            and tasks[0].listing.unused
-            and request.selection.allows_pruning(tasks[0].owed.case)
-        ):
+        if prune and tasks[0].listing.unused:
             return [_pruned(tasks[0])]
         return verify(runner, tasks, record=record and traces, update=record)
 
@@ -176,6 +172,7 @@ def _selected(runner: Runner, wanted: Selection, from_models: bool, prune: bool)
     if prune and (broken := [each for each in listings if each.error]):
         raise UsageError(f"--prune cannot tell which goldens are unused: {broken[0].error}")
     unused = listing.unused(runner.settings, listings) if from_models else []
+    unused = [each for each in unused if not prune or wanted.allows_pruning(each.id)]
     return wanted.apply([*listings, *unused])
 
 
