@@ -47,8 +47,6 @@ def write_array(group: h5py.Group, name: str, array: Array) -> None:
     if array.ndim and _COMPRESS_FROM <= array.nbytes <= _COMPRESS_UP_TO:
         chunks = array.shape if array.nbytes <= _CHUNK_BYTES or array.size == 1 else True
         options = {"compression": "gzip", "shuffle": array.dtype.kind != "S", "chunks": chunks}
-        if array.dtype == np.int8:  # a sketch's levels, which shrink by another tenth
-            options["compression_opts"] = 6
     dataset = group.create_dataset(name, data=bits, track_times=False, **options)
     if not native:
         dataset.attrs["dtype"] = np.bytes_(array.dtype.name)

@@ -97,7 +97,10 @@ def write_golden(path: Path, golden: Golden) -> None:
                     arrays = {name: each[index] for name, each in tied.items()}
                     write_group(file, f"candidates/{precision}/{part}", arrays, set())
         if levels := _levels(golden):
-            write_group(file, "levels", levels, set())
+            # Most are 0. A bit for each, and then the others, compress best.
+            bits = {name: np.packbits(each != 0) for name, each in levels.items()}
+            write_group(file, "levels/bits", bits, set())
+            write_group(file, "levels/values", {n: e[e != 0] for n, e in levels.items()}, set())
     checksum.seal(path)
 
 
@@ -261,8 +264,14 @@ def _read_sketches(file: h5py.File, manifest: _Manifest) -> dict[str, Sketch]:
     # In the order in which they were written, which decides the names of their datasets.
     sketches = {n: manifest.sketches[n] for n in manifest.outputs if n in manifest.sketches}
     names = [name for name, each in sketches.items() if each.exponent is not None]
-    levels = _read_group(file, "levels", names, {}) if names else {}
-    return {name: replace(each, levels=levels.get(name)) for name, each in sketches.items()}
+    if names:
+        bits, values = (_read_group(file, f"levels/{e}", names, {}) for e in ("bits", "values"))
+    for name in names:
+        shape = sketches[name].shape
+        levels = np.unpackbits(bits[name])[: math.prod(shape)].reshape(shape).astype(np.int8)
+        levels[levels != 0] = values[name]
+        sketches[name] = replace(sketches[name], levels=levels)
+    return sketches
 
 
 def _regenerate(recipes: dict[str, Recipe], digests: dict[str, str]) -> Arrays:
