@@ -30,9 +30,12 @@ _LARGE_WORK = 2e10
 _LARGE_NUDGED_RUNS = 3
 #: Beyond this many products, the run in float64 takes too long.
 _PRECISE_PRODUCTS = 2e11
+#: Two flips can cancel in an element. So shorter pushes follow, in random directions, which flip
+#: the likeliest values in other company.
+_SHARES: tuple[float, ...] = (1, 0.5, 0.25)
 #: Several flips can add up in an element, where the runs saw each alone.
 _FLIP_MARGIN = 1.5
-#: What a weight's jump does to later steps is seen in only two runs, and differs in each.
+#: What a weight's jump does to later steps is seen in only a few runs, and differs in each.
 _LATER_MARGIN = 4
 #: Ties are broken in rounds of a few runs: as many as this much work allows, and at least so many.
 _TIE_WORK, _FEWEST_ROUNDS = 2 * 10**9, 32
@@ -111,6 +114,7 @@ class _Probed:
 
     def __init__(self, trials: Trials, outputs: Arrays) -> None:
         self.trials, self.expected, self.moved_runs = trials, outputs, 0
+        self.shares = _SHARES
         self.module, self.probes = jumps.with_probes(trials.program.module)
         if self.probes:
             trials.run(self.module, prober=(prober := Prober(self.probes)))
@@ -142,17 +146,18 @@ class _Probed:
         return any(got[name].shape != self.expected[name].shape for name in got)
 
     def push(self, move: Move, slack: budget.Slack, margin: Margin = lambda _: 1) -> list[Move]:
-        """Makes a move up and down, unless nothing is near a jump. Returns the moves it made."""
-        reaches, kinds = dict(slack.limits), move.kinds
-        near = any(
-            probing.near_a_jump(probe.kind, self.expected[name], reaches[name]).any()
-            for number, probe in enumerate(self.probes)
-            if probe.kind in kinds and (name := probing.name_of(number)) in reaches
-        )
-        moves = [replace(move, share=share) for share in (1, -1) if near]
+        """Makes a move up and down, unless nothing is near a jump. Returns the farthest pair."""
+        reaches, moves = dict(slack.limits), []
+        for seed, share in enumerate(self.shares):
+            if any(
+                probing.near_a_jump(probe.kind, self.expected[name], share * reaches[name]).any()
+                for number, probe in enumerate(self.probes)
+                if probe.kind in move.kinds and (name := probing.name_of(number)) in reaches
+            ):
+                moves += [replace(move, share=sign * share, seed=seed) for sign in (1, -1)]
         for each in moves:
             self.move(each, reaches, slack, margin)
-        return moves
+        return moves[:2]
 
 
 def _rounding(
@@ -183,6 +188,7 @@ def _rounding(
 
     slacks: dict[Precision, budget.Slack] = {"full": full}
     if "bfloat16" in coarse:
+        probed.shares = _SHARES[:1]  # so many values flip here that the coarse runs see it
         wider = {
             name: budget.matmul_budgets(limits[name], each, {k: coarse[k][name] for k in coarse})
             for name, each in spreads.items()
