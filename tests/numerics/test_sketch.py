@@ -117,3 +117,13 @@ def test_a_tolerance_that_every_element_uses_holds_for_a_sketch(rows):
     expected = Expected(stored, limits, sketches=sketches)
     assert not expected.mismatches(sketch.applied(sketches, {"y": values * 1.00099}))
     assert expected.mismatches(sketch.applied(sketches, {"y": values * 1.0011}))
+
+
+def test_an_infinity_that_trades_places_with_its_neighbour_shows():
+    values = np.zeros(300_000, "float32")
+    values[::2] = -np.inf
+    (own,) = sketch.choose({"y": values}, {"y": np.full(values.shape, 1e-6)}).values()
+    for position in range(0, 2000, 100):
+        moved = values.copy()
+        moved[position : position + 2] = 0, -np.inf
+        assert (own.of(moved) != own.of(values))[own.samples :].any()

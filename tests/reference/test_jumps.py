@@ -188,3 +188,32 @@ def test_an_adaptive_solver_keeps_a_tight_budget():
     assert not answers.mismatches(
         {"output": np.asarray(jax.jit(solve)(*answers.trace.arguments()))}
     )
+
+
+ENDS_TIED = np.float32([1, 0, 0, 0, 1.0000001])
+
+
+def test_an_index_from_comparisons_alone_is_a_candidate_too():
+    def first_maximum(x):
+        return jnp.where((y := jnp.exp(x)) == y.max(), jnp.arange(5), 5).min()
+
+    assert set(allowed(Answers(jax.jit(first_maximum), ENDS_TIED), 0, range(5))) == {0, 4}
+
+
+@pytest.mark.parametrize(
+    "fn", ["jax.jit(lambda x: jax.lax.top_k(jnp.exp(x), 2)[1])", "lambda x: tf.argsort(-tf.exp(x))"]
+)
+def test_two_tied_ranks_may_trade_their_indices_but_not_share_one(project, fn):
+    project.cases(f"""
+        import jax, jax.numpy as jnp
+
+        @xg.case
+        def f():
+            return xg.Program({fn}, [np.float32({ENDS_TIED.tolist()})])
+    """)
+    assert project.run("record").code == 0
+    golden = project.golden("m/f")
+    for first_two, passes in (([0, 4], True), ([4, 0], True), ([0, 0], False), ([4, 4], False)):
+        got = golden.outputs["output"].copy()
+        got[:2] = first_two
+        assert (not golden.expected().mismatches({"output": got})) is passes

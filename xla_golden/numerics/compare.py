@@ -42,6 +42,17 @@ class Candidates(NamedTuple):
         admitted.flat[self.positions[near]] = True
         return admitted
 
+    def repeated(self, got: Array, expected: Array) -> list[int]:
+        """Returns the positions whose index also stands at a rank that is tied with theirs."""
+        found, row = [], expected.shape[-1] if expected.ndim else 1
+        for position in np.unique(self.positions[(got != expected).flat[self.positions]]):
+            start = position - position % row
+            for twin in start + np.flatnonzero(got.flat[start : start + row] == got.flat[position]):
+                rivals = self.values[self.positions == twin]
+                if twin != position and expected.flat[position] in rivals:
+                    found.append(int(position))
+        return found
+
 
 @dataclass(frozen=True)
 class Budgets:
@@ -94,6 +105,8 @@ class Expected:
     #: As in `Budgets`.
     outliers: Mapping[str, Outliers] = field(default_factory=dict)
     candidates: Mapping[str, Candidates] = field(default_factory=dict)
+    #: Whether the program sorts. Then a row of distinct indices must stay so.
+    sorts: bool = False
 
     def fixed_limit(self, name: str, rtol: float, atol: float, reached: bool = True) -> Array:
         """Returns an output's limits under a tolerance. Whole numbers get none.
@@ -155,6 +168,8 @@ class Expected:
             over = np.where(over > 1, times_over(got, expected, wide), over)
         if candidates := self.candidates.get(name):
             over = np.where(candidates.admit(got, limit) & (over > 1), 0.0, over)
+            if self.sorts and _has_distinct_rows(expected):
+                over.flat[candidates.repeated(got, expected)] = np.inf
         if name not in self.signed_zeros:
             return over
         return np.where(flipped_zeros(got, expected) & (limit == 0), np.inf, over)
@@ -167,6 +182,10 @@ class Expected:
             if name in got and (got[name].dtype, got[name].shape) == (values.dtype, values.shape)
         )
         return max(shares, default=0.0)
+
+
+def _has_distinct_rows(values: Array) -> bool:
+    return values.dtype.kind in "iu" and values.ndim > 0 and bool(np.diff(np.sort(values)).all())
 
 
 def distance(got: Array, expected: Array) -> Array:

@@ -96,7 +96,7 @@ class Sketch:
             # Fewer bits compress better.
             mantissas, exponents = np.frexp(numbers)
             numbers = list(np.ldexp(np.rint(mantissas / self._unit) * self._unit, exponents))
-            marks = marks * (self._each(self.levels) != _FREE)
+            marks, signs = marks * (self._each(self.levels) != _FREE), self._weights()[0]
         numbers += [self._sums(marks * signs), *([self._digests(values)] if self.exact else [])]
         return np.concatenate([reals[self._sampled()], *numbers])
 

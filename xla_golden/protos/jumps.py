@@ -82,16 +82,27 @@ def index_results(module: proto.Module) -> list[bool]:
     Rounding can make such an element another candidate, but never a value in between.
     """
 
+    roots = {
+        c.id: e.opcode for c in module.computations for e in c.instructions if e.id == c.root_id
+    }
+
+    def picks(each: Instruction) -> bool:
+        """Whether it takes the least or the greatest of some integers, as in a home-made argmax."""
+        is_integer = each.opcode == "reduce" and proto.type_name(each.shape)[0] in "SU"
+        return is_integer and roots[each.called_computation_ids[0]] in ("minimum", "maximum")
+
     def is_amount(each: Instruction, _: Sequence[Instruction]) -> bool:
         if proto.is_inexact(each.shape):
             return each.opcode not in rounding.EXACT - {"bitcast-convert"} | {"convert"}
-        return each.opcode in _SUMS and proto.type_name(each.shape) != "PRED"
+        return each.opcode in _SUMS and proto.type_name(each.shape) != "PRED" and not picks(each)
 
     def is_choice(each: Instruction, operands: Sequence[Instruction]) -> bool:
         index = each.opcode == "get-tuple-element" and _ranks(operands[0]) and not _is_real(each)
         return index or each.opcode == "compare" or _is_packed_sort(each, operands)
 
-    ranked = dataflow.dependent_results(module, lambda e, o: _ranks(e) or _is_packed_sort(e, o))
+    ranked = dataflow.dependent_results(
+        module, lambda e, o: _ranks(e) or picks(e) or _is_packed_sort(e, o)
+    )
     amounts = dataflow.dependent_results(module, is_amount, is_choice)
     return [a and not b for a, b in zip(ranked, amounts, strict=True)]
 

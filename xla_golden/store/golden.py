@@ -1,5 +1,6 @@
 """What is recorded for a case."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -64,8 +65,9 @@ class Golden:
         signed = tuple(name for name in self.budgets.signed_zeros if not tolerance_of(name))
         outliers = {n: each for n, each in self.budgets.outliers.items() if not tolerance_of(n)}
         tied = self.budgets.candidates.get("bfloat16" if precision == "tpu" else precision, {})
+        sorts = bool(tied) and re.search(r' (sort|topk)\(|"TopK"', self.hlo) is not None
         measured = Expected(
-            self.outputs, self._limits(precision), signed, self.sketches, outliers, tied
+            self.outputs, self._limits(precision), signed, self.sketches, outliers, tied, sorts
         )
         limits = dict(measured.limits)
         for name in self.outputs:

@@ -12,6 +12,9 @@ from xla_golden.numerics.sketch import Sketch
 from xla_golden.store.golden import Golden
 from xla_golden.store.golden_file import stored_fields
 
+#: Rounded outputs of 16 bits or fewer stay whole up to this many elements, which is about 20 MB.
+_MOST_NARROW = 1 << 23
+
 
 def as_stored(golden: Golden, old: Golden | None) -> Golden:
     """Returns the golden with sketches in place of the outputs that are too large."""
@@ -26,11 +29,21 @@ def as_stored(golden: Golden, old: Golden | None) -> Golden:
         if name not in budgets.candidates.get("bfloat16", {})
         and (dtypes.is_inexact(values.dtype) or not budgets.limits["bfloat16"][name].any())
     }
+    # Their budgets are so wide that a block of them would hide a value that is plainly wrong.
+    narrow = [
+        name for name, values in outputs.items() if _is_narrow(values, budgets.limits["full"][name])
+    ]
+    if sum(outputs[name].size for name in narrow) <= _MOST_NARROW:
+        outputs = {name: values for name, values in outputs.items() if name not in narrow}
     sketches = sketch.choose(outputs, budgets.limits["full"], budgets.signed_zeros)
     # Another machine measures other levels, and sums can be compared only under the same.
     if old and same and old.sketches == sketches and _like_levels(old.sketches, sketches):
         return golden.sketched(old.sketches)
     return golden.sketched(sketches)
+
+
+def _is_narrow(values: Array, limits: Array) -> bool:
+    return bool(dtypes.is_inexact(values.dtype) and values.itemsize <= 2 and limits.any())
 
 
 def same_results(old: Golden, new: Golden) -> bool:
