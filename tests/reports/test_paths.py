@@ -57,6 +57,8 @@ def test_no_option_touches_another_file_or_leaves_an_older_report(project, words
         "a,b\n1,2\n",
         '{"schema": 1, "results": [1, 2]}',
         '{"schema": 1, "learning_rate": 0.1}',
+        '{"schema": 1, "required": ["name"], "title": "my config"}',
+        '{"schema": 1, "cases": [{"case": "acme v. foo"}]}',
         RESULTS + "my notes",
         '<?xml version="1.0"?><testsuites><testsuite name="pytest" /></testsuites>',
         "<!doctype html><title>xla-golden check</title></html>",

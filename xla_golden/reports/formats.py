@@ -75,6 +75,7 @@ def _has_rows(content: bytes) -> bool:
         found = json.loads(content)
         rows = [(row, field) for key, field in _ROWS.items() for row in found.get(key, ())]
         # A shard may have no result, but then it says what is required of the others.
-        return all(row[field] for row, field in rows) and bool(rows or "required" in found)
+        is_ours = all(row[field] for row, field in rows) and bool(rows or "required" in found)
+        return is_ours and json_report.dumps(found).encode() == content  # to the last space
     except (ValueError, TypeError, KeyError, RecursionError):
         return False
