@@ -69,7 +69,38 @@ def test_words_tags_and_other_cases_are_no_edit_of_it(project, original):
 def test_a_declared_fault_that_was_never_recorded_excuses_nothing(project):
     project.cases(HEAD.format(kind="crash", fn="lambda x: __import__('os').abort()"))
     project.write("models/_helper.py", HELPER)
+    project.edit('"why"', '"why", match="SIGABRT"')
     assert project.run("check", "m/f").kinds() == {"crash"}
     assert project.run("record", "m/f").statuses == {"m/f": "xfail"}
+    assert project.run("check", "m/f", "--platform", "pjrt-cpu").statuses == {"m/f": "skip"}
     project.edit("(3, 3)", "(3, 4)")
     assert project.run("check", "m/f").kinds() == {"crash"}
+    project.edit('"What it is."', "__import__('os').abort()")
+    assert project.run("check", "m/f").kinds() == {"crash"}  # `match` does not name the builder
+
+
+def test_an_array_that_an_inner_jit_closes_over_is_part_of_the_program(project):
+    project.write("models/_helper.py", HELPER)
+    project.write("models/offset.txt", "0")
+    inner = "jax.jit(lambda x: x + scaled(np.ones((3, 3), 'f')))"
+    fn = f"jax.jit(lambda x: jax.numpy.linalg.eigvals({inner}(x)))"
+    project.cases(HEAD.format(kind="no-reference", fn=fn))
+    assert project.run("record", "m/f").statuses == {"m/f": "xfail"}
+    project.write("models/offset.txt", "1")
+    assert project.run("check", "m/f").code == 1
+
+
+def test_an_edit_of_a_test_that_cannot_be_traced_fails(project):
+    project.write(
+        "test_x.py",
+        """
+        import numpy as np, pytest, xla_golden as xg
+
+        @pytest.mark.xla_golden(known=xg.Known("compile-error", "it takes text"))
+        def test_x(xla_snapshot):
+            assert xg.Program(lambda x: x * 2, [np.array(["a"])]) == xla_snapshot
+        """,
+    )
+    assert "1 xfailed" in project.pytest("--snapshot-update").text
+    project.edit("x * 2", "x * 0 - 7", "test_x.py")
+    assert "1 failed" in project.pytest().text

@@ -64,7 +64,7 @@ def test_another_targets_snapshot_is_left_alone_and_seen_to_be_outdated(recorded
     before = other.read_bytes()
     recorded.edit('"tanh"', '"relu"')
     run = recorded.run("record")
-    assert (run.code, other.read_bytes()) == (0, before)
+    assert (run.code, other.read_bytes()) == (1, before)
     assert "some-gpu.hlo is outdated" in run.message("optimized-hlo")
 
 
@@ -131,3 +131,10 @@ def test_case_files_import_the_projects_code_and_their_helpers(project):
     )
     assert project.run("record").code == 0
     assert project.golden("random/sum").outputs["output"] == 9
+
+
+def test_a_large_16_bit_output_stays_whole(project):
+    inputs = "[xg.normal(shape, 'bfloat16') for shape in ((600, 4), (4, 600))]"
+    project.cases(f"@xg.case\ndef f():\n    return xg.Program(tf.matmul, {inputs})")
+    assert project.run("record").code == 0
+    assert project.golden("m/f").outputs["output"].shape == (600, 600)

@@ -15,6 +15,7 @@ from jax.tree_util import register_dataclass, register_pytree_node_class
 class Length:
     value: object
     unit: str
+    sharding = None
 
 @register_pytree_node_class
 class Node:
@@ -32,7 +33,17 @@ class Model(equinox.Module):
     def __call__(self, x):
         return {"y": x * self.value, "unit": self.unit}
 
+@register_pytree_node_class
+class Table(dict):
+    def tree_flatten(self):
+        return [self["value"]], self.unit
+    @classmethod
+    def tree_unflatten(cls, unit, children):
+        (made := cls(value=children[0])).unit = unit
+        return made
+
 class Options:
+    __slots__ = "unit", "convert"
     def __init__(self, unit):
         self.unit, self.convert = unit, lambda x: x
 """
@@ -44,6 +55,7 @@ class Length(tf.experimental.ExtensionType):
 PROGRAMS = {
     "dataclass": (JAX, "jax.jit(lambda x: Length(x * 2, 'm'))", "output.unit = 'km'"),
     "node": (JAX, "jax.jit(lambda x: [Node(x * 2, Options('m'))])", "0.static.unit = 'km'"),
+    "dict": (JAX, "jax.jit(lambda x: Table.tree_unflatten('m', [-x]))", "output.static = 'km'"),
     "model": (JAX, "Model(jax.numpy.ones(3), 'm')", "output.unit = 'km'"),
     "extension_type": (TENSORFLOW, "lambda x: Length(x * 2, 'm')", "output.unit = 'km'"),
 }

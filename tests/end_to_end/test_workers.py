@@ -59,15 +59,12 @@ def test_each_death_costs_one_case_and_names_its_stage(project):
     project.cases(DEATHS)
     project.write("pyproject.toml", "[tool.xla-golden]\nmemory-limit = 1.5")
     run = project.run("record")
-    assert [case for case, status in run.statuses.items() if status == "pass"] == [
-        "m/healthy",
-        "m/once",
-    ]
+    assert [case for case, status in run.statuses.items() if status == "pass"] == ["m/healthy"]
     assert run.message("crash", "segfault") == "the worker died of SIGSEGV while building the model"
     assert run.message("crash", "abort") == "the worker died of SIGABRT while tracing"
     assert "ran out of memory" in run.message("crash", "memory")
     assert "eager TensorFlow crashes" in run.message("lowering", "eager")
-    assert "not when tried again" in run.findings("once", "warning")[0]["message"]
+    assert "not when tried again" in run.findings("once")[0]["message"]
 
 
 def test_a_loop_that_never_ends_is_a_timeout(recorded):

@@ -136,8 +136,10 @@ def test_a_modules_shardings_are_kept_or_the_platform_says_so(project, module):
             return xg.from_hlo("sharded.txt")
     """)
     run = project.run("record", "--platform", "cpu", "--platform", "pjrt-cpu")
-    assert [each["status"] for each in run.results] == ["skip", "pass"], run.text
-    assert "pjrt-cpu" in run.results[0]["reason"]
+    assert [each["status"] for each in run.results] == ["fail", "pass"], run.text
+    assert "--platform pjrt-cpu" in run.results[0]["findings"][0]["message"]
+    project.write("pyproject.toml", "[tool.xla-golden]\nrequired-targets = []")
+    assert project.run("check").result()["status"] == "skip"
     (snapshot,) = project.goldens.glob("m/net/pjrt-cpu-*.hlo")
     assert "collectives=" in snapshot.read_text()
 

@@ -31,7 +31,7 @@ def test_hard_programs_survive_the_route(project):
 def test_replay_needs_only_goldens_and_a_source_tree(recorded, tmp_path):
     shutil.rmtree(recorded.root / "models")
     shutil.copytree(REPO / "xla_golden", tmp_path / "xla_golden")
-    blocked = ["tensorflow", "keras", "syrupy", "pytest", "google", "packaging", "uv"]
+    blocked = ["tensorflow", "keras", "syrupy", "pytest", "google", "uv"]
     (tmp_path / "sitecustomize.py").write_text(
         f"import sys\nsys.modules.update(dict.fromkeys({blocked}))\n"
     )

@@ -127,7 +127,7 @@ def test_a_hang_that_a_second_try_survives_fails(project):
     assert "but not when tried again" in project.run("check").findings()[0]["message"]
 
 
-@pytest.mark.parametrize("fn", ["tf.sqrt", "lambda x: tf.exp(x * x + 99)"], ids=["nan", "overflow"])
+@pytest.mark.parametrize("fn", ["tf.sqrt", "lambda x: tf.exp(-99 * x)"], ids=["nan", "overflow"])
 def test_a_golden_without_a_finite_value_fails_unless_it_is_meant(project, fn):
     project.cases(f"@xg.case()\ndef f():\n    return xg.Program({fn}, [xg.uniform(3, -2, -1)])")
     assert project.run("record").kinds() == project.run("check").kinds() == {"weak-golden"}
@@ -136,13 +136,16 @@ def test_a_golden_without_a_finite_value_fails_unless_it_is_meant(project, fn):
     assert project.run("check").code == 0
 
 
-@pytest.mark.parametrize(("required", "severity"), [(["other"], "error"), ([], "warning")])
+@pytest.mark.parametrize(
+    ("required", "severity"), [(["other"], "error"), (None, "error"), ([], "warning")]
+)
 def test_another_targets_outdated_snapshot_fails_if_it_is_required(
     project, original, required, severity
 ):
     folder = project.copy_of(original).goldens / "m/plain"
     shutil.copy(folder / CPU_HLO, folder / "other.hlo")
-    project.write("pyproject.toml", f"[tool.xla-golden]\nrequired-targets = {required}")
+    if required is not None:
+        project.write("pyproject.toml", f"[tool.xla-golden]\nrequired-targets = {required}")
     project.edit("2 * x", "3 * x")
     for command in ("record", "check"):
         assert project.run(command, "m/plain").kinds(None, severity) == {"optimized-hlo"}

@@ -6,11 +6,13 @@ one of the traced program under the toolchain that traced it.
 
 import ast
 import hashlib
+import inspect
 import os
 import sys
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from xla_golden.cases.case import Case
 from xla_golden.frontends.base import Traced
@@ -35,23 +37,35 @@ def of_traced(program: Traced) -> dict[str, str]:
     return {f"traced by {toolchain}": _digest(program.fingerprint())}
 
 
-def of_source(root: Path, file: Path, case: Case) -> dict[str, str]:
-    """Digests the builder, and whatever it names in the project's imported modules, and so on.
+def of_case(root: Path, file: Path, case: Case) -> dict[str, str]:
+    """A worker has imported only this case's file, so every module of the project may count."""
+    name = getattr(case.builder, "__name__", "")
+    return _of_function(file, name, _own_files(root, sys.modules.values()), case.decorated_above)
+
+
+def of_test(root: Path, test: Any) -> dict[str, str]:
+    """pytest has imported other tests too, so only the modules that this one's file names count."""
+    home = sys.modules[test.__module__]
+    named = _own_files(root, map(inspect.getmodule, vars(home).values()))
+    return _of_function(Path(inspect.getfile(home)), test.__name__, named, False)
+
+
+def _of_function(file: Path, called: str, others: set[Path], is_wrapped: bool) -> dict[str, str]:
+    """Digests a function, and whatever it names in its own file and the others, and so on.
 
     Comments, docstrings, layout, declarations and the file's other cases do not count.
     """
     own = ast.parse(file.read_bytes()).body
     statements = list(own)
-    for path in _imported_files(root) - {file.resolve()}:
+    for path in others - {file.resolve()}:
         statements += ast.parse(path.read_bytes()).body
     by_name = defaultdict(list)
     for statement in statements:
         for name in _defined_by(statement):
             by_name[name].append(statement)
-    called = getattr(case.builder, "__name__", "")
     builders = [each for each in own if isinstance(each, ast.FunctionDef) and each.name == called]
     for function in builders:
-        above = function.decorator_list[:-1] if case.decorated_above else []
+        above = function.decorator_list[:-1] if is_wrapped else []
         given = (node for each in function.decorator_list for node in ast.walk(each))
         params = [e.value for e in given if isinstance(e, ast.keyword) and e.arg == "params"]
         function.decorator_list = [*above, *params]
@@ -64,8 +78,8 @@ def of_source(root: Path, file: Path, case: Case) -> dict[str, str]:
     return {_SOURCE: _digest(repr(sorted(map(repr, code))).encode())}
 
 
-def _imported_files(root: Path) -> set[Path]:
-    files = (vars(each).get("__file__") for each in list(sys.modules.values()) if each)
+def _own_files(root: Path, modules: Iterable[object]) -> set[Path]:
+    files = (vars(each).get("__file__") for each in list(modules) if each)
     own = (
         f for f in files if str(f).endswith(".py") and not str(f).startswith((*INSTALLED, _OURS))
     )
@@ -88,7 +102,7 @@ def _defined_by(statement: ast.stmt) -> set[str]:
 
 
 def _named_in(statement: ast.stmt) -> set[str]:
-    fields = {ast.Name: "id", ast.Attribute: "attr", ast.alias: "name"}
+    fields = {ast.Name: "id", ast.Attribute: "attr", ast.alias: "name", ast.arg: "arg"}
     return {
         getattr(node, fields[type(node)]) for node in ast.walk(statement) if type(node) in fields
     }

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from xla_golden.backends import registry
 from xla_golden.backends.base import Platform
@@ -38,7 +39,7 @@ class _ThisProcess(Runner):
 
 
 def verify_program(
-    program: Program, listing: Listing, folder: Path, settings: Settings, update: bool
+    program: Program, listing: Listing, folder: Path, settings: Settings, update: bool, test: Any
 ) -> Result:
     """Checks on `cpu`. With `update`, records first, exactly as `xla-golden record` does."""
     framework = Framework.JAX if jax.takes(program) else Framework.TENSORFLOW
@@ -50,5 +51,6 @@ def verify_program(
         record_command="pytest --snapshot-update",
         explain_command="",
         build=lambda: program,
+        test=test,
     )
     return verify(runner, [task], record=update, update=update)[0]

@@ -10,7 +10,7 @@ from xla_golden.backends.base import Executable, Observed
 from xla_golden.engine import known
 from xla_golden.engine.task import Task
 from xla_golden.errors import suggestion
-from xla_golden.numerics import coverage, dtypes
+from xla_golden.numerics import coverage
 from xla_golden.numerics.compare import Expected, Mismatch
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos.lowered import Lowered
@@ -133,9 +133,7 @@ def _weak(task: Task, golden: Golden, expected: Expected) -> Iterator[Fact]:
         yield _weakness(name, f"output '{name}' {cause.value.format(here=here)}", advice)
     for output, finding in stored.items():
         if output is not None and output in expected.outputs and output not in blind:
-            # An overflow hides the computation before it, as a NaN does.
-            overflowed = not np.isfinite(dtypes.widened(expected.elements(output)[0])).any()
-            hides = overflowed or np.isinf(expected.limits[output]).any()
+            hides = np.isinf(expected.limits[output]).any()
             yield _weakness(output, finding.message, None if hides else Advice.CONSTANT_OUTPUT)
 
 

@@ -13,7 +13,6 @@ from xla_golden.engine.frameworks import Event
 from xla_golden.engine.task import Task
 from xla_golden.errors import BadGoldenError
 from xla_golden.frontends.base import CPU, Traced
-from xla_golden.frontends.structure import has_static_values
 from xla_golden.numerics import data
 from xla_golden.numerics.data import Data
 from xla_golden.protos import canonical, proto
@@ -84,11 +83,10 @@ def _with_eagers_findings(task: Task, program: Traced, golden: Golden, dies: boo
 
 def _says_less(task: Task, old: Golden, new: Golden) -> bool:
     """Whether a golden with the right numbers lacks something else that the new one holds."""
-    has_structure = bool(old.structure) or has_static_values(new.structure)
     return (
         (old.declarations, old.data.pins) != (new.declarations, new.data.pins)
         or renames.seed(task, old) != new.seed
-        or (has_structure and old.structure != new.structure)
+        or old.structure != new.structure
         or any(known.covers_whole_outputs(old, kind) for kind in (Kind.OUTPUTS, Kind.LOWERING))
     )
 

@@ -176,6 +176,8 @@ def _outdated_on_other_targets(task: Task, own: str, recorded: str) -> Iterator[
         for target in targets
         for config in task.settings.snapshot_configs
     }
+    if not task.settings.lists_required_targets:  # then no target is optional
+        required |= set(map(without_framework, is_current))
     # Where the other framework now traces the case, its snapshot is the one that is required.
     required -= {without_framework(name) for name in (own, *filter(is_current.get, is_current))}
     coming = {without_framework(f"{stem}.hlo") for stem in task.recorded_with}
@@ -185,7 +187,11 @@ def _outdated_on_other_targets(task: Task, own: str, recorded: str) -> Iterator[
         if without_framework(name) in coming - {without_framework(own)}:
             continue
         if without_framework(name) in required:
-            yield Fact(Kind.OPTIMIZED_HLO, message, remedy=f"{remedy}: its target is required.")
+            yield Fact(
+                Kind.OPTIMIZED_HLO,
+                message,
+                remedy=f"{remedy}, or write required-targets without its target.",
+            )
         else:
             advice, remedy = Advice.OUTDATED_OPTIONAL_SNAPSHOT, f"{remedy}, or delete the file."
             yield Advisory(Kind.OPTIMIZED_HLO, message, advice, remedy=remedy)

@@ -66,6 +66,8 @@ class Task:
     explain_command: str = ""
     #: Takes the place of the case's file, for a program that is at hand already.
     build: Callable[[], Program] | None = None
+    #: The test function that made that program.
+    test: Callable[..., object] | None = None
     #: Under `record`, where to write the target's own files, rather than compare with them.
     draft: Draft | None = None
     #: False where a draft is only a way to get the snapshot, and must excuse no further element.
@@ -150,10 +152,9 @@ def _owed(settings: Settings, listing: Listing, setup: Setup, folder: Folder) ->
     required = target.name is not None and (
         setup.has_snapshot_in(folder)
         or (not mesh and settings.requires(target.name, declared.tags))
-        or (implied and platform.name in settings.default_platforms)
+        or (implied and (platform.name in settings.default_platforms or setup.has_snapshots))
     )
-    is_optional = not (required or (implied and setup.has_snapshots))
-    optional = "there is no snapshot, and the target is not required" if is_optional else ""
+    optional = "" if required else "there is no snapshot, and the target is not required"
     lenient = "" if settings.hlo == "strict" else f"the hlo setting is {settings.hlo}"
     unkept = "" if keeps_snapshot else "no snapshot is kept for this platform and config"
     has_rules = bool(declared.expectations(platform.name, config, target.name is not None))

@@ -64,8 +64,11 @@ def traced(
     try:
         with contextlib.nullcontext() if task.build else collecting:
             built, case = _built(settings, task.listing, task.build, seed)
-            if recorded is not None and file and case:
-                fresh = fingerprints.of_source(settings.root, settings.models / file, case)
+            if recorded is not None:
+                if file and case:
+                    fresh = fingerprints.of_case(settings.root, settings.models / file, case)
+                elif task.test:
+                    fresh = fingerprints.of_test(settings.root, task.test)
                 yield ProgramSeen(fingerprints.agree(fresh, recorded), fresh)
             program = _traced(settings, built, seed, device)
     finally:

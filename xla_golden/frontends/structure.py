@@ -14,22 +14,21 @@ from xla_golden.frontends import names
 #: Gives the parts of a framework's own kind of node, by name. None for any other value.
 PartsOf = Callable[[Any], Mapping[Any, Any] | None]
 _IS = " = "
-_DEEPEST = 12
 
 
 def describe(returned: Any, is_array: Callable[[Any], bool], parts_of: PartsOf) -> str:
     """Returns a line for each container and each static value, such as `output.unit = 'm'`."""
 
-    def lines(path: tuple[Any, ...], value: Any) -> Iterator[str]:
-        if is_array(value) or len(path) > _DEEPEST:
+    def lines(path: tuple[Any, ...], value: Any, inside: set[int]) -> Iterator[str]:
+        if is_array(value) or id(value) in inside:  # an object may refer back to its holder
             return
         name = names.output_name(("output", *path))
         parts = _parts(value, parts_of)
         yield name + (_IS + _text(value) if parts is None else f": {type(value).__name__}")
         for key, part in (parts or {}).items():
-            yield from lines((*path, key), part)
+            yield from lines((*path, key), part, inside | {id(value)})
 
-    return "\n".join(lines((), returned))
+    return "\n".join(lines((), returned, set()))
 
 
 def has_static_values(description: str) -> bool:
@@ -41,7 +40,7 @@ def _parts(value: Any, parts_of: PartsOf) -> Mapping[Any, Any] | None:
         return dict(enumerate(value))
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         return dict(value._asdict())
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and (type(value) is dict or parts_of(value) is None):
         return {key: value[key] for key in sorted(value, key=str)}
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
@@ -49,8 +48,11 @@ def _parts(value: Any, parts_of: PartsOf) -> Mapping[Any, Any] | None:
         return parts
     if isinstance(value, list | tuple):
         return dict(enumerate(value))
-    has_no_text = repr(value) == object.__repr__(value)
-    return dict(sorted(getattr(value, "__dict__", {}).items())) if has_no_text else None
+    if repr(value) != object.__repr__(value):
+        return None
+    state: Any = object.__getstate__(value)  # its attributes, or those and its slots
+    attributes = [each or {} for each in (state if isinstance(state, tuple) else [state])]
+    return dict(sorted(item for each in attributes for item in each.items()))
 
 
 def _text(value: Any) -> str:

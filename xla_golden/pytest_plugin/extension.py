@@ -122,9 +122,8 @@ class XlaSnapshotExtension(base.AbstractSyrupyExtension):
         seen.add(self._folder)
         try:
             settings, declared = outcomes.settings_of(self.config), _declarations(self.test)
-            result = verify_program(
-                data, Listing(self._name, declared), self._folder, settings, update
-            )
+            listing, test = Listing(self._name, declared), getattr(self.test, "function", None)
+            result = verify_program(data, listing, self._folder, settings, update, test)
         except UsageError as error:
             self.failure = outcomes.shown(error).splitlines()
             raise UsageError(outcomes.shown(error)) from None

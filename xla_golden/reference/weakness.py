@@ -30,7 +30,7 @@ def responds(got: Array, expected: Array, limit: Array) -> bool:
 
 
 class Weakness(enum.Enum):
-    ALL_NAN = "is all NaN"
+    NOT_FINITE = "is all NaN or infinite"
     LOOSE = "has a budget as large as its values{here}: rounding alone decides them"
     UNRESPONSIVE = "does not respond to the inputs"
 
@@ -53,7 +53,7 @@ def _weaknesses(
     expected: Expected, lowered: Lowered, names: Iterable[str], unresponsive: Collection[str]
 ) -> dict[str, Weakness]:
     """Rounding may decide a later step, and some variables: a healthy training step gives those a
-    gradient of zero. An output that is all NaN is never healthy.
+    gradient of zero. An output without a finite value is never healthy.
     """
     found, later = {}, lowered.later_outputs()
     for name in names:
@@ -66,13 +66,13 @@ def _weaknesses(
     most = 2 * len(variables & found.keys()) > len(variables)
     harmless = later if most else later | variables
     return {
-        n: cause for n, cause in found.items() if cause is Weakness.ALL_NAN or n not in harmless
+        n: cause for n, cause in found.items() if cause is Weakness.NOT_FINITE or n not in harmless
     }
 
 
 def _weakness(values: Array, limit: Array, unresponsive: bool) -> Weakness | None:
-    if dtypes.is_inexact(values.dtype) and np.isnan(dtypes.widened(values)).all():
-        return Weakness.ALL_NAN
+    if dtypes.is_inexact(values.dtype) and not np.isfinite(dtypes.widened(values)).any():
+        return Weakness.NOT_FINITE
     loose = (limit > 0) & (limit >= compare.magnitude(values))
     # Exact zeros, as after a ReLU, neither make an output weak nor save it.
     telling = (limit > 0) | (dtypes.widened(values) != 0)

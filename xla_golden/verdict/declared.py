@@ -50,12 +50,13 @@ def in_force(owed: Owed, ran_on: Toolchain, recorded_on: Toolchain | None = None
 
 
 def describes(known: Known, fact: Fact) -> bool:
+    found = re.search(known.match or "", fact.message)
     return (
         known.kind == fact.kind
         and not isinstance(fact, Advisory)
         and covers(known.outputs, fact.output)
-        and (fact.stage not in _NOT_THE_COMPILERS or known.match is not None)
-        and re.search(known.match or "", fact.message) is not None
+        and found is not None
+        and (fact.stage not in _NOT_THE_COMPILERS or found.end() > fact.message.find(fact.stage))
     )
 
 

@@ -191,7 +191,9 @@ def _expects_no_reference(owed: Owed, seen: NothingToReplay) -> bool:
     """
     last = seen.failure
     return any(
-        declared.describes(known, last) or (known.kind != last.kind == Kind.NO_REFERENCE)
+        declared.describes(known, last)
+        or known.kind == last.kind == Kind.CRASH  # the stored message names no signal to match
+        or known.kind != last.kind == Kind.NO_REFERENCE
         for known in owed.declarations.known
         if known.kind in FATAL_KINDS
         and admits(known.platforms, "cpu")

@@ -1,6 +1,7 @@
 """The equations of a traced function, and the user's lines that made them."""
 
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,16 @@ from xla_golden.frontends.jax import private
 def of(traced: Any) -> list[Any]:
     """Returns all of them, also those inside loops and calls."""
     return _within(traced.jaxpr.jaxpr)
+
+
+def constants(traced: Any) -> Iterator[Any]:
+    """Yields the arrays that are compiled in, which a printed jaxpr leaves out."""
+    yield from traced.jaxpr.consts
+    for equation in of(traced):
+        yield from (each.val for each in equation.invars if hasattr(each, "val"))
+        for value in equation.params.values():
+            for inner in value if isinstance(value, tuple) else [value]:
+                yield from getattr(inner, "consts", ())
 
 
 def line_of(traced: Any, op_name: str, root: Path) -> str:

@@ -37,7 +37,7 @@ def is_array(leaf: Any) -> bool:
 
 def is_traced(leaf: Any) -> bool:
     """Whether it is JAX's own array, or stands for one."""
-    return isinstance(leaf, jax.Array) or hasattr(leaf, "sharding")
+    return isinstance(leaf, jax.Array | jax.ShapeDtypeStruct)
 
 
 def parts_of(node: Any) -> dict[Any, Any] | None:

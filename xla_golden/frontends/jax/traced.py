@@ -11,7 +11,7 @@ import jaxlib.version
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program
 from xla_golden.frontends.base import EagerRun, Interpret, with_runs
-from xla_golden.frontends.jax import is_jax, leaves, lower
+from xla_golden.frontends.jax import equations, is_jax, leaves, lower
 from xla_golden.frontends.jax.trace import Trace
 from xla_golden.native import messages
 from xla_golden.numerics.dtypes import Arrays
@@ -44,8 +44,9 @@ class TracedJax:
     def fingerprint(self) -> bytes:
         jaxpr = self.function.traced.jaxpr
         text = re.sub(r" at [^\s>]+|0x[0-9a-f]+", "", str(jaxpr))  # addresses and source lines
+        constants = map(leaves.to_array, equations.constants(self.function.traced))
         with self.function.settings():
-            return b"".join([text.encode(), *(leaves.to_array(c).tobytes() for c in jaxpr.consts)])
+            return b"".join([text.encode(), *(each.tobytes() for each in constants)])
 
     def lowered_text(self) -> HloText:
         assert self._lowered is not None
