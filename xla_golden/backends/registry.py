@@ -2,15 +2,19 @@
 
 import functools
 import importlib.metadata
+import importlib.util
 import json
 import os
 import pkgutil
 import re
+import sys
 import traceback
 from dataclasses import replace
+from pathlib import Path
 
 from xla_golden.backends.base import Backend, Platform
 from xla_golden.backends.cards import CARDS
+from xla_golden.cache.files import cache_folder, digest
 from xla_golden.cases import versions
 from xla_golden.cases.declarations import ARCHITECTURES
 from xla_golden.cases.frameworks import Framework, jax_target
@@ -34,8 +38,8 @@ _TENSORFLOW = {
 #: JAX's own choice would load libtpu, which asks the network for a TPU. A backend picks anew.
 _JAX = {**_NO_TELEMETRY, "JAX_PLATFORMS": "cpu", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
 _INSTALL_TENSORFLOW = (
-    "Run: pip install 'tensorflow>=2.19,<2.23', or the same of tensorflow-cpu. Recording needs it "
-    "for JAX programs too, since it has XLA's interpreter."
+    "Run: pip install 'tensorflow>=2.19'. For JAX programs, which need only its interpreter, run "
+    "this instead: xla-golden setup"
 )
 _PJRT = "xla_golden.backends.pjrt"
 
@@ -160,6 +164,20 @@ def for_framework(platform: Platform, framework: Framework) -> Platform:
         if platform.name == tensorflow.name and platform.framework is not framework:
             return jax if framework is Framework.JAX else tensorflow
     return platform
+
+
+def reference_folder() -> Path:
+    """Returns where `setup` puts TensorFlow, for the environment in use."""
+    return cache_folder().absolute() / "references" / digest(os.fsencode(sys.prefix))[:12]
+
+
+def environment_of(platform: Platform) -> dict[str, str]:
+    """Returns its workers' variables. Without a TensorFlow of the user's, they get `setup`'s."""
+    environment = dict(platform.environment)
+    if platform.preload == CPU.preload and not importlib.util.find_spec("tensorflow"):
+        paths = str(reference_folder()), os.environ.get("PYTHONPATH")
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    return environment
 
 
 def start(platform: Platform) -> Backend:

@@ -30,6 +30,8 @@ _LEFT_OUT = ("uv", "pytest", "syrupy")
 #: tf-nightly asks for keras-nightly, whose files would be mixed with those of Keras.
 _NO_NIGHTLY_KERAS = 'keras-nightly; sys_platform == "none"\n'
 _FINISHED = "finished"
+#: TensorFlow 2.22 and earlier cannot be imported with a later one, and do not say so.
+NUMPY_FOR_TENSORFLOW = "numpy<2.6"
 
 
 class Compiler(enum.StrEnum):
@@ -209,6 +211,8 @@ def requirements(build: Build, extras: Sequence[str] = ()) -> list[str]:
     keras = installed_version("keras")
     theirs = not {"keras", "keras-nightly"}.isdisjoint(map(_name, extras))
     held = [] if theirs or build.compiler is Compiler.JAXLIB else [f"keras=={keras or '3.*'}"]
+    if build.compiler is Compiler.TENSORFLOW and build.version.release < (2, 23):
+        held.append(NUMPY_FOR_TENSORFLOW)
     return [*build.requirements(), *held, *own, *extras]
 
 

@@ -5,6 +5,7 @@ So the engine guesses, from the golden or the case's file, and a worker says if 
 
 import contextlib
 import functools
+import importlib.util
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -70,13 +71,18 @@ def expected(settings: Settings, listing: Listing) -> Framework:
         source = (settings.models / (listing.file or "")).read_bytes()
         if b"jax.jit" in source or (b"keras" in source and keras_uses_jax()):
             return Framework.JAX
-    return Framework.TENSORFLOW
+    return _without_a_hint()
 
 
 def of_project(settings: Settings) -> Framework:
     """Returns JAX if it has traced every golden. Then a check has no need of TensorFlow."""
     known = of_goldens(settings)
-    only_jax = next(known, None) is Framework.JAX and Framework.TENSORFLOW not in known
+    only_jax = next(known, _without_a_hint()) is Framework.JAX and Framework.TENSORFLOW not in known
+    return Framework.JAX if only_jax else Framework.TENSORFLOW
+
+
+def _without_a_hint() -> Framework:
+    only_jax = importlib.util.find_spec("jax") and not importlib.util.find_spec("tensorflow")
     return Framework.JAX if only_jax else Framework.TENSORFLOW
 
 

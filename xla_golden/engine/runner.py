@@ -64,7 +64,7 @@ class Runner:
 
     def pool(self, platform: Platform = registry.CPU) -> Pool:
         """Returns the platform's pool. Platforms that import the same share one."""
-        environment = dict(platform.environment)
+        environment = registry.environment_of(platform)
         if flags.tensorflow_flags():
             # From a persistent cache, an older executable would run in place of the one under test.
             environment["TF_XLA_FLAGS"] = flags.tensorflow_flags(caches=False)
