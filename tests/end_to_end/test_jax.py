@@ -134,8 +134,8 @@ def test_one_file_mixes_frameworks_and_bad_cases_say_why(project):
             return xg.Program(lambda x: jnp.sin(x), [x])
 
         @xg.case
-        def printing():
-            return xg.Program(jax.jit(lambda x: (jax.debug.print("{}", x), x)[1]), [xg.normal(3)])
+        def eig():
+            return xg.Program(jax.jit(jnp.linalg.eigvals), [xg.normal((3, 3))])
 
         @xg.case
         def impure():
@@ -149,9 +149,9 @@ def test_one_file_mixes_frameworks_and_bad_cases_say_why(project):
     assert "model/layers/0/weight" in project.golden("m/of_equinox").data.recipes
     for case in ("plain-traced", "plain-at_hand"):
         assert "jax.jit(fn)" in run.message("bad-case", case)
-    assert "debug_print" in run.message("no-reference", "printing")
-    assert "explain" not in run.findings("printing")[0]["remedy"]
-    assert "eager JAX" in run.message("lowering", "impure")
+    assert "geev" in run.message("no-reference", "eig")
+    assert "explain" not in run.findings("eig")[0]["remedy"]
+    assert run.result("impure")["status"] == "pass"  # what runs op by op is the traced program
 
 
 def test_a_model_is_verified_with_what_it_changes_in_place(project):

@@ -14,6 +14,7 @@ from xla_golden.backends.pjrt import execution, private, sharded
 from xla_golden.cases.frameworks import jax_target
 from xla_golden.errors import CaseError, CompileError
 from xla_golden.frontends.base import CPU, GPU
+from xla_golden.frontends.jax.private import tokens_of
 from xla_golden.frontends.jax.trace import Trace
 from xla_golden.protos.lowered import Lowered
 
@@ -57,8 +58,27 @@ class JaxBackend:
                 f"the case replaces XLA_FLAGS, and so drops {min(lost)}. Append to that variable"
             )
         try:
-            executable = trace.compiled().runtime_executable()
+            executable = (compiled := trace.compiled()).runtime_executable()
         except jax.errors.JaxRuntimeError as error:
             raise CompileError(f"XLA refuses it: {pjrt.summary(error)}") from error
         devices = private.devices_of(executable)
-        return pjrt.Compiled(executable, devices, execution.Signature.of(lowered))
+        signature = replace(execution.Signature.of(lowered), tokens=tokens_of(trace.lowered))
+        if len(devices) == 1:
+            signature = replace(signature, formats=_chosen_formats(trace, compiled, lowered))
+        trace.rewind_generators()
+        return pjrt.Compiled(executable, devices, signature)
+
+
+def _chosen_formats(trace: Trace, compiled: Any, lowered: Lowered) -> dict[str, Any]:
+    """Returns the format of each parameter that is not row-major, or not in the device's memory."""
+    formats = zip(trace.argument_names, jax.tree.leaves(compiled.input_formats), strict=True)
+    return {
+        name: each
+        for name, each in formats
+        if name in lowered.parameters
+        and each.layout is not None
+        and (
+            list(each.layout.major_to_minor) != sorted(each.layout.major_to_minor)
+            or each.sharding.memory_kind == "pinned_host"
+        )
+    }

@@ -1,7 +1,7 @@
 """A function with the inputs to run it on."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,7 +25,7 @@ class WeightsInFile:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Program:
-    """`fn(*inputs)`, where `fn` is a Keras model or layer, a `tf.Module` or any function.
+    """`fn(*inputs, **kwargs)`, where `fn` is a Keras model or layer, a `tf.Module` or any function.
 
     Each input is an array, a tensor, a generated input or a nest of them. `more` holds further
     lists of inputs with the same shapes, for the same executable and weights. With `steps`, the
@@ -35,6 +35,7 @@ class Program:
     fn: Callable[..., Any]
     inputs: Sequence[Any] = ()
     _: KW_ONLY
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
     weights: Literal["stored", "generated"] | GeneratedWeights | WeightsInFile = "stored"
     more: Sequence[Sequence[Any]] = ()
     steps: int = 1
@@ -55,12 +56,22 @@ class Program:
             raise TypeError(
                 "xg.Program takes the list of the function's arguments: write [x], not x"
             )
+        if not isinstance(self.kwargs, Mapping) or not all(type(k) is str for k in self.kwargs):
+            raise TypeError(f"kwargs= takes a dict from names to values, got {self.kwargs!r:.80}")
         if self.weights == "generated":
             object.__setattr__(self, "weights", GeneratedWeights())
         elif self.weights != "stored" and not isinstance(
             self.weights, GeneratedWeights | WeightsInFile
         ):
             raise ValueError(f"weights= must be 'stored' or 'generated', got {self.weights!r}")
+
+    def with_kwargs(self, inputs: Sequence[Any]) -> list[Any]:
+        """Returns the inputs, and after them the dict of keyword arguments if there is one."""
+        return [*inputs, dict(self.kwargs)] if self.kwargs else list(inputs)
+
+    def call(self, fn: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+        """Calls `fn` on a list of the form that `with_kwargs` gives."""
+        return fn(*arguments[:-1], **arguments[-1]) if self.kwargs else fn(*arguments)
 
     def __repr__(self) -> str:
         name = getattr(self.fn, "name", None) or getattr(self.fn, "__name__", None)

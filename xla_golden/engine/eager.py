@@ -1,7 +1,7 @@
 """The third answer: whether the framework, op by op, agrees with the interpreter."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xla_golden.cases.declarations import Declarations
 from xla_golden.cases.frameworks import Framework
@@ -26,6 +26,7 @@ from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
 
 _NO_FRAMEWORK = "the program is a bare HLO module"
+OF_ANOTHER_PROGRAM = NotCompared(Check.EAGER, "the golden's outputs are those of another program")
 
 
 def died(framework: Framework) -> Fact:
@@ -165,7 +166,7 @@ def compare_again(
     if outdated := {each.output for each in wrong} & {each.output for each in result.mismatches}:
         yield ProgramSeen(as_recorded=False)
         others = tuple(finding for finding in seen.facts if finding.output not in outdated)
-        yield NotCompared(Check.EAGER, "the golden's outputs are those of another program", others)
+        yield replace(OF_ANOTHER_PROGRAM, facts=others)
     else:
         yield from known.with_elements(task, golden, Kind.LOWERING, seen, result.mismatches)
 

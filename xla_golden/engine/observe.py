@@ -166,6 +166,8 @@ def _compare(
         yield from _compare_rounded_data(task, executable, program, lowered, golden, got)
     if same_toolchain and not changed and eager.stored_match_holds(program, golden):
         yield eager.stored(golden)
+    elif same_toolchain and changed and got and outputs.differ(task, golden, got):
+        yield eager.OF_ANOTHER_PROGRAM
     else:
         yield from eager.compare_again(
             task, program, lowered, golden, arrays, got if changed else None
@@ -303,6 +305,7 @@ def _retry_the_interpreter(
             yield failed.finding
             return
     else:
+        lowered = measure.answered(program, lowered, program.data.arrays)
         measure.start_interpreting(lowered)
         interpreter.compile(lowered).measure(program.data.arrays)
         yield Completed(Stage.INTERPRETING)

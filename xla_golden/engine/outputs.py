@@ -13,6 +13,7 @@ from xla_golden.errors import suggestion
 from xla_golden.numerics import coverage
 from xla_golden.numerics.compare import Expected, Mismatch
 from xla_golden.numerics.dtypes import Arrays
+from xla_golden.protos.jumps import PROBE_TARGET
 from xla_golden.protos.lowered import Lowered
 from xla_golden.reference import weakness
 from xla_golden.reference.weakness import Weakness
@@ -28,6 +29,7 @@ _ARBITRARY_SIGNS = (
     "\nUnless it holds eigenvectors or singular vectors: their signs are arbitrary, so return "
     "their product or their absolute values."
 )
+_EDITED_CALLBACK = "\nUnless you have edited one of its callbacks: then record the case again."
 _WEAK_REMEDY = (
     "Choose livelier inputs or weights, or say that it is meant: "
     'weak="why", in @xg.case or @pytest.mark.xla_golden.'
@@ -46,6 +48,12 @@ def run(executable: Executable, golden: Golden, lowered: Lowered, arrays: Arrays
     return Observed(golden.run(once, lowered, arrays), tuple(faults))
 
 
+def differ(task: Task, golden: Golden, got: Arrays) -> bool:
+    return bool(
+        golden.expected(task.setup.target.precision, task.owed.declarations).mismatches(got)
+    )
+
+
 def compare(task: Task, golden: Golden, got: Observed, changed: bool) -> Iterator[Observation]:
     """`changed` says that the program is not the recorded one."""
     return compare_runs(task, golden, {"": got}, changed)
@@ -58,12 +66,13 @@ def compare_runs(
     enter_stage(Stage.COMPARING)
     expected = golden.expected(task.setup.target.precision, task.owed.declarations)
     mismatches, findings = [], []
-    signs = _ARBITRARY_SIGNS if b"Eigh" in golden.lowered.module else ""
+    hint = _ARBITRARY_SIGNS if b"Eigh" in golden.lowered.module else ""
+    hint += _EDITED_CALLBACK if PROBE_TARGET in golden.hlo and not changed else ""
     for name, got in runs.items():
         mismatches += (own := expected.mismatches(got))
         for finding in (*_findings(task, own, got, expected, changed), *got.faults):
             message = f"with {name}, {finding.message}" if name else finding.message
-            findings.append(replace(finding, message=message, remedy=finding.remedy + signs))
+            findings.append(replace(finding, message=message, remedy=finding.remedy + hint))
     unchecked = coverage.unchecked_elements(expected)
     unusable = tuple(_without_a_compared_element(expected, unchecked))
     if not findings and len(unusable) == len(expected.outputs):

@@ -111,6 +111,7 @@ def _interpreted(
     enter_stage(Stage.LOWERING)
     lowered = program.lower()
     snapshot = tracing.lowered_snapshot(program, lowered)
+    lowered = measure.answered(program, lowered, used.arrays)
     if program.framework is Framework.JAX:  # not left to its front end, as it needs TensorFlow
         canonical.canonicalize(module := proto.load(lowered.module), str)
         lowered = replace(lowered, module=proto.dump(module))
@@ -139,6 +140,7 @@ def _fresh_data_give_the_same(program: Traced, golden: Golden) -> bool:
     enter_stage(Stage.LOWERING)
     lowered = program.lower()  # TensorFlow bakes some inputs into the module
     program.load(golden.data.arrays)
+    lowered = measure.answered(program, lowered, program.data.arrays)
     measure.start_interpreting(lowered)
     got = golden.run(Interpreter().compile(lowered).run, lowered, program.data.arrays)
     return not data.moved_outputs(got, golden.expected(), program.data, golden.data)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program
@@ -20,6 +20,8 @@ USES_JAX = (
 )
 #: Runs a serialized module on arguments in XLA's interpreter.
 Interpret = Callable[[bytes, list[Array]], list[Array]]
+#: Gets a probe's number and its operands, and fills in the first.
+OnProbe = Callable[[int, list[Array]], None]
 
 
 @dataclass(frozen=True)
@@ -99,3 +101,11 @@ class Traced(Protocol):
 
         `own_only` leaves out those inside the framework's functions, which no user can remove.
         """
+
+
+@runtime_checkable
+class CallsBack(Protocol):
+    """A traced program that may call Python while it runs. Its module has probes there."""
+
+    def answered(self, lowered: Lowered, run: Callable[[Lowered, OnProbe], object]) -> Lowered:
+        """Returns the module with Python's answers in it, from one `run` of the interpreter."""

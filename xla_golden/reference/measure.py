@@ -2,9 +2,10 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xla_golden.errors import NoReferenceError
+from xla_golden.frontends.base import CallsBack, OnProbe, Traced
 from xla_golden.native.build import BUILD_SECONDS
 from xla_golden.numerics import coverage
 from xla_golden.numerics.compare import Budgets, Expected
@@ -36,6 +37,18 @@ def start_interpreting(lowered: Lowered) -> None:
     with contextlib.suppress(NoReferenceError):
         flops = binding.cost(lowered.module).get("flops", 0)
     enter_stage(Stage.INTERPRETING, flops * 1e-7 * lowered.steps * (1 + lowered.more))
+
+
+def answered(program: Traced, lowered: Lowered, arrays: Arrays) -> Lowered:
+    """Returns the program's module in a form that runs without Python, on these data."""
+
+    def run(probed: Lowered, on_probe: OnProbe) -> None:
+        enter_stage(Stage.LOADING_INTERPRETER, BUILD_SECONDS)
+        interpreter = Interpreter()
+        start_interpreting(probed)
+        replace(interpreter.compile(probed), on_probe=on_probe).measure(arrays)
+
+    return program.answered(lowered, run) if isinstance(program, CallsBack) else lowered
 
 
 def measure(lowered: Lowered, data: Data) -> Reference:

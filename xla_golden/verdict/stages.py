@@ -17,7 +17,7 @@ class Stage(enum.StrEnum):
     LOADING_INTERPRETER = "loading the interpreter"
     INTERPRETING = "running the interpreter"
     MEASURING = "measuring budgets"
-    EAGER = "running eager TensorFlow"
+    EAGER = "running the program eagerly"
     WRITING_GOLDEN = "writing the golden"
     COMPILING = "compiling"
     COMPILING_AND_RUNNING = "compiling and running"

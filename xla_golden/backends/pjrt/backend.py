@@ -17,6 +17,7 @@ from xla_golden.backends.base import Optimized, Target, gpu_precision, slug
 from xla_golden.backends.pjrt import execution, private, route, sharded, splits
 from xla_golden.cases import versions
 from xla_golden.errors import CompileError, UnsupportedError, UsageError
+from xla_golden.native import messages
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos.lowered import Lowered
 
@@ -175,4 +176,6 @@ class Compiled:
 
 
 def summary(error: Exception) -> str:
-    return " ".join(str(error).split())[:600]
+    """XLA's reason, in one line. Of a callback's traceback it keeps only the exception."""
+    reason = re.sub(r"(?s)Traceback \(most recent call last\):.*\n(?=[\w.]+: )", "", str(error))
+    return messages.summary(RuntimeError(reason))

@@ -31,6 +31,10 @@ class Signature:
     donors: tuple[str, ...] = ()
     #: The whole shape of each result, where it runs on several devices.
     shapes: tuple[tuple[int, ...], ...] = ()
+    #: How many tokens, which keep callbacks in order, come before the parameters and the results.
+    tokens: int = 0
+    #: The layout or kind of memory of each parameter for which the user chose one.
+    formats: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, lowered: Lowered) -> "Signature":
@@ -42,9 +46,12 @@ class Signature:
 
 
 def run(executable: Any, device: Any, signature: Signature, arrays: Arrays) -> Observed:
-    buffers = {name: on_device(arrays[name], device) for name in signature.parameters}
+    places = dict.fromkeys(signature.parameters, device) | dict(signature.formats)
+    buffers = {name: on_device(arrays[name], place) for name, place in places.items()}
     addresses = {name: buffers[name].unsafe_buffer_pointer() for name in signature.aliases.values()}
-    returned = jax.block_until_ready(private.execute(executable, list(buffers.values())))
+    tokens = [on_device(np.zeros(0, bool), device) for _ in range(signature.tokens)]
+    returned = private.execute(executable, [*tokens, *buffers.values()])[len(tokens) :]
+    jax.block_until_ready(returned)
     results = dict(zip(signature.results, returned, strict=False))
     faults = (
         *_not_donated(signature, buffers, addresses, results),

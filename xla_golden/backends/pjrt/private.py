@@ -1,4 +1,4 @@
-"""Every call into JAX that is not public API. They hold on jaxlib 0.10 and 0.11."""
+"""Every call into JAX that is not public API. They hold on jaxlib 0.10 to 0.12."""
 
 import functools
 import re

@@ -33,6 +33,8 @@ _UNKNOWN_SIZE = 4
 def trace(program: Program, case_id: str, device: str) -> Traced:
     file = program.fn
     assert isinstance(file, HloFile)
+    if program.kwargs:
+        raise CaseError("a module takes its inputs by position. Leave out kwargs=")
     loaded = formats.load(file)
     if isinstance(loaded, formats.Hlo):
         if not file.sharded:

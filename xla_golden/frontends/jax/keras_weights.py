@@ -1,6 +1,7 @@
 """The variables of Keras on JAX, made into a program's arguments and results."""
 
 import contextlib
+import functools
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import jax
 import keras
 
+from xla_golden.cases.program import Program
 from xla_golden.errors import CaseError
 from xla_golden.frontends import names
 from xla_golden.frontends.jax import private
@@ -23,12 +25,12 @@ class KerasWeights:
     """Traces the function once, to build its layers and to see which variables it uses."""
 
     def __init__(
-        self, fn: Callable[..., Any], nested: Callable[[Any], Any], data: Mapping[str, Any]
+        self, program: Program, nested: Callable[[Any], Any], data: Mapping[str, Any]
     ) -> None:
-        self._fn, self._nested = _without_state(fn), nested
+        self._fn, self._nested = functools.partial(program.call, _without_state(program.fn)), nested
         self._rename: Callable[[str], str] = str
         with _Watching() as scope, self._layer_scopes() as layers, private.building_at_once():
-            jax.eval_shape(lambda given: _discard(self._fn(*nested(given))), data)
+            jax.eval_shape(lambda given: _discard(self._fn(nested(given))), data)
         used = list(scope.used.values())
         paths = [each.path for each in used]
         self._own_names = [*paths, *layers]
@@ -45,7 +47,7 @@ class KerasWeights:
     def call(self, values: Mapping[str, Any]) -> tuple[Any, list[Any]]:
         given = [(each, values[name]) for name, each in self._variables.items()]
         with _Watching(given) as scope, self._layer_scopes():
-            returned = self._fn(*self._nested(values))
+            returned = self._fn(self._nested(values))
         known = {id(each) for each in self._variables.values()}
         if new := [each.path for key, each in scope.used.items() if key not in known]:
             raise CaseError(

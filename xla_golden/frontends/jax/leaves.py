@@ -68,9 +68,16 @@ def like(original: Any, array: Array) -> Any:
     else:
         value = jax.numpy.array(array)
         value = private.weakly_typed(value) if getattr(original, "weak_type", False) else value
-    if isinstance(original, jax.Array) and len(original.sharding.device_set) > 1:
+    several = isinstance(original, jax.Array) and len(original.sharding.device_set) > 1
+    if several or has_explicit_axes(original):
         return jax.device_put(value, original.sharding)
     return value
+
+
+def has_explicit_axes(value: Any) -> bool:
+    """Whether it lies on a mesh whose axes are part of its type."""
+    mesh = getattr(getattr(value, "sharding", None), "mesh", None)
+    return mesh is not None and jax.sharding.AxisType.Explicit in mesh.axis_types
 
 
 def needs_x64(tree: Any) -> bool:
@@ -132,8 +139,8 @@ class Leaves:
         return [by_position.get(i, leaf) for i, leaf in enumerate(self._leaves)], self._form
 
 
-def inputs(given: Sequence[Any], static: set[int] | None, prefix: str = "") -> Leaves:
-    """`static` has the positions of a jitted function's static arguments.
+def inputs(given: Sequence[Any], static: set[Path] | None, prefix: str = "") -> Leaves:
+    """`static` has the paths of a jitted function's static arguments.
 
     Such a function also takes Python numbers as data. To any other they are passed as they are.
     """
@@ -141,18 +148,19 @@ def inputs(given: Sequence[Any], static: set[int] | None, prefix: str = "") -> L
     def is_data(path: Path, leaf: Any) -> bool:
         if static is None:
             return is_array(leaf)
-        if path[0] not in static and not is_array(leaf) and type(leaf) not in _NUMBERS:
+        is_static = path[:1] in static or path[:2] in static
+        if not is_static and not is_array(leaf) and type(leaf) not in _NUMBERS:
             raise CaseError(
                 f"'{prefix}{names.input_name(path)}' is a {type(leaf).__name__}. Pass an array, a "
                 "number or xg.normal(shape) in its place, or make it a static argument"
             )
-        return path[0] not in static
+        return not is_static
 
     return Leaves(list(given), lambda path: prefix + names.input_name(path), is_data)
 
 
 def with_more(
-    first: Leaves, more: Sequence[Sequence[Any]], static: set[int] | None, case_id: str
+    first: Leaves, more: Sequence[Sequence[Any]], static: set[Path] | None, case_id: str
 ) -> Data:
     """Returns the data of all input sets, which must have the same form."""
     data = first.data(case_id)

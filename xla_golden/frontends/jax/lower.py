@@ -6,24 +6,26 @@ from typing import Any
 import jax
 
 from xla_golden import hlo
-from xla_golden.errors import CaseError, CompileError, NoReferenceError
-from xla_golden.frontends.jax import equations, private
+from xla_golden.errors import CaseError, CompileError
+from xla_golden.frontends.jax import private
 from xla_golden.frontends.jax.trace import Trace
 from xla_golden.native import messages
 from xla_golden.protos.lowered import HloText, Lowered
 
 
-def lower(trace: Trace) -> tuple[Lowered, HloText]:
-    """Returns the module that the user's call gives on a CPU, but with HLO in place of LAPACK.
+def lower(trace: Trace, callback_rule: private.CallbackRule) -> tuple[Lowered, HloText]:
+    """Returns the module that the user's call gives on a CPU, in plain HLO.
 
-    So the interpreter can run it, and it replays on every platform.
+    LAPACK, callbacks and the newest ops are replaced. So the interpreter can run it, and it replays
+    on every platform.
     """
-    _refuse_callbacks(trace)
     try:
         with trace.settings():
             lowered = trace.lowered
-            if jax.default_backend() != "cpu" or "@lapack_" in lowered.as_text():
-                lowered = private.lower_without_lapack(trace.traced)
+            older_ops = private.has_newer_ops(lowered)
+            leaves_xla = re.search(r"@lapack_|@xla_\w*python_\w+_callback", lowered.as_text())
+            if jax.default_backend() != "cpu" or leaves_xla or older_ops:
+                lowered = private.lower_for_the_reference(trace.traced, callback_rule, older_ops)
             computation = lowered.compiler_ir("hlo")
     except (jax.errors.JaxRuntimeError, NotImplementedError, ValueError) as error:
         raise CompileError(f"JAX cannot lower it: {messages.summary(error)}") from error
@@ -61,11 +63,3 @@ def _aliases(text: str, parameters: list[Any], results: list[Any]) -> dict[int, 
 
 def _form(shape: Any) -> object:
     return shape.dimensions(), shape.xla_element_type()
-
-
-def _refuse_callbacks(trace: Trace) -> None:
-    for equation in equations.of(trace.traced):
-        if re.fullmatch(r"\w+_callback|debug_print", name := equation.primitive.name):
-            raise NoReferenceError(
-                f"its {name} calls back into Python, which XLA's interpreter cannot do"
-            )

@@ -5,6 +5,7 @@ import functools
 import random
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -14,7 +15,7 @@ from xla_golden.cases.program import GeneratedWeights, Program
 from xla_golden.errors import CaseError
 from xla_golden.frontends import generated_weights, names, structure
 from xla_golden.frontends.base import CPU
-from xla_golden.frontends.jax import is_jax, leaves, private
+from xla_golden.frontends.jax import is_jax, leaves, op_by_op, private
 from xla_golden.frontends.jax.weights import PytreeWeights, Weights
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Arrays
@@ -28,15 +29,17 @@ class Trace:
     """
 
     def __init__(self, program: Program, case_id: str, device: str = CPU) -> None:
+        program, self._options = _without_compiler_options(program)
         self.program, fn = program, program.fn
         self._device = jax.devices("cpu" if device == CPU else "gpu")[0]
-        self._x64 = leaves.needs_x64([program.inputs, fn])
-        static = (
-            private.static_positions(fn, len(program.inputs)) if private.is_jitted(fn) else None
-        )
+        given, *more = map(program.with_kwargs, [program.inputs, *program.more])
+        self._x64, static = leaves.needs_x64([given, fn]), None
+        if private.is_jitted(fn):
+            named = private.static_arguments(fn, len(program.inputs))
+            static = {(n,) if isinstance(n, int) else (len(program.inputs), n) for n in named}
         with self.settings():
-            self._inputs = leaves.inputs(program.inputs, static)
-            inputs = leaves.with_more(self._inputs, program.more, static, case_id)
+            self._inputs = leaves.inputs(given, static)
+            inputs = leaves.with_more(self._inputs, more, static, case_id)
             self.weights = self._find_weights(inputs.inputs) if static is None else None
             self.data = self._with_weights(inputs, case_id)
             self.arrays: Arrays = self.data.arrays
@@ -48,7 +51,8 @@ class Trace:
                 self._jitted = self._wrapped()
             self._random_state = random.getstate(), np.random.get_state()
             started = time.perf_counter()
-            self.traced = self._jitted.trace(*self.arguments())
+            trace, arguments = self._jitted.trace, self.arguments()
+            self.traced = trace(*arguments) if self.weights else program.call(trace, arguments)
             self.seconds = time.perf_counter() - started
             if not self.weights:
                 self.output_names = list(self._named(self.traced.out_info, all_leaves=True))
@@ -70,15 +74,22 @@ class Trace:
         with self.settings():
             return self.lowered.compile()
 
-    def run_op_by_op(self) -> Arrays:
-        """Calls the program's Python on the loaded data, from the state that tracing started in."""
+    def rewind_generators(self) -> None:
+        """Gives Python's and NumPy's generators, which a callback may use, their first state."""
         random.setstate(self._random_state[0])
         np.random.set_state(self._random_state[1])
+
+    def run_op_by_op(self) -> Arrays:
+        self.rewind_generators()
         return self.outputs_of(self.call_op_by_op(self.arguments()))
 
     def call_op_by_op(self, arguments: Any) -> Any:
-        with self.settings(), jax.disable_jit():
-            return self._jitted(*arguments)
+        if not self.weights:  # static arguments are no part of the jaxpr
+            arguments = list(self._inputs.values_in(arguments).values())
+        flat = jax.tree.leaves(arguments)
+        meshes = {each.sharding.mesh for each in flat if leaves.has_explicit_axes(each)}
+        with self.settings(), jax.set_mesh(meshes.pop()) if meshes else contextlib.nullcontext():
+            return op_by_op.evaluate(self.traced.jaxpr, flat)
 
     def outputs_of(self, returned: Any) -> Arrays:
         with self.settings():
@@ -88,10 +99,10 @@ class Trace:
     def _find_weights(self, inputs: Arrays) -> Weights:
         data = self._inputs.arguments(inputs)
         if is_jax(self.program):
-            return PytreeWeights(self.program.fn, self._inputs, data)
+            return PytreeWeights(self.program, self._inputs, data)
         from xla_golden.frontends.jax.keras_weights import KerasWeights
 
-        return KerasWeights(self.program.fn, self._inputs.filled, data)
+        return KerasWeights(self.program, self._inputs.filled, data)
 
     def _with_weights(self, inputs: Data, case_id: str) -> Data:
         originals = self.weights.originals if self.weights else {}
@@ -142,7 +153,12 @@ class Trace:
             self.output_names = [*changed, *outputs]
             return [*new, *outputs.values()]
 
-        return jax.jit(program, donate_argnums=0, keep_unused=bool(found.updated))
+        return jax.jit(
+            program,
+            donate_argnums=0,
+            keep_unused=bool(found.updated),
+            compiler_options=self._options,
+        )
 
     def _named(self, returned: Any, all_leaves: bool = False) -> Mapping[str, Any]:
         """Returns the outputs by name, and notes the tree that they came in."""
@@ -156,3 +172,10 @@ class Trace:
         ]
         distinct = names.distinct((name for name, _ in found), self.data.weights)
         return dict(zip(distinct, (leaf for _, leaf in found), strict=True))
+
+
+def _without_compiler_options(program: Program) -> tuple[Program, Any]:
+    """Takes them out of an `eqx.filter_jit`, since only the outermost jit may have any."""
+    if not (options := private.equinox_compiler_options(program.fn)):
+        return program, None
+    return replace(program, fn=private.without_compiler_options(program.fn)), options

@@ -3,6 +3,7 @@
 import re
 import sys
 import traceback
+from collections.abc import Callable
 from dataclasses import replace
 
 import jax
@@ -10,8 +11,9 @@ import jaxlib.version
 
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program
-from xla_golden.frontends.base import EagerRun, Interpret, with_runs
+from xla_golden.frontends.base import EagerRun, Interpret, OnProbe, with_runs
 from xla_golden.frontends.jax import equations, is_jax, leaves, lower
+from xla_golden.frontends.jax.callbacks import Callbacks
 from xla_golden.frontends.jax.trace import Trace
 from xla_golden.native import messages
 from xla_golden.numerics.dtypes import Arrays
@@ -27,6 +29,7 @@ class TracedJax:
         compiler = f"jaxlib {jaxlib.version.__version__}"
         self.versions = {"compiler": compiler, "jax": jax.__version__, "keras": keras}
         self.structure = function.structure
+        self._callbacks = Callbacks()
         self._lowered: tuple[Lowered, HloText] | None = None
 
     def load(self, arrays: Arrays) -> None:
@@ -37,9 +40,19 @@ class TracedJax:
 
     def lower(self) -> Lowered:
         """The module still has JAX's own names and source paths."""
-        self._lowered = self._lowered or lower.lower(self.function)
+        self._lowered = self._lowered or lower.lower(self.function, self._callbacks.as_probes())
         # An input that the module lacks is unused, and not compiled in, so `more=` may vary it.
         return with_runs(self._lowered[0], self.program, replace(self.data, inputs={}))
+
+    def answered(self, lowered: Lowered, run: Callable[[Lowered, OnProbe], object]) -> Lowered:
+        if not self._callbacks:
+            return lowered
+        with self.function.settings():
+            self.function.rewind_generators()
+            run(lowered, self._callbacks.start_run())
+        return replace(
+            lowered, module=lower.lower(self.function, self._callbacks.as_tables())[0].module
+        )
 
     def fingerprint(self) -> bytes:
         jaxpr = self.function.traced.jaxpr

@@ -1,11 +1,13 @@
 """The weights of a program that is not a jitted function, made into its arguments."""
 
+import functools
 import types
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 import jax
 
+from xla_golden.cases.program import Program
 from xla_golden.frontends.jax import leaves
 
 
@@ -29,9 +31,8 @@ class PytreeWeights:
     NNX changes a model in place, also one among the inputs. A first trace finds what it changes.
     """
 
-    def __init__(
-        self, fn: Callable[..., Any], inputs: leaves.Leaves, data: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, program: Program, inputs: leaves.Leaves, data: Mapping[str, Any]) -> None:
+        fn, self._call = program.fn, program.call
         self._method = fn.__func__ if isinstance(fn, types.MethodType) else None
         model = fn.__self__ if isinstance(fn, types.MethodType) else fn
         self._model = leaves.Leaves(model, _name, lambda _, leaf: leaves.is_array(leaf))
@@ -57,7 +58,8 @@ class PytreeWeights:
 
     def _run(self, values: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
         model, arguments = self._model.filled(values), self._inputs.filled(values)
-        returned = self._method(model, *arguments) if self._method else model(*arguments)
+        fn = functools.partial(self._method, model) if self._method else model
+        returned = self._call(fn, arguments)
         return returned, self._model.values_in(model) | self._inputs.values_in(arguments)
 
 

@@ -42,7 +42,7 @@ class Trace:
         self.program = program
         self._random_state = random.getstate(), np.random.get_state()
         with tf.device(device), private.without_cudnn(), private.exact_layer_scopes() as layers:
-            inputs = Inputs(program.inputs, case_id)
+            inputs = Inputs(program.with_kwargs(program.inputs), case_id)
             self.input_names, self.arguments = inputs.names, inputs.tensors
             self.nested = inputs.nested
             started = time.perf_counter()
@@ -59,7 +59,8 @@ class Trace:
         returned = _named_leaves(self.function.structured_outputs)
         self.output_names = names.distinct(returned, self.variables)
         self._originals = {name: to_array(variable) for name, variable in self.variables.items()}
-        self.data = self._fresh_data(inputs.with_more(program.more, case_id), case_id)
+        more = list(map(program.with_kwargs, program.more))
+        self.data = self._fresh_data(inputs.with_more(more, case_id), case_id)
         self._current = dict(self._originals)
         self.load(self.data.arrays)
 
@@ -106,12 +107,13 @@ class Trace:
         self.prepare(list(self.variables))  # Python may write to one that the graph does not
         self._rewind_generators()
         with tf.device(self.device), private.without_cudnn():
-            return self._by_name(self.program.fn(*self.nested(self.arguments)))
+            return self._by_name(self.program.call(self.program.fn, self.nested(self.arguments)))
 
     def applied(self, tensors: Sequence[Any]) -> dict[str, Any]:
         """Builds the program again, in the graph that is being traced."""
         self._rewind_generators()
-        return self._by_name(private.with_autograph(self.program.fn)(*self.nested(tensors)))
+        fn = private.with_autograph(self.program.fn)
+        return self._by_name(self.program.call(fn, self.nested(tensors)))
 
     def outputs_of(self, returned: Any, updated: Sequence[str]) -> dict[str, Array]:
         """`returned` has the outputs in their order, however it is nested."""
@@ -145,7 +147,7 @@ class Trace:
         fn = private.with_autograph(self.program.fn)
 
         def program(*tensors: Any) -> Any:
-            returned = fn(*self.nested(tensors))
+            returned = self.program.call(fn, self.nested(tensors))
             # TensorFlow would bake what JAX has computed into the program.
             if any(type(each).__module__.startswith("jax") for each in tf.nest.flatten(returned)):
                 raise CaseError(USES_JAX)

@@ -38,7 +38,7 @@ def load_eager(subject: Subject) -> Loaded:
             raise UnsupportedError(f"its {part} runs only under XLA")
         return run.outputs
 
-    call = waiting(trace, lambda: fn(*arguments))
+    call = waiting(trace, lambda: trace.program.call(fn, arguments))
     return Loaded(subject.backend.target.compiler, call, outputs)
 
 
