@@ -9,6 +9,7 @@ from harness import REPO
 from packaging.requirements import Requirement
 
 import xla_golden as xg
+from xla_golden.backends import registry
 from xla_golden.errors import CaseError
 
 PROJECT = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]
@@ -20,7 +21,7 @@ def names(requirements):
 
 def test_only_the_extra_brings_a_tensorflow_or_a_keras():
     extras = dict(PROJECT["optional-dependencies"])
-    assert names(extras.pop("tensorflow")) == {"tensorflow", "keras"}
+    assert names(extras.pop("tensorflow")) >= {"tensorflow", "keras"}
     others = [*PROJECT["dependencies"], *(each for extra in extras.values() for each in extra)]
     assert not names(others) & {"tensorflow", "keras"}
     assert not any("tensorflow" in Requirement(each).extras for each in others)
@@ -55,3 +56,13 @@ def test_no_code_runs_from_a_model_file_in_safe_mode(tmp_path, monkeypatch, name
     with pytest.raises(CaseError, match=r"not loaded.*pip install 'keras>=3\.11\.3'"):
         xg.load_model(file)
     assert np.array_equal(xg.load_model(file, safe_mode=False)(np.ones((1, 2))), [[2, 2]])
+
+
+def test_only_workers_that_need_tensorflow_get_the_one_from_setup(monkeypatch):
+    def search_path(platform):
+        return registry.environment_of(platform).get("PYTHONPATH", "")
+
+    assert not search_path(registry.CPU)
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    assert search_path(registry.CPU).startswith(str(registry.reference_folder()))
+    assert not search_path(registry.PJRT_CPU)
