@@ -217,3 +217,15 @@ def test_two_tied_ranks_may_trade_their_indices_but_not_share_one(project, fn):
         got = golden.outputs["output"].copy()
         got[:2] = first_two
         assert (not golden.expected().mismatches({"output": got})) is passes
+
+
+def test_the_floor_and_the_ceiling_of_one_value_flip_together():
+    def interpolate(table, x):
+        position = x * np.float32(1 / 3)
+        below, above = tf.floor(position), tf.math.ceil(position)
+        low, high = (tf.gather(table, tf.cast(each, tf.int32)) for each in (below, above))
+        return low + (high - low) * (position - below)
+
+    answers = Answers(interpolate, xg.normal(40), np.arange(3, 99, dtype="float32"))
+    assert answers.alarms() == []
+    assert answers.budget().max() < 1e-3

@@ -74,6 +74,11 @@ class Sketch:
             self.levels, other.levels
         )
 
+    def levels_from(self, other: "Sketch") -> Array:
+        """Returns how many levels each element's divisor is from that in another sketch."""
+        shift = ((self.exponent or 0) - (other.exponent or 0)) / _LEVEL_BITS
+        return np.asarray(abs(self.levels.astype(np.float32) - other.levels + shift))
+
     def fits(self, values: Array) -> bool:
         return (values.shape, values.dtype.name) == (self.shape, self.dtype)
 

@@ -91,7 +91,9 @@ class Prober:
         probe, value = self.probes[number], operands[0]
         push = self.move.share * reach
         if self.move.seed or probe.kind is Kind.KEYS:
-            seed = (self.move.seed << 40) + (visit << 20) + number
+            # The floor and the ceiling of one value must go the same way.
+            own = 0 if probe.kind is Kind.ROUNDED else number
+            seed = (self.move.seed << 40) + (visit << 20) + own
             push = push * (generate(Recipe("integers", value.shape, "int8", (0, 2), seed)) * 2 - 1)
         moved = dtypes.widened(operands[-1]) + push * (probe.kind is not Kind.EQUATED)
         near = near_a_jump(probe.kind, seen, abs(push))

@@ -48,6 +48,8 @@ def _is_narrow(values: Array, limits: Array) -> bool:
 
 def same_results(old: Golden, new: Golden) -> bool:
     """Whether the two differ by no more than the reference's own rounding."""
+    # One element that can newly jump changes the budgets of its whole block.
+    before, after = (each.sampled(each.sketches).budgets.limits for each in (old, new))
     return (
         old.hlo == new.hlo
         and old.framework is new.framework
@@ -59,7 +61,7 @@ def same_results(old: Golden, new: Golden) -> bool:
         and old.budgets.signed_zeros == new.budgets.signed_zeros
         and not old.expected(declarations=Declarations()).mismatches(new.outputs)
         and all(
-            _similar(old.budgets.limits[precision][name], new.budgets.limits[precision][name])
+            _similar(before[precision][name], after[precision][name])
             for precision in PRECISIONS
             for name in old.outputs
         )
@@ -76,13 +78,11 @@ def _is_weaker(old: Golden, new: Golden) -> bool:
 
 
 def _like_levels(old: Mapping[str, Sketch], new: Mapping[str, Sketch]) -> bool:
-    """Whether hardly an element is more than a level from where it was."""
-    return all(
-        each.exponent is not None
-        and abs(each.exponent - (new[name].exponent or 0)) <= 2
-        and np.mean(abs(each.levels.astype(np.int16) - new[name].levels) > 1) < 0.05
-        for name, each in old.items()
-    )
+    """Whether most elements are within a level of where they were."""
+    if any(each.levels is None for each in old.values()):
+        return False
+    far = sum(np.count_nonzero(e.levels_from(new[name]) > 1.5) for name, e in old.items())
+    return bool(4 * far <= sum(each.levels.size for each in old.values()))
 
 
 def _similar(old: Array, new: Array) -> bool:
