@@ -131,5 +131,8 @@ def name_of(number: int) -> str:
 
 def near_a_jump(kind: Kind, seen: Array, reach: Array) -> Array:
     """Returns, for each element, whether pushing it that far could make an op jump."""
+    if kind is Kind.ROUNDED and (np.rint(whole := dtypes.widened(seen)) == whole).all():
+        # They have been rounded before, as in `int(floor(x))`, and must not jump a second time.
+        return np.zeros(seen.shape, bool)
     zero_within = {Kind.ORDERED: 1, Kind.EQUATED: 1, Kind.GRADIENT: _STEEP}.get(kind)
     return np.asarray((reach > 0) & (not zero_within or abs(seen) / zero_within <= reach))
