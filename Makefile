@@ -6,7 +6,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
 	--constraint constraints.txt --editable
 
-.PHONY: check check-offline check-constraints test test-lowest lint .venv
+.PHONY: check check-offline check-constraints test test-lowest test-newest lint .venv
 
 # Recompile the zoo, without its real-size models, and compare it with the goldens.
 # Options go in ARGS="--tag smoke".
@@ -41,11 +41,24 @@ LOWEST_PYTEST := .venv-lowest/bin/pytest -n 2 -k "not (blesses_no_miscompile or 
 	wrong_result_gets_no or fast_math_fails_a_nan_case or released_reproducer_still_shows)"
 test-lowest: .venv/for-check
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-lowest
-	$(LOWEST) --resolution lowest-direct --editable ".[tensorflow]"
+	$(LOWEST) --resolution lowest-direct --editable . "tensorflow>=2.19" "keras>=3.11.3"
 	$(LOWEST) hypothesis pytest-xdist
 	$(LOWEST_PYTEST) $(LOWEST_TESTS)
-	$(LOWEST) --resolution lowest-direct --editable ".[tensorflow,pjrt,peers]"
+	$(LOWEST) --resolution lowest-direct --editable ".[pjrt,peers]" "tensorflow>=2.19"
 	$(LOWEST_PYTEST) $(LOWEST_JAX_TESTS)
+
+# Install the newest JAX and no TensorFlow, on a Python that it runs on, and test with it.
+# Its HLO is not that of the goldens, so the zoo is recorded anew, in a copy.
+NEWEST := .venv-newest/bin
+NEWEST_TESTS ?= tests/end_to_end/test_jax_libraries.py tests/end_to_end/test_jax_linalg.py
+NEWEST_CASES ?= jax_programs
+test-newest: .venv/for-check
+	$(BIN)/uv venv --quiet --clear --python "$$($(BIN)/python tools/python_for.py jaxlib)" .venv-newest
+	$(BIN)/uv pip install --quiet --python .venv-newest --compile-bytecode --upgrade --editable ".[zoo]"
+	$(NEWEST)/xla-golden setup
+	mkdir -p .venv-newest/zoo/models && cp -r models/jax_programs .venv-newest/zoo/models
+	cd .venv-newest/zoo && echo "[tool.xla-golden]" >pyproject.toml && ../bin/xla-golden record $(NEWEST_CASES)
+	$(if $(NEWEST_TESTS),$(NEWEST)/pytest $(NEWEST_TESTS))
 
 # See that constraints.txt can be installed on each Python.
 check-constraints: .venv/for-check
@@ -63,11 +76,11 @@ lint: .venv
 
 .venv: .venv/installed
 
-# The product and the two frameworks that the zoo uses.
+# The product, and what the zoo imports.
 .venv/for-check: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
-	$(INSTALL) ".[tensorflow,pjrt]"
+	$(INSTALL) ".[tensorflow,zoo]"
 	$(BIN)/python -m compileall -q xla_golden
 	touch $@
 

@@ -22,6 +22,8 @@ class CaseError(XlaGoldenError):
     """One case cannot go on. `kind` is the finding that it becomes."""
 
     kind = "bad-case"
+    #: The user's "file:line" behind it, if that is known.
+    line = ""
 
 
 class CompileError(CaseError):

@@ -1,5 +1,8 @@
 """JAX as its users write it: callbacks, checks, kernels, meshes, layouts and keywords."""
 
+import textwrap
+
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -135,3 +138,157 @@ def test_keywords_reach_a_tensorflow_function(project):
     """)
     assert project.run("record").code == 0
     assert project.golden("m/f").outputs["output"].tolist() == [2, 8]
+
+
+GUARDS = """
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+import xla_golden as xg
+
+LIMIT, WORDS = 10, "is too large"
+
+def check(x):
+    assert x.max() < LIMIT, f"{x.max()} in {__file__} {WORDS}"
+
+@xg.case
+def in_a_loop():
+    def double(x, _):
+        return eqx.error_if(x * 2.1, x.max() > LIMIT, f"it {WORDS}"), None
+    fn = jax.jit(lambda x: jax.lax.scan(double, x, length=3)[0], donate_argnums=0)
+    return xg.Program(fn, [np.float32([0.1, 1])], steps=2)
+
+@xg.case
+def by_hand():
+    def fn(x):
+        jax.debug.callback(check, x * 1.1)
+        return x / 3, x.sum()
+    return xg.Program(jax.jit(fn), [np.float32([1, 20])])
+"""
+
+
+@pytest.fixture(scope="module")
+def tripped(new_project):
+    project = new_project()
+    project.write("models/m.py", GUARDS)
+    run = project.run("record")
+    assert list(run.statuses.values()) == ["pass"] * 2, run.text
+    return project
+
+
+def test_a_guard_that_trips_is_the_outcome_of_its_run_also_in_a_replay(tripped):
+    assert list(tripped.golden("m/by_hand").outputs) == [
+        "raises AssertionError: … in … is too large"
+    ]
+    assert set(tripped.golden("m/in_a_loop").outputs) == {
+        "step1.output",
+        "step2.raises EquinoxRuntimeError: it is too large",
+    }
+    run = tripped.run("check", "--platform", "pjrt-cpu")
+    assert list(run.statuses.values()) == ["pass"] * 2, run.text
+
+
+@pytest.mark.parametrize("edit", ['1e9, "is too large"', '10, "is odd"'])
+def test_a_guard_that_no_longer_trips_or_is_another_fails(project, tripped, edit):
+    project.copy_of(tripped).edit('10, "is too large"', edit)
+    run = project.run("check", "--hlo=off")
+    assert run.kinds("by_hand") == run.kinds("in_a_loop") == {"outputs"}, run.text
+
+
+def test_a_mistake_in_a_callback_is_no_outcome(project):
+    project.write("models/m.py", GUARDS.replace("assert x.max()", "assert y.max()"))
+    run = project.run("record", "m/by_hand")
+    assert run.kinds("by_hand") == {"bad-case"} and "NameError" in run.text
+
+
+NO_REFERENCE = """import jax
+import xla_golden as xg
+
+jax.config.update("jax_num_cpu_devices", 3)
+
+def spectrum(x):
+    return jax.numpy.linalg.eigvals(x * jax.device_count())
+
+@xg.case
+def f():
+    return xg.Program(jax.jit(spectrum), [xg.normal((3, 3))])
+"""
+
+
+def test_a_program_without_a_reference_has_its_line_named_and_its_hlo_compared(project):
+    project.write("models/m.py", NO_REFERENCE)
+    assert "at models/m.py:7" in project.run("record").text
+    project.edit("@xg.case", '@xg.case(known=xg.Known("no-reference", "LAPACK"))')
+    assert project.run("record").code == 0
+    assert "constant(3)" in (project.goldens / "m/f/lowered.hlo").read_text()
+    assert "m.py" not in (project.goldens / "m/f/no-reference.json").read_text()
+    assert project.run("check").code == 0
+    (snapshot,) = (project.goldens / "m/f").glob("jax-*.hlo")
+    snapshot.write_text(snapshot.read_text().replace("constant(3)", "constant(4)"))
+    assert project.run("check").kinds("f") == {"optimized-hlo"}
+    project.edit("x * jax", "x + jax")
+    assert "lowered-hlo" in project.run("check").kinds("f")
+
+
+def test_explain_names_the_op_of_a_lowering_finding(project):
+    program = """
+        import jax
+        import xla_golden as xg
+
+        def vectors(x):
+            return jax.numpy.linalg.eigh(x @ x.T)[1] * 2
+
+        @xg.case(known=xg.Known("outputs", "signs are arbitrary"))
+        def f():
+            return xg.Program(jax.jit(vectors), [xg.normal((6, 6))])
+    """
+    project.write("models/m.py", textwrap.dedent(program).lstrip())
+    assert project.run("record").kinds("f") == {"lowering"}
+    assert "eigh at models/m.py:5" in project.run("explain").text
+
+
+FORMATS = """
+import jax
+import jax.numpy as jnp
+import numpy as np
+import xla_golden as xg
+from jax.experimental.layout import Format, Layout
+
+X = np.arange(24, dtype="float32").reshape(4, 6) / 7
+DEVICE = jax.sharding.SingleDeviceSharding(jax.devices()[0])
+ROWS = jax.NamedSharding(jax.sharding.Mesh(jax.devices()[:2], "d"), jax.P("d"))
+FORMATS = {
+    "columns": Format(Layout((1, 0)), DEVICE),
+    "split": Format(Layout((1, 0)), ROWS),
+    "host": DEVICE.with_memory_kind("pinned_host"),
+}
+
+@xg.case(params=list(FORMATS))
+def f(name):
+    given = jax.device_put(X, FORMATS[name])
+    return xg.Program(jax.jit(jnp.sin, out_shardings=FORMATS[name]), [given])
+
+@xg.case(params=["BF16_BF16_F32", "F32_F32_F32", "TF32_TF32_F32"])
+def dot(algorithm):
+    return xg.Program(jax.jit(lambda x: jnp.dot(x, x.T, precision=algorithm)), [X])
+"""
+
+
+def test_layouts_memory_and_algorithms_reach_replays_and_budgets(project):
+    project.write("models/m.py", FORMATS)
+    run = project.run("record", "--platform=cpu", "--platform=pjrt-cpu")
+    failed = [(r["case"], r["platform"]) for r in run.results if r["status"] != "pass"]
+    assert failed == [("m/dot-TF32_TF32_F32", "cpu")], run.text  # JAX refuses it on a CPU
+    for case, chosen in {
+        "f-columns": "f32[4,6]{0,1}",
+        "f-split": "f32[2,6]{0,1}",
+        "f-host": "S(5)",
+        "dot-BF16_BF16_F32": "algorithm=dot_bf16_bf16_f32",
+    }.items():
+        (replayed,) = (project.goldens / "m" / case).glob("pjrt-*.hlo")
+        assert chosen in replayed.read_text()
+    coarse, exact = (project.golden(f"m/dot-{name}_{name}_F32") for name in ("BF16", "F32"))
+    rounded = exact.data.inputs["input.0"].astype(ml_dtypes.bfloat16).astype("float32")
+    assert not coarse.expected().mismatches({"output": rounded @ rounded.T})
+    assert exact.expected("bfloat16").mismatches({"output": rounded @ rounded.T})

@@ -92,3 +92,31 @@ def tpu_compiler(site, name):
     topologies.get_topology_desc = lambda *_: types.SimpleNamespace(devices=[chip])
     private.tpu_chips, backend.first_device = lambda: 1, lambda *_: chip
     yield registry.start(registry.platform_named(name)).target
+
+
+def jax_case_on_a_gpu():
+    """The CPU stands in for the card. Yields the text of what is compiled, and of the golden's."""
+    import jax
+
+    import xla_golden as xg
+    from xla_golden import frontends
+    from xla_golden.backends.pjrt import backend
+    from xla_golden.cases.frameworks import Framework
+    from xla_golden.frontends.base import GPU
+
+    card = backend.cpu()
+    with (
+        mock.patch.object(backend, "gpu", return_value=card),
+        mock.patch.object(jax, "devices", return_value=[card.pjrt_device]),
+        mock.patch.object(jax, "default_backend", return_value="gpu"),
+    ):
+        registry.start(registry.for_framework(registry.GPU, Framework.JAX))
+        jax.config.update("jax_num_cpu_devices", 3)  # as a case's file may
+
+        def choose(x):
+            cudnn = jax.ffi.ffi_call("cudnn", jax.typeof(x))
+            return cudnn(x) if jax.default_backend() == "gpu" else jax.numpy.tanh(x)
+
+        program = frontends.trace(xg.Program(jax.jit(choose), [xg.normal(2)]), "f", GPU)
+        program.lower()
+    yield from (program.function.lowered.as_text(), program.lowered_text().text)

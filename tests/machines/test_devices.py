@@ -154,3 +154,8 @@ def test_xla_snapshot_where_a_gpu_is_visible(project):
     project.edit('"CPU:1"', '"CPU:0"', "test_m.py")
     project.edit("lambda: True", "lambda: False", "test_m.py")
     assert "3 passed" in project.pytest().text
+
+
+def test_a_jax_case_that_chooses_cudnn_is_held_to_its_program_for_the_cpu(in_worker):
+    compiled, lowered = in_worker(registry.PJRT_CPU, "jax_case_on_a_gpu")
+    assert "@cudnn" in compiled and "cudnn" not in lowered and "tanh" in lowered

@@ -6,6 +6,7 @@ also turns on fast math, under which XLA really miscompiles m/nan.
 
 import http.server
 import json
+import sys
 import sysconfig
 import threading
 import zipfile
@@ -36,12 +37,13 @@ class Index:
     def __init__(self, folder):
         self.folder = folder
 
-    def add(self, version, bad=False, needs="", loads=None):
+    def add(self, version, bad=False, needs="", loads=None, python=""):
         """Returns the path of the wheel of jaxlib."""
         self._wheel("jax", version, "", "")
         startup = f"{sysconfig.get_path('purelib')}\n{FAST_MATH * bad}"
         startup += VERSION.format(loads or version)
-        return self._wheel("jaxlib", version, startup, needs and f"Requires-Dist: {needs}\n")
+        more = (needs and f"Requires-Dist: {needs}\n") + (python and f"Requires-Python: {python}\n")
+        return self._wheel("jaxlib", version, startup, more)
 
     def environments(self):
         return [each for each in (self.folder / "cache/environments").iterdir() if each.is_dir()]
@@ -115,6 +117,21 @@ def test_an_environment_is_built_once_and_nightly_is_updated_in_place(index):
     index.add("0.21.0.dev2")
     assert python_for("nightly") == (nightly, "jaxlib-0.21.0.dev2.dist-info")
     assert len(index.environments()) == 2
+
+
+def test_a_build_gets_the_python_that_it_needs(index, tmp_path, monkeypatch):
+    needed = f"3.{sys.version_info.minor + 3}"
+    index.add("0.20.0")
+    index.add("0.21.0", python=f">={needed}")
+    monkeypatch.setenv("PYENV_ROOT", str(tmp_path))
+    monkeypatch.setenv("UV_PYTHON_INSTALL_DIR", str(tmp_path))
+    assert _uv.newest("jaxlib") == Version("0.21.0")
+    assert _uv.python_that_takes("jaxlib==0.20.0") == sys.executable
+    with pytest.raises(UsageError, match=f"Run: uv python install {needed}"):
+        _uv.python_that_takes("jaxlib==0.21.0")
+    (python := tmp_path / f"versions/{needed}.1/bin/python").parent.mkdir(parents=True)
+    python.touch()
+    assert _uv.python_that_takes("jaxlib==0.21.0") == str(python)
 
 
 def test_a_build_that_the_workers_do_not_load_is_refused(recorded, index):

@@ -78,3 +78,11 @@ def test_a_rebuilt_plugin_is_another_platform(project, monkeypatch):
 @pytest.mark.parametrize("limit", ["<2.20", ">=0.1", "jaxlib<0.11"])
 def test_a_fault_known_of_some_versions_excuses_no_plugin(limit):
     assert not versions.contains(limit, "plugin xla_cuda_12.so")
+
+
+def test_a_plugin_is_sent_none_of_jaxlibs_defaults():
+    from xla_golden.backends.pjrt import private
+
+    default = b"./cuda_sdk_lib"  # of --xla_gpu_cuda_data_dir
+    assert default in private.jax_options().SerializeAsString()
+    assert default not in private.plugin_options().SerializeAsString()

@@ -14,8 +14,9 @@ from xla_golden.backends.pjrt import execution, private, sharded
 from xla_golden.cases.frameworks import jax_target
 from xla_golden.errors import CaseError, CompileError
 from xla_golden.frontends.base import CPU, GPU
-from xla_golden.frontends.jax.private import tokens_of
-from xla_golden.frontends.jax.trace import Trace
+from xla_golden.frontends.jax.private import allow_setting_cpu_devices, kept_arguments, tokens_of
+from xla_golden.frontends.jax.trace import REFUSALS, Trace
+from xla_golden.native import messages
 from xla_golden.protos.lowered import Lowered
 
 
@@ -27,7 +28,8 @@ def cpu() -> "JaxBackend":
 
 def gpu() -> "JaxBackend":
     with_x64 = jax.config.jax_enable_x64
-    card = pjrt.gpu("gpu")
+    card = pjrt.gpu("gpu", "cuda,cpu")  # callbacks run on the CPU
+    allow_setting_cpu_devices()
     jax.config.update("jax_enable_x64", with_x64)
     name = jax_target(str(card.target.name).removeprefix("pjrt-"))
     return JaxBackend(GPU, replace(card.target, name=name), lambda: card)
@@ -58,27 +60,12 @@ class JaxBackend:
                 f"the case replaces XLA_FLAGS, and so drops {min(lost)}. Append to that variable"
             )
         try:
-            executable = (compiled := trace.compiled()).runtime_executable()
-        except jax.errors.JaxRuntimeError as error:
-            raise CompileError(f"XLA refuses it: {pjrt.summary(error)}") from error
+            executable = trace.compiled().runtime_executable()
+        except REFUSALS as error:
+            raise CompileError(f"XLA refuses it: {messages.summary(error)}") from error
         devices = private.devices_of(executable)
-        signature = replace(execution.Signature.of(lowered), tokens=tokens_of(trace.lowered))
-        if len(devices) == 1:
-            signature = replace(signature, formats=_chosen_formats(trace, compiled, lowered))
+        own = tuple(trace.argument_names[each] for each in kept_arguments(trace.lowered))
+        signature = execution.Signature.of(lowered)
+        signature = replace(signature, parameters=own, tokens=tokens_of(trace.lowered))
         trace.rewind_generators()
         return pjrt.Compiled(executable, devices, signature)
-
-
-def _chosen_formats(trace: Trace, compiled: Any, lowered: Lowered) -> dict[str, Any]:
-    """Returns the format of each parameter that is not row-major, or not in the device's memory."""
-    formats = zip(trace.argument_names, jax.tree.leaves(compiled.input_formats), strict=True)
-    return {
-        name: each
-        for name, each in formats
-        if name in lowered.parameters
-        and each.layout is not None
-        and (
-            list(each.layout.major_to_minor) != sorted(each.layout.major_to_minor)
-            or each.sharding.memory_kind == "pinned_host"
-        )
-    }

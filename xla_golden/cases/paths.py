@@ -36,3 +36,7 @@ def files_under(top: Path) -> Iterator[Path]:
             if may_be_a_folder and not path.exists():
                 raise UsageError(f"The link {path} leads nowhere. Mend or remove it.")
             yield path
+
+
+def from_text(path: str) -> Path:
+    return Path(path)

@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
+import io
 import os
 import pickle
 import subprocess
 import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PosixPath
 from typing import Annotated
 
 import typer
@@ -17,6 +18,7 @@ from packaging.version import Version
 from xla_golden import hlo
 from xla_golden.backends import flags
 from xla_golden.backends.base import Platform
+from xla_golden.cases import paths
 from xla_golden.cases.case import Listing
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.settings import Settings
@@ -209,18 +211,26 @@ def _in_other_python(python: Path, job: Job) -> Survey:
     with temporary.folder() as folder:
         # Alone in a folder: beside an installed package lies another TensorFlow.
         Path(folder, "xla_golden").symlink_to(PACKAGE)
-        paths = os.pathsep.join(filter(None, (str(folder), os.environ.get("PYTHONPATH"))))
+        searched = os.pathsep.join(filter(None, (str(folder), os.environ.get("PYTHONPATH"))))
         answer = Path(folder, "answer")
         done = subprocess.run(
             [python, "-P", "-m", __name__, answer],
-            input=pickle.dumps(job),
-            env={**os.environ, "PYTHONPATH": paths},
+            input=_pickled(job),
+            env={**os.environ, "PYTHONPATH": searched},
             capture_output=True,
         )
         if done.returncode:
             raise UsageError(done.stderr.decode(errors="replace").strip()[-3000:] or "it died.")
         found: Survey = pickle.loads(answer.read_bytes())
         return found
+
+
+def _pickled(value: object) -> bytes:
+    """Names paths in a way that every Python can read. 3.13 has their class in another module."""
+    pickler = pickle.Pickler(file := io.BytesIO())
+    pickler.dispatch_table = {PosixPath: lambda path: (paths.from_text, (str(path),))}
+    pickler.dump(value)
+    return file.getvalue()
 
 
 def check(settings: Settings, request: suite.Request, progress: Progress) -> Survey:
@@ -278,6 +288,6 @@ def _compiled(runner: Runner, case: Listing, setup: Setup) -> Compiled:
 
 if __name__ == "__main__":
     try:
-        Path(sys.argv[1]).write_bytes(pickle.dumps(pickle.load(sys.stdin.buffer)(no_progress)))
+        Path(sys.argv[1]).write_bytes(_pickled(pickle.load(sys.stdin.buffer)(no_progress)))
     except XlaGoldenError as refusal:
         sys.exit(str(refusal))

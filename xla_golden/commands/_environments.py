@@ -187,7 +187,7 @@ def _newest_night(compiler: Compiler) -> Version:
     if found is None or not found.is_devrelease:
         remedy = _NO_NIGHTLY if compiler is Compiler.JAXLIB else "Name a version or a wheel."
         raise UsageError(
-            f"The package index has no nightly build of {package} for this Python that is newer "
+            f"The package index has no nightly build of {package} that is newer "
             f"than its releases. {remedy}"
         )
     return found
@@ -289,21 +289,22 @@ def _install(folder: Path, build: Build, packages: Sequence[str], kept: bool) ->
     if build.wheel:  # a rebuilt one has the same version
         options += ["--reinstall-package", build.package]
     try:
-        if (folder / _FINISHED).is_file() and Path(python).exists():
+        base = _uv.python_that_takes(packages[0])
+        if (folder / _FINISHED).is_file() and Path(python).resolve() == Path(base).resolve():
             (folder / _FINISHED).unlink()
         else:
             shutil.rmtree(folder, ignore_errors=True)  # what an interrupted build left
-            _uv.run("venv", "--no-project", "--python", sys.executable, str(folder))
+            _uv.run("venv", "--no-project", "--python", base, str(folder))
         (folder / "overrides.txt").write_text(_NO_NIGHTLY_KERAS)
         _uv.run("pip", "install", *options, "--", *packages)
     except _uv.UvError as error:
         shutil.rmtree(folder, ignore_errors=True)
         if build.wheel:
-            remedy = "Check that the wheel is for this Python, and give --with any that it needs."
+            remedy = "Check that the wheel is for this machine, and give --with any that it needs."
         elif _uv.newest(build.package, f"=={build.version}"):  # raises if the index is out of reach
             remedy = "The package index has it, but not all that goes with it."
         else:
-            remedy = "The package index has no such version for this Python."
+            remedy = "The package index has no such version."
         raise UsageError(f"uv cannot install {build}. {remedy}\n{error}") from error
 
 

@@ -4,6 +4,7 @@ The others are meant for their project. Here they would send our output to their
 another version than the one asked for.
 """
 
+import contextlib
 import json
 import os
 import shutil
@@ -29,6 +30,9 @@ _KEPT = (
 )
 #: uv's exit status where it has found nothing that fits. After a network error it is 2.
 _NOTHING_FITS = 1
+_MINOR = sys.version_info.minor
+#: This Python, some later ones, and the earlier ones that xla-golden runs on.
+_PYTHONS = [f"3.{minor}" for minor in (*range(_MINOR, _MINOR + 4), *range(_MINOR - 1, 10, -1))]
 
 
 class UvError(UsageError):
@@ -66,23 +70,59 @@ def run(*arguments: str, given: str = "") -> str:
 
 
 def newest(package: str, limits: str = "", prereleases: bool = True) -> Version | None:
-    """Returns the newest version within limits such as ">1,<2" that exists for this Python.
+    """Returns the newest version within limits such as ">1,<2" that exists for any Python.
 
     To uv, an index that refuses us or is offline is one without the package. So None is returned
     only if the index lists some other version, and otherwise `NoIndexError` is raised.
     """
-    options = ["--no-deps", "--no-header", "--no-annotate", "--python", sys.executable]
+    found, errors = [], list[UvError]()
+    for python in _PYTHONS:
+        try:
+            pinned = _pinned(python, package + limits, prereleases)
+            found.append(Version(pinned.partition("==")[2].split()[0]))
+        except UvError as error:
+            errors.append(error)
+            if error.status != _NOTHING_FITS:
+                break
+    if all(e.status == _NOTHING_FITS for e in errors) and (found or (limits and newest(package))):
+        return max(found, default=None)
+    raise NoIndexError(
+        f"uv cannot look up the versions of {package}. Check that the package index can be "
+        f"reached, accepts your credentials, and has it.\n{errors[-1]}"
+    ) from errors[-1]
+
+
+def python_that_takes(requirement: str) -> str:
+    """Returns the path of the nearest installed Python for which this package has a wheel.
+
+    That is this Python if none has, so that installing it then says why.
+    """
+    fitting = []
+    for python in _PYTHONS:
+        with contextlib.suppress(UvError):
+            _pinned(python, requirement, prereleases=True)
+            fitting.append(python)
+            return sys.executable if python == _PYTHONS[0] else _installed_python(python)
+    if not fitting:
+        return sys.executable
+    raise UsageError(
+        f"{requirement} needs Python {' or '.join(fitting)}, and there is none here. "
+        f"Run: uv python install {fitting[0]}"
+    )
+
+
+def _installed_python(version: str) -> str:
+    """uv sees only the active one of pyenv's versions, so the others are looked for first."""
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    found = max(pyenv.glob(f"versions/{version}.*/bin/python"), default=None)
+    return str(found or run("python", "find", "--system", "--no-project", version).strip())
+
+
+def _pinned(python: str, requirement: str, prereleases: bool) -> str:
+    options = ["--no-deps", "--no-header", "--no-annotate", "--only-binary", ":all:"]
+    options += ["--python", sys.executable, "--python-version", python]
     options += ["--prerelease", "allow" if prereleases else "disallow"]
-    try:
-        pinned = run("pip", "compile", "-", *options, given=package + limits)
-    except UvError as error:
-        if limits and error.status == _NOTHING_FITS and newest(package):
-            return None
-        raise NoIndexError(
-            f"uv cannot look up the versions of {package}. Check that the package index can be "
-            f"reached, accepts your credentials, and has it for this Python.\n{error}"
-        ) from error
-    return Version(pinned.partition("==")[2].split()[0])
+    return run("pip", "compile", "-", *options, given=requirement)
 
 
 def _program() -> str:

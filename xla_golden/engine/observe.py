@@ -95,9 +95,9 @@ def _after_failed_record(
         if golden and _still_fits(program, golden):
             lowered = yield from _compare(task, backend, program, golden)
         else:
-            lowered = yield from _compile_without_golden(backend, program)
+            lowered = yield from _compile_without_golden(task, backend, program, failed)
         if failed and task.recorded is Recorded.NOT_TRIED:
-            yield from _retry_the_interpreter(program, lowered, failed)
+            yield from _retry_the_interpreter(task, program, lowered, failed)
     except CaseError as error:
         if failed and failed.finding.kind == error.kind and failed.finding.message != str(error):
             # Another version, device or flag may word the same error differently.
@@ -280,20 +280,31 @@ def _still_fits(program: Traced, golden: Golden) -> bool:
 
 
 def _compile_without_golden(
-    backend: Backend, program: Traced
+    task: Task, backend: Backend, program: Traced, failed: FailedRecord | None
 ) -> Generator[Observation, None, Lowered]:
-    """Lets XLA try first, so that a program which it refuses is not blamed on the interpreter."""
+    """Lets XLA try first, so that a program which it refuses is not blamed on the interpreter.
+
+    A program that is declared to have no reference still has its HLO kept and compared.
+    """
     program.load(program.data.arrays)
     enter_stage(Stage.LOWERING)
     lowered = program.lower()
     enter_stage(Stage.COMPILING_AND_RUNNING)
-    backend.compile(lowered, program.function).run(program.data.arrays)
+    executable = backend.compile(lowered, program.function)
+    executable.run(program.data.arrays)
     yield Completed(Stage.COMPILING)
+    declared = any(each.kind == Kind.NO_REFERENCE for each in task.owed.declarations.known)
+    if declared and failed and failed.fingerprints and failed.finding.kind == Kind.NO_REFERENCE:
+        fresh = tracing.lowered_snapshot(program, lowered)
+        yield from snapshots.compare_lowered_alone(task, fresh)
+        yield from snapshots.compare_optimized(
+            task, executable, lowered, fresh.body, None, program.rename
+        )
     return lowered
 
 
 def _retry_the_interpreter(
-    program: Traced, lowered: Lowered, failed: FailedRecord
+    task: Task, program: Traced, lowered: Lowered, failed: FailedRecord
 ) -> Iterator[Observation]:
     """Meets the last record's fault again, or else fails: replays would skip the case for ever."""
     enter_stage(Stage.LOADING_INTERPRETER, BUILD_SECONDS)
@@ -305,9 +316,10 @@ def _retry_the_interpreter(
             yield failed.finding
             return
     else:
-        lowered = measure.answered(program, lowered, program.data.arrays)
-        measure.start_interpreting(lowered)
-        interpreter.compile(lowered).measure(program.data.arrays)
+        with tracing.naming_the_line(program, lowered, task.settings.root):
+            lowered = measure.to_store(program, lowered, program.data.arrays)
+            measure.start_interpreting(lowered)
+            interpreter.compile(lowered).measure(program.data.arrays)
         yield Completed(Stage.INTERPRETING)
     raise MissingGoldenError(
         f"there is no current golden: {FAILED_RECORD} says that the last record ended in "

@@ -66,7 +66,7 @@ def compare_runs(
     enter_stage(Stage.COMPARING)
     expected = golden.expected(task.setup.target.precision, task.owed.declarations)
     mismatches, findings = [], []
-    hint = _ARBITRARY_SIGNS if b"Eigh" in golden.lowered.module else ""
+    hint = _ARBITRARY_SIGNS if '"Eigh"' in golden.hlo else ""
     hint += _EDITED_CALLBACK if PROBE_TARGET in golden.hlo and not changed else ""
     for name, got in runs.items():
         mismatches += (own := expected.mismatches(got))
@@ -140,6 +140,12 @@ def _weak(task: Task, golden: Golden, expected: Expected) -> Iterator[Fact]:
         here = "" if name in stored else " here"  # with this precision or tolerance
         advice = Advice.WIDE_TOLERANCE if is_asked_for else None
         yield _weakness(name, f"output '{name}' {cause.value.format(here=here)}", advice)
+    measured = golden.budgets.limits
+    coarse = measured.get(task.setup.target.precision, measured["bfloat16"])
+    for name in sorted(expected.outputs.keys() - blind.keys() - stored.keys()):
+        if count := np.sum(np.isinf(coarse[name]) & ~np.isinf(measured["full"][name])):
+            message = f"output '{name}' has {count} elements that may be anything on this hardware"
+            yield _weakness(name, message, None)
     for output, finding in stored.items():
         if output is not None and output in expected.outputs and output not in blind:
             hides = np.isinf(expected.limits[output]).any()

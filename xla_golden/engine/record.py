@@ -66,8 +66,8 @@ def _write_golden(task: Task, eager_dies: bool) -> Iterator[Observation]:
     elif renamed or _says_less(task, old, new):
         # A new name, tag or declaration must not bring this machine's rounding in with it.
         kept = replace(old, data=new.data, declarations=new.declarations, seed=seed)
-        kept = replace(kept, structure=new.structure)
-        task.draft.write(GOLDEN, replace(kept, lowered=new.lowered) if renamed else kept)
+        lowered = new.lowered if renamed else replace(old.lowered, formats=new.lowered.formats)
+        task.draft.write(GOLDEN, replace(kept, structure=new.structure, lowered=lowered))
     snapshots.refresh(task, LOWERED, snapshot)
     task.draft.write(FAILED_RECORD, None)
 
@@ -86,7 +86,7 @@ def _says_less(task: Task, old: Golden, new: Golden) -> bool:
     return (
         (old.declarations, old.data.pins) != (new.declarations, new.data.pins)
         or renames.seed(task, old) != new.seed
-        or old.structure != new.structure
+        or (old.structure, old.lowered.formats) != (new.structure, new.lowered.formats)
         or any(known.covers_whole_outputs(old, kind) for kind in (Kind.OUTPUTS, Kind.LOWERING))
     )
 
@@ -111,11 +111,12 @@ def _interpreted(
     enter_stage(Stage.LOWERING)
     lowered = program.lower()
     snapshot = tracing.lowered_snapshot(program, lowered)
-    lowered = measure.answered(program, lowered, used.arrays)
-    if program.framework is Framework.JAX:  # not left to its front end, as it needs TensorFlow
-        canonical.canonicalize(module := proto.load(lowered.module), str)
-        lowered = replace(lowered, module=proto.dump(module))
-    measured = measure.measure(lowered, used)
+    with tracing.naming_the_line(program, lowered, task.settings.root):
+        lowered = measure.to_store(program, lowered, used.arrays)
+        if program.framework is Framework.JAX:  # not left to its front end, as it needs TensorFlow
+            canonical.canonicalize(module := proto.load(lowered.module), str)
+            lowered = replace(lowered, module=proto.dump(module))
+        measured = measure.measure(lowered, used)
     provenance = {"architecture": os.uname().machine, **program.versions, "eager": EAGER_COMPARED}
     golden = Golden(
         used,
@@ -140,7 +141,7 @@ def _fresh_data_give_the_same(program: Traced, golden: Golden) -> bool:
     enter_stage(Stage.LOWERING)
     lowered = program.lower()  # TensorFlow bakes some inputs into the module
     program.load(golden.data.arrays)
-    lowered = measure.answered(program, lowered, program.data.arrays)
+    lowered = measure.to_store(program, lowered, program.data.arrays)
     measure.start_interpreting(lowered)
     got = golden.run(Interpreter().compile(lowered).run, lowered, program.data.arrays)
     return not data.moved_outputs(got, golden.expected(), program.data, golden.data)

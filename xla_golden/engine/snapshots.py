@@ -11,7 +11,7 @@ from xla_golden.backends import flags
 from xla_golden.backends.base import Executable, Optimized
 from xla_golden.cases.frameworks import without_framework
 from xla_golden.engine import costs, expectations
-from xla_golden.engine.task import Task
+from xla_golden.engine.task import Recorded, Task
 from xla_golden.errors import BadGoldenError
 from xla_golden.protos.lowered import HloText, Lowered
 from xla_golden.store.folder import LOWERED, file_stem
@@ -83,18 +83,26 @@ def compare_lowered(task: Task, recorded: str, fresh: hlo.Snapshot | None) -> It
     yield Compared(Check.LOWERED_HLO, tuple(found))
 
 
+def compare_lowered_alone(task: Task, fresh: hlo.Snapshot) -> Iterator[Observation]:
+    """Holds a program that has no golden against `lowered.hlo`, which its record writes first."""
+    if task.draft and task.recorded is Recorded.FAILED and task.setup.platform.name == "cpu":
+        refresh(task, LOWERED, fresh)
+        yield Refreshed(LOWERED)
+    yield from compare_lowered(task, fresh.body, None)
+
+
 def compare_optimized(
     task: Task,
     executable: Executable,
     lowered: Lowered,
     source: str,
-    recorded: str,
+    recorded: str | None,
     rename: Callable[[str], str] = str,
 ) -> Iterator[Observation]:
     """Holds the optimized HLO and its costs against the target's snapshot, or writes that. Then
     holds the HLO against the case's rules.
 
-    `source` is the program that was compiled, and `recorded` the golden's, both in review form.
+    `source` is the program that was compiled, and `recorded` any golden's, both in review form.
     """
 
     @functools.cache
@@ -108,13 +116,17 @@ def compare_optimized(
 
 
 def _compare_with_snapshot(
-    task: Task, read: Callable[[], tuple[Optimized, hlo.Review] | None], source: str, recorded: str
+    task: Task,
+    read: Callable[[], tuple[Optimized, hlo.Review] | None],
+    source: str,
+    recorded: str | None,
 ) -> Iterator[Observation]:
     name, gated = f"{task.setup.stem}.hlo", Check.COST in task.owed.checks
     writes = task.draft is not None and not task.flags_affect_code
     if task.owed.hlo == "off" and not writes and not gated:
         return
-    yield from _outdated_on_other_targets(task, name, recorded)
+    if recorded is not None:
+        yield from _outdated_on_other_targets(task, name, recorded)
     if Check.OPTIMIZED_HLO not in task.owed.checks:
         return
     if (got := read()) is None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import re
 import traceback
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -18,12 +19,15 @@ from xla_golden.engine.task import Task
 from xla_golden.errors import (
     CaseError,
     MissingGoldenError,
+    NoReferenceError,
     UnsupportedError,
     UsageError,
     XlaGoldenError,
 )
 from xla_golden.frontends.base import CPU, Traced
 from xla_golden.frontends.seeding import seed_globals
+from xla_golden.protos import proto
+from xla_golden.protos.dataflow import MOVES
 from xla_golden.protos.lowered import Lowered
 from xla_golden.store.folder import Folder
 from xla_golden.verdict.finding import FATAL_KINDS, Fact, Kind
@@ -32,6 +36,8 @@ from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage, is_ctrl_c, set_timeout
 
 T = TypeVar("T")
+#: Comes before the source line in a finding. No file stores that, since any edit moves it.
+AT_LINE = "\n  at "
 
 
 def trace(
@@ -102,6 +108,21 @@ def lowered_snapshot(program: Traced, lowered: Lowered) -> hlo.Snapshot:
     return hlo.Snapshot(review.text, notes, review.origins)
 
 
+@contextlib.contextmanager
+def naming_the_line(program: Traced, lowered: Lowered, root: Path) -> Iterator[None]:
+    """Adds, to the interpreter's refusal, the user's line that made the op which it names."""
+    try:
+        yield
+    except NoReferenceError as error:
+        words = set(re.findall(r"[\w.$-]*\w", str(error)))
+        for each in proto.instructions(proto.load(lowered.module)):
+            name, op_type = each.metadata.op_name, each.metadata.op_type
+            own = name.rpartition("/")[2] if each.custom_call_target else each.opcode
+            if each.opcode not in MOVES and words & {each.custom_call_target, own}:
+                error.line = error.line or program.line_of(name, op_type, root)
+        raise
+
+
 def reporting_errors(task: Task, events: Iterable[T]) -> Iterator[T | Fact | Declined]:
     """Passes a job's events on, and turns an error that ends the case into the last one."""
     try:
@@ -115,7 +136,8 @@ def reporting_errors(task: Task, events: Iterable[T]) -> Iterator[T | Fact | Dec
             remedy = f'Change the program, or declare it with xg.Known("{error.kind}", ...).'
             # `explain` searches the compiler, and it is the interpreter that gives no reference.
             explain = "" if error.kind == Kind.NO_REFERENCE else task.run_explain
-            yield Fact(error.kind, str(error), remedy=remedy + explain)
+            message = f"{error}{AT_LINE}{error.line}" if error.line else str(error)
+            yield Fact(error.kind, message, remedy=remedy + explain)
         else:
             cause = error.__cause__ if type(error) is CaseError else None
             detail = "".join(traceback.format_exception(cause)) if cause else ""

@@ -17,6 +17,7 @@ from xla_golden.engine.observe import observe
 from xla_golden.engine.record import write_golden
 from xla_golden.engine.runner import Runner, compiler_of
 from xla_golden.engine.task import Recorded, Task
+from xla_golden.engine.tracing import AT_LINE
 from xla_golden.errors import BadGoldenError
 from xla_golden.store.folder import (
     FAILED_RECORD,
@@ -195,6 +196,7 @@ def _failed_record(
 ) -> FailedRecord:
     if failure.kind == Kind.CRASH:  # A corrupted heap ends in varying signals.
         failure = replace(failure, message=f"the worker died while {failure.stage}")
+    failure = replace(failure, message=failure.message.partition(AT_LINE)[0])
     if traced_on := last_of(RanOn, seen):
         compiler = traced_on.toolchain.compiler
     else:

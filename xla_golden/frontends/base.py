@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
 from xla_golden.cases.frameworks import Framework
@@ -20,8 +21,9 @@ USES_JAX = (
 )
 #: Runs a serialized module on arguments in XLA's interpreter.
 Interpret = Callable[[bytes, list[Array]], list[Array]]
-#: Gets a probe's number and its operands, and fills in the first.
-OnProbe = Callable[[int, list[Array]], None]
+#: Runs a module once in the interpreter. The function gets each probe's number and its operands,
+#: and fills in the first.
+ProbedRun = Callable[[Arrays, Callable[[int, list[Array]], None]], Arrays]
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,21 @@ class EagerRun:
     borrowed: tuple[str, ...] = ()
     #: Whether it took apart a function that an ordinary eager call would have compiled.
     calls_compiled: bool = False
+
+
+@dataclass(frozen=True)
+class EagerOp:
+    """One op of such a run, with what it took and gave."""
+
+    type: str
+    function: Callable[..., Any]
+    inputs: list[Any]
+    outputs: list[Array]
+    #: The layer or scope that ran it, and the user's line; either may be empty.
+    layer: str
+    line: str
+    #: Gives the same call as TensorFlow code, on a list `inputs`. Empty for JAX's ops.
+    code: Callable[[], str] = str
 
 
 def with_runs(lowered: Lowered, program: Program, data: Data) -> Lowered:
@@ -83,6 +100,9 @@ class Traced(Protocol):
     def lowered_text(self) -> HloText:
         """Returns the text of the module that `lower` last gave."""
 
+    def line_of(self, op_name: str, op_type: str, root: Path) -> str:
+        """Returns the user's "file:line" behind an instruction's metadata; empty if unknown."""
+
     def rename(self, name: str) -> str:
         """Removes from a layer's or an op's name what depends on the process."""
 
@@ -90,7 +110,7 @@ class Traced(Protocol):
         """Returns the names of the layers and variables that exist beside the program's own."""
 
     def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> EagerRun | None:
-        """Runs the program with no compiler. None if it comes from no framework.
+        """Runs the program with no compiler. None if no framework can run it on this device.
 
         With `interpret`, the run is slower and surer: ops that add up many terms do so in a higher
         precision, and those that need XLA are given to it, so that no miscompile can reach them.
@@ -104,8 +124,10 @@ class Traced(Protocol):
 
 
 @runtime_checkable
-class CallsBack(Protocol):
-    """A traced program that may call Python while it runs. Its module has probes there."""
+class StoresAnotherModule(Protocol):
+    """A traced program whose golden may need another module than the one that `lower` gives."""
 
-    def answered(self, lowered: Lowered, run: Callable[[Lowered, OnProbe], object]) -> Lowered:
-        """Returns the module with Python's answers in it, from one `run` of the interpreter."""
+    def to_store(
+        self, lowered: Lowered, runs: Callable[[Lowered], ProbedRun], arrays: Arrays
+    ) -> Lowered:
+        """Returns one with accurate linear algebra, and the answers of callbacks on these data."""

@@ -1,12 +1,19 @@
 """A program as XLA receives it."""
 
 import itertools
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from xla_golden.errors import CaseError
 from xla_golden.numerics.dtypes import Array, Arrays
+
+#: Starts the name of a result that says whether a callback raised a certain exception.
+RAISES = "raises "
+_EXCEPTION = re.compile(r"Traceback \(most recent call last\):\n(?: .*\n)+(?:[\w.<>]+\.)?_*(\w.*)")
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,9 @@ class Lowered:
     steps: int = 1
     #: The number of further input sets. Each starts from the same weights.
     more: int = 0
+    #: By "parameter NAME" or "result NAME", a layout or kind of memory that the user chose, as
+    #: StableHLO's attributes. HLO does not hold these.
+    formats: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     def run_all(self, run: Callable[[Arrays], Arrays], arrays: Arrays) -> dict[str, Array]:
         """Calls `run` for each step on each input set, and returns all the outputs.
@@ -33,7 +43,12 @@ class Lowered:
         `step1.`. Updated variables have their plain names after the last step. They are given
         after the first too, since each further step can amplify rounding. An array whose name
         starts in the same way takes the place of the plain one, in those runs.
+
+        A run in which a callback raises has one output, which is named after the exception.
         """
+        return self._named(lambda given: _outcome(run(given)), arrays)
+
+    def _named(self, run: Callable[[Arrays], Arrays], arrays: Arrays) -> dict[str, Array]:
         outputs = {}
         for start in ["", *map(input_set_prefix, range(self.more))]:
             state = dict(arrays) | _under(start, arrays)
@@ -53,7 +68,7 @@ class Lowered:
     def sources(self) -> dict[str, str]:
         """Returns, for each output of `run_all`, the result that it comes from."""
         own_names: Any = {name: name for name in self.results}
-        return {name: str(each) for name, each in self.run_all(lambda _: own_names, {}).items()}
+        return {name: str(each) for name, each in self._named(lambda _: own_names, {}).items()}
 
     def outputs_from(self, flags: list[bool]) -> set[str]:
         """Returns the outputs of `run_all` that come from the flagged results."""
@@ -67,7 +82,21 @@ class Lowered:
         def mark(_: Arrays) -> Any:
             return dict.fromkeys(self.results, next(numbers) % self.steps)
 
-        return {name for name, step in self.run_all(mark, {}).items() if step}
+        return {name for name, step in self._named(mark, {}).items() if step}
+
+
+def raised(text: str) -> Arrays:
+    """Returns the outcome of a run that ended in the last traceback in `text`; empty if none did.
+
+    Numbers and paths are left out of its name, since they vary with the machine.
+    """
+    lines = (re.sub(r"\S*[/\d]\S*", "…", each) for each in _EXCEPTION.findall(text)[-1:])
+    return {RAISES + line.strip()[:120]: np.array(True) for line in lines}
+
+
+def _outcome(got: Arrays) -> Arrays:
+    exceptions = {name: got[name] for name in got if name.startswith(RAISES) and got[name]}
+    return exceptions or {name: got[name] for name in got if not name.startswith(RAISES)}
 
 
 def input_set_prefix(index: int) -> str:

@@ -24,6 +24,16 @@ _SENSITIVE = frozenset({"power", "tan", "tanh"})
 _PRECISION_HIGHEST = 2
 #: A device's part of a narrow matmul is rounded before the parts are added. In float32 roundings:
 _PARTIAL_SUM_GAINS = {"BF16": 2.0**15, "F16": 2.0**12}
+#: By a dot's `algorithm`, the error that it may give float32 operands, in float32 roundings. For
+#: TF32 it is twice that of rounding, since hardware may truncate.
+_ALGORITHM_GAINS = {
+    **dict.fromkeys(("BF16_BF16_BF16", "BF16_BF16_F32"), 2.0**16),
+    **dict.fromkeys(("F16_F16_F16", "F16_F16_F32"), 2.0**13),
+    "BF16_BF16_F32_X3": 2.0**9,
+    "BF16_BF16_F32_X6": 4.0,
+    "TF32_TF32_F32": 2.0**14,
+    "TF32_TF32_F32_X3": 16.0,
+}
 
 
 def with_noise(module: proto.Module, has_subnormals: bool, sharded: bool) -> proto.Module | None:
@@ -41,7 +51,8 @@ def with_coarse_matmuls(module: proto.Module, rule: Rule) -> proto.Module | None
 
     def visit(editor: Editor, instruction: Instruction) -> Instruction | None:
         precisions = set(instruction.precision_config.operand_precision)
-        if instruction.opcode not in rounding.MATMULS or precisions == {_PRECISION_HIGHEST}:
+        is_chosen = precisions == {_PRECISION_HIGHEST} or instruction.precision_config.algorithm
+        if instruction.opcode not in rounding.MATMULS or is_chosen:
             return None
         operands = [
             nudge(editor, each, rule) if proto.type_name(each.shape) in ("F32", "C64") else each
@@ -173,8 +184,14 @@ def _matmul(
     smaller = min((0, 1), key=lambda i: size(factors[i]))
     nudged = list(factors)
     nudged[smaller] = nudge(editor, factors[smaller], Rule.SUM, factors, gain, terms)
-    if sharded and (coarser := _PARTIAL_SUM_GAINS.get(proto.type_name(instruction.shape))):
-        nudged[smaller] = nudge(editor, nudged[smaller], Rule.ALWAYS, gain=coarser)
+    algorithm = proto.algorithm_of(instruction)
+    sums_narrowly = algorithm.endswith("16")
+    if coarser := _PARTIAL_SUM_GAINS.get(proto.type_name(instruction.shape)):
+        if sharded or sums_narrowly:
+            coarser *= 2 * gain if sums_narrowly else 1
+            nudged[smaller] = nudge(editor, nudged[smaller], Rule.ALWAYS, gain=coarser)
+    elif algorithm in _ALGORITHM_GAINS and proto.type_name(operands[0].shape) == "F32":
+        nudged = [nudge(editor, e, Rule.ALWAYS, gain=_ALGORITHM_GAINS[algorithm]) for e in nudged]
     product = editor.copy(instruction, nudged)
     product.shape.element_type = wide
     value = nudge(editor, product, Rule.SUM, factors, gain, terms)

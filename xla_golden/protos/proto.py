@@ -41,6 +41,12 @@ def type_name(shape: Shape) -> str:
     return str(_data_protos().PrimitiveType.Name(shape.element_type))
 
 
+def algorithm_of(dot: Instruction) -> str:
+    """Such as "BF16_BF16_F32": the types of the operands, and that of the sum."""
+    name = _data_protos().PrecisionConfig.Algorithm.Name(dot.precision_config.algorithm)
+    return str(name).removeprefix("ALG_DOT_")
+
+
 def is_inexact(shape: Shape) -> bool:
     return type_name(shape).startswith(("F", "BF", "C"))
 
@@ -49,6 +55,10 @@ def numpy_dtype(number: int) -> dtypes.DType:
     name = _data_protos().PrimitiveType.Name(number)
     stem = {"S": "int", "U": "uint", "F": "float"}.get(name[0], "")
     return dtypes.resolve(_DTYPE_NAMES.get(name) or stem + name[1:].lower().replace("e", "_e", 1))
+
+
+def tuple_shape(shapes: Sequence[Shape]) -> Shape:
+    return _data_protos().ShapeProto(element_type=element_type("TUPLE"), tuple_shapes=shapes)
 
 
 def new_literal() -> Any:
@@ -195,10 +205,7 @@ class Editor:
         return self._append(made, operands)
 
     def tuple(self, elements: Sequence[Instruction]) -> Instruction:
-        shapes = [each.shape for each in elements]
-        return self.add(
-            "tuple", {"element_type": element_type("TUPLE"), "tuple_shapes": shapes}, elements
-        )
+        return self.add("tuple", tuple_shape([each.shape for each in elements]), elements)
 
     def elements(self, value: Instruction) -> list[Instruction]:
         shapes = enumerate(value.shape.tuple_shapes)
@@ -226,7 +233,7 @@ class Editor:
         self._built.append(made)
         return made
 
-    def _rebuild(self, visit: "Visit", new_root: "NewRoot | None") -> None:
+    def rebuild(self, visit: "Visit", new_root: "NewRoot | None") -> None:
         for instruction in self.original.instructions:
             self._replacements[instruction.id] = visit(self, instruction) or self.copy(instruction)
         root = new_root(self) if new_root else self._replacements[self.original.root_id]
@@ -252,6 +259,6 @@ def rewritten(module: Module, visit: Visit, new_root: NewRoot | None = None) -> 
     ids = itertools.count(1)
     for computation in result.computations:
         is_entry = computation.id == result.entry_computation_id
-        Editor(computation, ids)._rebuild(visit, new_root if is_entry else None)
+        Editor(computation, ids).rebuild(visit, new_root if is_entry else None)
     renumber(result)
     return resigned(result) if new_root else result

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from xla_golden.errors import NoReferenceError
-from xla_golden.frontends.base import CallsBack, OnProbe, Traced
+from xla_golden.frontends.base import ProbedRun, StoresAnotherModule, Traced
 from xla_golden.native.build import BUILD_SECONDS
 from xla_golden.numerics import coverage
 from xla_golden.numerics.compare import Budgets, Expected
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Arrays
-from xla_golden.protos.lowered import Lowered, input_set_prefix
+from xla_golden.protos.lowered import RAISES, Lowered, input_set_prefix
 from xla_golden.reference import binding, weakness
 from xla_golden.reference.budgets import Trials, measure_budgets
 from xla_golden.reference.interpreter import Interpreter
@@ -39,16 +39,19 @@ def start_interpreting(lowered: Lowered) -> None:
     enter_stage(Stage.INTERPRETING, flops * 1e-7 * lowered.steps * (1 + lowered.more))
 
 
-def answered(program: Traced, lowered: Lowered, arrays: Arrays) -> Lowered:
-    """Returns the program's module in a form that runs without Python, on these data."""
+def to_store(program: Traced, lowered: Lowered, arrays: Arrays) -> Lowered:
+    """Returns the module that the program's golden holds, for these data."""
 
-    def run(probed: Lowered, on_probe: OnProbe) -> None:
+    def runs(probed: Lowered) -> ProbedRun:
         enter_stage(Stage.LOADING_INTERPRETER, BUILD_SECONDS)
         interpreter = Interpreter()
         start_interpreting(probed)
-        replace(interpreter.compile(probed), on_probe=on_probe).measure(arrays)
+        compiled = interpreter.compile(probed)
+        return lambda given, on_probe: replace(compiled, on_probe=on_probe).run(given)
 
-    return program.answered(lowered, run) if isinstance(program, CallsBack) else lowered
+    if isinstance(program, StoresAnotherModule):
+        return program.to_store(lowered, runs, arrays)
+    return lowered
 
 
 def measure(lowered: Lowered, data: Data) -> Reference:
@@ -64,7 +67,8 @@ def measure(lowered: Lowered, data: Data) -> Reference:
     weak += _unbounded(expected, weak)
     others = f" and {len(unreached) - _NAMED} more" if len(unreached) > _NAMED else ""
     note = f"no input reaches {', '.join(unreached[:_NAMED])}{others}; more= gives further inputs"
-    return Reference(outputs, budgets, tuple(weak), (note,) if unreached else ())
+    notes = [f"the outcome of a run is '{name}'" for name in outputs if RAISES in name][:_NAMED]
+    return Reference(outputs, budgets, tuple(weak), (*notes, *[note] * bool(unreached)))
 
 
 def _unbounded(expected: Expected, weak: list[Finding]) -> Iterator[Finding]:
@@ -85,7 +89,9 @@ def _unresponsive(trials: Trials, data: Data, expected: Expected) -> set[str]:
         return set()
     # A step counter ignores the inputs, and still shows whether it was updated.
     variables = {
-        n: lowered.aliases[r] for n, r in lowered.sources().items() if r in lowered.aliases
+        name: lowered.aliases[result]
+        for name, result in lowered.sources().items()
+        if result in lowered.aliases and name in outputs
     }
     updated = {
         variable
@@ -96,14 +102,14 @@ def _unresponsive(trials: Trials, data: Data, expected: Expected) -> set[str]:
         n for n, values in outputs.items() if values.size and variables.get(n) not in updated
     }
     later = lowered.later_outputs()
-    pending -= later
+    pending -= later | {name for name in outputs if RAISES in name}
     if pending <= variables.keys() and 2 * len(pending) <= len(variables.keys() - later):
         return set()  # so few would not be reported
     for attempt in range(_RESPONSE_TRIES):
         if pending:
             arrays = {**data.arrays, **weakness.varied(inputs, attempt)}
             got = trials.run(trials.program.module, arrays=arrays)
-            if not got:  # the inputs decide how long it loops
+            if not pending <= got.keys():  # the inputs decide how long it loops, or if it raises
                 return set()
             pending = {n for n in pending if not weakness.responds(got[n], outputs[n], limits[n])}
     return pending

@@ -50,6 +50,7 @@ class _Manifest(msgspec.Struct):
     notes: tuple[str, ...] = ()
     seed: str = ""
     structure: str = ""
+    formats: dict[str, dict[str, str]] = {}
     # From version 2.
     results: tuple[str, ...] | None = None
     steps: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 1
@@ -116,7 +117,13 @@ def read_golden(path: Path) -> Golden:
         module = read_array(file, "module").tobytes()
         results = manifest.results or tuple(outputs)
         lowered = Lowered(
-            module, manifest.parameters, results, manifest.aliases, manifest.steps, manifest.more
+            module,
+            manifest.parameters,
+            results,
+            manifest.aliases,
+            manifest.steps,
+            manifest.more,
+            manifest.formats,
         )
         if any(outputs[name].shape != (each.length,) for name, each in manifest.sketches.items()):
             raise ValueError("an output does not fit its sketch")
@@ -175,7 +182,10 @@ def _version_for(golden: Golden) -> int:
     if _levels(golden) or any(golden.budgets.candidates.values()):
         return 3
     several_runs = golden.lowered.more or golden.lowered.steps > 1
-    return 2 if several_runs or golden.sketches or golden.budgets.outliers else 1
+    has_other_results = golden.lowered.results != tuple(golden.outputs)
+    return (
+        2 if several_runs or has_other_results or golden.sketches or golden.budgets.outliers else 1
+    )
 
 
 def _levels(golden: Golden) -> Arrays:
@@ -197,6 +207,7 @@ def _manifest(golden: Golden) -> dict[str, Any]:
         **({"notes": golden.notes} if golden.notes else {}),
         **({"seed": golden.seed} if golden.seed else {}),
         **({"structure": golden.structure} if golden.structure else {}),
+        **({"formats": golden.lowered.formats} if golden.lowered.formats else {}),
         "inputs": list(golden.data.inputs),
         "weights": [name for name in golden.data.weights if name not in golden.data.pins],
         "pins": {name: asdict(pin) for name, pin in golden.data.pins.items()},

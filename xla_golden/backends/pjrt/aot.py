@@ -14,6 +14,7 @@ import jax
 from xla_golden.backends.base import Observed, Optimized
 from xla_golden.backends.pjrt import backend, loader
 from xla_golden.errors import CaseError, CompileError, UnsupportedError
+from xla_golden.native import messages
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos.lowered import Lowered
 
@@ -47,7 +48,7 @@ class AheadOfTime:
         try:
             return Serialized(compiled, bytes(compiled.executable.serialize()))
         except jax.errors.JaxRuntimeError as error:
-            raise CompileError(f"XLA cannot serialize it: {backend.summary(error)}") from error
+            raise CompileError(f"XLA cannot serialize it: {messages.summary(error)}") from error
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from xla_golden.cases import versions
 from xla_golden.errors import CompileError, UnsupportedError, UsageError
 from xla_golden.native import messages
 from xla_golden.numerics.dtypes import Arrays
-from xla_golden.protos.lowered import Lowered
+from xla_golden.protos.lowered import Lowered, raised
 
 COMPILER = f"jaxlib {jaxlib.version.__version__}"
 _SELF_TEST = """
@@ -39,12 +39,12 @@ def cpu() -> "PjrtBackend":
     return PjrtBackend(first_device("cpu", "pjrt-cpu"), cpu_target(), private.host_devices)
 
 
-def gpu(platform: str = "pjrt-gpu") -> "PjrtBackend":
+def gpu(platform: str = "pjrt-gpu", kinds: str = "cuda") -> "PjrtBackend":
     remedy = "It needs an NVIDIA GPU, its driver and: pip install 'jax[cuda12]'"
     gpus.default_autotuning()
     if "XLA_PYTHON_CLIENT_MEM_FRACTION" not in os.environ:  # JAX refuses both of its names at once
         os.environ.setdefault("XLA_CLIENT_MEM_FRACTION", str(gpus.memory_share()))
-    device = first_device("cuda", platform, remedy)
+    device = first_device(kinds, platform, remedy)
     precision = gpu_precision(int(str(device.compute_capability).split(".")[0]))
     return PjrtBackend(device, Target(f"pjrt-gpu-{slug(device.device_kind)}", COMPILER, precision))
 
@@ -86,7 +86,7 @@ def configure(kind: str) -> None:
 def first_device(kind: str, platform: str, remedy: str = "") -> Any:
     configure(kind)
     try:
-        return jax.local_devices(backend=kind)[0]
+        return jax.local_devices(backend=kind.partition(",")[0])[0]
     except (RuntimeError, AssertionError) as error:  # the second, where no backend is left
         cause = str(error).partition(" (set JAX_PLATFORMS")[0] or "JAX finds no such device"
         raise UsageError(f"Platform '{platform}' is not available: {cause}. {remedy}") from error
@@ -98,11 +98,14 @@ class PjrtBackend:
     target: Target
     #: Gives at least so many devices if it can. By default there are those beside `pjrt_device`.
     find_devices: Callable[[int], Sequence[Any]] | None = None
+    compile_options: Callable[[], Any] = private.jax_options
     device = None
 
     def self_test(self) -> None:
         with private.mlir_context():
-            private.compile_for(self.pjrt_device, ir.Module.parse(_SELF_TEST))
+            private.compile_for(
+                self.pjrt_device, ir.Module.parse(_SELF_TEST), self.compile_options()
+            )
 
     def compile(self, lowered: Lowered, trace: object = None) -> "Compiled":
         return self.compile_routed(route.routed(lowered))
@@ -123,18 +126,20 @@ class PjrtBackend:
         return tuple(found[:count])
 
     def compile_routed(self, routed: route.Routed) -> "Compiled":
-        devices = self.devices(routed.devices)
+        devices, options = self.devices(routed.devices), self.compile_options()
         try:
             if len(devices) > 1:
-                executable = private.compile_partitioned(devices, routed.module, routed.shardy)
+                executable = private.compile_partitioned(
+                    devices, routed.module, routed.shardy, options
+                )
             else:
-                executable = private.compile_for(self.pjrt_device, routed.module)
+                executable = private.compile_for(self.pjrt_device, routed.module, options)
         except jax.errors.JaxRuntimeError as error:
             if _LOST_ON_THE_WAY.search(str(error)):
                 raise UnsupportedError(
-                    f"its StableHLO cannot be converted back to HLO: {summary(error)}"
+                    f"its StableHLO cannot be converted back to HLO: {messages.summary(error)}"
                 ) from error
-            raise CompileError(f"XLA refuses it: {summary(error)}") from error
+            raise CompileError(f"XLA refuses it: {messages.summary(error)}") from error
         return Compiled(executable, devices, routed.signature)
 
 
@@ -154,7 +159,9 @@ class Compiled:
                 return sharded.run(self.executable, self.devices, self.signature, arrays)
             return execution.run(self.executable, self.device, self.signature, arrays)
         except jax.errors.JaxRuntimeError as error:
-            message = f"XLA cannot run it: {summary(error)}"
+            if outcome := raised(str(error)):
+                return outcome
+            message = f"XLA cannot run it: {messages.summary(error)}"
             on_gpu = self.device.platform == "gpu"
             raise CompileError(gpus.with_memory_advice(message) if on_gpu else message) from error
 
@@ -173,9 +180,3 @@ class Compiled:
                 if analysis.get(name, -1) >= 0:
                     costs[name.replace(" ", "_")] = int(analysis[name])
         return costs
-
-
-def summary(error: Exception) -> str:
-    """XLA's reason, in one line. Of a callback's traceback it keeps only the exception."""
-    reason = re.sub(r"(?s)Traceback \(most recent call last\):.*\n(?=[\w.]+: )", "", str(error))
-    return messages.summary(RuntimeError(reason))

@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental.layout import Format
 
 from xla_golden import hlo
 from xla_golden.backends.base import Observed
@@ -33,8 +34,8 @@ class Signature:
     shapes: tuple[tuple[int, ...], ...] = ()
     #: How many tokens, which keep callbacks in order, come before the parameters and the results.
     tokens: int = 0
-    #: The layout or kind of memory of each parameter for which the user chose one.
-    formats: Mapping[str, Any] = field(default_factory=dict)
+    #: As in `Lowered`.
+    formats: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, lowered: Lowered) -> "Signature":
@@ -42,12 +43,23 @@ class Signature:
         donors = tuple(lowered.parameters[number] for number in numbers)
         aliases = {name: each for name, each in lowered.aliases.items() if each not in donors}
         shapes = tuple(private.shapes(lowered.module)[1])
-        return cls(lowered.parameters, lowered.results, aliases, (), donors, shapes)
+        return cls(
+            lowered.parameters, lowered.results, aliases, (), donors, shapes, 0, lowered.formats
+        )
+
+
+def place(executable: Any, signature: Signature, name: str, device: Any) -> Any:
+    """Returns where a parameter goes: the device, with any layout and memory that were chosen."""
+    if not (chosen := signature.formats.get(f"parameter {name}")):
+        return device
+    memory = jax.sharding.SingleDeviceSharding(device, memory_kind=chosen.get("mhlo.memory_kind"))
+    number = signature.tokens + signature.parameters.index(name)
+    return Format(private.parameter_layout(executable, number), memory)
 
 
 def run(executable: Any, device: Any, signature: Signature, arrays: Arrays) -> Observed:
-    places = dict.fromkeys(signature.parameters, device) | dict(signature.formats)
-    buffers = {name: on_device(arrays[name], place) for name, place in places.items()}
+    places = {name: place(executable, signature, name, device) for name in signature.parameters}
+    buffers = {name: on_device(arrays[name], where) for name, where in places.items()}
     addresses = {name: buffers[name].unsafe_buffer_pointer() for name in signature.aliases.values()}
     tokens = [on_device(np.zeros(0, bool), device) for _ in range(signature.tokens)]
     returned = private.execute(executable, [*tokens, *buffers.values()])[len(tokens) :]

@@ -12,6 +12,7 @@ from xla_golden.backends.base import Target
 from xla_golden.backends.pjrt import backend
 from xla_golden.backends.pjrt.backend import COMPILER, PjrtBackend
 from xla_golden.errors import UsageError
+from xla_golden.native import messages
 
 #: Without these, libtpu asks a cloud metadata server what it runs on, and reports its uptime.
 #: They describe the host, not the target, so they are the same for every topology.
@@ -72,6 +73,6 @@ def _backend(platform: str, find_devices: Callable[[int], Any], compiler: str) -
     except (jax.errors.JaxRuntimeError, RuntimeError, ValueError) as error:
         raise UsageError(
             f"Platform '{platform}' is not available: its compiler does not take the device's "
-            f"description. Check it in [tool.xla-golden.offline]. {backend.summary(error)}"
+            f"description. Check it in [tool.xla-golden.offline]. {messages.summary(error)}"
         ) from error
     return PjrtBackend(device, Target(platform, compiler, runs=False), find_devices)

@@ -12,6 +12,7 @@ from xla_golden.backends.pjrt import backend, offline, private
 from xla_golden.backends.pjrt.backend import PjrtBackend
 from xla_golden.cases import versions
 from xla_golden.errors import UsageError
+from xla_golden.native import messages
 from xla_golden.numerics.compare import Precision
 
 
@@ -37,7 +38,7 @@ def load(
             device = private.plugin_device(platform, library, given)
     except (jax.errors.JaxRuntimeError, RuntimeError, ValueError) as error:
         raise UsageError(
-            f"Platform '{platform}' is not available: {backend.summary(error).rstrip('.')}. Check "
+            f"Platform '{platform}' is not available: {messages.summary(error).rstrip('.')}. Check "
             "its entry in [tool.xla-golden.plugins]. If only the device is absent, add "
             'gpu = "h100" or tpu = "v5e:2x2" there to compile without it.'
         ) from error
@@ -48,7 +49,7 @@ def load(
         precision or _precision(device),
         runs=not kind,
     )
-    return PjrtBackend(device, target)
+    return PjrtBackend(device, target, compile_options=private.plugin_options)
 
 
 def _precision(device: Any) -> Precision:

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jax._src import hardware_utils
 from jax._src.interpreters import mlir
+from jax.experimental.layout import Layout
 from jaxlib import _jax, xla_client
 
 from xla_golden.frontends.jax.private import text_of
@@ -20,14 +21,26 @@ def mlir_context() -> Any:
     return mlir.make_ir_context()
 
 
-def compile_for(device: Any, module: Any) -> Any:
-    """Under XLA_FLAGS alone. For a device of a mere topology, the result cannot run."""
-    return _compile([device], module, _jax.CompileOptions())
+def jax_options() -> Any:
+    """Those with which JAX compiles. They hold jaxlib's default for every flag of XLA's."""
+    return _jax.CompileOptions()
 
 
-def compile_partitioned(devices: Sequence[Any], module: Any, shardy: bool) -> Any:
+def plugin_options() -> Any:
+    """These leave a plugin its own defaults, except that as in JAX, a maximum propagates NaN."""
+    options = _jax.CompileOptions.ParseFromString(b"")
+    options.num_replicas = options.num_partitions = 1
+    options.env_option_overrides = [(f"xla_{k}_enable_fast_min_max", False) for k in ("cpu", "gpu")]
+    return options
+
+
+def compile_for(device: Any, module: Any, options: Any) -> Any:
+    """For a device of a mere topology, the result cannot run."""
+    return _compile([device], module, options)
+
+
+def compile_partitioned(devices: Sequence[Any], module: Any, shardy: bool, options: Any) -> Any:
     """As JAX does it: a result without a sharding gets the one that the partitioner finds."""
-    options = _jax.CompileOptions()
     options.num_partitions = len(devices)
     ids = np.array([[device.id for device in devices]])
     options.device_assignment = _jax.DeviceAssignment.create(ids)
@@ -53,6 +66,10 @@ def host_devices(count: int) -> list[Any]:
 def devices_of(executable: Any) -> tuple[Any, ...]:
     """In the order of its partitions."""
     return tuple(executable.local_devices())
+
+
+def parameter_layout(executable: Any, number: int) -> Any:
+    return Layout.from_pjrt_layout(executable.get_parameter_layouts()[number])
 
 
 def replicated() -> Any:
@@ -99,9 +116,8 @@ def execute_on_all(executable: Any, arguments: list[Any]) -> list[list[Any]]:
 
 def joined(buffers: list[Any]) -> Any:
     """Makes one argument of a buffer on each device. The executable looks only at the buffers."""
-    sharding = jax.sharding.NamedSharding(
-        jax.sharding.Mesh([each.device for each in buffers], "device"), jax.sharding.PartitionSpec()
-    )
+    mesh = jax.sharding.Mesh([each.device for each in buffers], "device")
+    sharding = jax.NamedSharding(mesh, jax.P(), memory_kind=buffers[0].sharding.memory_kind)
     return jax.make_array_from_single_device_arrays(buffers[0].shape, sharding, buffers)
 
 

@@ -35,7 +35,9 @@ def routed(lowered: Lowered) -> Routed:
             module = ir.Module.parse(hlo_to_stablehlo(lowered.module))
             _refuse_optimized(module)
             _drop_copies(module)
+            _keep_algorithms(module)
             _free_unsharded_results(module)
+            _set_formats(module, lowered)
             sized = _pad_dynamic_results(module, lowered.results)
             module.operation.verify()
         devices = sharded.devices_needed(lowered.module)
@@ -71,6 +73,34 @@ def _drop_copies(module: Any) -> None:
         if operation.name == "mhlo.copy":
             operation.result.replace_all_uses_with(operation.operands[0])
             operation.erase()
+
+
+def _keep_algorithms(module: Any) -> None:
+    """A simple dot comes back as `stablehlo.dot`, whose algorithm no compiler reads."""
+    for operation in operations(module.operation):
+        if operation.name == "stablehlo.dot" and "algorithm" in operation.attributes:
+            left, right = operation.operands
+            numbers = stablehlo.DotDimensionNumbers.get([], [], [left.type.rank - 1], [0])
+            with ir.InsertionPoint(operation):
+                algorithm = operation.attributes["algorithm"]
+                general = stablehlo.dot_general(
+                    operation.result.type, left, right, numbers, algorithm=algorithm
+                )
+            operation.result.replace_all_uses_with(general)
+            operation.erase()
+
+
+def _set_formats(module: Any, lowered: Lowered) -> None:
+    main = ir.SymbolTable(module.operation)["main"]
+    sides = ("parameter", lowered.parameters, "arg_attrs"), ("result", lowered.results, "res_attrs")
+    for side, names, key in sides if lowered.formats else ():
+        own = main.attributes[key] if key in main.attributes else [()] * len(names)
+        merged = (
+            {each.name: each.attr for each in attributes}
+            | {k: ir.StringAttr.get(v) for k, v in lowered.formats.get(f"{side} {n}", {}).items()}
+            for n, attributes in zip(names, own, strict=True)
+        )
+        main.attributes[key] = ir.ArrayAttr.get(list(map(ir.DictAttr.get, merged)))
 
 
 def _free_unsharded_results(module: Any) -> None:

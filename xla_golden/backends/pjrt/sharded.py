@@ -34,7 +34,13 @@ def run(
         name: _cut(arrays[name], Tiling.of(sharding, arrays[name].ndim, len(devices)))
         for name, sharding in zip(signature.parameters, taken, strict=True)
     }
-    buffers = {name: list(map(execution.on_device, own, devices)) for name, own in tiles.items()}
+    buffers = {
+        name: [
+            execution.on_device(tile, execution.place(executable, signature, name, device))
+            for tile, device in zip(own, devices, strict=True)
+        ]
+        for name, own in tiles.items()
+    }
     returned = private.execute_on_all(executable, list(map(private.joined, buffers.values())))
     given = _shardings(executable.get_output_shardings(), len(signature.results))
     outputs, faults = {}, []

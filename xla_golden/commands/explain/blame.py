@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from xla_golden.commands.explain.experiments import Experiments, is_cpu, same_fa
 from xla_golden.commands.explain.samples import Explanation, FaultyOp, PassDumps, Sample, Symptom
 from xla_golden.engine import snapshots, tracing
 from xla_golden.errors import CaseError
-from xla_golden.frontends.base import CPU
+from xla_golden.frontends.base import CPU, EagerOp
 from xla_golden.native import toolbox
 from xla_golden.numerics import budget
 from xla_golden.numerics.compare import Expected, Precision
@@ -34,9 +33,6 @@ from xla_golden.reference.interpreter import Interpreted, Interpreter
 from xla_golden.verdict.finding import Finding, Kind
 from xla_golden.verdict.result import Result
 from xla_golden.workers.protocol import enter_stage
-
-if TYPE_CHECKING:
-    from xla_golden.frontends.tensorflow.eager_ops import EagerOp
 
 _DUMP = re.compile(r"\.\d{4}\..+?\.after_(.+)\.before_(.+?)\.hlo\.pb$")
 PARTITIONER = "spmd-partitioning"
@@ -325,26 +321,23 @@ def _errors_under(experiments: Experiments, flag: str) -> Errors:
 
 def line_of(settings: Settings, listing: Listing, op_name: str, op_type: str) -> Iterator[str]:
     with contextlib.suppress(CaseError):
-        program = tracing.trace(settings, listing)
-        if program.framework is Framework.JAX:
-            from xla_golden.frontends.jax import equations
-
-            yield equations.line_of(program.function.traced, op_name, settings.root)
-        elif program.function:
-            from xla_golden.frontends.tensorflow import sources
-
-            yield sources.line_of(program.function, op_name, op_type, settings.root)
+        yield tracing.trace(settings, listing).line_of(op_name, op_type, settings.root)
 
 
 def faulty_ops(
     settings: Settings, listing: Listing, outputs: Sequence[str]
 ) -> Iterator[list[FaultyOp]]:
     """Yields the ops behind these outputs that give another answer when they are lowered alone."""
-    from xla_golden.frontends.tensorflow import eager_ops
+    program, raised = tracing.trace(settings, listing), None
+    enter_stage(f"running eager {program.framework}, op by op")
+    if program.framework is Framework.JAX:
+        from xla_golden.frontends.jax import eager_ops as jax_ops
 
-    function = tracing.trace(settings, listing).function
-    enter_stage("running eager TensorFlow, op by op")
-    ops, raised = eager_ops.eager_ops(function, outputs, settings.root)
+        ops = jax_ops.eager_ops(program.function, outputs, settings.root)
+    else:
+        from xla_golden.frontends.tensorflow import eager_ops
+
+        ops, raised = eager_ops.eager_ops(program.function, outputs, settings.root)
     found = [FaultyOp(raised.type, "", raised.line)] if raised else []
     for op in ops:
         if len(found) < _MOST_SUSPECTS:
@@ -354,9 +347,10 @@ def faulty_ops(
     yield found
 
 
-def _if_faulty(op: "EagerOp") -> FaultyOp | None:
-    program = frontends.trace(Program(op.function(), op.inputs), "op", CPU)
-    sample = Sample(program.lower(), program.data.arrays)
+def _if_faulty(op: EagerOp) -> FaultyOp | None:
+    program = frontends.trace(Program(op.function, op.inputs), "op", CPU)
+    arrays = program.data.arrays
+    sample = Sample(reference.to_store(program, program.lower(), arrays), arrays)
     eager = dict(zip(sample.lowered.results, op.outputs, strict=True))
     outputs = Interpreter().compile(sample.lowered).run(sample.arrays)
     # Budgets take fifteen runs, so they are measured only for an op that needs them.

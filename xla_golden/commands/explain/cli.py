@@ -10,7 +10,6 @@ from typing import Annotated
 import typer
 
 from xla_golden.backends import flags
-from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.settings import Settings
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
@@ -248,12 +247,6 @@ def compiler_fault(
 def lowering_fault(experiments: Experiments, disagreeing: list[str], folder: Path) -> Explanation:
     framework = experiments.setup.platform.framework
     cause = f"Eager {framework} and XLA's interpreter disagree before any compiler pass has run."
-    if framework is Framework.JAX:
-        caveat = (
-            "no op can be named in a JAX program: look for Python that runs only while tracing, "
-            "and for results with no one right answer, such as the signs of eigenvectors"
-        )
-        return Explanation("lowering", cause, caveats=(caveat,))
     experiments.say("Lowering each op alone")
     ops = (
         experiments.ask(blame.faulty_ops, experiments.settings, experiments.listing, disagreeing)
@@ -262,8 +255,8 @@ def lowering_fault(experiments: Experiments, disagreeing: list[str], folder: Pat
     )
     if not ops:
         caveat = (
-            "no single op disagrees: look at what eager runs in Python, such as loops, "
-            "conditionals, TensorArrays and code that asks whether it is eager"
+            "no single op disagrees: look at loops, conditionals, TensorArrays and code that asks "
+            "whether it is eager"
             if experiments.listing.file
             else "finding the op needs the case's file"
         )
@@ -277,6 +270,8 @@ def lowering_fault(experiments: Experiments, disagreeing: list[str], folder: Pat
     found = Explanation(
         "lowering", f"{cause} {op.type} does so on its own.", source=source, caveats=caveats
     )
+    if not op.call:
+        return replace(found, caveats=(f"there, eager {op.difference}", *caveats))
     symptom = Symptom(Kind.LOWERING, f"Eager {op.difference}")
     return _with_reproducer(experiments, found, op.sample, symptom, folder, op.call)
 

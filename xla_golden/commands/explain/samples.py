@@ -161,7 +161,7 @@ class Symptom:
 
 @dataclass(frozen=True)
 class FaultyOp:
-    """An op on which eager TensorFlow and the interpreter disagree."""
+    """An op on which the eager framework and the interpreter disagree."""
 
     type: str
     layer: str

@@ -4,7 +4,7 @@ import contextlib
 import enum
 import functools
 import glob
-import importlib
+import importlib.util
 import json
 import os
 import re
@@ -18,11 +18,13 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from xla_golden.backends import registry
 from xla_golden.cases import selection
 from xla_golden.cases.paths import SNAPSHOT_SUFFIX, files_under
 from xla_golden.cases.settings import Settings
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
+from xla_golden.commands._environments import NUMPY_FOR_TENSORFLOW
 from xla_golden.engine import ignored
 from xla_golden.engine.runner import Runner
 from xla_golden.errors import CaseError, UsageError
@@ -130,7 +132,8 @@ def command(
             progress("Looking into the model", 0, 0)
             case = _model_case(settings, request, weights)
     elif not (settings.models.is_dir() and selection.case_files(settings)):
-        case = settings.models / "example.py", (_HERE / "example.py.txt").read_text()
+        example = "jax_example.py.txt" if _has_only_jax() else "example.py.txt"
+        case = settings.models / "example.py", (_HERE / example).read_text()
     files = filter(None, (case, _workflow(settings.root) if workflow else None))
     done = [*set_up(settings), *(_create(*each) for each in files)]
     for what, path in done:
@@ -138,7 +141,12 @@ def command(
     # The rules that `set_up` cannot override, such as one for a whole folder.
     for each in ignored.findings(settings.goldens / _ANY_CASE, _STORED):
         output.show(f"{'warning':10} {each.message}. {each.remedy}")
-    output.show("Next, run: xla-golden record")
+    lacks_reference = _has_only_jax() and not registry.reference_folder().is_dir()
+    output.show(f"Next, run: {'xla-golden setup && ' * lacks_reference}xla-golden record")
+
+
+def _has_only_jax() -> bool:
+    return not importlib.util.find_spec("tensorflow") and bool(importlib.util.find_spec("jax"))
 
 
 def _sizes(given: str) -> tuple[str, list[int]]:
@@ -290,8 +298,12 @@ def _workflow(root: Path) -> tuple[Path, str]:
         each / "requirements.txt" for each in (real, *real.parents) if each.is_relative_to(top)
     )
     requirements = next(filter(Path.is_file, above), real / "requirements.txt")
+    framework = "jax" if _has_only_jax() else "tensorflow"
     values = {
         "NAME": name,
+        "PYTHON": f"3.{sys.version_info.minor}",  # on which the versions in use are known to run
+        "FRAMEWORK": framework,
+        "PACKAGES": "jax" if framework == "jax" else f"tensorflow '{NUMPY_FOR_TENSORFLOW}'",
         "RUNNER": _RUNNERS.get(os.uname().machine, _DEFAULT_RUNNER),
         "FOLDER": json.dumps(folder, ensure_ascii=False),
         "REQUIREMENTS": os.path.relpath(requirements, real),

@@ -44,11 +44,11 @@ jobs:
           done
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
-      # This file must list xla-golden, and pin the TensorFlow and Keras that recorded the goldens.
+          python-version: "__PYTHON__"
+      # This file must list xla-golden, and pin the frameworks that recorded the goldens.
       - run: pip install -r __REQUIREMENTS__
-      - name: Install TensorFlow if that file has none
-        run: python -c 'import tensorflow' || pip install 'tensorflow>=2.19,<2.23'
+      - name: Install __FRAMEWORK__ if that file has none
+        run: python -c 'import __FRAMEWORK__' || pip install __PACKAGES__
       - uses: actions/cache/restore@v4
         with:
           path: ~/.cache/xla-golden

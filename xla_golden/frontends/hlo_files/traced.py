@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -149,6 +150,9 @@ class _BareModule:
 
     def lowered_text(self) -> HloText:
         return HloText(toolbox.text_of(self._lowered.module))
+
+    def line_of(self, op_name: str, op_type: str, root: Path) -> str:
+        return ""
 
     def rename(self, name: str) -> str:
         return name

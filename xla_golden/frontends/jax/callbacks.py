@@ -1,39 +1,58 @@
 """Turns a JAX program's calls back into Python into plain HLO.
 
-A callback without results, such as a print, is left out. Each other one is lowered twice. First
-it is a probe, through which one run of the interpreter calls it. Then it is a table of that run's
-arguments and answers. The golden stores the second module, so no later run needs Python.
+A print is left out. Each other callback is lowered twice. First it is a probe, through which one
+run of the interpreter calls it. Then it is a table of that run's arguments, answers and exceptions.
+The golden stores the second module, so no later run needs Python.
 """
 
 import functools
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xla_golden.errors import NoReferenceError
-from xla_golden.frontends.base import OnProbe
+from xla_golden.errors import CaseError, NoReferenceError
+from xla_golden.frontends.base import ProbedRun
 from xla_golden.frontends.jax import private
 from xla_golden.numerics import dtypes
-from xla_golden.numerics.dtypes import Array
+from xla_golden.numerics.dtypes import Array, Arrays
+from xla_golden.protos.lowered import Lowered, raised
 
 #: Arguments further than this from the recorded ones, as a share of their size, change an answer
 #: that is no float.
 _FAR = 1e-3
+#: What a run-time check raises. Any other exception is taken for a mistake in the callback.
+_OF_GUARDS = (ArithmeticError, AssertionError, RuntimeError, ValueError)
+
+
+class _Call(NamedTuple):
+    arguments: list[Array]
+    answers: list[Array]
+    #: The place of its exception in `Callbacks.exceptions`, counted from 1; or else 0.
+    exception: int = 0
 
 
 @dataclass
 class _Site:
     """One place in the program that calls back."""
 
+    #: Such as "io_callback".
+    kind: str
     function: Callable[..., Sequence[Any]]
     #: The shapes and types of its results.
     results: Sequence[Any]
-    #: The arguments and the answers of each call.
-    calls: list[tuple[list[Array], list[Array]]] = field(default_factory=list)
+    calls: list[_Call] = field(default_factory=list)
+
+    def blanks(self) -> list[Array]:
+        """Returns answers that are plainly none."""
+        return [
+            np.full(each.shape, np.nan if dtypes.is_inexact(each.dtype) else 0, each.dtype)
+            for each in self.results
+        ]
 
 
 class Callbacks:
@@ -44,84 +63,108 @@ class Callbacks:
         #: For each probe: its site, and which of the results it gives.
         self._probes: list[tuple[_Site, int]] = []
         self._visits: dict[int, int] = {}
+        #: Those of all runs, as the names of outputs, and that of the present run.
+        self.exceptions: list[str] = []
+        self._raised: Arrays = {}
 
     def __bool__(self) -> bool:
         return bool(self._probes)
 
     def as_probes(self) -> private.CallbackRule:
         def rule(context: Any, operands: Sequence[Any], function: Any) -> list[Any]:
-            self._sites.append(site := _Site(function, context.avals_out))
+            self._sites.append(site := _Site(context.primitive.name, function, context.avals_out))
             first = len(self._probes)
-            self._probes += [(site, position) for position in range(len(site.results))]
-            return [
-                private.probe(context, first + position, result, operands)
-                for position, result in enumerate(site.results)
-            ]
+            results = site.results or [private.NUMBER]  # it must be called all the same
+            self._probes += [(site, position) for position in range(len(results))]
+            probes = [private.probe(context, first + i, e, operands) for i, e in enumerate(results)]
+            return probes[: len(site.results)]
 
         return rule
 
-    def start_run(self) -> OnProbe:
-        """Forgets earlier answers. Returns what serves the probes in the interpreter's run."""
-        self._visits.clear()
-        for site in self._sites:
-            site.calls.clear()
-        return self._answer
+    def record(self, lowered: Lowered, run: ProbedRun, arrays: Arrays) -> None:
+        """Calls back in each of the program's runs, and keeps the answers."""
+
+        def once(given: Arrays) -> Arrays:
+            self._raised = {}
+            return {**run(given, self._answer), **self._raised}
+
+        lowered.run_all(once, arrays)
 
     def _answer(self, number: int, operands: list[Array]) -> None:
-        """The function is called once for all of its results."""
+        """The function is called once for all of its results, and none after an exception."""
         site, position = self._probes[number]
+        if self._raised:
+            self._visits[number] = len(site.calls) - 1
+            return
         visit = self._visits[number] = self._visits.get(number, -1) + 1
         if visit == len(site.calls):
-            arguments = [each.copy() for each in operands[1:]]
-            try:
-                answers = list(map(np.array, site.function(*map(jnp.asarray, arguments))))
-            except Exception as error:
-                cause = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-                raise NoReferenceError(f"its callback or run-time check raises {cause}") from error
-            site.calls.append((arguments, answers))
-        operands[0][...] = site.calls[visit][1][position]
+            site.calls.append(self._call(site, [each.copy() for each in operands[1:]]))
+        if site.results:
+            operands[0][...] = site.calls[visit].answers[position]
+
+    def _call(self, site: _Site, arguments: list[Array]) -> _Call:
+        try:
+            answers = site.function(*map(jnp.asarray, arguments))
+        except _OF_GUARDS as error:
+            (name,) = self._raised = raised("".join(traceback.format_exception(error)))
+            self.exceptions += [name] * (name not in self.exceptions)
+            return _Call(arguments, site.blanks(), self.exceptions.index(name) + 1)
+        except Exception as error:
+            raise CaseError(f"its callback raised {type(error).__name__}: {error}") from error
+        return _Call(arguments, list(map(np.array, answers or ())))
 
     def as_tables(self) -> private.CallbackRule:
         sites = iter(self._sites)
 
         def rule(context: Any, operands: Sequence[Any], _: Any) -> list[Any]:
-            look_up = functools.partial(_looked_up, next(sites))
-            return private.lowered_call(context, look_up, operands)
+            site = next(sites)
+            if any(call.exception for call in site.calls):
+                private.raising(context, functools.partial(_exception, site), operands)
+            look_up = functools.partial(_answers, site)
+            return private.lowered_call(context, look_up, operands) if site.results else []
 
         return rule
 
 
-def _looked_up(site: _Site, *arguments: Any) -> list[Any]:
+def _answers(site: _Site, *arguments: Any) -> list[Any]:
     """Returns the answers to the nearest recorded arguments, moved as far as those have moved.
 
     So budgets allow for rounding in the arguments, and wrong ones give wrong outputs.
     """
-    calls = _distinct(site.calls)
-    if not calls:  # as for a check that did not trip
-        return [
-            jnp.full(e.shape, np.nan if dtypes.is_inexact(e.dtype) else 0, e.dtype)
-            for e in site.results
-        ]
-    distances = jnp.zeros(len(calls), "float32")
-    for position, given in enumerate(arguments):
-        recorded = np.stack([each[position].ravel() for each, _ in calls])
-        distances += _distances(given.ravel(), recorded)
-    nearest, distance = distances.argmin(), distances.min()
-    tables = (np.stack(each) for each in zip(*(answers for _, answers in calls), strict=True))
+    if not (calls := _distinct(site)):  # as for a check that did not trip
+        return list(map(jnp.asarray, site.blanks()))
+    nearest, distance = _nearest(calls, arguments)
+    tables = map(np.stack, zip(*(call.answers for call in calls), strict=True))
     return [_moved(jnp.asarray(table)[nearest], distance) for table in tables]
 
 
-def _distinct(calls: Sequence[tuple[list[Array], list[Array]]]) -> list[Any]:
-    found: dict[bytes, tuple[list[Array], list[Array]]] = {}
-    for arguments, answers in calls:
-        _, first = found.setdefault(
-            b"".join(map(np.ndarray.tobytes, arguments)), (arguments, answers)
-        )
-        if list(map(np.ndarray.tobytes, first)) != list(map(np.ndarray.tobytes, answers)):
+def _exception(site: _Site, *arguments: Any) -> list[Any]:
+    nearest, distance = _nearest(calls := _distinct(site), arguments)
+    return [jnp.float32([call.exception for call in calls])[nearest] * (distance <= _FAR)]
+
+
+def _nearest(calls: Sequence[_Call], arguments: Sequence[Any]) -> tuple[Any, Any]:
+    """Returns the place of the call with the nearest arguments, and how far those are."""
+    distances = jnp.zeros(len(calls), "float32")
+    for position, given in enumerate(arguments):
+        recorded = np.stack([call.arguments[position].ravel() for call in calls])
+        distances += _distances(given.ravel(), recorded)
+    return distances.argmin(), distances.min()
+
+
+def _distinct(site: _Site) -> list[_Call]:
+    found: dict[bytes, _Call] = {}
+    for call in site.calls:
+        first = found.setdefault(_bytes(call.arguments), call)
+        if (_bytes(first.answers), first.exception) != (_bytes(call.answers), call.exception):
             raise NoReferenceError(
-                "its callback gives two answers to the same arguments. Pass it a step number"
+                f"its {site.kind} gives two answers to the same arguments. Pass it a step number"
             )
     return list(found.values())
+
+
+def _bytes(arrays: Sequence[Array]) -> bytes:
+    return b"".join(each.tobytes() for each in arrays)
 
 
 def _distances(given: Any, recorded: Array) -> Any:

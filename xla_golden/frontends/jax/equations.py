@@ -27,18 +27,23 @@ def constants(traced: Any) -> Iterator[Any]:
 def line_of(traced: Any, op_name: str, root: Path) -> str:
     """Returns "file:line" for an HLO op's name; empty if that fits no line, or several."""
     lines = {
-        importing.users_line(_frames(each), root)
-        for each in of(traced)
-        if op_name.endswith(f"{each.source_info.name_stack}/{each.primitive.name}")
+        line
+        for each, line in with_lines(traced.jaxpr.jaxpr, root)
+        if f"/{op_name}".endswith(f"{each.source_info.name_stack}/{each.primitive.name}")
     }
     return lines.pop() if len(lines) == 1 else ""
 
 
+def with_lines(jaxpr: Any, root: Path, outer: str = "") -> Iterator[tuple[Any, str]]:
+    """Yields each equation with the user's line. In a library's function, that is the call's."""
+    for equation in jaxpr.eqns:
+        frames = reversed(private.frames_of(equation))
+        stack = [traceback.FrameSummary(file, at, "", lookup_line=False) for file, at in frames]
+        yield equation, (line := importing.users_line(stack, root) or outer)
+        for inner in private.inner_jaxprs(equation):
+            yield from with_lines(inner, root, line)
+
+
 def _within(jaxpr: Any) -> list[Any]:
-    inner = map(_within, private.inner_jaxprs(jaxpr))
+    inner = (_within(one) for each in jaxpr.eqns for one in private.inner_jaxprs(each))
     return [*jaxpr.eqns, *(equation for each in inner for equation in each)]
-
-
-def _frames(equation: Any) -> list[traceback.FrameSummary]:
-    frames = reversed(private.frames_of(equation))
-    return [traceback.FrameSummary(file, line, "", lookup_line=False) for file, line in frames]

@@ -68,10 +68,18 @@ def like(original: Any, array: Array) -> Any:
     else:
         value = jax.numpy.array(array)
         value = private.weakly_typed(value) if getattr(original, "weak_type", False) else value
+    if isinstance(original, jax.Array) and not _is_key(original) and _has_own_format(original):
+        return jax.device_put(value, original.format)
     several = isinstance(original, jax.Array) and len(original.sharding.device_set) > 1
     if several or has_explicit_axes(original):
         return jax.device_put(value, original.sharding)
     return value
+
+
+def _has_own_format(array: Any) -> bool:
+    """Whether it is not row-major, or not in its device's memory."""
+    order = list(array.format.layout.major_to_minor) if array.format.layout else []
+    return bool(order != sorted(order) or array.sharding.memory_kind == "pinned_host")
 
 
 def has_explicit_axes(value: Any) -> bool:

@@ -4,16 +4,21 @@ import re
 from typing import Any
 
 import jax
+from jax.extend.mlir import ir
 
 from xla_golden import hlo
 from xla_golden.errors import CaseError, CompileError
-from xla_golden.frontends.jax import private
-from xla_golden.frontends.jax.trace import Trace
+from xla_golden.frontends.jax import private, stand_ins
+from xla_golden.frontends.jax.trace import REFUSALS, Trace
 from xla_golden.native import messages
 from xla_golden.protos.lowered import HloText, Lowered
 
+_FORMATS = ("mhlo.layout_mode", "mhlo.memory_kind")
 
-def lower(trace: Trace, callback_rule: private.CallbackRule) -> tuple[Lowered, HloText]:
+
+def lower(
+    trace: Trace, rules: stand_ins.Rules, callback_rule: private.CallbackRule
+) -> tuple[Lowered, HloText]:
     """Returns the module that the user's call gives on a CPU, in plain HLO.
 
     LAPACK, callbacks and the newest ops are replaced. So the interpreter can run it, and it replays
@@ -21,13 +26,15 @@ def lower(trace: Trace, callback_rule: private.CallbackRule) -> tuple[Lowered, H
     """
     try:
         with trace.settings():
-            lowered = trace.lowered
-            older_ops = private.has_newer_ops(lowered)
-            leaves_xla = re.search(r"@lapack_|@xla_\w*python_\w+_callback", lowered.as_text())
-            if jax.default_backend() != "cpu" or leaves_xla or older_ops:
-                lowered = private.lower_for_the_reference(trace.traced, callback_rule, older_ops)
+            lowered = trace.lowered if trace.can_be_lowered else None
+            older_ops = lowered is None or private.has_newer_ops(lowered)
+            if lowered is None or older_ops or not _is_plain(lowered):
+                rules = stand_ins.SHOWN | rules
+                lowered = private.lower_for_the_reference(
+                    trace.traced, rules, callback_rule, older_ops
+                )
             computation = lowered.compiler_ir("hlo")
-    except (jax.errors.JaxRuntimeError, NotImplementedError, ValueError) as error:
+    except REFUSALS as error:
         raise CompileError(f"JAX cannot lower it: {messages.summary(error)}") from error
     parameters = tuple(trace.argument_names[i] for i in private.kept_arguments(lowered))
     results, signature = tuple(trace.output_names), computation.program_shape()
@@ -44,7 +51,28 @@ def lower(trace: Trace, callback_rule: private.CallbackRule) -> tuple[Lowered, H
     aliases = _aliases(text.text, signature.parameter_shapes(), shapes)
     named = {results[index]: parameters[number] for index, number in aliases.items()}
     module = bytes(computation.as_serialized_hlo_module_proto())
-    return Lowered(module, parameters, results, named), text
+    formats = _formats(lowered, {"parameter": parameters, "result": results})
+    return Lowered(module, parameters, results, named, formats=formats), text
+
+
+def _formats(lowered: Any, names: dict[str, tuple[str, ...]]) -> dict[str, dict[str, str]]:
+    main, found = ir.SymbolTable(lowered.compiler_ir().operation)["main"], {}
+    for side, key in (("parameter", "arg_attrs"), ("result", "res_attrs")):
+        all_attributes = main.attributes[key] if key in main.attributes else ()  # noqa: SIM401
+        for name, attributes in zip(names[side], all_attributes, strict=False):
+            chosen = {each.name: each.attr.value for each in attributes if each.name in _FORMATS}
+            if set(chosen.values()) - {"default", "device"}:
+                found[f"{side} {name}"] = chosen
+    return found
+
+
+def calls_lapack(trace: Trace) -> bool:
+    return not trace.can_be_lowered or "@lapack_" in trace.lowered.as_text()
+
+
+def _is_plain(lowered: Any) -> bool:
+    leaves_xla = re.search(r"@lapack_|@xla_\w*python_\w+_callback", lowered.as_text())
+    return jax.default_backend() == "cpu" and not leaves_xla
 
 
 def _aliases(text: str, parameters: list[Any], results: list[Any]) -> dict[int, int]:

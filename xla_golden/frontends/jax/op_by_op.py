@@ -4,7 +4,7 @@ It walks the jaxpr, and never calls the program's Python again: that may act dif
 `jax.jit`. Loops, branches and calls are taken apart, and every other op is compiled alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -21,9 +21,11 @@ _CALLS = {
     "custom_jvp_call": "call_jaxpr",
     "custom_vjp_call": "call_jaxpr",
 }
+#: Gives the results of one equation on its operands, as `private.bind` does.
+RunOp = Callable[[Any, Sequence[Any]], list[Any]]
 
 
-def evaluate(program: Any, arguments: Sequence[Any]) -> list[Any]:
+def evaluate(run: RunOp, program: Any, arguments: Sequence[Any]) -> list[Any]:
     """Returns the results of a jaxpr, with or without constants."""
     jaxpr, constants = getattr(program, "jaxpr", program), getattr(program, "consts", ())
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*constants, *arguments], strict=True))
@@ -32,33 +34,35 @@ def evaluate(program: Any, arguments: Sequence[Any]) -> list[Any]:
         return variable.val if isinstance(variable, Literal) else values[variable]
 
     for equation in jaxpr.eqns:
-        results = _results(equation, list(map(read, equation.invars)))
+        results = _results(run, equation, list(map(read, equation.invars)))
         values.update(zip(equation.outvars, results, strict=True))
     return list(map(read, jaxpr.outvars))
 
 
-def _results(equation: Any, operands: list[Any]) -> Sequence[Any]:
+def _results(run: RunOp, equation: Any, operands: list[Any]) -> Sequence[Any]:
     name, options = equation.primitive.name, equation.params
     if name in _CALLS:
-        return evaluate(options[_CALLS[name]], operands)
+        return evaluate(run, options[_CALLS[name]], operands)
     if name == "cond":
-        return evaluate(options["branches"][int(operands[0])], operands[1:])
+        return evaluate(run, options["branches"][int(operands[0])], operands[1:])
     # Under `vmap`, a loop has a condition for each example, and stays whole.
     if name == "while" and not options["cond_jaxpr"].out_avals[0].shape:
         first, second = options["cond_nconsts"], options["cond_nconsts"] + options["body_nconsts"]
         state = operands[second:]
-        while evaluate(options["cond_jaxpr"], [*operands[:first], *state])[0]:
-            state = evaluate(options["body_jaxpr"], [*operands[first:second], *state])
+        while evaluate(run, options["cond_jaxpr"], [*operands[:first], *state])[0]:
+            state = evaluate(run, options["body_jaxpr"], [*operands[first:second], *state])
         return state
     if name == "scan" and options["length"]:
-        return _scan(options, *private.scan_operands(options, operands))
-    return private.bind(equation, operands)
+        return _scan(run, options, *private.scan_operands(options, operands))
+    return run(equation, operands)
 
 
-def _scan(options: Any, constants: list[Any], carried: list[Any], scanned: list[Any]) -> list[Any]:
+def _scan(
+    run: RunOp, options: Any, constants: list[Any], carried: list[Any], scanned: list[Any]
+) -> list[Any]:
     steps, rows = range(options["length"]), {}
     for step in reversed(steps) if options["reverse"] else steps:
         slices = [jax.lax.dynamic_index_in_dim(each, step, keepdims=False) for each in scanned]
-        results = evaluate(options["jaxpr"], [*constants, *carried, *slices])
+        results = evaluate(run, options["jaxpr"], [*constants, *carried, *slices])
         carried, rows[step] = results[: len(carried)], results[len(carried) :]
     return [*carried, *map(jnp.stack, zip(*map(rows.__getitem__, steps), strict=True))]

@@ -2,36 +2,35 @@
 
 import contextlib
 import copy
-import functools
 import hashlib
-import math
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
+from unittest import mock
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax._src import callback, core, debugging, effects, lib
+from jax._src import callback, core, debugging, effects, lib, xla_bridge
+from jax._src.cudnn import fused_attention_stablehlo
 from jax._src.interpreters import mlir
 from jax._src.lax import lax, linalg
 from jax.extend.mlir.dialects import stablehlo
 from jaxlib import _jax
 
-from xla_golden.frontends.jax import jacobi
 from xla_golden.protos.jumps import PROBE_TARGET
 from xla_golden.protos.lowered import HloText
+from xla_golden.protos.raising import RAISE_TARGET
 
 _CONSTANT = re.compile(r"^\s*(?:ROOT )?%?([\w.-]+) = .*? constant\((.*?)\)(?:, \w+=.*)?$", re.M)
-_JACOBI = linalg.EighImplementation.JACOBI
-_LINEAR_ALGEBRA = (
-    *("cholesky", "householder_product", "lu", "triangular_solve", "tridiagonal_solve"),
-    "geqrf",
-)
+geqrf_p = linalg.geqrf_p
+_LAPACK = "cholesky geqrf householder_product lu svd triangular_solve tridiagonal_solve".split()
+LAPACK_PRIMITIVES = [getattr(linalg, f"{name}_p") for name in _LAPACK]
 #: The StableHLO of the newest TensorFlow, whose interpreter must know every op.
 _REFERENCE_VERSION = "1.20.0"
+NUMBER = core.ShapedArray((), np.float32)
 
-#: Lowers a callback that has results. It gets the rule's context, the operands and the function.
+#: Lowers a callback. It gets the rule's context, the operands and the function.
 CallbackRule = Callable[[Any, Sequence[Any], Any], list[Any]]
 
 
@@ -67,22 +66,24 @@ def weakly_typed(array: Any) -> Any:
     return lax._convert_element_type(array, weak_type=True)
 
 
-def lower_for_the_reference(traced: Any, callback_rule: CallbackRule, older_ops: bool) -> Any:
-    """Lowers for a CPU, with linear algebra as HLO, the way that JAX does it without LAPACK.
+def lower_for_the_reference(
+    traced: Any, rules: dict[Any, Any], callback_rule: CallbackRule, older_ops: bool
+) -> Any:
+    """Lowers for a CPU, with these rules in the place of JAX's own.
 
     With `older_ops` it lowers as `jax.export` does, for compilers that trail JAX's own.
     """
 
     def call_back(context: Any, *operands: Any, **options: Any) -> list[Any]:
-        return callback_rule(context, operands, options["callback"]) if context.avals_out else []
+        return callback_rule(context, operands, options["callback"])
 
-    primitives = (getattr(linalg, f"{name}_p") for name in _LINEAR_ALGEBRA)
-    rules = {each: mlir._lowerings[each].rule for each in primitives} | {
-        linalg.eigh_p: _eigh,
-        linalg.svd_p: _svd,
-    }
-    rules |= dict.fromkeys((callback.pure_callback_p, callback.io_callback_p), call_back)
-    rules |= dict.fromkeys((debugging.debug_callback_p, debugging.debug_print_p), call_back)
+    calls = callback.pure_callback_p, callback.io_callback_p, debugging.debug_callback_p
+    rules = rules | dict.fromkeys(calls, call_back) | {debugging.debug_print_p: lambda *_, **__: []}
+    # A CPU refuses some algorithms of dots, and runs a kernel only by interpreting it.
+    rules[lax.dot_general_p] = general_rule(lax.dot_general_p)
+    if pallas := sys.modules.get("jax._src.pallas.pallas_call"):
+        rule = general_rule(pallas.pallas_call_p)
+        rules[pallas.pallas_call_p] = lambda *given, **o: rule(*given, **o | {"interpret": True})
     if fma := getattr(lax, "fma_p", None):
         rules[fma] = mlir.lower_fun(lambda a, b, c: a * b + c, multiple_results=False)
     options = mlir.LoweringParameters(tuple(rules.items()), for_export=older_ops)
@@ -108,12 +109,20 @@ def has_newer_ops(lowered: Any) -> bool:
 def probe(context: Any, number: int, result: Any, operands: Sequence[Any]) -> Any:
     """Lowers to the custom call at which the interpreter lets Python fill in a result."""
     blank = mlir.full_like_aval(context, 0, result)
+    options = {"backend_config": str(number), "has_side_effect": not context.avals_out}
+    return _custom_call(PROBE_TARGET, [blank, *operands], **options)
+
+
+def raising(context: Any, exception: Callable[..., Any], operands: Sequence[Any]) -> None:
+    """Lowers to the custom call that raises the exception whose number a function gives."""
+    number = lowered_call(context.replace(avals_out=[NUMBER]), exception, operands)
+    _custom_call(RAISE_TARGET, number, has_side_effect=True)
+
+
+def _custom_call(target: str, operands: Sequence[Any], **options: Any) -> Any:
+    types = [operands[0].type]
     return mlir.custom_call(
-        PROBE_TARGET,
-        result_types=[blank.type],
-        operands=[blank, *operands],
-        backend_config=str(number),
-        api_version=1,
+        target, result_types=types, operands=operands, api_version=1, **options
     ).result
 
 
@@ -142,36 +151,27 @@ def tokens_of(lowered: Any) -> int:
     return len(lowered._lowering.compile_args["ordered_effects"])
 
 
-def _svd(context: Any, matrix: Any, **options: Any) -> Any:
-    """In 64 bits, JAX's own method loses two digits more than LAPACK."""
-    is_wide = context.avals_out[0].dtype == "float64" and options["subset_by_index"] is None
-    if not is_wide or not math.prod(context.avals_in[0].shape):
-        return mlir._lowerings[linalg.svd_p].rule(context, matrix, **options)
-    wanted = {name: options[name] for name in ("full_matrices", "compute_uv")}
-    return lowered_call(context, functools.partial(jacobi.svd, **wanted), [matrix])
+def general_rule(primitive: Any) -> Any:
+    """Returns its lowering rule for hardware that has none of its own."""
+    return mlir._lowerings[primitive].rule
 
 
-def _eigh(context: Any, matrix: Any, **options: Any) -> Any:
-    """Lowers to XLA's Jacobi method, and in 64 bits refines what that gives."""
-    if options["algorithm"] != _JACOBI and context.avals_out[1].dtype == "float64":
-        return mlir.lower_fun(_refined_eigh, multiple_results=True)(context, matrix, **options)
+def op_with_rule(context: Any, rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns an op that has the results of the context's op, and is lowered by this rule."""
+    primitive = core.Primitive(context.primitive.name)
+    primitive.multiple_results = True
+    primitive.def_abstract_eval(lambda *_: context.avals_out)
+    mlir.register_lowering(primitive, rule)
+    return cast(Callable[..., Any], primitive.bind)
+
+
+def jacobi_eigh(context: Any, matrix: Any, lower: bool, sort: bool) -> Any:
+    """Lowers to the custom call that XLA expands."""
     types = [mlir.aval_to_ir_type(context.module_context, each) for each in context.avals_out]
-    tolerance = np.finfo(context.avals_out[1].dtype).eps
-    config = f"{int(options['lower'])},{int(options['sort_eigenvalues'])},100,{tolerance}"
+    config = f"{int(lower)},{int(sort)},100,{np.finfo(context.avals_out[1].dtype).eps}"
     return mlir.custom_call(
         "Eigh", result_types=types, operands=[matrix], backend_config=config, api_version=1
     ).results
-
-
-def _refined_eigh(matrix: Any, **options: Any) -> Any:
-    """XLA leaves out rotations that float32 would not notice. One first-order step makes them."""
-    vectors, values = linalg.eigh_p.bind(matrix, **options | {"algorithm": _JACOBI})
-    half = jnp.tril(matrix, -1) if options["lower"] else jnp.triu(matrix, 1)
-    whole = half + half.mT.conj() + jnp.triu(jnp.tril(matrix)).real
-    rest = vectors.mT.conj() @ whole @ vectors
-    gaps = values[..., None, :] - values[..., :, None]
-    small = abs(rest) < 1e-4 * abs(gaps)
-    return vectors + vectors @ jnp.where(small, rest / jnp.where(small, gaps, 1), 0), values
 
 
 def text_of(module: Any) -> HloText:
@@ -186,14 +186,29 @@ def text_of(module: Any) -> HloText:
     return HloText(text, {n: hashlib.sha256(v.encode()).hexdigest()[:16] for n, v in constants})
 
 
-def inner_jaxprs(jaxpr: Any) -> list[Any]:
-    return list(core.subjaxprs(jaxpr))
+def inner_jaxprs(equation: Any) -> list[Any]:
+    return list(core.jaxprs_in_params(equation.params))
 
 
 def frames_of(equation: Any) -> list[Any]:
     """Where an equation of a jaxpr was traced, as (file, line), innermost first."""
     traceback = equation.source_info.traceback
     return [(frame.file_name, frame.line_num) for frame in traceback.frames] if traceback else []
+
+
+def allow_setting_cpu_devices() -> None:
+    """Lets a case's file set `jax_num_cpu_devices`, to no effect, after a GPU has started."""
+    xla_bridge.num_cpu_devices._validator = None
+
+
+@contextlib.contextmanager
+def as_on_a_cpu() -> Iterator[None]:
+    """Hides the GPU from code that would choose cuDNN for it, as Keras' LSTM and attention do."""
+    with (
+        mock.patch.object(jax, "default_backend", lambda: "cpu"),
+        mock.patch.object(fused_attention_stablehlo, "cuda_versions", None),
+    ):
+        yield
 
 
 def build_for_training(model: Any, batch: Any) -> None:

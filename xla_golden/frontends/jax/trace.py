@@ -21,6 +21,9 @@ from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.numerics.generate import seed_of, shared
 
+#: What JAX raises for a program that it cannot lower or compile.
+REFUSALS = (jax.errors.JaxRuntimeError, NotImplementedError, ValueError)
+
 
 class Trace:
     """A jitted function is traced as it is. Anything else is wrapped in one that takes its weights.
@@ -70,6 +73,13 @@ class Trace:
         with self.settings():
             return self.traced.lower()
 
+    @functools.cached_property
+    def can_be_lowered(self) -> bool:
+        """False for a program that needs other hardware, such as a kernel for a GPU."""
+        with contextlib.suppress(*REFUSALS):
+            return self.lowered is not None
+        return False
+
     def compiled(self) -> Any:
         with self.settings():
             return self.lowered.compile()
@@ -83,13 +93,13 @@ class Trace:
         self.rewind_generators()
         return self.outputs_of(self.call_op_by_op(self.arguments()))
 
-    def call_op_by_op(self, arguments: Any) -> Any:
+    def call_op_by_op(self, arguments: Any, run: op_by_op.RunOp = private.bind) -> Any:
         if not self.weights:  # static arguments are no part of the jaxpr
             arguments = list(self._inputs.values_in(arguments).values())
         flat = jax.tree.leaves(arguments)
         meshes = {each.sharding.mesh for each in flat if leaves.has_explicit_axes(each)}
         with self.settings(), jax.set_mesh(meshes.pop()) if meshes else contextlib.nullcontext():
-            return op_by_op.evaluate(self.traced.jaxpr, flat)
+            return op_by_op.evaluate(run, self.traced.jaxpr, flat)
 
     def outputs_of(self, returned: Any) -> Arrays:
         with self.settings():

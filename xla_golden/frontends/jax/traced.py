@@ -5,26 +5,32 @@ import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import jax
 import jaxlib.version
 
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program
-from xla_golden.frontends.base import EagerRun, Interpret, OnProbe, with_runs
-from xla_golden.frontends.jax import equations, is_jax, leaves, lower
+from xla_golden.frontends.base import CPU, EagerRun, Interpret, ProbedRun, with_runs
+from xla_golden.frontends.jax import equations, is_jax, leaves, lower, private, stand_ins
 from xla_golden.frontends.jax.callbacks import Callbacks
 from xla_golden.frontends.jax.trace import Trace
 from xla_golden.native import messages
 from xla_golden.numerics.dtypes import Arrays
-from xla_golden.protos.lowered import HloText, Lowered
+from xla_golden.protos import raising
+from xla_golden.protos.lowered import HloText, Lowered, raised
 
 
 class TracedJax:
     framework = Framework.JAX
 
-    def __init__(self, function: Trace) -> None:
-        self.function, self.program, self.data = function, function.program, function.data
+    def __init__(self, program: Program, case_id: str, device: str) -> None:
+        self.function = self._for_a_cpu = function = Trace(program, case_id, device)
+        if device != CPU:  # the golden has the program that a CPU gets
+            with private.as_on_a_cpu():
+                self._for_a_cpu = Trace(program, case_id)
+        self.program, self.data = function.program, function.data
         keras = "" if is_jax(self.program) else sys.modules["keras"].__version__
         compiler = f"jaxlib {jaxlib.version.__version__}"
         self.versions = {"compiler": compiler, "jax": jax.__version__, "keras": keras}
@@ -40,19 +46,27 @@ class TracedJax:
 
     def lower(self) -> Lowered:
         """The module still has JAX's own names and source paths."""
-        self._lowered = self._lowered or lower.lower(self.function, self._callbacks.as_probes())
+        self._lowered = self._lowered or lower.lower(
+            self._for_a_cpu, {}, self._callbacks.as_probes()
+        )
         # An input that the module lacks is unused, and not compiled in, so `more=` may vary it.
         return with_runs(self._lowered[0], self.program, replace(self.data, inputs={}))
 
-    def answered(self, lowered: Lowered, run: Callable[[Lowered, OnProbe], object]) -> Lowered:
-        if not self._callbacks:
+    def to_store(
+        self, lowered: Lowered, runs: Callable[[Lowered], ProbedRun], arrays: Arrays
+    ) -> Lowered:
+        trace, callbacks = self._for_a_cpu, Callbacks()
+        if not self._callbacks and not lower.calls_lapack(trace):
             return lowered
-        with self.function.settings():
-            self.function.rewind_generators()
-            run(lowered, self._callbacks.start_run())
-        return replace(
-            lowered, module=lower.lower(self.function, self._callbacks.as_tables())[0].module
-        )
+        module = lower.lower(trace, stand_ins.ACCURATE, callbacks.as_probes())[0].module
+        if callbacks:
+            with trace.settings():
+                trace.rewind_generators()
+                callbacks.record(lowered, runs(replace(lowered, module=module)), arrays)
+            module = lower.lower(trace, stand_ins.ACCURATE, callbacks.as_tables())[0].module
+        if exceptions := callbacks.exceptions:
+            module = raising.with_exceptions_as_results(module, len(exceptions))
+        return replace(lowered, module=module, results=(*lowered.results, *exceptions))
 
     def fingerprint(self) -> bytes:
         jaxpr = self.function.traced.jaxpr
@@ -65,6 +79,9 @@ class TracedJax:
         assert self._lowered is not None
         return self._lowered[1]
 
+    def line_of(self, op_name: str, op_type: str, root: Path) -> str:
+        return equations.line_of(self._for_a_cpu.traced, op_name, root)
+
     def rename(self, name: str) -> str:
         return name
 
@@ -73,11 +90,16 @@ class TracedJax:
 
     def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> EagerRun | None:
         """JAX has no kernels but XLA's, so each op is compiled alone, with `interpret` too."""
+        if not self.function.can_be_lowered:
+            return None
         try:
             return EagerRun(self.function.run_op_by_op())
         except NotImplementedError as error:
             return EagerRun(unavailable=messages.summary(error))
         except Exception as error:
+            if self._callbacks:  # XLA passes an exception on as text
+                whole = "".join(traceback.format_exception(error))
+                return EagerRun(raised(str(error)) or raised(whole))
             return EagerRun(raised=f"{type(error).__name__}: {messages.summary(error)}")
 
     def dropped_asserts(self, own_only: bool = False) -> list[str]:
@@ -87,7 +109,7 @@ class TracedJax:
 def trace(program: Program, case_id: str, device: str) -> TracedJax | None:
     """Returns None for a plain function that turns out to call TensorFlow."""
     try:
-        return TracedJax(Trace(program, case_id, device))
+        return TracedJax(program, case_id, device)
     except Exception as error:
         if is_jax(program) or "/tensorflow/" not in "".join(traceback.format_exception(error)):
             raise

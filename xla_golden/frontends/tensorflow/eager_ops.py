@@ -1,8 +1,9 @@
 """The ops of an eager run, each as a program of its own."""
 
+import functools
 import inspect
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,44 +11,34 @@ from typing import Any
 import tensorflow as tf
 
 from xla_golden.cases.importing import users_line
+from xla_golden.frontends.base import EagerOp
 from xla_golden.frontends.tensorflow import eager, private
 from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.numerics import dtypes
-from xla_golden.numerics.dtypes import Array
 
 #: Ops that cannot go wrong, or whose numbers come from XLA in the eager run too.
 _UNTELLING = ("Identity", "_EagerConst", "Reshape", "Shape", "ExpandDims", "Squeeze", "Stateless")
 
 
-@dataclass(frozen=True)
-class EagerOp:
-    type: str
-    attributes: dict[str, Any]
-    inputs: list[Array]
-    outputs: list[Array]
-    #: The Keras layer that ran it, and the user's line; either may be empty.
-    layer: str
-    line: str
+def _call(op_type: str, attributes: dict[str, Any], *tensors: Any) -> Any:
+    return tf.nest.flatten(getattr(tf.raw_ops, op_type)(**_arguments(op_type, attributes, tensors)))
 
-    def function(self) -> Callable[..., Any]:
-        op = getattr(tf.raw_ops, self.type)
-        return lambda *tensors: tf.nest.flatten(op(**self._arguments(tensors)))
 
-    def code(self) -> str:
-        """The same call as Python, on a list `inputs`."""
-        names = [_Code(f"inputs[{i}]") for i in range(len(self.inputs))]
-        arguments = (f"{name}={value!r}" for name, value in self._arguments(names).items())
-        return f"tf.raw_ops.{self.type}({', '.join(arguments)})"
+def _code(op_type: str, attributes: dict[str, Any], count: int) -> str:
+    names = [_Code(f"inputs[{i}]") for i in range(count)]
+    pairs = (f"{name}={value!r}" for name, value in _arguments(op_type, attributes, names).items())
+    return f"tf.raw_ops.{op_type}({', '.join(pairs)})"
 
-    def _arguments(self, inputs: Sequence[Any]) -> dict[str, Any]:
-        remaining, given = list(inputs), {}
-        for name, count in private.op_inputs(self.type, self.attributes):
-            taken = [remaining.pop(0) for _ in range(1 if count is None else count)]
-            given[name] = taken[0] if count is None else taken
-        accepted = inspect.signature(getattr(tf.raw_ops, self.type)).parameters
-        # TensorFlow renames an argument that is a Python keyword.
-        renamed = {k if k in accepted else f"{k}_": v for k, v in (given | self.attributes).items()}
-        return {name: value for name, value in renamed.items() if name in accepted}
+
+def _arguments(op_type: str, attributes: dict[str, Any], inputs: Sequence[Any]) -> dict[str, Any]:
+    remaining, given = list(inputs), {}
+    for name, count in private.op_inputs(op_type, attributes):
+        taken = [remaining.pop(0) for _ in range(1 if count is None else count)]
+        given[name] = taken[0] if count is None else taken
+    accepted = inspect.signature(getattr(tf.raw_ops, op_type)).parameters
+    # TensorFlow renames an argument that is a Python keyword.
+    renamed = {k if k in accepted else f"{k}_": v for k, v in (given | attributes).items()}
+    return {name: value for name, value in renamed.items() if name in accepted}
 
 
 class _Code(str):
@@ -78,7 +69,9 @@ def eager_ops(
         if telling and made and all(map(_is_numbers, [*read, *made])):
             given, got = ([dtypes.plain(each.numpy()) for each in side] for side in (read, made))
             line = users_line(traceback.extract_stack(), root)
-            op = EagerOp(op_type, attributes, given, got, trace.rename(private.keras_scope()), line)
+            call, layer = functools.partial(_call, op_type, attributes), private.keras_scope()
+            code = functools.partial(_code, op_type, attributes, len(given))
+            op = EagerOp(op_type, call, given, got, trace.rename(layer), line, code)
         steps.append((read, written, op))
 
     try:

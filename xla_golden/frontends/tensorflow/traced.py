@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -13,7 +14,7 @@ from xla_golden.errors import CaseError, XlaGoldenError
 from xla_golden.frontends import jax
 from xla_golden.frontends.base import USES_JAX, EagerRun, Interpret, with_runs
 from xla_golden.frontends.structure import describe
-from xla_golden.frontends.tensorflow import eager, lower, outline
+from xla_golden.frontends.tensorflow import eager, lower, outline, sources
 from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos.lowered import HloText, Lowered
@@ -49,6 +50,9 @@ class TracedFunction:
     def lowered_text(self) -> HloText:
         """Lowers a second time, since TensorFlow cannot print a proto."""
         return HloText(lower.stage(self.function, "hlo").decode(errors="replace"), self._constants)
+
+    def line_of(self, op_name: str, op_type: str, root: Path) -> str:
+        return sources.line_of(self.function, op_name, op_type, root)
 
     def rename(self, name: str) -> str:
         return self.function.rename(name)

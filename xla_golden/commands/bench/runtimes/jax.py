@@ -1,5 +1,6 @@
 """What PJRT runs: a JAX program, or the golden's stored module with no TensorFlow."""
 
+import functools
 from typing import Any
 
 import jax
@@ -45,7 +46,11 @@ def _loaded(compiled: Compiled, arrays: Arrays, version: str) -> Loaded:
     signature = compiled.signature
     if len(compiled.devices) > 1 or signature.donors:
         raise UnsupportedError("only a program for one device, which donates in place, is timed")
-    buffers = [execution.on_device(arrays[name], compiled.device) for name in signature.parameters]
+    place = functools.partial(execution.place, compiled.executable, signature)
+    buffers = [
+        execution.on_device(arrays[name], place(name, compiled.device))
+        for name in signature.parameters
+    ]
     donated = [
         (signature.parameters.index(parameter), signature.results.index(result))
         for result, parameter in signature.aliases.items()
