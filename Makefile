@@ -2,8 +2,9 @@
 PYTHON ?= python3
 EXTRAS ?= dev,pjrt,offline-gpu,peers
 BIN := .venv/bin
-# Compiled bytecode more than halves TensorFlow's import time.
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode \
+# Compiled bytecode more than halves TensorFlow's import time. Files that are linked from uv's
+# cache would seem changed, to the tests of --changed, whenever uv links them elsewhere too.
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --link-mode copy \
 	--constraint constraints.txt --editable
 
 .PHONY: check check-offline check-constraints test test-lowest test-newest lint .venv
@@ -50,23 +51,23 @@ test-lowest: .venv/for-check
 # Install the newest JAX and no TensorFlow, on a Python that it runs on, and test with it.
 # Its HLO is not that of the goldens, so the zoo is recorded anew, in a copy.
 NEWEST := .venv-newest/bin
-NEWEST_TESTS ?= tests/end_to_end/test_jax_libraries.py tests/end_to_end/test_jax_linalg.py
 NEWEST_CASES ?= jax_programs
+NEWEST_TESTS ?= tests/end_to_end/test_jax_libraries.py tests/end_to_end/test_jax_linalg.py
 test-newest: .venv/for-check
-	$(BIN)/uv venv --quiet --clear --python "$$($(BIN)/python tools/python_for.py jaxlib)" .venv-newest
-	$(BIN)/uv pip install --quiet --python .venv-newest --compile-bytecode --upgrade --editable ".[zoo]"
+	python="$$($(BIN)/python tools/python_for.py jaxlib)" && \
+		$(BIN)/uv venv --quiet --clear --python "$$python" .venv-newest
+	$(BIN)/uv pip install --quiet --python .venv-newest --editable ".[zoo]" mpmath
 	$(NEWEST)/xla-golden setup
-	mkdir -p .venv-newest/zoo/models && cp -r models/jax_programs .venv-newest/zoo/models
-	cd .venv-newest/zoo && echo "[tool.xla-golden]" >pyproject.toml && ../bin/xla-golden record $(NEWEST_CASES)
+	mkdir .venv-newest/zoo && cp -r models .venv-newest/zoo
+	cd .venv-newest/zoo && git init --quiet && echo "[tool.xla-golden]" >pyproject.toml && \
+		PYTHONDONTWRITEBYTECODE= ../bin/xla-golden record $(NEWEST_CASES)
 	$(if $(NEWEST_TESTS),$(NEWEST)/pytest $(NEWEST_TESTS))
 
 # See that constraints.txt can be installed on each Python.
 check-constraints: .venv/for-check
-	for python in 3.11 3.12 3.13 3.14; do \
-		$(BIN)/uv pip compile --quiet --python-version $$python --only-binary :all: \
-			--constraint constraints.txt --extra tensorflow --extra $(EXTRAS) pyproject.toml \
-			>/dev/null || exit; \
-	done
+	printf '%s\n' 3.11 3.12 3.13 3.14 | xargs -P 4 -n 1 $(BIN)/uv pip compile pyproject.toml --quiet \
+		--only-binary :all: --constraint constraints.txt --extra tensorflow --extra $(EXTRAS) \
+		--python-version >/dev/null
 
 lint: .venv
 	$(BIN)/ruff check

@@ -69,6 +69,11 @@ class Project:
         """Writes a case file, with the usual imports."""
         self.write(f"models/{file}.py", IMPORTS + textwrap.dedent(source))
 
+    def jax_cases(self, source):
+        """Does as `cases` without TensorFlow, whose import would cost each JAX worker seconds."""
+        imports = IMPORTS.replace("import keras", "").replace("tensorflow as tf", "jax")
+        self.write("models/m.py", imports + textwrap.dedent(source))
+
     def edit(self, old, new, path="models/m.py"):
         text = (self.root / path).read_text()
         assert old in text

@@ -18,7 +18,7 @@ def test_a_known_fault_is_strict_and_narrow(project):
     run = project.run("check")
     assert (run.code, run.statuses) == (0, {"m/peak": "xfail"})
     mended = project.run("check", XLA_FLAGS="--xla_cpu_enable_fast_min_max=false")
-    assert (mended.code, mended.kinds()) == (1, {"fixed"})
+    assert (mended.code, mended.kinds()) == (1, {"fixed", "weak-golden"})  # 'max' is only a NaN
     project.edit("reduce_max(x)", "reduce_max(x)[None]")
     assert "outputs" in project.run("check", "--hlo", "off").kinds()
     project.edit("[None]", "")

@@ -3,7 +3,6 @@
 import pytest
 
 HEAD = """
-import jax
 from _helper import scaled
 
 @xg.case(known=xg.Known("{kind}", "why"), tags="old")
@@ -30,10 +29,10 @@ PROGRAMS = {
 @pytest.fixture(scope="module", params=PROGRAMS)
 def original(request, new_project):
     project, (kind, fn) = new_project(), PROGRAMS[request.param]
-    project.cases(HEAD.format(kind=kind, fn=fn))
+    (project.jax_cases if "jax" in fn else project.cases)(HEAD.format(kind=kind, fn=fn))
     project.write("models/_helper.py", HELPER)
     project.write("models/offset.txt", "0")
-    assert project.run("record").statuses["m/f"] == "xfail"
+    assert project.run("record", "m/f").statuses["m/f"] == "xfail"
     return project
 
 
@@ -84,7 +83,7 @@ def test_an_array_that_an_inner_jit_closes_over_is_part_of_the_program(project):
     project.write("models/offset.txt", "0")
     inner = "jax.jit(lambda x: x + scaled(np.ones((3, 3), 'f')))"
     fn = f"jax.jit(lambda x: jax.numpy.linalg.eigvals({inner}(x)))"
-    project.cases(HEAD.format(kind="no-reference", fn=fn))
+    project.jax_cases(HEAD.format(kind="no-reference", fn=fn))
     assert project.run("record", "m/f").statuses == {"m/f": "xfail"}
     project.write("models/offset.txt", "1")
     assert project.run("check", "m/f").code == 1

@@ -75,7 +75,7 @@ case(jax.jit(keywords, static_argnames="rows"), kwargs=dict(rows=2, mask=xg.norm
 
 def laid_out(x):
     return x * SCALE + jnp.arange(4)
-by_column = Format(Layout((1, 0)), jax.sharding.SingleDeviceSharding(jax.devices()[0]))
+by_column = Format(Layout((1, 0)), jnp.zeros(1).sharding)
 case(jax.jit(laid_out, in_shardings=by_column, out_shardings=by_column))
 
 def on_a_mesh(x):
@@ -114,6 +114,7 @@ def test_a_replay_needs_no_callback(recorded):
 
 
 def test_a_replay_notices_wrong_arguments_to_a_callback(recorded):
+    pytest.importorskip("tensorflow")
     from xla_golden.reference.interpreter import Interpreter
 
     golden = recorded.golden("m/effectful")
@@ -129,6 +130,7 @@ def test_equinoxs_compiler_options_reach_xla(recorded):
 
 
 def test_keywords_reach_a_tensorflow_function(project):
+    pytest.importorskip("tensorflow")
     project.cases("""
         @xg.case
         def f():
@@ -256,7 +258,7 @@ import xla_golden as xg
 from jax.experimental.layout import Format, Layout
 
 X = np.arange(24, dtype="float32").reshape(4, 6) / 7
-DEVICE = jax.sharding.SingleDeviceSharding(jax.devices()[0])
+DEVICE = jnp.zeros(1).sharding
 ROWS = jax.NamedSharding(jax.sharding.Mesh(jax.devices()[:2], "d"), jax.P("d"))
 FORMATS = {
     "columns": Format(Layout((1, 0)), DEVICE),
@@ -278,8 +280,9 @@ def dot(algorithm):
 def test_layouts_memory_and_algorithms_reach_replays_and_budgets(project):
     project.write("models/m.py", FORMATS)
     run = project.run("record", "--platform=cpu", "--platform=pjrt-cpu")
-    failed = [(r["case"], r["platform"]) for r in run.results if r["status"] != "pass"]
-    assert failed == [("m/dot-TF32_TF32_F32", "cpu")], run.text  # JAX refuses it on a CPU
+    failed = {r["case"] for r in run.results if r["status"] != "pass"}
+    assert failed == {"m/dot-TF32_TF32_F32"}, run.text
+    assert project.golden(*failed)  # a CPU refuses it, and a GPU can replay it
     for case, chosen in {
         "f-columns": "f32[4,6]{0,1}",
         "f-split": "f32[2,6]{0,1}",

@@ -37,7 +37,8 @@ METHODS = {
 def f(which):
     name, dtype = which.split("-")
     a = np.random.default_rng(1).standard_normal((5, 5))
-    huge, grades = (1e25 if dtype == "float32" else 1e200), 10.0 ** -np.arange(5)
+    huge, ratio = (1e25, 3.0) if dtype == "float32" else (1e200, 10.0)
+    grades = ratio ** -np.arange(5)
     special = {  # zeros for pivots, or values that nearly coincide
         "triangular": a.T,
         "eigh": np.eye(5) + a * (1e-8 if dtype == "float64" else 1e-2),

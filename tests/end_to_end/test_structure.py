@@ -63,7 +63,8 @@ PROGRAMS = {
 
 def recorded(project, name):
     head, fn, _ = PROGRAMS[name]
-    project.cases(f"{head}\n@xg.case\ndef f():\n    return xg.Program({fn}, [xg.normal(3)])")
+    write = project.jax_cases if head is JAX else project.cases
+    write(f"{head}\n@xg.case\ndef f():\n    return xg.Program({fn}, [xg.normal(3)])")
     run = project.run("record")
     assert run.code == 0, run.text
 

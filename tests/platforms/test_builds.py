@@ -37,20 +37,19 @@ class Index:
     def __init__(self, folder):
         self.folder = folder
 
-    def add(self, version, bad=False, needs="", loads=None, python=""):
+    def add(self, version, bad=False, needs="", loads=None, tag="py3"):
         """Returns the path of the wheel of jaxlib."""
         self._wheel("jax", version, "", "")
         startup = f"{sysconfig.get_path('purelib')}\n{FAST_MATH * bad}"
         startup += VERSION.format(loads or version)
-        more = (needs and f"Requires-Dist: {needs}\n") + (python and f"Requires-Python: {python}\n")
-        return self._wheel("jaxlib", version, startup, more)
+        return self._wheel("jaxlib", version, startup, needs and f"Requires-Dist: {needs}\n", tag)
 
     def environments(self):
         return [each for each in (self.folder / "cache/environments").iterdir() if each.is_dir()]
 
-    def _wheel(self, name, version, startup, more):
+    def _wheel(self, name, version, startup, more, tag="py3"):
         path, info = (
-            self.folder / f"{name}-{version}-py3-none-any.whl",
+            self.folder / f"{name}-{version}-{tag}-none-any.whl",
             f"{name}-{version}.dist-info",
         )
         with zipfile.ZipFile(path, "w") as archive:
@@ -122,7 +121,7 @@ def test_an_environment_is_built_once_and_nightly_is_updated_in_place(index):
 def test_a_build_gets_the_python_that_it_needs(index, tmp_path, monkeypatch):
     needed = f"3.{sys.version_info.minor + 3}"
     index.add("0.20.0")
-    index.add("0.21.0", python=f">={needed}")
+    index.add("0.21.0", tag="cp" + needed.replace(".", ""))
     monkeypatch.setenv("PYENV_ROOT", str(tmp_path))
     monkeypatch.setenv("UV_PYTHON_INSTALL_DIR", str(tmp_path))
     assert _uv.newest("jaxlib") == Version("0.21.0")

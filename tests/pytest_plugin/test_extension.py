@@ -38,6 +38,7 @@ def test_updates_and_unused_snapshots(pytester, files, workers):
     assert {f"{MODEL}/golden.h5", f"{NAN}/lowered.hlo", f"{NAN}/{CPU_HLO}"} < set(files())
     other_target = pytester.path / "__snapshots__" / MODEL / "some-gpu.hlo"
     other_target.write_bytes(files()[f"{MODEL}/{CPU_HLO}"])
+    pytester.makepyprojecttoml(f'[tool.xla-golden]\nrequired-targets = ["{CPU_HLO[:-4]}"]')
 
     pytester.makepyfile(test_m=IMPORTS + TESTS.replace("tanh", "relu").split("def test_nan")[0])
     before = files()

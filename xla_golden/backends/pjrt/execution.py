@@ -52,7 +52,8 @@ def place(executable: Any, signature: Signature, name: str, device: Any) -> Any:
     """Returns where a parameter goes: the device, with any layout and memory that were chosen."""
     if not (chosen := signature.formats.get(f"parameter {name}")):
         return device
-    memory = jax.sharding.SingleDeviceSharding(device, memory_kind=chosen.get("mhlo.memory_kind"))
+    alone = jax.sharding.Mesh([device], "device")
+    memory = jax.NamedSharding(alone, jax.P(), memory_kind=chosen.get("mhlo.memory_kind"))
     number = signature.tokens + signature.parameters.index(name)
     return Format(private.parameter_layout(executable, number), memory)
 

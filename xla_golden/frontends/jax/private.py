@@ -198,7 +198,7 @@ def frames_of(equation: Any) -> list[Any]:
 
 def allow_setting_cpu_devices() -> None:
     """Lets a case's file set `jax_num_cpu_devices`, to no effect, after a GPU has started."""
-    xla_bridge.num_cpu_devices._validator = None
+    xla_bridge.num_cpu_devices._parser = None
 
 
 @contextlib.contextmanager

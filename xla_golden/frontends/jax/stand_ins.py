@@ -45,13 +45,14 @@ SHOWN: Rules = {
 
 def _accurate_eigh(shown: Callable[[Any], Any], matrix: Any, **options: Any) -> list[Any]:
     given = linalg.normalized(whole := linalg.hermitian(matrix, options["lower"]))
-    vectors, values = linalg.eigh(given) if _is_wide(matrix) else shown(given)
+    is_wide = jnp.finfo(matrix.dtype).bits == 64  # XLA's method is accurate only in 32 bits
+    vectors, values = linalg.eigh(given) if is_wide else shown(given)
     return [vectors, values * linalg.scale_of(whole)[..., 0]]
 
 
-def _accurate_svd(shown: Callable[[Any], Any], matrix: Any, **options: Any) -> list[Any]:
-    given, wanted = linalg.normalized(matrix), (options["full_matrices"], options["compute_uv"])
-    values, *vectors = linalg.svd(given, *wanted) if _is_wide(matrix) else shown(given)
+def _accurate_svd(_: Callable[[Any], Any], matrix: Any, **options: Any) -> list[Any]:
+    wanted = options["full_matrices"], options["compute_uv"]
+    values, *vectors = linalg.svd(linalg.normalized(matrix), *wanted)
     return [values * linalg.scale_of(matrix)[..., 0], *vectors]
 
 
@@ -63,11 +64,6 @@ def _accurate_qr(shown: Callable[[Any], Any], matrix: Any) -> list[Any]:
 
 def _accurate_solve(_: Callable[..., Any], *operands: Any, **__: Any) -> list[Any]:
     return [linalg.tridiagonal_solve(*operands)]
-
-
-def _is_wide(matrix: Any) -> bool:
-    """In 64 bits, the methods of JAX and XLA lose digits that LAPACK keeps."""
-    return bool(jnp.finfo(matrix.dtype).bits == 64)
 
 
 def _rule(primitive: Any, method: Callable[..., list[Any]]) -> Callable[..., Any]:
@@ -83,7 +79,7 @@ def _rule(primitive: Any, method: Callable[..., list[Any]]) -> Callable[..., Any
     return rule
 
 
-_METHODS = {
+_METHODS: Rules = {
     ops.eigh_p: _accurate_eigh,
     ops.svd_p: _accurate_svd,
     private.geqrf_p: _accurate_qr,
