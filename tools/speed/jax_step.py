@@ -15,6 +15,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import linen
 
@@ -62,10 +63,14 @@ def program() -> tuple[Any, list[Any]]:
         updates, moments = optimizer.update(gradients, state[1], state[0])
         return (optax.apply_updates(state[0], updates), moments), value
 
-    key = jax.random.key(0)
-    tokens = jax.random.randint(key, (4, 8), 0, 32)
-    weights = model.init(key, tokens)
-    return step, [(weights, optimizer.init(weights)), tokens, key]
+    # From NumPy, since `model.init` would add the same seconds to each side.
+    key, generator = jax.random.key(0), np.random.default_rng(0)
+    tokens = generator.integers(0, 32, (4, 8), "int32")
+    shapes = jax.eval_shape(model.init, key, tokens)
+    weights = jax.tree.map(lambda e: generator.normal(0, 0.25, e.shape).astype(e.dtype), shapes)
+    moments = jax.eval_shape(optimizer.init, shapes)
+    moments = jax.tree.map(lambda each: np.zeros(each.shape, each.dtype), moments)
+    return step, [(weights, moments), tokens, key]
 
 
 def cpu_seconds(command: list[str], folder: Path, status: int = 0) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Generator, Iterator
 
 from xla_golden.backends import flags, registry
 from xla_golden.backends.base import Backend, CountsDevices, Executable, RunsFirst
+from xla_golden.cases.frameworks import Framework
 from xla_golden.engine import eager, meshes, outputs, renames, snapshots, tracing
 from xla_golden.engine.frameworks import Event, TracedBy
 from xla_golden.engine.task import Recorded, Task
@@ -26,6 +27,7 @@ from xla_golden.verdict.observations import (
     Compared,
     Completed,
     Irreproducible,
+    NotCompared,
     Note,
     NothingToReplay,
     Observation,
@@ -164,10 +166,13 @@ def _compare(
 
     if not changed_data:
         yield from _compare_rounded_data(task, executable, program, lowered, golden, got)
+    fails = source != golden.hlo and task.owed.hlo == "strict"
     if same_toolchain and not changed and eager.stored_match_holds(program, golden):
         yield eager.stored(golden)
     elif same_toolchain and changed and got and outputs.differ(task, golden, got):
         yield eager.OF_ANOTHER_PROGRAM
+    elif same_toolchain and fails and program.framework is Framework.JAX:  # where it takes longest
+        yield NotCompared(Check.EAGER, "the program has changed, and its record will compare that")
     else:
         yield from eager.compare_again(
             task, program, lowered, golden, arrays, got if changed else None
