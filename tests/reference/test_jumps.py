@@ -229,3 +229,11 @@ def test_the_floor_and_the_ceiling_of_one_value_flip_together():
     answers = Answers(interpolate, xg.normal(40), np.arange(3, 99, dtype="float32"))
     assert answers.alarms() == []
     assert answers.budget().max() < 1e-3
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_a_floor_may_flip_only_to_its_near_side(dtype):
+    x = np.float32([6, 7.5])
+    answers = Answers(lambda x: tf.cast(tf.floor(x * np.float32(1 / 3)), dtype), x)
+    passes = [not answers.mismatches({"output": np.array([v, 2], dtype)}) for v in range(5)]
+    assert passes == [False, True, True, False, False]

@@ -107,6 +107,8 @@ class Slack:
     #: The outputs that may take only values that some run gave.
     indices: Collection[str]
     candidates: dict[str, Candidates] = field(default_factory=dict)
+    #: For each output of whole numbers, the least and the greatest values of all runs.
+    ranges: dict[str, tuple[Array, Array]] = field(default_factory=dict)
 
     def allow(self, got: Arrays, margin: Margin) -> bool:
         """Makes room for a run's results, and says whether an index took a new value."""
@@ -122,11 +124,24 @@ class Slack:
         """Allows what no distance can: a run's indices, and values that turn finite or not."""
         for name in got.keys() - self.indices:
             values, expected = got[name], self.expected[name]
+            if name in self.ranges and values.shape == expected.shape:
+                (low, high), seen = self.ranges[name], dtypes.widened(values)
+                self.ranges[name] = np.minimum(low, seen), np.maximum(high, seen)
+                if not _is_whole(values):
+                    del self.ranges[name]
             if (edge := _on_an_edge(values, expected)).any():
                 # Rounding that reaches one side of log(0) or 1/0 can reach the point itself.
                 for other in (np.nan, np.inf, -np.inf, values):
                     self.add_candidates({name: np.where(edge, other, dtypes.widened(expected))})
         return self.add_candidates({name: got[name] for name in got if name in self.indices})
+
+    def keep_sides(self) -> None:
+        """Lets a whole number that only flipped to one neighbour, as a floor does, be just that."""
+        for name, (low, high) in self.ranges.items():
+            flips = (high - low == 1) & (self.limits[name] < 2)
+            self.limits[name] = np.where(flips, 0.0, self.limits[name])
+            for end in (low, high):
+                self.add_candidates({name: np.where(flips, end, self.expected[name])})
 
     def give_up(self, name: str, settled: int) -> None:
         """Lets each element be anything that gained a candidate after the first `settled`."""
@@ -154,6 +169,19 @@ class Slack:
                     np.concatenate([known.values, expected.flat[first], values.flat[positions]]),
                 )
         return grew
+
+
+def first_ranges(outputs: Arrays) -> dict[str, tuple[Array, Array]]:
+    """Returns what `Slack.ranges` starts from."""
+    wide = {name: dtypes.widened(values) for name, values in outputs.items() if _is_whole(values)}
+    return {name: (values, values) for name, values in wide.items()}
+
+
+def _is_whole(values: Array) -> bool:
+    """Whether all are whole numbers, and not for want of bits."""
+    if values.dtype.kind not in "iuf" or (values.dtype.kind == "f" and values.itemsize < 4):
+        return False
+    return bool(((np.rint(wide := dtypes.widened(values)) == wide) & (abs(wide) < 1 << 16)).all())
 
 
 def matmul_budgets(full: Array, noise: Spread, runs: dict[str, Array]) -> dict[Precision, Array]:

@@ -114,7 +114,7 @@ class _Probed:
 
     def __init__(self, trials: Trials, outputs: Arrays) -> None:
         self.trials, self.expected, self.moved_runs = trials, outputs, 0
-        self.shares = _SHARES
+        self.outputs, self.shares = outputs, _SHARES
         self.module, self.probes = jumps.with_probes(trials.program.module)
         if self.probes:
             trials.run(self.module, prober=(prober := Prober(self.probes)))
@@ -167,7 +167,8 @@ def _rounding(
     trials, expected = probed.trials, probed.expected
     indices = trials.program.lowered.outputs_from(jumps.index_results(trials.program.module))
     limits = {name: np.zeros(values.shape) for name, values in expected.items()}
-    full = budget.Slack(expected, limits, indices)
+    ranges = budget.first_ranges({n: v for n, v in probed.outputs.items() if n not in indices})
+    full = budget.Slack(expected, limits, indices, ranges=ranges)
     coarse = _coarse_runs(probed, large)
     spreads = {name: budget.Spread(expected[name]) for name in expected if name not in indices}
     nudged = _LARGE_NUDGED_RUNS if large else _RUNS - len(coarse)
@@ -194,11 +195,12 @@ def _rounding(
             for name, each in spreads.items()
         }
         for finer, precision in itertools.pairwise(PRECISIONS):
-            least = slacks[finer].limits
+            least, tied = slacks[finer].limits, dict(slacks[finer].candidates)
             own = least | {n: np.maximum(least[n], each[precision]) for n, each in wider.items()}
-            slacks[precision] = budget.Slack(expected, own, indices, dict(slacks[finer].candidates))
+            slacks[precision] = budget.Slack(expected, own, indices, tied)
             slacks[precision].observe(coarse.get(precision, {}))
             _cross_jumps(probed, slacks[precision])
+    full.keep_sides()
     counts = {
         "nudged": nudged,
         "with coarse matmuls": len(coarse),

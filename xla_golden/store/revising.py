@@ -26,7 +26,7 @@ def as_stored(golden: Golden, old: Golden | None) -> Golden:
     outputs = {
         name: values
         for name, values in golden.outputs.items()
-        if name not in budgets.candidates.get("bfloat16", {})
+        if not any(name in each for each in budgets.candidates.values())
         and (dtypes.is_inexact(values.dtype) or not budgets.limits["bfloat16"][name].any())
     }
     # Their budgets are so wide that a block of them would hide a value that is plainly wrong.
