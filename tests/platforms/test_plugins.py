@@ -38,6 +38,15 @@ def test_a_plugin_runs_the_goldens(recorded, rewrite):
     assert run.kinds("nan") == run.kinds("step") == {"outputs"}
 
 
+def test_an_element_without_a_bound_at_the_plugins_precision_fails(recorded, rewrite):
+    plugin = library("xla_plugins", "xla_cpu_pjrt/*.so")
+    declare(recorded, f'mine = {{ library = "{plugin}", precision = "bfloat16" }}')
+    budgets = recorded.golden("m/dense").budgets
+    budgets.limits["bfloat16"]["output"][0, 0] = float("inf")
+    rewrite("m/dense", budgets=budgets)
+    assert recorded.run("check", "m/dense", "--platform", "pjrt-mine").kinds() == {"weak-golden"}
+
+
 def test_a_plugin_compiles_for_a_card_that_is_not_there(recorded):
     cuda = library("jax_plugins", "xla_cuda*/xla_cuda_plugin.so")
     declare(recorded, f'mine = {{ library = "{cuda}", gpu = "l4" }}')

@@ -204,6 +204,7 @@ def allow_setting_cpu_devices() -> None:
 @contextlib.contextmanager
 def as_on_a_cpu() -> Iterator[None]:
     """Hides the GPU from code that would choose cuDNN for it, as Keras' LSTM and attention do."""
+    jax.clear_caches()  # or a function would keep the trace that it has
     with (
         mock.patch.object(jax, "default_backend", lambda: "cpu"),
         mock.patch.object(fused_attention_stablehlo, "cuda_versions", None),
