@@ -3,7 +3,6 @@
 import textwrap
 
 import ml_dtypes
-import numpy as np
 import pytest
 
 CASES = """
@@ -79,9 +78,32 @@ by_column = Format(Layout((1, 0)), jnp.zeros(1).sharding)
 case(jax.jit(laid_out, in_shardings=by_column, out_shardings=by_column))
 
 def on_a_mesh(x):
-    return jnp.sin(x * SCALE).sum()
+    return jnp.sin(jax.nn.relu(x * SCALE)).sum()
 mesh = jax.make_mesh((2,), ("d",), devices=jax.devices()[:2])
 case(jax.grad(on_a_mesh), [jax.device_put(np.float32([1, 2]), jax.NamedSharding(mesh, jax.P("d")))])
+
+def in_a_mesh(x):
+    return jax.sharding.reshard(jnp.linalg.svdvals(x * SCALE), jax.P())
+with jax.set_mesh(mesh):
+    batch = jax.device_put(np.float32([[[1, 2], [3, 5]]] * 2), jax.P("d"))
+    program = xg.Program(jax.jit(in_a_mesh), [batch])
+
+@xg.case
+def mesh_of_the_builder():
+    return program
+
+@case
+def steep(x):
+    return jax.pure_callback(lambda x: np.sin(x) * np.float32(SCALE), x, 1000 + 300 * jnp.tanh(x))
+
+@case
+def wide(x):
+    ask = lambda x: np.exp(x) * np.where(x < 0, SCALE, 1).astype("float32")
+    return jax.pure_callback(ask, x, x * 15 - 19)
+
+@case
+def newer_ops(x):
+    return jnp.log2(x) + jax.scipy.special.gammaln(x * SCALE)
 
 def polar_factor(x):
     left, _, right = jnp.linalg.svd(x + SCALE * jnp.eye(6))
@@ -95,32 +117,32 @@ def recorded(new_project):
     project = new_project()
     project.write("models/m.py", CASES)
     run = project.run("record")
-    assert list(run.statuses.values()) == ["pass"] * 11, run.text
+    assert list(run.statuses.values()) == ["pass"] * 15, run.text
     return project
 
 
 def test_a_change_of_one_percent_fails_each(project, recorded):
     project.copy_of(recorded).edit("SCALE = 1.1", "SCALE = 1.111")
     run = project.run("check", "--hlo=off")
-    assert [run.kinds(case[2:]) for case in run.statuses] == [{"outputs"}] * 11, run.text
+    assert [run.kinds(case[2:]) for case in run.statuses] == [{"outputs"}] * 15, run.text
 
 
 def test_a_replay_needs_no_callback(recorded):
     before = (recorded.root / "models/calls.txt").read_text()
-    run = recorded.run("check", "m/effectful", "m/looped", "m/guarded", "--platform", "pjrt-cpu")
+    cases = "m/effectful", "m/looped", "m/guarded", "m/steep", "m/on_a_mesh"
+    run = recorded.run("check", *cases, "--platform", "pjrt-cpu")
     assert set(run.statuses.values()) == {"pass"}, run.text
-    # Once each for the reference, the run op by op and the compiled run, and never for a budget.
-    assert (recorded.root / "models/calls.txt").read_text() == before == "xxx"
+    # Once each for the reference and the compiled run, and never for a budget.
+    assert (recorded.root / "models/calls.txt").read_text() == before == "xx"
 
 
 def test_a_replay_notices_wrong_arguments_to_a_callback(recorded):
     pytest.importorskip("tensorflow")
     from xla_golden.reference.interpreter import Interpreter
 
-    golden = recorded.golden("m/effectful")
-    x = golden.data.inputs["input.0"]
-    np.testing.assert_allclose(golden.outputs["output"], np.sin(x * 1.1), rtol=1e-5)
-    got = Interpreter().compile(golden.lowered).run({"input.0": x * np.float32(1.001)})
+    golden = recorded.golden("m/wide")
+    (x := golden.data.inputs["input.0"].copy()).flat[x.argmin()] *= 1.001  # it has the least answer
+    got = Interpreter().compile(golden.lowered).run({"input.0": x})
     assert golden.expected().mismatches(got)
 
 
@@ -176,6 +198,7 @@ def tripped(new_project):
     project.write("models/m.py", GUARDS)
     run = project.run("record")
     assert list(run.statuses.values()) == ["pass"] * 2, run.text
+    assert "no run gives numbers" in run.message("weak-golden", "by_hand")
     return project
 
 
@@ -191,7 +214,7 @@ def test_a_guard_that_trips_is_the_outcome_of_its_run_also_in_a_replay(tripped):
     assert list(run.statuses.values()) == ["pass"] * 2, run.text
 
 
-@pytest.mark.parametrize("edit", ['1e9, "is too large"', '10, "is odd"'])
+@pytest.mark.parametrize("edit", ['1e9, "is too large"', '10, "is too large 2"'])
 def test_a_guard_that_no_longer_trips_or_is_another_fails(project, tripped, edit):
     project.copy_of(tripped).edit('10, "is too large"', edit)
     run = project.run("check", "--hlo=off")

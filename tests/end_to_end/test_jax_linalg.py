@@ -50,6 +50,13 @@ def f(which):
     return xg.Program(jax.jit(METHODS[name]), first, more=more)
 """
 
+TIED = """
+@xg.case
+def tied():
+    broken = np.full((3, 3), np.nan)
+    return xg.Program(jax.jit(jnp.linalg.svdvals), [np.float32([np.eye(3) + 0.3, broken])])
+"""
+
 
 def exact(name, a):
     """Returns what the first output should be."""
@@ -94,3 +101,11 @@ def test_each_budget_covers_the_references_own_error(recorded):
             error = abs(got - right.reshape(got.shape))
             assert (error <= budget).all(), (case, output)
             assert error.max() <= 1000 * np.finfo(got.dtype).eps * abs(right).max(), (case, output)
+
+
+def test_equal_columns_or_a_nan_in_the_batch_leave_singular_values_tight(project):
+    project.write("models/m.py", CASES + TIED)
+    assert project.run("record", "m/tied").code == 0
+    expected = project.golden("m/tied").expected()
+    np.testing.assert_allclose(expected.outputs["output"][0], [1.9, 1, 1], rtol=1e-6)
+    assert expected.limits["output"][0].max() < 1e-4

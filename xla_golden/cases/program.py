@@ -1,5 +1,6 @@
 """A function with the inputs to run it on."""
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
@@ -23,6 +24,11 @@ class WeightsInFile:
     path: Path
 
 
+def _current_mesh() -> Any:
+    sharding = sys.modules.get("jax.sharding")
+    return sharding.get_mesh() if sharding and hasattr(sharding, "get_mesh") else None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Program:
     """`fn(*inputs, **kwargs)`, where `fn` is a Keras model or layer, a `tf.Module` or any function.
@@ -39,6 +45,8 @@ class Program:
     weights: Literal["stored", "generated"] | GeneratedWeights | WeightsInFile = "stored"
     more: Sequence[Sequence[Any]] = ()
     steps: int = 1
+    #: The JAX mesh that is set where the program is made, and so while it is traced.
+    mesh: Any = field(default_factory=_current_mesh)
 
     def __post_init__(self) -> None:
         if not callable(self.fn):

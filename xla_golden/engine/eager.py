@@ -25,7 +25,7 @@ from xla_golden.verdict.owed import Check
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
 
-_NO_FRAMEWORK = "the program is a bare HLO module, or is for other hardware"
+_NO_FRAMEWORK = "the program is a bare HLO module, is for other hardware, or has side effects"
 OF_ANOTHER_PROGRAM = NotCompared(Check.EAGER, "the golden's outputs are those of another program")
 
 

@@ -21,9 +21,9 @@ USES_JAX = (
 )
 #: Runs a serialized module on arguments in XLA's interpreter.
 Interpret = Callable[[bytes, list[Array]], list[Array]]
-#: Runs a module once in the interpreter. The function gets each probe's number and its operands,
-#: and fills in the first.
-ProbedRun = Callable[[Arrays, Callable[[int, list[Array]], None]], Arrays]
+#: Runs a module once in the interpreter, with the nudges of a seed, or none for 0. The function
+#: gets each probe's number and its operands, and fills in the first.
+ProbedRun = Callable[[int, Arrays, Callable[[int, list[Array]], None]], Arrays]
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Traced(Protocol):
         """Returns the names of the layers and variables that exist beside the program's own."""
 
     def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> EagerRun | None:
-        """Runs the program with no compiler. None if no framework can run it on this device.
+        """Runs the program with no compiler. None if it cannot or must not run that way.
 
         With `interpret`, the run is slower and surer: ops that add up many terms do so in a higher
         precision, and those that need XLA are given to it, so that no miscompile can reach them.

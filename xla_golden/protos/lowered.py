@@ -14,6 +14,8 @@ from xla_golden.numerics.dtypes import Array, Arrays
 #: Starts the name of a result that says whether a callback raised a certain exception.
 RAISES = "raises "
 _EXCEPTION = re.compile(r"Traceback \(most recent call last\):\n(?: .*\n)+(?:[\w.<>]+\.)?_*(\w.*)")
+#: Paths, addresses and floats.
+_VARYING = re.compile(r"\S*/\S*|0x\w+|-?\d+(\.\d+(e[-+]?\d+)?|\.?e[-+]?\d+)")
 
 
 @dataclass(frozen=True)
@@ -88,10 +90,10 @@ class Lowered:
 def raised(text: str) -> Arrays:
     """Returns the outcome of a run that ended in the last traceback in `text`; empty if none did.
 
-    Numbers and paths are left out of its name, since they vary with the machine.
+    Its name has the message's first line, without what varies with the machine.
     """
-    lines = (re.sub(r"\S*[/\d]\S*", "…", each) for each in _EXCEPTION.findall(text)[-1:])
-    return {RAISES + line.strip()[:120]: np.array(True) for line in lines}
+    lines = (_VARYING.sub("…", each) for each in _EXCEPTION.findall(text)[-1:])
+    return {RAISES + line[:160].strip(": "): np.array(True) for line in lines}
 
 
 def _outcome(got: Arrays) -> Arrays:

@@ -40,9 +40,9 @@ class Interpreted:
     module: proto.Module
     on_probe: binding.OnProbe | None = None
 
-    def run(self, arrays: Arrays) -> Arrays:
+    def run(self, arrays: Arrays, noise: binding.Noise | None = None) -> Arrays:
         """Runs the module once, as any backend does."""
-        return self._evaluated(arrays, None, 0)[0]
+        return self._evaluated(arrays, noise, 0)[0]
 
     def measure(
         self, arrays: Arrays, noise: binding.Noise | None = None, limit: int = 0

@@ -11,6 +11,7 @@ from xla_golden.numerics import coverage
 from xla_golden.numerics.compare import Budgets, Expected
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Arrays
+from xla_golden.protos import noise
 from xla_golden.protos.lowered import RAISES, Lowered, input_set_prefix
 from xla_golden.reference import binding, weakness
 from xla_golden.reference.budgets import Trials, measure_budgets
@@ -47,7 +48,14 @@ def to_store(program: Traced, lowered: Lowered, arrays: Arrays) -> Lowered:
         interpreter = Interpreter()
         start_interpreting(probed)
         compiled = interpreter.compile(probed)
-        return lambda given, on_probe: replace(compiled, on_probe=on_probe).run(given)
+        noisy = noise.with_noise(compiled.module, False, False) or compiled.module
+
+        def run(seed: int, given: Arrays, on_probe: binding.OnProbe) -> Arrays:
+            start_interpreting(probed)
+            own = replace(compiled, module=noisy if seed else compiled.module, on_probe=on_probe)
+            return own.run(given, binding.Noise(seed))
+
+        return run
 
     if isinstance(program, StoresAnotherModule):
         return program.to_store(lowered, runs, arrays)
@@ -65,6 +73,9 @@ def measure(lowered: Lowered, data: Data) -> Reference:
     expected = Expected(outputs, budgets.limits["full"])
     weak = weakness.weak_outputs(expected, lowered, outputs, _unresponsive(trials, data, expected))
     weak += _unbounded(expected, weak)
+    if all(RAISES in name for name in outputs):
+        message = f"no run gives numbers, so only this outcome is compared: {min(outputs)}"
+        weak.append(Finding(Kind.WEAK_GOLDEN, message, "warning", output=min(outputs)))
     others = f" and {len(unreached) - _NAMED} more" if len(unreached) > _NAMED else ""
     note = f"no input reaches {', '.join(unreached[:_NAMED])}{others}; more= gives further inputs"
     notes = [f"the outcome of a run is '{name}'" for name in outputs if RAISES in name][:_NAMED]

@@ -134,7 +134,8 @@ def _run(channel: Connection, imports: bytes | None) -> Finished:
             channel.send(event)
     except UsageError as error:
         return Finished(usage_error=str(error))
-    except BaseException:
+    except BaseException as error:
+        error.__notes__ = []  # the last line is the headline, and JAX adds advice there
         return Finished(traceback=traceback.format_exc())
     if imports and (own := reads.take_log()):
         return Finished(reads=reads.Logs(imports, own, str(Path(scratch).parent)))

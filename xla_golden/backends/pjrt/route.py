@@ -108,18 +108,16 @@ def _free_unsharded_results(module: Any) -> None:
 
     It would then not run Shardy, whose own shardings of results are custom calls.
     """
-    main = ir.SymbolTable(module.operation)["main"]
-    if "res_attrs" not in main.attributes or "xla.sdy.meshes" not in str(_attributes(module)):
-        return
-    end = list(main.regions[0].blocks[0].operations)[-1]
-    kept = []
-    for value, attributes in zip(end.operands, main.attributes["res_attrs"], strict=True):
-        marked = "xla.sdy.FuncResultSharding" in str(_attributes(value.owner))
-        own = {
-            each.name: each.attr for each in attributes if marked or each.name != "mhlo.sharding"
-        }
-        kept.append(ir.DictAttr.get(own))
-    main.attributes["res_attrs"] = ir.ArrayAttr.get(kept)
+    for function in module.body.operations if "xla.sdy.meshes" in str(_attributes(module)) else ():
+        if "res_attrs" not in function.attributes:
+            continue
+        end = list(function.regions[0].blocks[0].operations)[-1]
+        kept = []
+        for value, attributes in zip(end.operands, function.attributes["res_attrs"], strict=True):
+            marked = "xla.sdy.FuncResultSharding" in str(_attributes(value.owner))
+            own = {e.name: e.attr for e in attributes if marked or e.name != "mhlo.sharding"}
+            kept.append(ir.DictAttr.get(own))
+        function.attributes["res_attrs"] = ir.ArrayAttr.get(kept)
 
 
 def _attributes(owner: Any) -> list[str]:

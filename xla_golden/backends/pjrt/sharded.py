@@ -47,6 +47,9 @@ def run(
     for name, shape, sharding, parts in zip(
         signature.results, signature.shapes, given, returned, strict=True
     ):
+        if sharding.type.name == "MAXIMAL":  # it is on one device, as a callback's result is
+            parts = [parts[sharding.tile_assignment_devices[0]]]
+            sharding = private.replicated()
         tiling = Tiling.of(sharding, len(shape), len(devices))
         outputs[name], odd = _joined(list(map(np.asarray, parts)), tiling, shape)
         if odd is not None:

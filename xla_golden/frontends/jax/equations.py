@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from jax.core import Tracer
+
 from xla_golden.cases import importing
 from xla_golden.frontends.jax import private
 
@@ -21,7 +23,8 @@ def constants(traced: Any) -> Iterator[Any]:
         yield from (each.val for each in equation.invars if hasattr(each, "val"))
         for value in equation.params.values():
             for inner in value if isinstance(value, tuple) else [value]:
-                yield from getattr(inner, "consts", ())
+                # A library's own op may keep a stale tracer among its options.
+                yield from (e for e in getattr(inner, "consts", ()) if not isinstance(e, Tracer))
 
 
 def line_of(traced: Any, op_name: str, root: Path) -> str:

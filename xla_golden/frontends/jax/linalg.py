@@ -16,7 +16,9 @@ _CONVERGED = 256
 def scale_of(matrix: Any, axes: tuple[int, ...] = (-2, -1)) -> Any:
     """Returns a power of 2 near the largest element. Divided by that, no square overflows."""
     size = abs(matrix).max(axes, keepdims=True)
-    return jnp.ldexp(jnp.ones_like(size), jnp.frexp(size)[1] - 1)
+    bits, fraction = jax.lax.bitcast_convert_type(size, f"i{size.itemsize}"), jnp.finfo(size).nmant
+    exponent = bits >> fraction << fraction
+    return jnp.where(exponent > 0, jax.lax.bitcast_convert_type(exponent, size.dtype), 1)
 
 
 def normalized(matrix: Any) -> Any:
@@ -42,11 +44,7 @@ def eigh(matrix: Any) -> list[Any]:
     shift = 2 * abs(matrix).sum(-1, keepdims=True).max(-2, keepdims=True)
     vectors = _with_orthogonal_columns(matrix + shift * jnp.eye(matrix.shape[-1]))[1]
     vectors /= jnp.linalg.norm(vectors, axis=-2, keepdims=True)
-    order = jnp.argsort(values := (vectors.conj() * (matrix @ vectors)).sum(-2).real)
-    return [
-        jnp.take_along_axis(vectors, order[..., None, :], -1),
-        jnp.take_along_axis(values, order, -1),
-    ]
+    return [vectors[..., ::-1], jnp.sort((vectors.conj() * (matrix @ vectors)).sum(-2).real)]
 
 
 @functools.partial(jnp.vectorize, signature="(n),(n),(n),(n,k)->(n,k)")
@@ -78,11 +76,8 @@ def svd(matrix: Any, full_matrices: bool, compute_uv: bool) -> list[Any]:
         return [values, *(each.mT for each in reversed(vectors))]
     columns, right = _with_orthogonal_columns(matrix)
     values = jnp.linalg.norm(columns, axis=-2)
-    order = jnp.argsort(-values)
-    values = jnp.take_along_axis(values, order, -1)
     if not compute_uv:
         return [values]
-    columns, right = (jnp.take_along_axis(e, order[..., None, :], -1) for e in (columns, right))
     # QR gives unit vectors also for the values that are zero, each with a sign of its own choice.
     left, triangle = jnp.linalg.qr(columns, "complete" if full_matrices else "reduced")
     signs = jnp.sign(jnp.diagonal(triangle, 0, -2, -1))
@@ -91,7 +86,10 @@ def svd(matrix: Any, full_matrices: bool, compute_uv: bool) -> list[Any]:
 
 
 def _with_orthogonal_columns(matrix: Any) -> tuple[Any, Any]:
-    """Returns `matrix @ rotation`, whose columns are orthogonal, and the rotation, by Jacobi."""
+    """Returns `matrix @ rotation`, whose columns are orthogonal, and the rotation, by Jacobi.
+
+    The longest column comes first.
+    """
     rows, count = matrix.shape[-2:]
     identity = jnp.broadcast_to(
         jnp.eye(count, dtype=matrix.dtype), (*matrix.shape[:-2], count, count)
@@ -123,8 +121,20 @@ def _with_orthogonal_columns(matrix: Any) -> tuple[Any, Any]:
         columns = state[1][..., :rows, :]
         lengths = jnp.linalg.norm(columns, axis=-2, keepdims=True)
         columns /= jnp.where(lengths > 0, lengths, 1)
-        cosine = abs(jnp.triu(columns.mT.conj() @ columns, 1)).max()
-        return state[0] + 1, jax.lax.fori_loop(0, len(ring), rotate, state[1]), cosine
+        cosine = jnp.nanmax(abs(jnp.triu(columns.mT.conj() @ columns, 1)))
+        rotated = jax.lax.fori_loop(0, len(ring), rotate, state[1])
+        order = _descending(jnp.linalg.norm(rotated[..., :rows, :], axis=-2))
+        return state[0] + 1, jnp.take_along_axis(rotated, order[..., None, :], -1), cosine
 
-    both = jax.lax.while_loop(is_unfinished, sweep, (0, both, abs(both).max()))[1][..., :count]
+    first = 0, both, jnp.ones((), matrix.real.dtype)
+    both = jax.lax.while_loop(is_unfinished, sweep, first)[1][..., :count]
     return both[..., :rows, :], both[..., rows:, :]
+
+
+def _descending(values: Any) -> Any:
+    """Does as `argsort`, by counting. Rounding may move a column anywhere before it is sorted, so
+    the budgets would take all of a sort's keys for ties.
+    """
+    places, own, others = jnp.arange(values.shape[-1]), values[..., :, None], values[..., None, :]
+    ranks = ((others > own) | ((others == own) & (places < places[:, None]))).sum(-1)
+    return ((ranks[..., None, :] == places[:, None]) * places).sum(-1)

@@ -26,13 +26,11 @@ def lower(
     """
     try:
         with trace.settings():
-            lowered = trace.lowered if trace.can_be_lowered else None
-            older_ops = lowered is None or private.has_newer_ops(lowered)
-            if lowered is None or older_ops or not _is_plain(lowered):
+            if _is_plain(trace):
+                lowered = trace.lowered
+            else:
                 rules = stand_ins.SHOWN | rules
-                lowered = private.lower_for_the_reference(
-                    trace.traced, rules, callback_rule, older_ops
-                )
+                lowered = private.lower_for_the_reference(trace.traced, rules, callback_rule)
             computation = lowered.compiler_ir("hlo")
     except REFUSALS as error:
         raise CompileError(f"JAX cannot lower it: {messages.summary(error)}") from error
@@ -70,9 +68,11 @@ def calls_lapack(trace: Trace) -> bool:
     return not trace.can_be_lowered or "@lapack_" in trace.lowered.as_text()
 
 
-def _is_plain(lowered: Any) -> bool:
-    leaves_xla = re.search(r"@lapack_|@xla_\w*python_\w+_callback", lowered.as_text())
-    return jax.default_backend() == "cpu" and not leaves_xla
+def _is_plain(trace: Trace) -> bool:
+    """Whether the interpreter can take the module of the user's own call."""
+    if private.HAS_NEWER_OPS or jax.default_backend() != "cpu" or calls_lapack(trace):
+        return False
+    return not re.search(r"@xla_\w*python_\w+_callback", trace.lowered.as_text())
 
 
 def _aliases(text: str, parameters: list[Any], results: list[Any]) -> dict[int, int]:

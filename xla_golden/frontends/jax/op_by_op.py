@@ -4,6 +4,7 @@ It walks the jaxpr, and never calls the program's Python again: that may act dif
 `jax.jit`. Loops, branches and calls are taken apart, and every other op is compiled alone.
 """
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -42,7 +43,8 @@ def evaluate(run: RunOp, program: Any, arguments: Sequence[Any]) -> list[Any]:
 def _results(run: RunOp, equation: Any, operands: list[Any]) -> Sequence[Any]:
     name, options = equation.primitive.name, equation.params
     if name in _CALLS:
-        return evaluate(run, options[_CALLS[name]], operands)
+        with contextlib.suppress(private.ShardingTypeError):  # then its mesh has other axes inside
+            return evaluate(run, options[_CALLS[name]], operands)
     if name == "cond":
         return evaluate(run, options["branches"][int(operands[0])], operands[1:])
     # Under `vmap`, a loop has a condition for each example, and stays whole.

@@ -15,7 +15,6 @@ from jax._src import callback, core, debugging, effects, lib, xla_bridge
 from jax._src.cudnn import fused_attention_stablehlo
 from jax._src.interpreters import mlir
 from jax._src.lax import lax, linalg
-from jax.extend.mlir.dialects import stablehlo
 from jaxlib import _jax
 
 from xla_golden.protos.jumps import PROBE_TARGET
@@ -26,8 +25,9 @@ _CONSTANT = re.compile(r"^\s*(?:ROOT )?%?([\w.-]+) = .*? constant\((.*?)\)(?:, \
 geqrf_p = linalg.geqrf_p
 _LAPACK = "cholesky geqrf householder_product lu svd triangular_solve tridiagonal_solve".split()
 LAPACK_PRIMITIVES = [getattr(linalg, f"{name}_p") for name in _LAPACK]
-#: The StableHLO of the newest TensorFlow, whose interpreter must know every op.
-_REFERENCE_VERSION = "1.20.0"
+#: From this version on, JAX makes ops that TensorFlow's XLA lacks, except for `jax.export`.
+HAS_NEWER_OPS = jax.__version_info__ >= (0, 12)
+ShardingTypeError = core.ShardingTypeError
 NUMBER = core.ShapedArray((), np.float32)
 
 #: Lowers a callback. It gets the rule's context, the operands and the function.
@@ -66,13 +66,8 @@ def weakly_typed(array: Any) -> Any:
     return lax._convert_element_type(array, weak_type=True)
 
 
-def lower_for_the_reference(
-    traced: Any, rules: dict[Any, Any], callback_rule: CallbackRule, older_ops: bool
-) -> Any:
-    """Lowers for a CPU, with these rules in the place of JAX's own.
-
-    With `older_ops` it lowers as `jax.export` does, for compilers that trail JAX's own.
-    """
+def lower_for_the_reference(traced: Any, rules: dict[Any, Any], callback_rule: CallbackRule) -> Any:
+    """Lowers for a CPU, with these rules in the place of JAX's own."""
 
     def call_back(context: Any, *operands: Any, **options: Any) -> list[Any]:
         return callback_rule(context, operands, options["callback"])
@@ -86,24 +81,13 @@ def lower_for_the_reference(
         rules[pallas.pallas_call_p] = lambda *given, **o: rule(*given, **o | {"interpret": True})
     if fma := getattr(lax, "fma_p", None):
         rules[fma] = mlir.lower_fun(lambda a, b, c: a * b + c, multiple_results=False)
-    options = mlir.LoweringParameters(tuple(rules.items()), for_export=older_ops)
+    options = mlir.LoweringParameters(tuple(rules.items()), for_export=HAS_NEWER_OPS)
     # No callback is left to be kept in order, and each such effect would add a token parameter.
     ordered, effects.ordered_effects._effect_types = effects.ordered_effects._effect_types, set()
     try:
         return traced.lower(lowering_platforms=("cpu",), _private_parameters=options)
     finally:
         effects.ordered_effects._effect_types = ordered
-
-
-def has_newer_ops(lowered: Any) -> bool:
-    """Whether the module cannot be written in the StableHLO that the reference knows."""
-    version = stablehlo.get_smaller_version(_REFERENCE_VERSION, stablehlo.get_current_version())
-    try:
-        module = mlir.module_to_bytecode(lowered.compiler_ir())
-        _jax.mlir.serialize_portable_artifact(module, version, True)
-    except jax.errors.JaxRuntimeError:
-        return True
-    return False
 
 
 def probe(context: Any, number: int, result: Any, operands: Sequence[Any]) -> Any:
@@ -127,7 +111,23 @@ def _custom_call(target: str, operands: Sequence[Any], **options: Any) -> Any:
 
 
 def lowered_call(context: Any, function: Callable[..., Any], operands: Sequence[Any]) -> list[Any]:
-    return list(mlir.lower_fun(function, multiple_results=True)(context, *operands))
+    rule = without_shardings(mlir.lower_fun(function, multiple_results=True))
+    return list(rule(context, *operands))
+
+
+def without_shardings(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns the rule as one that sees no mesh in its types. XLA then works the shardings out."""
+
+    def plain_rule(context: Any, *operands: Any, **options: Any) -> Any:
+        avals_in, avals_out = (
+            [core.ShapedArray(each.shape, each.dtype, each.weak_type) for each in side]
+            for side in (context.avals_in, context.avals_out)
+        )
+        plain = context.replace(avals_in=avals_in, avals_out=avals_out)
+        with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ())):
+            return rule(plain, *operands, **options)
+
+    return plain_rule
 
 
 def bind(equation: Any, operands: Sequence[Any]) -> list[Any]:

@@ -39,7 +39,10 @@ def _refined_eigh(matrix: Any, **options: Any) -> Any:
 
 SHOWN: Rules = {
     ops.eigh_p: _eigh,
-    **{each: private.general_rule(each) for each in private.LAPACK_PRIMITIVES},
+    **{
+        each: private.without_shardings(private.general_rule(each))
+        for each in private.LAPACK_PRIMITIVES
+    },
 }
 
 

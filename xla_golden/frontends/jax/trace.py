@@ -15,7 +15,7 @@ from xla_golden.cases.program import GeneratedWeights, Program
 from xla_golden.errors import CaseError
 from xla_golden.frontends import generated_weights, names, structure
 from xla_golden.frontends.base import CPU
-from xla_golden.frontends.jax import is_jax, leaves, op_by_op, private
+from xla_golden.frontends.jax import equations, is_jax, leaves, op_by_op, private
 from xla_golden.frontends.jax.weights import PytreeWeights, Weights
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Arrays
@@ -64,7 +64,7 @@ class Trace:
     def settings(self) -> Iterator[None]:
         """The settings under which the program is traced, lowered and run."""
         x64 = jax.enable_x64() if self._x64 else contextlib.nullcontext()
-        with x64, jax.default_device(self._device):
+        with x64, jax.default_device(self._device), _in_mesh(self.program.mesh):
             yield
 
     @functools.cached_property
@@ -97,8 +97,16 @@ class Trace:
         if not self.weights:  # static arguments are no part of the jaxpr
             arguments = list(self._inputs.values_in(arguments).values())
         flat = jax.tree.leaves(arguments)
-        meshes = {each.sharding.mesh for each in flat if leaves.has_explicit_axes(each)}
-        with self.settings(), jax.set_mesh(meshes.pop()) if meshes else contextlib.nullcontext():
+        meshes = [each.sharding.mesh for each in flat if leaves.has_explicit_axes(each)]
+        types = [each.aval for equation in equations.of(self.traced) for each in equation.outvars]
+        if not meshes and (typed := list(filter(leaves.has_explicit_axes, types))):
+            form = typed[0].sharding.mesh  # only `in_shardings` or the function itself names it
+            meshes = [jax.make_mesh(form.axis_sizes, form.axis_names, form.axis_types)]
+            for place, each in enumerate(self.traced.jaxpr.in_avals):
+                if leaves.has_explicit_axes(each):
+                    sharding = jax.NamedSharding(meshes[0], each.sharding.spec)
+                    flat[place] = jax.device_put(flat[place], sharding)
+        with self.settings(), _in_mesh(meshes[0] if meshes else None):
             return op_by_op.evaluate(run, self.traced.jaxpr, flat)
 
     def outputs_of(self, returned: Any) -> Arrays:
@@ -182,6 +190,10 @@ class Trace:
         ]
         distinct = names.distinct((name for name, _ in found), self.data.weights)
         return dict(zip(distinct, (leaf for _, leaf in found), strict=True))
+
+
+def _in_mesh(mesh: Any) -> Any:
+    return jax.set_mesh(mesh) if mesh and not mesh.empty else contextlib.nullcontext()
 
 
 def _without_compiler_options(program: Program) -> tuple[Program, Any]:

@@ -90,16 +90,16 @@ class TracedJax:
 
     def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> EagerRun | None:
         """JAX has no kernels but XLA's, so each op is compiled alone, with `interpret` too."""
-        if not self.function.can_be_lowered:
+        if not self.function.can_be_lowered or self._callbacks.have_effects:
             return None
         try:
             return EagerRun(self.function.run_op_by_op())
         except NotImplementedError as error:
             return EagerRun(unavailable=messages.summary(error))
         except Exception as error:
-            if self._callbacks:  # XLA passes an exception on as text
-                whole = "".join(traceback.format_exception(error))
-                return EagerRun(raised(str(error)) or raised(whole))
+            if self._callbacks:  # XLA passes an exception on as text, and Equinox wraps that
+                texts = str(error), str(error.__context__), traceback.format_exc()
+                return EagerRun(next(filter(None, map(raised, texts))))
             return EagerRun(raised=f"{type(error).__name__}: {messages.summary(error)}")
 
     def dropped_asserts(self, own_only: bool = False) -> list[str]:
