@@ -25,7 +25,8 @@ from xla_golden.verdict.owed import Check
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
 
-_NO_FRAMEWORK = "the program is a bare HLO module, is for other hardware, or has side effects"
+_NO_FRAMEWORK = "the program is a bare HLO module"
+_NOT_OP_BY_OP = "the program is for other hardware, or has side effects"
 OF_ANOTHER_PROGRAM = NotCompared(Check.EAGER, "the golden's outputs are those of another program")
 
 
@@ -76,7 +77,8 @@ def compare(
     """
     enter_stage(Stage.EAGER)
     if (run := _run(program, lowered, golden, arrays)) is None:
-        return EagerResult(Inapplicable(Check.EAGER, _NO_FRAMEWORK))
+        reason = _NOT_OP_BY_OP if program.framework is Framework.JAX else _NO_FRAMEWORK
+        return EagerResult(Inapplicable(Check.EAGER, reason))
     asserts: tuple[Fact, ...] = ()
     # Where eager raises, that finding says more.
     if not run.raised and (dropped := program.dropped_asserts(own_only=True)):
