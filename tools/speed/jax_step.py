@@ -96,6 +96,9 @@ def one_round(folder: Path) -> dict[str, float]:
     for name, edit in edits.items():
         copy.write_text(source.replace(*edit, 1))
         times[name] = cpu_seconds(["-m", "xla_golden", "check"], folder, status=1)
+    times["the same, with --hlo off"] = cpu_seconds(
+        ["-m", "xla_golden", "check", "--hlo=off"], folder
+    )
     return times
 
 

@@ -1,7 +1,8 @@
 """Runs a traced JAX program one op at a time.
 
 It walks the jaxpr, and never calls the program's Python again: that may act differently outside
-`jax.jit`. Loops, branches and calls are taken apart, and every other op is compiled alone.
+`jax.jit`. Loops, branches and calls are taken apart, the simplest ops are left to NumPy, and
+every other op is compiled alone.
 """
 
 import contextlib
@@ -10,6 +11,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend.core import Literal
 
 from xla_golden.frontends.jax import private
@@ -21,6 +23,28 @@ _CALLS = {
     "closed_call": "call_jaxpr",
     "custom_jvp_call": "call_jaxpr",
     "custom_vjp_call": "call_jaxpr",
+}
+
+
+def _reshape(array: Any, new_sizes: Any, dimensions: Any, **_: Any) -> Any:
+    return array.transpose(dimensions or range(array.ndim)).reshape(new_sizes)
+
+
+def _broadcast(array: Any, shape: Any, broadcast_dimensions: Any, **_: Any) -> Any:
+    padded = array.reshape(array.shape + (1,) * (len(shape) - array.ndim))
+    return np.broadcast_to(np.moveaxis(padded, range(array.ndim), broadcast_dimensions), shape)
+
+
+#: NumPy gives the same bits for these, and saves a compile for each shape.
+_IN_NUMPY: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("add", "add_any"), lambda a, b, **_: a + b),
+    "sub": lambda a, b, **_: a - b,
+    "mul": lambda a, b, **_: a * b,
+    "div": lambda a, b, **_: a / b,
+    "sqrt": lambda a, **_: np.sqrt(a),
+    "transpose": lambda a, permutation: a.transpose(permutation),
+    "reshape": _reshape,
+    "broadcast_in_dim": _broadcast,
 }
 #: Gives the results of one equation on its operands, as `private.bind` does.
 RunOp = Callable[[Any, Sequence[Any]], list[Any]]
@@ -56,7 +80,17 @@ def _results(run: RunOp, equation: Any, operands: list[Any]) -> Sequence[Any]:
         return state
     if name == "scan" and options["length"]:
         return _scan(run, options, *private.scan_operands(options, operands))
+    if name in _IN_NUMPY and _has_plain_floats(equation):
+        with np.errstate(all="ignore"):
+            given = (np.asarray(each, equation.outvars[0].aval.dtype) for each in operands)
+            return [jax.device_put(np.array(_IN_NUMPY[name](*given, **options), order="C"))]
     return run(equation, operands)
+
+
+def _has_plain_floats(equation: Any) -> bool:
+    types = [each.aval for each in (*equation.outvars, *equation.invars)]
+    same = {each.dtype.name for each in types} in ({"float32"}, {"float64"})
+    return same and not types[0].weak_type and types[0].sharding.mesh.empty
 
 
 def _scan(
