@@ -343,7 +343,7 @@ def test_explain_sees_the_ops_with_the_same_numbers(tmp_path, kind):
     ops, raised = eager_ops.eager_ops(answers.trace, ["output"], tmp_path)
     assert (raised, ops[-1].type) == (None, "AddV2")
     assert answers.mismatches({"output": ops[-1].outputs[0]}) == []
-    assert np.array_equal(ops[-1].function()(*ops[-1].inputs), ops[-1].outputs)
+    assert np.array_equal(ops[-1].function(*ops[-1].inputs), ops[-1].outputs)
 
 
 @pytest.mark.parametrize("index", [0, -7], ids=["returns", "raises"])

@@ -60,7 +60,9 @@ def test_every_fault_on_a_mesh_has_its_script(listings):
 def test_the_cases_that_hold_a_complex128_are_those_declared_for_the_tpu(listings):
     texts = {each.id: REPO / "goldens" / each.id / "lowered.hlo" for each in listings}
     holding = {
-        case for case, file in texts.items() if file.exists() and "c128[" in file.read_text()
+        case
+        for case, file in texts.items()
+        if file.with_name("golden.h5").exists() and "c128[" in file.read_text()
     }
     declared = {
         each.id
