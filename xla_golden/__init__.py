@@ -1,4 +1,7 @@
-"""Regression tests for the XLA compiler. Importing this does not import TensorFlow."""
+"""Regression tests for the XLA compiler. Importing this does not import TensorFlow.
+
+PYTEST_DONT_REWRITE, since in a capture's command this is imported before pytest starts.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any

@@ -6,14 +6,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
+from jax.extend.mlir import ir
 
 from xla_golden.backends import flags
 from xla_golden.backends.base import Executable, Target
 from xla_golden.backends.pjrt import backend as pjrt
-from xla_golden.backends.pjrt import execution, private, sharded
+from xla_golden.backends.pjrt import execution, private, route, sharded
 from xla_golden.cases.frameworks import jax_target
 from xla_golden.errors import CaseError, CompileError
 from xla_golden.frontends.base import CPU, GPU
+from xla_golden.frontends.captured import JaxModule
 from xla_golden.frontends.jax.private import allow_setting_cpu_devices, kept_arguments, tokens_of
 from xla_golden.frontends.jax.trace import REFUSALS, Trace
 from xla_golden.native import messages
@@ -53,6 +55,8 @@ class JaxBackend:
             self.for_modules().devices(sharded.devices_needed(lowered.module))
 
     def compile(self, lowered: Lowered, trace: Any = None) -> Executable:
+        if isinstance(trace, JaxModule) and (trace.hardware == "cpu") == (self.device == CPU):
+            return self._compile_captured(lowered, trace)
         if not isinstance(trace, Trace):
             return self.for_modules().compile(lowered)
         if lost := set(self.given) - set(flags.split(flags.user_flags())):
@@ -69,3 +73,16 @@ class JaxBackend:
         signature = replace(signature, parameters=own, tokens=tokens_of(trace.lowered))
         trace.rewind_generators()
         return pjrt.Compiled(executable, devices, signature)
+
+    def _compile_captured(self, lowered: Lowered, own: JaxModule) -> Executable:
+        def options() -> Any:
+            (made := private.jax_options()).env_option_overrides = list(own.options.items())
+            return made
+
+        if b"lapack_" in own.code:
+            private.load_lapack()
+        with private.mlir_context():
+            module = ir.Module.parse(own.code)
+        signature, devices = execution.Signature.of(lowered), sharded.devices_needed(lowered.module)
+        backend = replace(self.for_modules(), compile_options=options)
+        return backend.compile_routed(route.Routed(module, signature, devices, own.shardy))

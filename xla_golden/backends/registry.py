@@ -20,6 +20,7 @@ from xla_golden.cases.declarations import ARCHITECTURES
 from xla_golden.cases.frameworks import Framework, jax_target
 from xla_golden.cases.settings import NAME, OfflineDevice, Plugin, Settings
 from xla_golden.errors import UsageError, suggestion
+from xla_golden.workers import protocol
 
 #: Each entry is a `Platform` of the entry's own name.
 ENTRY_POINTS = "xla_golden.platforms"
@@ -121,6 +122,7 @@ _GPU_FOR_JAX = replace(
     targets=tuple(map(jax_target, GPU.targets)),
     uses_gpu=True,
 )
+_started: dict[str, Backend] = {}
 _OFFLINE = {"h100": OfflineDevice("gpu", "h100"), "tpu-v5e": OfflineDevice("tpu", "v5e:2x2")}
 
 
@@ -181,7 +183,15 @@ def environment_of(platform: Platform) -> dict[str, str]:
 
 
 def start(platform: Platform) -> Backend:
-    """Imports the platform's compiler, so it belongs in a worker."""
+    """Imports the platform's compiler, so it belongs in a worker. That starts each only once."""
+    if protocol.channel is None:
+        return _start(platform)
+    if repr(platform) not in _started:
+        _started[repr(platform)] = _start(platform)
+    return _started[repr(platform)]
+
+
+def _start(platform: Platform) -> Backend:
     try:
         if platform.preload == CPU.preload:
             _require_recent_tensorflow()

@@ -3,7 +3,7 @@
 import functools
 import pickle
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict
@@ -120,6 +120,11 @@ class Cache:
         known = {*self._stored_imports.values()}
         self._import_changes.clear()
         return any(self._import_change(name) for name in known)
+
+    def watch_files(self, paths: Iterable[str]) -> None:
+        """For files that were read outside any job."""
+        keys = (Kind.CONTENT + path for path in paths if self._watching)
+        self._watch({key: self.inspector.state(key, {}) for key in keys})
 
     def _name(self, key: Key) -> str:
         return f"job-{files.digest(ascii((*self._project, *key.name)).encode())}"

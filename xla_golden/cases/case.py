@@ -55,6 +55,16 @@ class Listing:
     traceback: str = ""
     #: Whether it stands for a golden that no case claims. Its declarations are the golden's.
     unused: bool = False
+    #: The name of the capture that it belongs to, if any.
+    capture: str = ""
+    #: The temporary file in which that capture's command has left the program.
+    captured: Path | None = None
+    #: Of a capture's unused golden: why its program may still exist, if it may.
+    unreached: str = ""
+
+    @property
+    def can_be_built(self) -> bool:
+        return bool(self.file or self.captured)
 
 
 @overload

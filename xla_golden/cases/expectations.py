@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
-from xla_golden.cases.limits import Names, admits, as_names
-from xla_golden.cases.settings import MESH
+from xla_golden.cases.limits import MESH, Names, admits, as_names
 from xla_golden.errors import suggestion
 from xla_golden.hlo import Module, counting
 from xla_golden.numerics import dtypes

@@ -1,9 +1,12 @@
 """The lists of names with which a declaration or a rule is limited to platforms or configs."""
 
+import re
 from collections.abc import Sequence
 
 #: One name, or several.
 Names = str | Sequence[str]
+#: The name of a config that partitions a program.
+MESH = re.compile(r"mesh-([2-9]|[1-9][0-9]{1,2})")
 
 
 def as_names(names: Names) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from xla_golden.cases import captures
 from xla_golden.cases.case import Listing
 from xla_golden.cases.importing import is_helper
 from xla_golden.cases.paths import files_under
@@ -25,9 +26,23 @@ class Selection:
     def allows_pruning(self, case_id: str) -> bool:
         """Only a whole id, a whole folder or a glob does: `m/net` never prunes `m/net_large`."""
         return all(tag.startswith("!") for tag in self.tags) and any(
-            f"{case_id}/".startswith(f"{each.rstrip('/')}/") or fnmatch.fnmatchcase(case_id, each)
-            for each in self.patterns or ("*",)
+            captures.matches(each, case_id) for each in self.patterns or ("*",)
         )
+
+    def may_prune(self, case: Listing) -> bool:
+        """A golden that a capture's command may only not have reached must be named by its id."""
+        is_named = case.id in self.patterns
+        return case.unused and self.allows_pruning(case.id) and (is_named or not case.unreached)
+
+    def may_pick_from(self, capture: captures.Capture) -> bool:
+        """False only where it is certain, without running the command, that no case is wanted."""
+        barred = {tag[1:] for tag in self.tags if tag.startswith("!")}
+        wanted = {tag for tag in self.tags if not tag.startswith("!")}
+        common = set(capture.declarations_of("").tags)
+        possible = common.union(*(each.tags for each in capture.declared.values()))
+        named = (capture.name.startswith(e) or _may_hold(capture.name, e) for e in self.patterns)
+        by_tags = barred.isdisjoint(common) and not (wanted and wanted.isdisjoint(possible))
+        return by_tags and (not self.patterns or any(named))
 
     def apply(self, listings: Sequence[Listing]) -> list[Listing]:
         """Picks the cases, and each file that did not load if a wanted case might be in it."""
@@ -72,13 +87,14 @@ def _may_hold(prefix: str, pattern: str) -> bool:
 
 
 def require_models(settings: Settings) -> None:
-    if not settings.models.is_dir():
+    if not settings.has_cases:
         raise UsageError(
-            f"There is no folder {settings.models}. Put case files there, or set `models` in "
-            "[tool.xla-golden]."
+            f"There is no folder {settings.models}. Put case files there, set `models` in "
+            "[tool.xla-golden], or run `xla-golden capture`."
         )
 
 
 def case_files(settings: Settings) -> list[str]:
-    files = (path.relative_to(settings.models) for path in files_under(settings.models))
+    found = files_under(settings.models) if settings.models.is_dir() else ()
+    files = (path.relative_to(settings.models) for path in found)
     return sorted(each.as_posix() for each in files if each.suffix == ".py" and not is_helper(each))

@@ -1,12 +1,13 @@
 """A project's settings; docs/reference/settings.md describes each."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from xla_golden.cases.captures import Capture
 from xla_golden.cases.frameworks import without_framework
+from xla_golden.cases.limits import MESH
 from xla_golden.numerics.compare import Precision
 
 #: Whether a change of HLO fails, warns or is ignored.
@@ -18,7 +19,6 @@ COSTS = (
     *("instructions", "fusions", "copies", "flops", "bytes-accessed", "temp-bytes"),
     *("collectives", "collective-bytes"),
 )
-MESH = re.compile(r"mesh-([2-9]|[1-9][0-9]{1,2})")
 
 
 @dataclass(frozen=True)
@@ -128,6 +128,16 @@ class Settings:
     max_growth: Mapping[str, float] = field(default_factory=dict)
     #: Each is the platform "pjrt-" and its name.
     plugins: Mapping[str, Plugin] = field(default_factory=dict)
+    captures: Mapping[str, Capture] = field(default_factory=dict)
+
+    def capture_of(self, case_id: str) -> str:
+        """Returns the name of the capture that the case belongs to; empty if there is none."""
+        return next((name for name, each in self.captures.items() if each.holds(case_id)), "")
+
+    @property
+    def has_cases(self) -> bool:
+        """Whether there is a place to build cases from, and not only goldens."""
+        return self.models.is_dir() or bool(self.captures)
 
     @property
     def all_configs(self) -> Mapping[str, Config]:

@@ -6,11 +6,13 @@ import sys
 import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
+from xla_golden.cases.captures import Capture
+from xla_golden.cases.declarations import Declarations, Known, Tolerance, Weak
 from xla_golden.cases.limits import as_names
 from xla_golden.cases.settings import (
     BUILT_IN_CONFIGS,
@@ -39,6 +41,7 @@ def _one_or_more(pattern: str) -> Any:
 _INSTRUCTION_SETS = "SSE4_2 AVX AVX2 AVX512 AVX512_VNNI AVX512_BF16 AMX AMX_FP16 NEON SVE SVE2"
 _ANY_INSTRUCTION_SET = _INSTRUCTION_SETS.replace(" ", "|").replace("_", "[_.]")
 _TEXT = Annotated[str, Meta(min_length=1)], "a string"
+_NAMES = str | list[str], "a list of strings"
 _SWITCH = bool, "true or false"
 _POSITIVE = Annotated[float, Meta(gt=0)], "a number above zero"
 _PERCENTAGE = Annotated[float, Meta(ge=0, le=sys.float_info.max)], "a number of percent, such as 5"
@@ -66,10 +69,33 @@ _SETTINGS: _Keys = {
     "memory-limit": _POSITIVE,
     "pytest": _SWITCH,
     "configs": _NAMED_TABLES,
-    "snapshot-configs": (str | list[str], "a list of strings"),
+    "snapshot-configs": _NAMES,
     "offline": _NAMED_TABLES,
     "plugins": _NAMED_TABLES,
     "max-growth": (Any, "a table"),
+    "captures": _NAMED_TABLES,
+}
+_TABLES = dict[str, Any] | list[dict[str, Any]], "a table, or a list of tables"
+_CAPTURE: _Keys = {
+    "command": (
+        Annotated[list[str], Meta(min_length=1)],
+        'a list with one word in each string, like ["pytest", "tests"]',
+    ),
+    "folder": _TEXT,
+    "keep-data": _SWITCH,
+    "min-ops": (Annotated[int, Meta(ge=0)], "a whole number"),
+    "jax-functions": _SWITCH,
+    "constants": (Literal["program", "data"], '"program" or "data"'),
+    "tags": _NAMES,
+    "exclude": _NAMES,
+    "cases": (dict[str, Any], "a table whose names are ids, folders or globs"),
+}
+_DECLARED: _Keys = {
+    "tags": _NAMES,
+    "known": _TABLES,
+    "tolerance": _TABLES,
+    "weak": (str | _TABLES[0], f"a reason, {_TABLES[1]}"),
+    "config": _TEXT,
 }
 _DEVICE: _Keys = {"gpu": _TEXT, "tpu": _TEXT}
 _PLUGIN: _Keys = {
@@ -157,6 +183,7 @@ def _parsed(file: Path, table: Any) -> dict[str, Any]:
             for name, table in given.get("offline", {}).items()
         },
         "plugins": _plugins(file, given.get("plugins", {})),
+        "captures": {n: _capture(file, n, each) for n, each in given.get("captures", {}).items()},
         "max-growth": _checked(
             file, ".max-growth", given.get("max-growth", {}), dict.fromkeys(COSTS, _PERCENTAGE)
         ),
@@ -243,3 +270,30 @@ def _device(file: Path, subtable: str, table: Any) -> OfflineDevice:
         )
     ((kind, description),) = given.items()
     return OfflineDevice("gpu" if kind == "gpu" else "tpu", description)
+
+
+def _capture(file: Path, name: str, table: Any) -> Capture:
+    given = _checked(file, subtable := f".captures.{name}", table, _CAPTURE)
+    if "command" not in given:
+        raise UsageError(f'{file}, [tool.xla-golden{subtable}]: give it command = ["pytest"].')
+    given |= {key: as_names(given.get(key, ())) for key in ("command", "tags", "exclude")}
+    given["declared"] = {
+        pattern: _declarations(file, f'{subtable}.cases."{pattern}"', each)
+        for pattern, each in given.pop("cases", {}).items()
+    }
+    return Capture(name, **{key.replace("-", "_"): value for key, value in given.items()})
+
+
+def _declarations(file: Path, subtable: str, table: Any) -> Declarations:
+    """The keys of a table such as `known` are the arguments of its class."""
+    given = _checked(file, subtable, table, _DECLARED)
+    try:
+        for key, kind in (("known", Known), ("tolerance", Tolerance), ("weak", Weak)):
+            if not isinstance(tables := given.get(key, []), str):
+                given[key] = [
+                    kind(**{name.replace("-", "_"): value for name, value in each.items()})
+                    for each in (tables if isinstance(tables, list) else [tables])
+                ]
+        return Declarations.of(**given)
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"{file}, [tool.xla-golden{subtable}]: {error}") from error

@@ -246,7 +246,7 @@ def survey(settings: Settings, request: suite.Request, costs: bool, progress: Pr
     settings = replace(settings, hlo="off", max_growth={}, snapshot_configs=request.configs)
     with Runner(settings) as runner:
         (setup,) = suite.setups_for(runner, request)
-        cases = request.selection.apply(listing.cases(runner, setup.platform.traces))
+        cases = listing.chosen(runner, request.selection, setup.platform.traces)
         setups.require_working_configs(runner, [setup], cases)
         uncounted = ""
         if costs and Compiler.of(setup.platform) is Compiler.TENSORFLOW:

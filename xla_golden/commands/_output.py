@@ -14,9 +14,9 @@ import typer
 from rich.console import Console
 from rich.text import Text
 
-from xla_golden.cases.settings import Settings
 from xla_golden.cases.settings_file import load_settings
 from xla_golden.engine import suite
+from xla_golden.engine.runner import Runner
 from xla_golden.engine.suite import Progress
 from xla_golden.errors import UsageError, suggestion
 from xla_golden.reports import log
@@ -165,7 +165,7 @@ def finish_own(run: Run) -> NoReturn:
 
 
 def run_cases(
-    settings: Settings, request: suite.Request, *, record: bool = False, prune: bool = False
+    runner: Runner, request: suite.Request, *, record: bool = False, prune: bool = False
 ) -> Run:
     """Runs the cases, and names each failure at once. After Ctrl-C, returns what finished."""
 
@@ -181,8 +181,8 @@ def run_cases(
 
     with progress_bar() as progress:
         try:
-            return suite.run(
-                settings, request, announce, record=record, prune=prune, on_result=fresh.append
+            return suite.run_with(
+                runner, request, announce, record=record, prune=prune, on_result=fresh.append
             )
         except suite.Interrupted as interrupt:
             return interrupt.run

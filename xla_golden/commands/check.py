@@ -80,7 +80,8 @@ def command(
     if watching:
         _watch(settings, request, files, traceback, verbose)
         return
-    run = output.run_cases(settings(), request)
+    with suite.runner_for(settings(), request) as runner:
+        run = output.run_cases(runner, request)
     output.show(terminal.render(run.results, traceback, verbose))
     if any(result.ran_because == tracer.MISSING for result in run.results):
         output.show(f"Nothing can be reused: {tracer.MISSING}.")

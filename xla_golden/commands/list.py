@@ -29,9 +29,8 @@ def command(
         for name in platform or settings.default_platforms
     )
     with Runner(settings, Cache(settings.root), reuse=True) as runner:
-        listings = listing.cases(runner, traced)
+        chosen = listing.chosen(runner, options.selection_of(cases, tag), traced)
     rows = []
-    chosen = options.selection_of(cases, tag).apply(listings)
     width = max(len(each.id) for each in chosen)
     for each in chosen:
         folder = Folder(settings.goldens / each.id)

@@ -6,6 +6,7 @@ import typer
 
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
+from xla_golden.engine import suite
 from xla_golden.reports import formats, terminal, text
 
 
@@ -31,7 +32,8 @@ def command(
     )
     settings = options.settings_with(timeout=timeout)
     request = options.request_of(cases, tag, platform, config, jobs, shard)
-    run = output.run_cases(settings, request, record=True, prune=prune)
+    with suite.runner_for(settings, request) as runner:
+        run = output.run_cases(runner, request, record=True, prune=prune)
     output.show(terminal.render(run.results, traceback, verbose))
     output.show(text.file_summary(run.results))
     files.write(formats.of_run(run))

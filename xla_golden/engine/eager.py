@@ -7,7 +7,7 @@ from xla_golden.cases.declarations import Declarations
 from xla_golden.cases.frameworks import Framework
 from xla_golden.engine import known
 from xla_golden.engine.task import Task
-from xla_golden.frontends.base import EagerRun, Interpret, Traced
+from xla_golden.frontends.base import BareModule, EagerRun, Interpret, Traced
 from xla_golden.numerics.compare import Mismatch, Precision
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.protos.lowered import Lowered
@@ -26,7 +26,7 @@ from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
 
 _NO_FRAMEWORK = "the program is a bare HLO module"
-_NOT_OP_BY_OP = "the program is for other hardware, or has side effects"
+_NOT_OP_BY_OP = "the program is for other hardware"
 OF_ANOTHER_PROGRAM = NotCompared(Check.EAGER, "the golden's outputs are those of another program")
 
 
@@ -77,7 +77,8 @@ def compare(
     """
     enter_stage(Stage.EAGER)
     if (run := _run(program, lowered, golden, arrays)) is None:
-        reason = _NOT_OP_BY_OP if program.framework is Framework.JAX else _NO_FRAMEWORK
+        has_python = program.framework is Framework.JAX and not isinstance(program, BareModule)
+        reason = _NOT_OP_BY_OP if has_python else _NO_FRAMEWORK
         return EagerResult(Inapplicable(Check.EAGER, reason))
     asserts: tuple[Fact, ...] = ()
     # Where eager raises, that finding says more.

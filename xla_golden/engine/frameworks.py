@@ -16,6 +16,7 @@ from xla_golden.cases.frameworks import Framework, keras_uses_jax
 from xla_golden.cases.settings import Settings
 from xla_golden.engine.task import Setup, Task
 from xla_golden.errors import XlaGoldenError
+from xla_golden.frontends import captured
 from xla_golden.store.folder import LOWERED, Folder, case_ids
 from xla_golden.verdict.observations import Observation, last_of
 from xla_golden.workers import activity
@@ -46,7 +47,7 @@ def run_where_traced(
     def run(task: Task) -> list[Outcome[Event]]:
         platform, environment = task.setup.platform, task.setup.environment
         with activity.working_on(f"{task.listing.id} [{platform.name}]"):
-            tries = runner.run(platform, functools.partial(job, task), environment)
+            tries = runner.run(platform, functools.partial(job, task), environment, task.batched)
         return [replace(each, events=(task.setup.ran_on, *each.events)) for each in tries]
 
     tries = run(task := as_expected(runner, task))
@@ -67,6 +68,8 @@ def expected(settings: Settings, listing: Listing) -> Framework:
     """Returns the framework that last traced the case, or else the likely one."""
     if framework := _recorded(Folder(settings.goldens / listing.id)):
         return framework
+    if listing.captured:
+        return Framework.of(captured.read(listing.captured).compiled.versions["compiler"])
     with contextlib.suppress(OSError):
         source = (settings.models / (listing.file or "")).read_bytes()
         if b"jax.jit" in source or (b"keras" in source and keras_uses_jax()):

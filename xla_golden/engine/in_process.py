@@ -26,7 +26,7 @@ from xla_golden.workers.worker import Outcome
 
 class _ThisProcess(Runner):
     def run(
-        self, platform: Platform, job: Job[T], environment: Mapping[str, str]
+        self, platform: Platform, job: Job[T], environment: Mapping[str, str], batched: bool = False
     ) -> list[Outcome[T]]:
         return [Outcome(tuple(job()))]
 

@@ -12,9 +12,11 @@ from pathlib import Path
 from xla_golden.backends import flags, registry
 from xla_golden.cache.jobs import Key
 from xla_golden.cases import importing, selection
+from xla_golden.cases.captures import Capture
 from xla_golden.cases.case import Listing
 from xla_golden.cases.declarations import Declarations, Known
 from xla_golden.cases.expectations import Scope
+from xla_golden.cases.selection import Selection
 from xla_golden.cases.settings import Settings
 from xla_golden.engine.runner import Runner, compiler_of
 from xla_golden.errors import BadGoldenError, UsageError, suggestion
@@ -27,16 +29,55 @@ from xla_golden.workers.worker import Cause, Outcome
 _LONGEST_NAME = 255
 
 
-def cases(runner: Runner, from_models: bool = True) -> list[Listing]:
-    """Lists the cases, and raises `UsageError` if there is none."""
+def cases(
+    runner: Runner, from_models: bool = True, wanted: Selection | None = None
+) -> list[Listing]:
+    """Lists the cases, and raises `UsageError` if there is none.
+
+    Of captures, runs the commands of those that `wanted` may pick from.
+    """
     settings = runner.settings
-    if listings := in_models(runner) if from_models else in_goldens(settings):
+    if not from_models:
+        listings = in_goldens(settings)
+    else:
+        listings = [*in_models(runner), *(e for e in in_captures(runner, wanted) if not e.unused)]
+    if listings or (from_models and settings.captures):
         return listings
     raise UsageError(
         f"There is no case in {settings.models}. Write a function with @xg.case there."
         if from_models
         else why_no_golden(settings)
     )
+
+
+def chosen(runner: Runner, wanted: Selection, from_models: bool) -> list[Listing]:
+    return wanted.apply(cases(runner, from_models, wanted))
+
+
+def in_captures(runner: Runner, wanted: Selection | None = None) -> list[Listing]:
+    """Lists their cases and their unused goldens. The command of an unwanted one is not run."""
+    settings, listings = runner.settings, []
+    for capture in settings.captures.values():
+        require_own_ids(settings, capture)
+        if wanted is None or wanted.may_pick_from(capture):
+            listings += runner.captured(capture).listings
+        else:
+            listings += as_recorded(settings, capture)
+    return [_refuse_unknown_names(each, settings) for each in listings]
+
+
+def as_recorded(settings: Settings, capture: Capture) -> list[Listing]:
+    ids = filter(capture.holds, case_ids(settings.goldens))
+    return [Listing(each, capture.declarations_of(each), capture=capture.name) for each in ids]
+
+
+def require_own_ids(settings: Settings, capture: Capture) -> None:
+    if (settings.models / capture.name).is_dir() or (
+        settings.models / f"{capture.name}.py"
+    ).exists():
+        raise UsageError(
+            f"The capture '{capture.name}' would share ids with case files. Rename it."
+        )
 
 
 def why_no_golden(settings: Settings) -> str:
@@ -74,14 +115,22 @@ def in_goldens(settings: Settings) -> list[Listing]:
             )
         except BadGoldenError as damage:
             declared, error = None, str(damage)
-        listings.append(Listing(case_id, declared or Declarations(), error=error))
+        listings.append(
+            Listing(
+                case_id,
+                declared or Declarations(),
+                error=error,
+                capture=settings.capture_of(case_id),
+            )
+        )
     return listings
 
 
 def unused(settings: Settings, listings: Sequence[Listing]) -> list[Listing]:
-    """Lists the goldens that no case claims, apart from those of files that did not load."""
+    """Lists the goldens that no case claims, apart from those of captures and broken files."""
     claimed = {(settings.goldens / each.id).resolve() for each in listings}  # links lead anywhere
     unknown = tuple(f"{each.id}/" for each in listings if each.error)
+    unknown += tuple(f"{name}/" for name in settings.captures)
     found = []
     for case_id in case_ids(settings.goldens):
         folder, declared = Folder(settings.goldens / case_id), None
@@ -99,11 +148,17 @@ def why_unusable(case: Listing, folder: Folder) -> Fact | None:
         # The command names the golden, since `record --prune` alone would record every case too.
         command = shlex.join(["xla-golden", "record", "--prune", case.id])
         remedy = f"If its case has a new id, move its folder there. To remove it, run: {command}"
-        return Fact(Kind.UNUSED_GOLDEN, "the golden has no case", remedy=remedy)
+        message = (
+            "the command no longer runs its program" if case.capture else "the golden has no case"
+        )
+        if case.unreached:
+            message = f"the command did not run its program: {case.unreached}"
+        return Fact(Kind.UNUSED_GOLDEN, message, remedy=remedy)
     if not case.error:
         return None
     is_there = folder.has(GOLDEN) or folder.has(FAILED_RECORD)
-    kind = Kind.BAD_CASE if case.file else Kind.BAD_GOLDEN if is_there else Kind.MISSING_GOLDEN
+    is_built = case.can_be_built or case.id == case.capture
+    kind = Kind.BAD_CASE if is_built else Kind.BAD_GOLDEN if is_there else Kind.MISSING_GOLDEN
     return Fact(kind, case.error, detail=case.traceback)
 
 

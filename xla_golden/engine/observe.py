@@ -65,6 +65,11 @@ def _check_model(task: Task, backend: Backend) -> Iterator[Event]:
         if program.framework is not task.setup.platform.framework:
             yield TracedBy(program.framework)
             return
+        if task.listing.captured and program.versions["compiler"] != backend.target.compiler:
+            raise CaseError(
+                f"the command ran {program.versions['compiler']}, and xla-golden has "
+                f"{backend.target.compiler}. Install xla-golden in the command's environment"
+            )
         with renames.followed(task, program, golden) as stored:
             if stored.renamed:
                 yield Note(

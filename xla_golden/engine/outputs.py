@@ -74,7 +74,7 @@ def compare_runs(
             message = f"with {name}, {finding.message}" if name else finding.message
             findings.append(replace(finding, message=message, remedy=finding.remedy + hint))
     unchecked = coverage.unchecked_elements(expected)
-    unusable = tuple(_without_a_compared_element(expected, unchecked))
+    unusable = tuple(_without_a_compared_element(task, expected, unchecked))
     if not findings and len(unusable) == len(expected.outputs):
         yield NotCompared(Check.OUTPUTS, "no output has an element to compare", unusable)
     else:
@@ -121,14 +121,18 @@ def _findings(
         )
 
 
-def _without_a_compared_element(expected: Expected, unchecked: dict[str, int]) -> Iterator[Fact]:
+def _without_a_compared_element(
+    task: Task, expected: Expected, unchecked: dict[str, int]
+) -> Iterator[Fact]:
     """Yields a fact for each such output. An empty one is harmless if another is compared."""
     names = [name for name, values in expected.outputs.items() if unchecked[name] == values.size]
     for name in names:
         empty = not expected.outputs[name].size
         cause = "is empty" if empty else "may be anything: rounding decides every element"
         harmless = empty and len(names) < len(expected.outputs)
-        yield _weakness(name, f"output '{name}' {cause}", Advice.EMPTY_OUTPUT if harmless else None)
+        yield _weakness(
+            task, name, f"output '{name}' {cause}", Advice.EMPTY_OUTPUT if harmless else None
+        )
 
 
 def _weak(task: Task, golden: Golden, expected: Expected) -> Iterator[Fact]:
@@ -139,20 +143,25 @@ def _weak(task: Task, golden: Golden, expected: Expected) -> Iterator[Fact]:
         is_asked_for = cause is Weakness.LOOSE and task.owed.declarations.tolerance_of(name)
         here = "" if name in stored else " here"  # with this precision or tolerance
         advice = Advice.WIDE_TOLERANCE if is_asked_for else None
-        yield _weakness(name, f"output '{name}' {cause.value.format(here=here)}", advice)
+        yield _weakness(task, name, f"output '{name}' {cause.value.format(here=here)}", advice)
     measured = golden.budgets.limits
     coarse = measured.get(task.setup.target.precision, measured["bfloat16"])
     for name in sorted(expected.outputs.keys() - blind.keys() - stored.keys()):
         if count := np.sum(np.isinf(coarse[name]) & ~np.isinf(measured["full"][name])):
             message = f"output '{name}' has {count} elements that may be anything on this hardware"
-            yield _weakness(name, message, None)
+            yield _weakness(task, name, message, None)
     for output, finding in stored.items():
         if output is not None and output in expected.outputs and output not in blind:
             hides = np.isinf(expected.limits[output]).any()
-            yield _weakness(output, finding.message, None if hides else Advice.CONSTANT_OUTPUT)
+            yield _weakness(
+                task, output, finding.message, None if hides else Advice.CONSTANT_OUTPUT
+            )
 
 
-def _weakness(output: str | None, message: str, advice: Advice | None) -> Fact:
+def _weakness(task: Task, output: str | None, message: str, advice: Advice | None) -> Fact:
+    remedy = _WEAK_REMEDY
+    if table := task.declarations_table:
+        remedy = f'If that is meant, write weak = "why" under {table}. Or list the case in exclude.'
     if advice:
-        return Advisory(Kind.WEAK_GOLDEN, message, advice, output=output, remedy=_WEAK_REMEDY)
-    return Fact(Kind.WEAK_GOLDEN, message, output=output, remedy=_WEAK_REMEDY)
+        return Advisory(Kind.WEAK_GOLDEN, message, advice, output=output, remedy=remedy)
+    return Fact(Kind.WEAK_GOLDEN, message, output=output, remedy=remedy)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from xla_golden import hlo
+from xla_golden.cases.captures import KEPT_DATA
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import WeightsInFile
 from xla_golden.engine import eager, known, renames, snapshots, tracing
@@ -40,6 +41,8 @@ def _write_golden(task: Task, eager_dies: bool) -> Iterator[Observation]:
     old = None
     with contextlib.suppress(BadGoldenError):
         old = task.folder.golden()
+    if old and (KEPT_DATA in old.declarations.tags) != (KEPT_DATA in task.owed.declarations.tags):
+        old = None  # its data are real where they should be generated, or the reverse
     seed = renames.former_id(task, old) or renames.seed(task, old)
     program = yield from tracing.traced(task, CPU, seed, recorded={})
     yield RanOn(Toolchain(program.versions["compiler"], os.uname().machine))
@@ -116,7 +119,7 @@ def _interpreted(
         if program.framework is Framework.JAX:  # not left to its front end, as it needs TensorFlow
             canonical.canonicalize(module := proto.load(lowered.module), str)
             lowered = replace(lowered, module=proto.dump(module))
-        measured = measure.measure(lowered, used)
+        measured = measure.measure(lowered, used, advises=not task.listing.capture)
     provenance = {"architecture": os.uname().machine, **program.versions, "eager": EAGER_COMPARED}
     golden = Golden(
         used,

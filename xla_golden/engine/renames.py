@@ -11,7 +11,7 @@ from xla_golden import hlo
 from xla_golden.engine import snapshots, tracing
 from xla_golden.engine.task import Task
 from xla_golden.errors import BadGoldenError, CaseError
-from xla_golden.frontends.base import Traced
+from xla_golden.frontends.base import Traced, UsesStoredData
 from xla_golden.numerics import data
 from xla_golden.store import git, known_elements, renames
 from xla_golden.store.folder import GOLDEN, KNOWN_SUFFIX, Folder
@@ -62,7 +62,13 @@ def followed(task: Task, program: Traced, golden: Golden | None) -> Iterator[Sto
 
 
 def adopt(program: Traced, golden: Golden) -> Renamed | None:
-    """Gives the program the golden's generated weights. Returns the renaming, if there was one."""
+    """Gives the program the golden's generated weights. Returns the renaming, if there was one.
+
+    A captured program gets all the golden's data.
+    """
+    if isinstance(program, UsesStoredData):
+        program.use_stored(golden.data)
+        return None
     renamed = None
     if renames.has_other_names(golden, program.data):
         enter_stage(Stage.LOWERING)

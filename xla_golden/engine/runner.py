@@ -10,12 +10,15 @@ from typing import Any
 from xla_golden.backends import flags, gpu, passes, registry
 from xla_golden.backends.base import Platform, Target
 from xla_golden.cache.jobs import Cache, Key, Miss
+from xla_golden.cases.captures import Capture
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.settings import Config, Settings
-from xla_golden.engine import frameworks
+from xla_golden.engine import captures, frameworks
 from xla_golden.engine.task import Setup, environment_for
 from xla_golden.errors import UsageError
 from xla_golden.native.build import BUILD_SECONDS
+from xla_golden.workers import temporary
+from xla_golden.workers.batches import Batches
 from xla_golden.workers.client import Pool
 from xla_golden.workers.devices import Device
 from xla_golden.workers.protocol import Job, T, enter_stage
@@ -44,6 +47,10 @@ class Runner:
         self._devices: dict[str, Device] = {}
         self._starting = threading.Lock()
         self._targets: dict[object, Target] = {}
+        self._batches, self._spools = Batches(), contextlib.ExitStack()
+        self._captured: dict[str, captures.Found] = {}
+        #: Whether goldens may be made, for which a capture's command has more to do.
+        self.records = True
 
     @functools.cached_property
     def framework(self) -> Framework:
@@ -58,7 +65,9 @@ class Runner:
 
     def close(self) -> None:
         with self._lock:
+            self._batches.close()
             self._stack.close()
+            self.forget_captures()
         if self.cache:
             self.cache.close()
 
@@ -89,10 +98,29 @@ class Runner:
             return self._pools[key].using(device) if device else self._pools[key]
 
     def run(
-        self, platform: Platform, job: Job[T], environment: Mapping[str, str]
+        self, platform: Platform, job: Job[T], environment: Mapping[str, str], batched: bool = False
     ) -> list[Outcome[T]]:
-        """Runs a job on a platform, and once more if its worker dies. Returns every try."""
-        return self.pool(platform).run_with_retry(job, environment)
+        """Runs a job on a platform, and once more if its worker dies. Returns every try.
+
+        A `batched` job runs no code of the user's, so its first try may share a worker.
+        """
+        pool, shares = self.pool(platform), batched and not self._device_of(platform)
+        first = self._batches.run(pool, job, environment) if shares else None
+        return pool.run_with_retry(job, environment, first)
+
+    def captured(self, capture: Capture, shown: bool = False) -> captures.Found:
+        """Runs the capture's command, the first time. Its programs last until `forget_captures`."""
+        if capture.name not in self._captured:
+            folder = self._spools.enter_context(temporary.folder())
+            found = captures.run(self.settings, capture, folder, self.records, shown)
+            self._captured[capture.name] = found
+            if self.cache:
+                self.cache.watch_files(found.sources)
+        return self._captured[capture.name]
+
+    def forget_captures(self) -> None:
+        self._captured.clear()
+        self._spools.close()
 
     def run_in_reference(self, job: Job[T]) -> Outcome[T]:
         """Runs a job once, beside TensorFlow and with none of the user's XLA_FLAGS."""

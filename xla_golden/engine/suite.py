@@ -54,21 +54,16 @@ class Interrupted(KeyboardInterrupt):
         self.run = run
 
 
-def run(
-    settings: Settings,
-    request: Request,
-    progress: Progress = no_progress,
-    *,
-    record: bool = False,
-    prune: bool = False,
-    on_result: Callable[[Result], None] = lambda _: None,
-) -> Run:
-    """Checks the cases. With `record`, writes snapshots and, if a platform traces, goldens.
+def runner_for(settings: Settings, request: Request) -> Runner:
+    return Runner(settings, Cache(settings.root), reuse=request.changed)
 
-    `on_result` gets each result as soon as it is known.
-    """
-    with Runner(settings, Cache(settings.root), reuse=request.changed) as runner:
-        return run_with(runner, request, progress, record=record, prune=prune, on_result=on_result)
+
+def run(
+    settings: Settings, request: Request, progress: Progress = no_progress, *, record: bool = False
+) -> Run:
+    """Does as `run_with`, with workers of its own."""
+    with runner_for(settings, request) as runner:
+        return run_with(runner, request, progress, record=record)
 
 
 def run_with(
@@ -80,7 +75,10 @@ def run_with(
     prune: bool = False,
     on_result: Callable[[Result], None] = lambda _: None,
 ) -> Run:
-    """Does as `run`, with workers that outlive it."""
+    """Checks the cases. With `record`, writes snapshots and, if a platform traces, goldens.
+
+    `on_result` gets each result as soon as it is known.
+    """
     progress("Starting", 0, 0)
     settings = runner.settings
     pairs = setups.pairs(settings, request.platforms, request.configs)
@@ -88,6 +86,11 @@ def run_with(
     if traces or prune:
         selection.require_models(settings)
     started = setups.started(runner, pairs)
+    runner.records = record
+    if record and traces:
+        progress("Loading the interpreter (its first use builds it)", 0, 0)
+        runner.require_interpreter()
+    progress("Finding the cases", 0, 0)
     cases = _selected(runner, request.selection, traces or prune, prune)
     setups.require_working_configs(runner, started, cases)
     required, split = _required(settings, [c for c in cases if not (c.error or c.unused)]), None
@@ -97,9 +100,6 @@ def run_with(
         own, split = set(shard.part_of(ids)), Split(shard.index, shard.count, ids, columns)
         cases = [each for each in cases if each.id in own]
     clear_partial_files(settings.goldens)
-    if record and traces:
-        progress("Loading the interpreter (its first use builds it)", 0, 0)
-        runner.require_interpreter()
     planned = [
         [plan(settings, c, setup) for setup in (started[:1] if c.error or c.unused else started)]
         for c in sorted(cases, key=functools.partial(_size, settings), reverse=True)
@@ -109,7 +109,7 @@ def run_with(
     finished: dict[int, list[Result]] = {}
 
     def work(tasks: Sequence[Task]) -> list[Result]:
-        if prune and tasks[0].listing.unused:
+        if prune and request.selection.may_prune(tasks[0].listing):
             return [_pruned(tasks[0])]
         return verify(runner, tasks, record=record and traces, update=record)
 
@@ -166,14 +166,18 @@ def _selected(runner: Runner, wanted: Selection, from_models: bool, prune: bool)
     """Returns the chosen cases, and the chosen goldens that have no case."""
     # With no case at all, the folder is more likely wrong than empty: prune only what is named.
     named = prune and bool(wanted.patterns)
-    listings = listing.in_models(runner) if named else listing.cases(runner, from_models)
+    captured = listing.in_captures(runner, wanted) if from_models else []
+    if named or captured:
+        listings = [*listing.in_models(runner), *(each for each in captured if not each.unused)]
+    else:
+        listings = listing.cases(runner, from_models, wanted)
     if from_models and listings:
         setups.require_known_tags(runner.settings, listings)
     if prune and (broken := [each for each in listings if each.error]):
         raise UsageError(f"--prune cannot tell which goldens are unused: {broken[0].error}")
     unused = listing.unused(runner.settings, listings) if from_models else []
     unused = [each for each in unused if not prune or wanted.allows_pruning(each.id)]
-    return wanted.apply([*listings, *unused])
+    return wanted.apply([*listings, *unused, *(each for each in captured if each.unused)])
 
 
 def _required(settings: Settings, cases: Sequence[Listing]) -> Required:

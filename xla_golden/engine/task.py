@@ -79,6 +79,11 @@ class Task:
     user_flags: str = field(default_factory=flags.user_flags)
 
     @property
+    def batched(self) -> bool:
+        """A captured program runs no Python of the user's, so it can share a worker."""
+        return bool(self.listing.capture)
+
+    @property
     def flags_affect_code(self) -> bool:
         """If so, no optimized snapshot is written, as a check without them could not match it."""
         return bool(flags.affecting_code(self.user_flags))
@@ -117,6 +122,12 @@ class Task:
             "Snapshots are recorded without XLA_FLAGS, so check again without it. To keep one "
             "for those flags, make them a config, and list that in snapshot-configs."
         )
+
+    @property
+    def declarations_table(self) -> str:
+        """For a captured case, the table of the settings that takes its declarations."""
+        name, case = self.listing.capture, self.listing.id
+        return name and f'[tool.xla-golden.captures.{name}.cases."{case}"]'
 
     @property
     def run_explain(self) -> str:
@@ -165,7 +176,7 @@ def _owed(settings: Settings, listing: Listing, setup: Setup, folder: Folder) ->
         (Check.OPTIMIZED_HLO, keeps_snapshot, lenient or optional),
         (Check.HLO_EXPECTATION, has_rules, ""),
         (Check.COST, bool(settings.max_growth), unkept or optional),
-        (Check.EAGER, platform.traces, ""),
+        (Check.EAGER, platform.traces and not listing.capture, ""),
     )
     checks = {check: waiver for check, is_owed, waiver in rows if is_owed}
     return Owed(listing.id, platform.name, config, checks, declared, settings.hlo, required)

@@ -24,6 +24,7 @@ from xla_golden.errors import (
     UsageError,
     XlaGoldenError,
 )
+from xla_golden.frontends import captured
 from xla_golden.frontends.base import CPU, Traced
 from xla_golden.frontends.seeding import seed_globals
 from xla_golden.protos import proto
@@ -89,6 +90,8 @@ def _built(
     settings: Settings, listing: Listing, build: Callable[[], Program] | None, seed: str
 ) -> tuple[Program, Case | None]:
     enter_stage(Stage.BUILDING)
+    if listing.captured:
+        return Program(captured.read(listing.captured)), None
     with _users_code("the builder", settings.root):
         return (build(), None) if build else _built_from_its_file(settings, listing, seed)
 
@@ -134,6 +137,8 @@ def reporting_errors(task: Task, events: Iterable[T]) -> Iterator[T | Fact | Dec
     except CaseError as error:
         if error.kind in FATAL_KINDS:
             remedy = f'Change the program, or declare it with xg.Known("{error.kind}", ...).'
+            if table := task.declarations_table:
+                remedy = f'Declare it under {table}: known = {{ kind = "{error.kind}", reason = "why" }}.'
             # `explain` searches the compiler, and it is the interpreter that gives no reference.
             explain = "" if error.kind == Kind.NO_REFERENCE else task.run_explain
             message = f"{error}{AT_LINE}{error.line}" if error.line else str(error)

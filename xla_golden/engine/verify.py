@@ -172,7 +172,7 @@ def _record(runner: Runner, task: Task, draft: Draft) -> _Recording:
     job = functools.partial(write_golden, replace(task, folder=draft, draft=draft))
     environment = {"XLA_FLAGS": flags.for_the_reference()}
     with activity.working_on(task.listing.id):
-        tries = runner.run(registry.CPU, job, environment)
+        tries = runner.run(registry.CPU, job, environment, task.batched)
         if _is_eagers(tries[-1].death):  # which the golden then stores
             tries = [each for each in tries if not _is_eagers(each.death)]
             tries += runner.run(registry.CPU, functools.partial(job, True), environment)

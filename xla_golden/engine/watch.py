@@ -57,6 +57,7 @@ def rounds(
                     runner = Runner(settings, cache := _new_cache(settings))
                     suite.setups_for(runner, request)  # which starts the imports
                     runner.reuse = True
+                runner.forget_captures()
                 outcome = suite.run_with(runner, request, on_result=on_any_result)
             except UsageError as error:
                 if first:
@@ -89,7 +90,7 @@ def _edits(settings: Settings, cache: Cache) -> Iterator[object]:
     import watchfiles  # slow to import
 
     read = (Path(key[1:]) for key in cache.watched)
-    found = (*files_under(settings.models), *files_under(settings.goldens), *read)
+    found = (*_files(settings.models), *_files(settings.goldens), *read)
     folders = {settings.root, *(each.parent for each in found)}
     yield None
     yield from watchfiles.watch(
@@ -101,6 +102,10 @@ def _edits(settings: Settings, cache: Cache) -> Iterator[object]:
         yield_on_timeout=True,
         ignore_permission_denied=True,
     )
+
+
+def _files(folder: Path) -> Iterable[Path]:
+    return files_under(folder) if folder.is_dir() else ()
 
 
 def _changed(cache: Cache) -> list[str]:
@@ -115,7 +120,7 @@ def _project(load_settings: Callable[[], Settings]) -> object:
     """Returns what a check depends on apart from its jobs: the settings and the files found."""
     try:
         settings = load_settings()
-        sources = [each for each in files_under(settings.models) if each.suffix == ".py"]
+        sources = [each for each in _files(settings.models) if each.suffix == ".py"]
         # A file that kills its worker leaves no record of having been read.
         stamps = {each: each.stat().st_ctime_ns for each in sources}
         return settings, stamps, sorted(settings.goldens.rglob(GOLDEN))

@@ -131,3 +131,33 @@ class StoresAnotherModule(Protocol):
         self, lowered: Lowered, runs: Callable[[Lowered], ProbedRun], arrays: Arrays
     ) -> Lowered:
         """Returns one with accurate linear algebra, and the answers of callbacks on these data."""
+
+
+@runtime_checkable
+class UsesStoredData(Protocol):
+    """A traced program whose inputs and weights are the golden's, whatever they were this time."""
+
+    def use_stored(self, stored: Data) -> None:
+        """Puts each stored array into `data`, in the place of the one with its name and shape."""
+
+
+class BareModule:
+    """The part of `Traced` that is the same for every program with no Python function."""
+
+    def load(self, arrays: Arrays) -> None:
+        """Does nothing: each run is handed its data."""
+
+    def restore(self) -> None:
+        """Does nothing: a module has no variables."""
+
+    def rename(self, name: str) -> str:
+        return name
+
+    def idle_names(self) -> set[str]:
+        return set()
+
+    def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> None:
+        return None
+
+    def dropped_asserts(self, own_only: bool = False) -> list[str]:
+        return []

@@ -1,5 +1,6 @@
 """A program as XLA receives it."""
 
+import hashlib
 import itertools
 import re
 from collections.abc import Callable, Mapping
@@ -14,6 +15,7 @@ from xla_golden.numerics.dtypes import Array, Arrays
 #: Starts the name of a result that says whether a callback raised a certain exception.
 RAISES = "raises "
 _EXCEPTION = re.compile(r"Traceback \(most recent call last\):\n(?: .*\n)+(?:[\w.<>]+\.)?_*(\w.*)")
+_LONGEST = 160
 #: Paths, addresses and floats.
 _VARYING = re.compile(r"\S*/\S*|0x\w+|-?\d+(\.\d+(e[-+]?\d+)?|\.?e[-+]?\d+)")
 
@@ -93,7 +95,14 @@ def raised(text: str) -> Arrays:
     Its name has the message's first line, without what varies with the machine.
     """
     lines = (_VARYING.sub("…", each) for each in _EXCEPTION.findall(text)[-1:])
-    return {RAISES + line[:160].strip(": "): np.array(True) for line in lines}
+    return {RAISES + _shortened(line.strip(": ")): np.array(True) for line in lines}
+
+
+def _shortened(line: str) -> str:
+    """A digest stands for the end of a long line, so that two never become the same."""
+    if len(line) <= _LONGEST:
+        return line
+    return f"{line[:_LONGEST]} #{hashlib.sha256(line.encode()).hexdigest()[:8]}"
 
 
 def _outcome(got: Arrays) -> Arrays:

@@ -18,6 +18,7 @@ Instruction: TypeAlias = Any
 Shape: TypeAlias = Any
 
 _DTYPE_NAMES = {"PRED": "bool", "BF16": "bfloat16", "C64": "complex64", "C128": "complex128"}
+_NO_OPS = {"parameter", "constant", "tuple", "get-tuple-element", "call", "reshape"}
 _MANUAL_BODY = "xla.sdy.manual_computation_body"
 
 
@@ -132,6 +133,11 @@ def resigned(module: Module) -> Module:
 def instructions(module: Module) -> Iterator[Instruction]:
     for computation in module.computations:
         yield from computation.instructions
+
+
+def count_ops(module: Module) -> int:
+    """Counts the instructions that compute or move something."""
+    return sum(each.opcode not in _NO_OPS for each in instructions(module))
 
 
 def renumber(module: Module) -> None:

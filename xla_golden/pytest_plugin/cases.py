@@ -3,6 +3,7 @@
 import fnmatch
 import functools
 import importlib.util
+import os
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +12,10 @@ from typing import Any
 import pytest
 
 from xla_golden.cache.jobs import Cache
+from xla_golden.capturing.imports import SPOOL
 from xla_golden.cases import selection
 from xla_golden.cases.case import Listing
+from xla_golden.cases.selection import Selection
 from xla_golden.cases.settings import Settings
 from xla_golden.engine import listing, setups
 from xla_golden.engine.runner import Runner
@@ -21,17 +24,18 @@ from xla_golden.engine.verify import verify
 from xla_golden.errors import UsageError
 from xla_golden.pytest_plugin import outcomes
 from xla_golden.store.folder import Folder, case_ids
-from xla_golden.verdict.result import Result
+from xla_golden.verdict import judge
+from xla_golden.verdict.result import Result, Status
 
 
 def register(config: pytest.Config) -> None:
     settings = outcomes.settings_of(config)
     asked = config.getoption("xla_platform") + config.getoption("xla_config")
-    if not settings.pytest and not asked:
+    if SPOOL in os.environ or (not settings.pytest and not asked):  # or it would start itself
         return
     with outcomes.as_usage_error():
         plugin = CasePlugin(settings, config)
-        if not plugin.folder.is_dir():
+        if not plugin.folder.is_dir() and not plugin.captures:
             # A project may use only `xla_snapshot`, which serves only `cpu` and `default`.
             named = settings.models != settings.root / "models"
             if named or case_ids(settings.goldens) or set(asked) - {"cpu", "default"}:
@@ -48,9 +52,10 @@ def register(config: pytest.Config) -> None:
     plain = config.args_source == source.TESTPATHS or (
         config.args_source == source.INVOCATION_DIR and start == settings.root
     )
-    folder = plugin.folder.resolve()
-    if plain and not any(folder.is_relative_to((start / path).resolve()) for path in config.args):
-        config.args.append(str(plugin.folder))
+    asked = [(start / path).resolve() for path in config.args]
+    for folder in (plugin.folder, *(settings.goldens / each.name for each in plugin.captures)):
+        if plain and folder.is_dir() and not any(map(folder.resolve().is_relative_to, asked)):
+            config.args.append(str(folder))
 
 
 class CasePlugin:
@@ -68,6 +73,9 @@ class CasePlugin:
             settings.models.is_dir() and importlib.util.find_spec("tensorflow") is not None
         )
         self.folder = settings.models if self._from_models else settings.goldens
+        #: On a machine that can only replay, their goldens are collected as all others are.
+        self.captures = list(settings.captures.values()) if self._from_models else []
+        self.runner.records = self._update
         self._setups: list[Setup] = []
         #: Folders that pytest left out only for their names, such as `dist` and `build`.
         self._passed_over: list[Path] = []
@@ -92,6 +100,10 @@ class CasePlugin:
     def listings(self) -> dict[Path, list[Listing]]:
         by_file: dict[Path, list[Listing]] = {}
         if self._from_models:
+            for capture in self.captures:  # whose command runs only with the first of its tests
+                others = Listing(capture.name, capture.declarations_of(""), capture=capture.name)
+                recorded = listing.as_recorded(self.settings, capture)
+                by_file[self.settings.goldens / capture.name] = [others, *recorded]
             cases = listing.in_models(self.runner)
             for case in [*cases, *listing.unused(self.settings, cases)]:
                 file = case.file or f"{case.id.rpartition('/')[0] or case.id}.py"  # it may be gone
@@ -155,9 +167,11 @@ class CasePlugin:
             whole_folder = not self._ignored and any(
                 map(self.folder.resolve().is_relative_to, asked)
             )
+            captured = [self.settings.goldens / each.name for each in self.captures]
             if whole_folder or any(isinstance(item, CaseItem) for item in items):
                 self._require_cases()
-                add(sorted(self.listings.keys() - self._files))
+                add(sorted(self.listings.keys() - {*self._files, *captured}))
+            add(captured)
         return (yield)
 
     def _require_cases(self) -> None:
@@ -174,15 +188,39 @@ class CasePlugin:
 
     def run(self, case: Listing, index: int, session: pytest.Session) -> Result:
         try:
-            started, update = self._started(), self._update
-            task = plan(self.settings, case, started[index])
-            task = replace(task, recorded_with=tuple(each.stem for each in started if update))
-            # Under xdist, a replay may come before the test that records its golden.
-            return verify(self.runner, [task], record=update and self._traces, update=update)[0]
+            if case.capture and self._traces:
+                return self._run_captured(case, index)
+            return self._verify(case, index)
         except UsageError as error:
             # Exit status 2. `pytest.exit` would lose its message in an xdist worker.
             session.shouldstop = outcomes.shown(error).partition("\n")[0]
             raise pytest.fail.Exception(outcomes.shown(error), pytrace=False) from None
+
+    def _verify(self, case: Listing, index: int) -> Result:
+        started, update = self._started(), self._update
+        task = plan(self.settings, case, started[index])
+        task = replace(task, recorded_with=tuple(each.stem for each in started if update))
+        # Under xdist, a replay may come before the test that records its golden.
+        return verify(self.runner, [task], record=update and self._traces, update=update)[0]
+
+    def _run_captured(self, case: Listing, index: int) -> Result:
+        """The test that has the capture's own name is for its command, and for new programs."""
+        wanted = Selection((f"{case.capture}/",))
+        fresh = {
+            e.id: e for e in listing.in_captures(self.runner, wanted) if e.capture == case.capture
+        }
+        if case.id != case.capture:
+            return self._verify(fresh[case.id], index)
+        collected = {each.id for each in self.listings[self.settings.goldens / case.id][1:]}
+        results = [self._verify(fresh[each], index) for each in sorted(fresh.keys() - collected)]
+        findings = (
+            replace(each, message=f"{result.case}: {each.message}")
+            for result in results
+            for each in result.findings
+        )
+        platform, config = self.pairs[index]
+        status: Status = "fail" if judge.exit_status(results) == 1 else "pass"
+        return Result(case.id, platform.name, config.name, status, tuple(findings))
 
     def _started(self) -> list[Setup]:
         if not self._setups:
@@ -205,7 +243,10 @@ class CaseFile(pytest.File):
             pairs = self._plugin.pairs[:1] if case.unused else self._plugin.pairs
             for index, (platform, config) in enumerate(pairs):
                 where = platform.name + ("" if config.name == "default" else f"-{config.name}")
-                name = f"{case.id.rpartition('/')[2]}[{where}]"
+                if case.id == case.capture and not platform.traces:
+                    continue
+                own = case.id.partition("/")[2] if case.capture else case.id.rpartition("/")[2]
+                name = f"{own or 'command'}[{where}]"
                 run = functools.partial(self._plugin.run, case, index, self.session)
                 item = CaseItem.from_parent(self, name=name, title=f"{case.id} [{where}]", run=run)
                 item.add_marker("xla_golden")

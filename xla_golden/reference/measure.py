@@ -62,7 +62,8 @@ def to_store(program: Traced, lowered: Lowered, arrays: Arrays) -> Lowered:
     return lowered
 
 
-def measure(lowered: Lowered, data: Data) -> Reference:
+def measure(lowered: Lowered, data: Data, advises: bool = True) -> Reference:
+    """With `advises`, also says where other inputs would test more."""
     enter_stage(Stage.LOADING_INTERPRETER, BUILD_SECONDS)
     interpreter = Interpreter()
     start_interpreting(lowered)
@@ -71,7 +72,8 @@ def measure(lowered: Lowered, data: Data) -> Reference:
     trials = Trials(program, data.arrays, work)
     budgets = measure_budgets(trials, outputs)
     expected = Expected(outputs, budgets.limits["full"])
-    weak = weakness.weak_outputs(expected, lowered, outputs, _unresponsive(trials, data, expected))
+    constant = _unresponsive(trials, data, expected) if advises else ()
+    weak = weakness.weak_outputs(expected, lowered, outputs, constant)
     weak += _unbounded(expected, weak)
     if all(RAISES in name for name in outputs):
         message = f"no run gives numbers, so only this outcome is compared: {min(outputs)}"
@@ -79,7 +81,7 @@ def measure(lowered: Lowered, data: Data) -> Reference:
     others = f" and {len(unreached) - _NAMED} more" if len(unreached) > _NAMED else ""
     note = f"no input reaches {', '.join(unreached[:_NAMED])}{others}; more= gives further inputs"
     notes = [f"the outcome of a run is '{name}'" for name in outputs if RAISES in name][:_NAMED]
-    return Reference(outputs, budgets, tuple(weak), (*notes, *[note] * bool(unreached)))
+    return Reference(outputs, budgets, tuple(weak), (*notes, *[note] * bool(unreached and advises)))
 
 
 def _unbounded(expected: Expected, weak: list[Finding]) -> Iterator[Finding]:

@@ -115,13 +115,17 @@ class Pool:
             return worker.advance()
 
     def run_with_retry(
-        self, job: Job[T], environment: Mapping[str, str] | None = None
+        self,
+        job: Job[T],
+        environment: Mapping[str, str] | None = None,
+        first: Outcome[T] | None = None,
     ) -> list[Outcome[T]]:
         """Runs a job, and once more if its worker dies. Returns the outcome of every try.
 
         The first death still counts. The second try tells a kill from outside from a fault.
+        `first` is the outcome of a try that has been made already.
         """
-        first = self.run(job, environment)
+        first = first or self.run(job, environment)
         if first.death is None or first.death.cause is Cause.EXCEPTION:
             return [first]
         return [first, self.run(functools.partial(retried, job), environment)]

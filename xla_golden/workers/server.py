@@ -116,22 +116,29 @@ def _work(channel: Connection, server: int, imports: bytes | None) -> NoReturn:
         if os.getppid() == server:
             with contextlib.suppress(OSError):  # out of memory, the kernel should pick a worker
                 Path("/proc/self/oom_score_adj").write_text("1000")
-            channel.send(_run(channel, imports))
+            scratch, environment, job = channel.recv()
+            _settle_in(scratch, environment, channel)
+            channel.send(_run(job, imports, scratch))
+            while True:  # until the client hangs up. What these jobs read is not known whole.
+                channel.send(_run(channel.recv(), None, scratch))
     finally:
         os._exit(0)
 
 
-def _run(channel: Connection, imports: bytes | None) -> Finished:
-    scratch, environment, job = channel.recv()
+def _settle_in(scratch: str, environment: dict[str, str], channel: Connection) -> None:
     log = os.open(Path(scratch, "log"), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     os.dup2(log, 1)
     os.dup2(log, 2)
     os.environ.update(environment, TMPDIR=scratch)
     tempfile.tempdir = scratch
     protocol.channel = channel
+
+
+def _run(job: bytes, imports: bytes | None, scratch: str) -> Finished:
+    assert protocol.channel is not None
     try:
         for event in pickle.loads(job)():  # only now, since loading it may import modules
-            channel.send(event)
+            protocol.channel.send(event)
     except UsageError as error:
         return Finished(usage_error=str(error))
     except BaseException as error:

@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import pickle
 import re
 import signal
 import time
@@ -12,7 +13,7 @@ from typing import Generic
 
 from xla_golden.errors import UsageError
 from xla_golden.workers import activity, memory
-from xla_golden.workers.protocol import Finished, Paused, StageEntered, T, TimeoutSet
+from xla_golden.workers.protocol import Finished, Job, Paused, StageEntered, T, TimeoutSet
 from xla_golden.workers.reads import Logs
 
 _WATCH_SECONDS = 0.2
@@ -86,6 +87,14 @@ class Worker(Generic[T]):
             with contextlib.suppress(OSError):
                 self.signals.send(signal.SIGSTOP if outcome.paused else signal.SIGKILL)
         return outcome
+
+    def take(self, job: Job[T]) -> Outcome[T]:
+        """Runs a further job in a worker that has finished its last."""
+        self._events, self._stage = [], StageEntered("starting")
+        with contextlib.suppress(OSError):  # if it has died meanwhile, reading shows how
+            self.log.write_bytes(b"")
+            self.channel.send(pickle.dumps(job))
+        return self.advance()
 
     def _watch(self) -> Outcome[T]:
         started = time.monotonic()

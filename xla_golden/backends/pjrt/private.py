@@ -1,6 +1,7 @@
 """Every call into JAX that is not public API. They hold on jaxlib 0.10 to 0.12."""
 
 import functools
+import importlib
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from jax._src.interpreters import mlir
 from jax.experimental.layout import Layout
 from jaxlib import _jax, xla_client
 
-from xla_golden.frontends.jax.private import text_of
+from xla_golden.frontends.jax.private import computation_of, text_of
 from xla_golden.protos.lowered import HloText
 
 
@@ -63,6 +64,11 @@ def host_devices(count: int) -> list[Any]:
     return list(xla_client.make_cpu_client(num_devices=count).local_devices())
 
 
+def load_lapack() -> None:
+    """JAX does this only when it lowers a call to LAPACK."""
+    importlib.import_module("jaxlib.cpu._lapack").initialize()
+
+
 def devices_of(executable: Any) -> tuple[Any, ...]:
     """In the order of its partitions."""
     return tuple(executable.local_devices())
@@ -77,9 +83,8 @@ def replicated() -> Any:
 
 
 def to_hlo(module: Any) -> bytes:
-    """Converts StableHLO to an HloModuleProto, which keeps Shardy's shardings as attributes."""
-    converted = _jax.mlir.mlir_module_to_xla_computation(mlir.module_to_bytecode(module))
-    return bytes(converted.as_serialized_hlo_module_proto())
+    """Converts StableHLO to an HloModuleProto."""
+    return bytes(computation_of(module).as_serialized_hlo_module_proto())
 
 
 def outline(module: bytes) -> str:

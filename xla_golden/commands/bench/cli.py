@@ -53,7 +53,9 @@ def bench(
     with Runner(settings) as runner:
         progress("Starting", 0, 0)
         entrants = race.start_entrants(runner, wanted)
-        listings = listing.cases(runner, any(runtime.platform.traces for runtime, _ in wanted))
+        listings = listing.cases(
+            runner, any(each.platform.traces for each, _ in wanted), request.selection
+        )
         chosen, results = request.selection.apply(listings), list[CaseBench]()
         if old and request.selection == Selection():
             ids = {each.case for each in old.results}

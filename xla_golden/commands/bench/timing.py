@@ -121,6 +121,8 @@ def _subject(
         ), None
     if golden.framework is Framework.JAX and not runtime.for_jax:
         raise UnsupportedError("it takes only TensorFlow programs")
+    if listing.capture:
+        raise UnsupportedError("the program is captured, and only PJRT can time it")
     program = tracing.trace(settings, listing, backend.device)
     if renamed := renames.adopt(program, golden):
         golden = renamed.golden

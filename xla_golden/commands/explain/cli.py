@@ -108,8 +108,8 @@ def explain(
     with Runner(settings) as runner:
         progress("Starting", 0, 0)
         setups = suite.setups_for(runner, request)
-        traced = settings.models.is_dir() or any(setup.platform.traces for setup in setups)
-        listings = request.selection.apply(listing.cases(runner, traced))
+        traced = settings.has_cases or any(setup.platform.traces for setup in setups)
+        listings = listing.chosen(runner, request.selection, traced)
         runner.require_interpreter()
         for case in listings:
             for setup in setups:
@@ -135,7 +135,7 @@ def _explain_case(experiments: Experiments, folder: Path) -> Explained:
         # A replay is about the stored module. A fresh trace gets a fresh reference, so that a
         # changed model is not taken for a miscompile.
         replays = own and not experiments.setup.platform.traces and not stored.has(FAILED_RECORD)
-        record = case.file is not None and not case.error and not replays
+        record = case.can_be_built and not case.error and not replays
         goldens = scratch / "goldens" if record else settings.goldens
         experiments.settings = replace(settings, goldens=goldens, hlo="off", max_growth={})
         experiments.listing = replace(case, declarations=replace(case.declarations, known=()))
@@ -326,7 +326,7 @@ def _source(experiments: Experiments, place: tuple[str, str, str] | None) -> str
         return None
     opcode, op_type, op_name = place
     line = ""
-    if experiments.listing.file and op_name:
+    if experiments.listing.can_be_built and op_name:
         experiments.say("Finding the source line")
         line = (
             experiments.ask(

@@ -37,7 +37,7 @@ def input_for(shape: Shape, dtype: DType, needs: Sequence[Need], seed: int) -> R
     if not math.prod(shape):
         return np.zeros(shape, dtype)
     if PositiveDefinite() in needs and inexact and len(shape) > 1 and shape[-1] == shape[-2]:
-        return _positive_definite(shape, dtype, seed)
+        return positive_definite(shape, dtype, seed)
     if Distinct() in needs and not rows and dtype.kind != "c":
         return _distinct(shape, dtype, seed)
     if special := [e for e in rows if e.strides or e.ascending or len(set(e.highs)) > 1]:
@@ -128,7 +128,7 @@ def _below(end: int, count: int, seed: int) -> Array:
     return generate(Recipe("integers", (count,), "int64", (0, end), seed))
 
 
-def _positive_definite(shape: Shape, dtype: DType, seed: int) -> Array:
+def positive_definite(shape: Shape, dtype: DType, seed: int) -> Array:
     """Symmetric, with a diagonal that outweighs the rest of its row."""
     size = shape[-1]
     values = generate(Recipe("uniform", shape, "float64", (-0.5 / size, 0.5 / size), seed))

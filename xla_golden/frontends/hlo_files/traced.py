@@ -12,7 +12,7 @@ from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program
 from xla_golden.errors import CaseError, CompileError
 from xla_golden.frontends import names
-from xla_golden.frontends.base import Interpret, Traced, with_runs
+from xla_golden.frontends.base import BareModule, Interpret, Traced, with_runs
 from xla_golden.frontends.hlo_files import HloFile, formats, generated, interface
 from xla_golden.frontends.hlo_files.propagation import parameter_needs
 from xla_golden.frontends.hlo_files.stablehlo import Stablehlo, tensorflow_has
@@ -22,7 +22,6 @@ from xla_golden.frontends.tensorflow.trace import Trace
 from xla_golden.frontends.tensorflow.traced import VERSIONS, TracedFunction
 from xla_golden.native import toolbox
 from xla_golden.numerics import dtypes
-from xla_golden.numerics.dtypes import Arrays
 from xla_golden.numerics.generate import seed_of
 from xla_golden.protos import one_device, proto
 from xla_golden.protos.lowered import HloText, Lowered
@@ -96,7 +95,7 @@ def _calling(program: Program, module: Stablehlo, case_id: str, device: str) -> 
     return Trace(calling, case_id, device)
 
 
-class _BareModule:
+class _BareModule(BareModule):
     """HLO, which has nothing to lower."""
 
     framework = Framework.TENSORFLOW
@@ -136,12 +135,6 @@ class _BareModule:
         aliases = {results[r]: inputs.names[p] for r, p in flat.aliases.items()}
         self._lowered = Lowered(proto.dump(module), tuple(inputs.names), results, aliases)
 
-    def load(self, arrays: Arrays) -> None:
-        """Does nothing: each run is handed its data."""
-
-    def restore(self) -> None:
-        """Does nothing: a module has no variables."""
-
     def lower(self) -> Lowered:
         return with_runs(self._lowered, self.program, self.data)
 
@@ -153,18 +146,6 @@ class _BareModule:
 
     def line_of(self, op_name: str, op_type: str, root: Path) -> str:
         return ""
-
-    def rename(self, name: str) -> str:
-        return name
-
-    def idle_names(self) -> set[str]:
-        return set()
-
-    def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> None:
-        return None
-
-    def dropped_asserts(self, own_only: bool = False) -> list[str]:
-        return []
 
 
 class _DonatingModule(_BareModule):

@@ -10,7 +10,7 @@ import functools
 import traceback
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -101,6 +101,27 @@ class Callbacks:
     def have_effects(self) -> bool:
         return any(site.kind == "io_callback" for site in self._sites)
 
+    def hear(self, function: Any, arguments: Sequence[Any], answers: Sequence[Any]) -> None:
+        """Keeps a call that the compiled program made."""
+        site = next(each for each in self._sites if each.function == function)
+        call = _Call(
+            [_Value(np.array(e)) for e in arguments], [_Value(np.array(e)) for e in answers]
+        )
+        for value in (*call.arguments, *call.answers):
+            value.spread = np.maximum(value.spread, compare.typical(value.spread))
+        site.calls.append(call)
+
+    def run_op(self, equation: Any, operands: Sequence[Any]) -> list[Any]:
+        """Runs one op. An `io_callback` gets its earlier answer, so no side effect is repeated."""
+        if equation.primitive.name != "io_callback":
+            return private.bind(equation, operands)
+        sites = [each for each in self._sites if each.function == equation.params["callback"]]
+        site = replace(sites[0], calls=[call for each in sites for call in each.calls])
+        given = list(map(jnp.asarray, operands))
+        if site.calls and not _exception(site, *given)[0]:
+            return _answers(site, *given)
+        return private.bind(equation, operands)
+
     def as_probes(self) -> private.CallbackRule:
         def rule(context: Any, operands: Sequence[Any], function: Any) -> list[Any]:
             first, results = len(self._probes), context.avals_out or [private.NUMBER]
@@ -110,6 +131,12 @@ class Callbacks:
             return probes[: len(context.avals_out)]
 
         return rule
+
+    @staticmethod
+    def without_answers(context: Any, operands: Sequence[Any], function: Any) -> list[Any]:
+        """A rule for callbacks that are never reached, or that give nothing."""
+        look_up = functools.partial(_answers, _Site("", function, context.avals_out))
+        return private.lowered_call(context, look_up, operands) if context.avals_out else []
 
     def as_tables(self) -> private.CallbackRule:
         sites = iter(self._sites)

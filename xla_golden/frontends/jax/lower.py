@@ -1,7 +1,7 @@
 """Lowers a JAX program to the HLO module that a golden stores."""
 
 import re
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 from jax.extend.mlir import ir
@@ -16,26 +16,49 @@ from xla_golden.protos.lowered import HloText, Lowered
 _FORMATS = ("mhlo.layout_mode", "mhlo.memory_kind")
 
 
+class Lowerable(Protocol):
+    """A traced function with its arguments, as in a `Trace`."""
+
+    @property
+    def traced(self) -> Any: ...
+    @property
+    def lowered(self) -> Any: ...
+    @property
+    def custom_calls(self) -> set[str] | None: ...
+
+
 def lower(
     trace: Trace, rules: stand_ins.Rules, callback_rule: private.CallbackRule
 ) -> tuple[Lowered, HloText]:
-    """Returns the module that the user's call gives on a CPU, in plain HLO.
-
-    LAPACK, callbacks and the newest ops are replaced. So the interpreter can run it, and it replays
-    on every platform.
-    """
+    """Returns the module that the user's call gives on a CPU, in plain HLO."""
     try:
         with trace.settings():
-            if _is_plain(trace):
-                lowered = trace.lowered
-            else:
-                rules = stand_ins.SHOWN | rules
-                lowered = private.lower_for_the_reference(trace.traced, rules, callback_rule)
-            computation = lowered.compiler_ir("hlo")
+            lowered = in_plain_hlo(trace, rules, callback_rule)
+            parameters = tuple(trace.argument_names[i] for i in private.kept_arguments(lowered))
+            return described(lowered.compiler_ir(), parameters, tuple(trace.output_names))
     except REFUSALS as error:
         raise CompileError(f"JAX cannot lower it: {messages.summary(error)}") from error
-    parameters = tuple(trace.argument_names[i] for i in private.kept_arguments(lowered))
-    results, signature = tuple(trace.output_names), computation.program_shape()
+
+
+def in_plain_hlo(
+    trace: Lowerable, rules: stand_ins.Rules, callback_rule: private.CallbackRule
+) -> Any:
+    """Lowers for a CPU, with LAPACK, callbacks and the newest ops replaced.
+
+    So the interpreter can run the module, and it replays on every platform.
+    """
+    is_for_another = private.HAS_NEWER_OPS or jax.default_backend() != "cpu"
+    if is_for_another or calls_lapack(trace) or calls_back(trace):
+        return private.lower_for_the_reference(trace.traced, stand_ins.SHOWN | rules, callback_rule)
+    return trace.lowered
+
+
+def described(
+    module: Any, parameters: tuple[str, ...], results: tuple[str, ...]
+) -> tuple[Lowered, HloText]:
+    """Converts StableHLO to HLO, and ties that to the names of its data."""
+    computation = private.computation_of(module)
+    signature = computation.program_shape()
     if not results:
         raise CaseError("the program returns no array and updates no variable: nothing to compare")
     result = signature.result_shape()
@@ -48,13 +71,13 @@ def lower(
     text = private.text_of(computation.as_hlo_module())
     aliases = _aliases(text.text, signature.parameter_shapes(), shapes)
     named = {results[index]: parameters[number] for index, number in aliases.items()}
-    module = bytes(computation.as_serialized_hlo_module_proto())
-    formats = _formats(lowered, {"parameter": parameters, "result": results})
-    return Lowered(module, parameters, results, named, formats=formats), text
+    serialized = bytes(computation.as_serialized_hlo_module_proto())
+    formats = _formats(module, {"parameter": parameters, "result": results})
+    return Lowered(serialized, parameters, results, named, formats=formats), text
 
 
-def _formats(lowered: Any, names: dict[str, tuple[str, ...]]) -> dict[str, dict[str, str]]:
-    main, found = ir.SymbolTable(lowered.compiler_ir().operation)["main"], {}
+def _formats(module: Any, names: dict[str, tuple[str, ...]]) -> dict[str, dict[str, str]]:
+    main, found = ir.SymbolTable(module.operation)["main"], {}
     for side, key in (("parameter", "arg_attrs"), ("result", "res_attrs")):
         all_attributes = main.attributes[key] if key in main.attributes else ()  # noqa: SIM401
         for name, attributes in zip(names[side], all_attributes, strict=False):
@@ -64,15 +87,13 @@ def _formats(lowered: Any, names: dict[str, tuple[str, ...]]) -> dict[str, dict[
     return found
 
 
-def calls_lapack(trace: Trace) -> bool:
-    return not trace.can_be_lowered or "@lapack_" in trace.lowered.as_text()
+def calls_lapack(trace: Lowerable) -> bool:
+    """Also true of a program that cannot be lowered here, and so may."""
+    return trace.custom_calls is None or any(e.startswith("lapack_") for e in trace.custom_calls)
 
 
-def _is_plain(trace: Trace) -> bool:
-    """Whether the interpreter can take the module of the user's own call."""
-    if private.HAS_NEWER_OPS or jax.default_backend() != "cpu" or calls_lapack(trace):
-        return False
-    return not re.search(r"@xla_\w*python_\w+_callback", trace.lowered.as_text())
+def calls_back(trace: Lowerable) -> bool:
+    return any(re.fullmatch(r"xla_\w*python_\w+_callback", e) for e in trace.custom_calls or ())
 
 
 def _aliases(text: str, parameters: list[Any], results: list[Any]) -> dict[int, int]:

@@ -90,6 +90,17 @@ def lower_for_the_reference(traced: Any, rules: dict[Any, Any], callback_rule: C
         effects.ordered_effects._effect_types = ordered
 
 
+def hearing_io_callbacks(hear: Callable[[Any, Sequence[Any], Sequence[Any]], None]) -> Any:
+    """Returns a context in which `hear` gets each one's function, arguments and answers."""
+    call = callback.io_callback_impl
+
+    def heard(*arguments: Any, **options: Any) -> Any:
+        hear(options["callback"], arguments, answers := call(*arguments, **options))
+        return answers
+
+    return mock.patch.object(callback, "io_callback_impl", heard)
+
+
 def probe(context: Any, number: int, result: Any, operands: Sequence[Any]) -> Any:
     """Lowers to the custom call at which the interpreter lets Python fill in a result."""
     blank = mlir.full_like_aval(context, 0, result)
@@ -172,6 +183,15 @@ def jacobi_eigh(context: Any, matrix: Any, lower: bool, sort: bool) -> Any:
     return mlir.custom_call(
         "Eigh", result_types=types, operands=[matrix], backend_config=config, api_version=1
     ).results
+
+
+def computation_of(module: Any) -> Any:
+    """Converts StableHLO to HLO, which keeps Shardy's shardings as attributes."""
+    return _jax.mlir.mlir_module_to_xla_computation(bytecode_of(module))
+
+
+def bytecode_of(module: Any) -> bytes:
+    return bytes(mlir.module_to_bytecode(module))
 
 
 def text_of(module: Any) -> HloText:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import random
+import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -74,11 +75,11 @@ class Trace:
             return self.traced.lower()
 
     @functools.cached_property
-    def can_be_lowered(self) -> bool:
-        """False for a program that needs other hardware, such as a kernel for a GPU."""
+    def custom_calls(self) -> set[str] | None:
+        """None for a program that needs other hardware, such as a kernel for a GPU."""
         with contextlib.suppress(*REFUSALS):
-            return self.lowered is not None
-        return False
+            return custom_calls(self.lowered.as_text())
+        return None
 
     def compiled(self) -> Any:
         with self.settings():
@@ -89,18 +90,16 @@ class Trace:
         random.setstate(self._random_state[0])
         np.random.set_state(self._random_state[1])
 
-    def run_op_by_op(self) -> Arrays:
+    def run_op_by_op(self, run: op_by_op.RunOp = private.bind) -> Arrays:
         self.rewind_generators()
-        return self.outputs_of(self.call_op_by_op(self.arguments()))
+        return self.outputs_of(self.call_op_by_op(self.arguments(), run))
 
     def call_op_by_op(self, arguments: Any, run: op_by_op.RunOp = private.bind) -> Any:
         if not self.weights:  # static arguments are no part of the jaxpr
             arguments = list(self._inputs.values_in(arguments).values())
         flat = jax.tree.leaves(arguments)
         meshes = [each.sharding.mesh for each in flat if leaves.has_explicit_axes(each)]
-        types = [each.aval for equation in equations.of(self.traced) for each in equation.outvars]
-        if not meshes and (typed := list(filter(leaves.has_explicit_axes, types))):
-            form = typed[0].sharding.mesh  # only `in_shardings` or the function itself names it
+        if not meshes and (form := self._mesh_in_types):
             meshes = [jax.make_mesh(form.axis_sizes, form.axis_names, form.axis_types)]
             for place, each in enumerate(self.traced.jaxpr.in_avals):
                 if leaves.has_explicit_axes(each):
@@ -108,6 +107,12 @@ class Trace:
                     flat[place] = jax.device_put(flat[place], sharding)
         with self.settings(), _in_mesh(meshes[0] if meshes else None):
             return op_by_op.evaluate(run, self.traced.jaxpr, flat)
+
+    @functools.cached_property
+    def _mesh_in_types(self) -> Any:
+        """A mesh that only `in_shardings` or the function itself names; else None."""
+        types = (each.aval for equation in equations.of(self.traced) for each in equation.outvars)
+        return next((each.sharding.mesh for each in types if leaves.has_explicit_axes(each)), None)
 
     def outputs_of(self, returned: Any) -> Arrays:
         with self.settings():
@@ -190,6 +195,10 @@ class Trace:
         ]
         distinct = names.distinct((name for name, _ in found), self.data.weights)
         return dict(zip(distinct, (leaf for _, leaf in found), strict=True))
+
+
+def custom_calls(stablehlo: str) -> set[str]:
+    return set(re.findall(r"custom_call @(\w+)", stablehlo))
 
 
 def _in_mesh(mesh: Any) -> Any:

@@ -1,5 +1,6 @@
 """JAX programs behind the `Traced` interface."""
 
+import contextlib
 import re
 import sys
 import traceback
@@ -36,19 +37,21 @@ class TracedJax:
         self.versions = {"compiler": compiler, "jax": jax.__version__, "keras": keras}
         self.structure = function.structure
         self._callbacks = Callbacks()
+        self._hearing = contextlib.ExitStack()
         self._lowered: tuple[Lowered, HloText] | None = None
 
     def load(self, arrays: Arrays) -> None:
         self.function.arrays = arrays
 
     def restore(self) -> None:
-        """Does nothing: no run changes the user's arrays."""
+        self._hearing.close()  # and no run changes the user's arrays
 
     def lower(self) -> Lowered:
         """The module still has JAX's own names and source paths."""
-        self._lowered = self._lowered or lower.lower(
-            self._for_a_cpu, {}, self._callbacks.as_probes()
-        )
+        if self._lowered is None:
+            self._lowered = lower.lower(self._for_a_cpu, {}, self._callbacks.as_probes())
+            if self._callbacks.have_effects:
+                self._hearing.enter_context(private.hearing_io_callbacks(self._callbacks.hear))
         # An input that the module lacks is unused, and not compiled in, so `more=` may vary it.
         return with_runs(self._lowered[0], self.program, replace(self.data, inputs={}))
 
@@ -64,6 +67,7 @@ class TracedJax:
                 trace.rewind_generators()
                 callbacks.record(lowered, runs(replace(lowered, module=module)), arrays)
             module = lower.lower(trace, stand_ins.ACCURATE, callbacks.as_tables())[0].module
+            self._callbacks = callbacks
         if exceptions := callbacks.exceptions:
             module = raising.with_exceptions_as_results(module, len(exceptions))
         return replace(lowered, module=module, results=(*lowered.results, *exceptions))
@@ -90,10 +94,10 @@ class TracedJax:
 
     def run_eagerly(self, lowered: Lowered, interpret: Interpret | None = None) -> EagerRun | None:
         """JAX has no kernels but XLA's, so each op is compiled alone, with `interpret` too."""
-        if not self.function.can_be_lowered or self._callbacks.have_effects:
+        if self.function.custom_calls is None:
             return None
         try:
-            return EagerRun(self.function.run_op_by_op())
+            return EagerRun(self.function.run_op_by_op(self._callbacks.run_op))
         except NotImplementedError as error:
             return EagerRun(unavailable=messages.summary(error))
         except Exception as error:

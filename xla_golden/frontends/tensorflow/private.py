@@ -14,7 +14,7 @@ from tensorflow.core.framework import function_pb2
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.autograph.core import ag_ctx, converter
 from tensorflow.python.autograph.impl import api as autograph
-from tensorflow.python.eager import context, core, execute
+from tensorflow.python.eager import context, core, execute, record
 from tensorflow.python.eager.polymorphic_function.polymorphic_function import Function
 from tensorflow.python.framework import kernels, op_callbacks, op_def_library, op_def_registry
 from tensorflow.python.ops import handle_data_util
@@ -57,6 +57,11 @@ def compiler_ir(
 def call(function: Any, arguments: Sequence[Any], captures: Sequence[Any]) -> Any:
     """Calls a concrete function, with its captures replaced."""
     return function._call_flat(list(arguments), list(captures))
+
+
+def without_tapes() -> Any:
+    """Returns a context whose ops no `tf.GradientTape` sees."""
+    return record.stop_recording()
 
 
 def with_autograph(fn: Callable[..., Any]) -> Callable[..., Any]:

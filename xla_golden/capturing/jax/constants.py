@@ -1,0 +1,98 @@
+"""Makes parameters of the arrays that a function closes over, so that no golden holds them."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.mlir import ir
+
+from xla_golden.capturing import calls
+from xla_golden.capturing.jax import private
+from xla_golden.errors import CaseError
+from xla_golden.frontends.jax import equations, leaves
+from xla_golden.frontends.jax.private import bytecode_of
+from xla_golden.numerics.dtypes import Array
+
+
+def to_take_out(traced: private.Traced, module: Any) -> dict[str, Array]:
+    """Returns those of the module's constants that must not stay in it, each with a name."""
+    arrays = map(_as_lowered, (e for e in equations.constants(traced) if np.ndim(e)))
+    if not (wanted := list(filter(calls.must_leave_the_program, arrays))):
+        return {}
+    with module.context, ir.Location.unknown():
+        by_value = {private.attribute_of(each): each for each in wanted}
+    used = dict.fromkeys(_value(op) for op in _operations(module.operation))
+    found = (by_value[each] for each in used if each in by_value)
+    return {calls.constant_name(number): each for number, each in enumerate(found)}
+
+
+def as_parameters(module: Any, arrays: Iterable[Array]) -> Any:
+    """Returns a copy in which every function takes these constants after its own arguments."""
+    if not (arrays := list(arrays)):
+        return module
+    with module.context, ir.Location.unknown():
+        module, values = (
+            ir.Module.parse(bytecode_of(module)),
+            list(map(private.attribute_of, arrays)),
+        )
+        functions = [e.operation for e in module.body.operations if e.operation.name == "func.func"]
+        for function in functions:
+            _extend(function, values)
+        try:
+            module.operation.verify()
+        except ir.MLIRError as error:
+            raise CaseError(
+                "it has data compiled into per-device code. Pass them as an argument, or use "
+                "--keep-data"
+            ) from error
+    return module
+
+
+def _extend(function: Any, values: list[Any]) -> None:
+    block, attributes = function.regions[0].blocks[0], function.attributes
+    added = {value: block.add_argument(value.type, function.location) for value in values}
+    results = ir.FunctionType(ir.TypeAttr(attributes["function_type"]).value).results
+    signature = ir.FunctionType.get([each.type for each in block.arguments], results)
+    attributes["function_type"] = ir.TypeAttr.get(signature)
+    if "arg_attrs" in attributes:
+        empty = [ir.DictAttr.get({})] * len(values)
+        attributes["arg_attrs"] = ir.ArrayAttr.get([*attributes["arg_attrs"], *empty])
+    for op in list(_operations(function)):
+        if op.name == "func.call":
+            new = ir.Operation.create(
+                op.name,
+                [each.type for each in op.results],
+                [*op.operands, *added.values()],
+                {name: op.attributes[name] for name in op.attributes},
+                loc=op.location,
+                ip=ir.InsertionPoint(op),
+            ).results
+        elif (value := _value(op)) in added:
+            new = [added[value]]
+        else:
+            continue
+        for old, result in zip(op.results, new, strict=True):
+            old.replace_all_uses_with(result)
+        op.erase()
+
+
+def _value(op: Any) -> Any:
+    return op.attributes["value"] if op.name == "stablehlo.constant" else None
+
+
+def _operations(parent: Any) -> Iterator[Any]:
+    for region in parent.regions:
+        for block in region.blocks:
+            for child in block.operations:
+                yield child.operation
+                yield from _operations(child.operation)
+
+
+def _as_lowered(constant: Any) -> Array:
+    """Of an array that repeats itself along an axis, JAX lowers only one slice."""
+    if isinstance(constant, jax.Array):
+        return leaves.to_array(constant)
+    array = np.asarray(constant)
+    first = tuple(slice(None) if stride or not array.size else 0 for stride in array.strides)
+    return leaves.to_array(array[first])

@@ -1,0 +1,97 @@
+"""Watches the functions that a capture's command compiles with TensorFlow's XLA."""
+
+import sys
+import traceback
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import tensorflow as tf
+
+from xla_golden.capturing import calls, spool
+from xla_golden.capturing.spool import LeftOut, Seen
+from xla_golden.capturing.tensorflow import private
+
+#: Keras gives all its steps one name. These are the methods that run each.
+_KERAS_STEP = "one_step_on_data"
+_STEPS = {
+    **dict.fromkeys(("fit", "train_on_batch"), "train_step"),
+    **dict.fromkeys(("evaluate", "test_on_batch"), "test_step"),
+    **dict.fromkeys(("predict", "predict_on_batch"), "predict_step"),
+}
+
+
+@dataclass
+class _Function:
+    name: str
+    is_compiled: bool
+    #: The places and shapes in which it has been captured.
+    done: set[object] = field(default_factory=set)
+
+
+_functions: weakref.WeakKeyDictionary[Any, _Function] = weakref.WeakKeyDictionary()
+#: Compiled functions that a graph has called, with their arguments or else the specs of those.
+_called_by_graphs: dict[object, tuple[Any, list[Any]]] = {}
+
+
+def watch() -> None:
+    private.watch(_on_call)
+
+
+def _on_call(function: Any, arguments: Sequence[Any], call: Callable[[], Any]) -> Any:
+    if calls.is_busy():
+        return call()
+    if function not in _functions:
+        _functions[function] = _Function(_name(function), private.is_compiled(function))
+    if not tf.executing_eagerly():
+        graph = tf.compat.v1.get_default_graph()
+        if _functions[function].is_compiled and not private.is_inside_xla(graph):
+            _follow_in_graph(function, arguments)
+        return call()
+    results = call()
+    # A variable's values are those after the call, which the program can take just as well.
+    _capture(function, list(arguments))
+    while _called_by_graphs:
+        _capture(*_called_by_graphs.pop(next(iter(_called_by_graphs))))
+    return results
+
+
+def _name(function: Any) -> str:
+    if (name := str(function.graph.name)) != _KERAS_STEP:
+        return name
+    methods = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe()))
+    return next(filter(None, map(_STEPS.get, methods)), name)
+
+
+def _follow_in_graph(function: Any, arguments: Sequence[Any]) -> None:
+    """Only Keras' own graphs get an op that shows the values. Any other may be exported."""
+    if function.graph.name != _KERAS_STEP:
+        _called_by_graphs[function] = function, list(map(tf.TensorSpec.from_tensor, arguments))
+        return
+
+    def note(*given: Any) -> None:
+        _called_by_graphs.setdefault((function, _shapes(given)), (function, list(given)))
+
+    tf.py_function(tf.autograph.experimental.do_not_convert(note), list(arguments), [])
+
+
+def _shapes(arguments: Sequence[Any]) -> tuple[str, ...]:
+    return tuple(str(each.shape) for each in arguments)
+
+
+def _capture(function: Any, arguments: list[Any]) -> None:
+    known = _functions[function]
+    if not known.is_compiled and function.graph.name != _KERAS_STEP:
+        return
+    stem = calls.stem_of(known.name)
+    if (call := (stem, _shapes(arguments))) in known.done:
+        return
+    known.done.add(call)
+    with calls.unnoticed(stem):
+        if not known.is_compiled:
+            spool.log(Seen(stem, spool.digest(call), LeftOut.WITHOUT_XLA))
+            return
+        from xla_golden.capturing.tensorflow import program  # it imports Keras
+
+        program.capture(stem, function, arguments)

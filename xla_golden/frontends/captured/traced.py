@@ -1,0 +1,70 @@
+"""Captured programs behind the `Traced` interface. They have no eager answer."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from xla_golden.cases.frameworks import Framework
+from xla_golden.cases.program import Program
+from xla_golden.frontends.base import BareModule, ProbedRun
+from xla_golden.frontends.captured import DIGEST, Call
+from xla_golden.native import toolbox
+from xla_golden.numerics import dtypes
+from xla_golden.numerics.data import Data
+from xla_golden.numerics.dtypes import Arrays
+from xla_golden.numerics.generate import shared
+from xla_golden.numerics.recipe import Recipe
+from xla_golden.protos import proto, source_lines
+from xla_golden.protos.lowered import HloText, Lowered
+
+
+class CapturedProgram(BareModule):
+    def __init__(self, program: Program, call: Call) -> None:
+        self.program, self._key, self._compiled = program, call.key, call.compiled
+        self.versions, self.structure = call.compiled.versions, call.compiled.structure
+        self.framework, self.function = Framework.of(self.versions["compiler"]), call.compiled.own
+        taken = {n: call.values[n] for n in call.compiled.lowered.parameters if n in call.values}
+        values = taken | call.compiled.constants
+        recipes = {name: each for name, each in values.items() if isinstance(each, Recipe)}
+        self._use(
+            {n: shared(e) if isinstance(e, Recipe) else e for n, e in values.items()}, recipes
+        )
+
+    def use_stored(self, stored: Data) -> None:
+        arrays, recipes = dict(self.data.arrays), dict(self.data.recipes)
+        for name, old in stored.arrays.items():
+            fits = name in arrays and dtypes.describe(arrays[name]) == dtypes.describe(old)
+            if fits and not name.startswith(DIGEST):
+                arrays[name] = old
+                recipes.pop(name, None)
+                recipes |= {name: stored.recipes[name]} if name in stored.recipes else {}
+        self._use(arrays, recipes)
+
+    def _use(self, arrays: Arrays, recipes: dict[str, Recipe]) -> None:
+        weights = {name: arrays[name] for name in self._compiled.weights}
+        self.data = Data(
+            {n: each for n, each in arrays.items() if n not in weights}, weights, recipes
+        )
+
+    def lower(self) -> Lowered:
+        return self._compiled.lowered
+
+    def to_store(
+        self, lowered: Lowered, runs: Callable[[Lowered], ProbedRun], arrays: Arrays
+    ) -> Lowered:
+        return replace(lowered, module=self._compiled.accurate or lowered.module)
+
+    def fingerprint(self) -> bytes:
+        return self._key.encode()
+
+    def lowered_text(self) -> HloText:
+        return self._compiled.text or HloText(toolbox.text_of(self._compiled.lowered.module))
+
+    def line_of(self, op_name: str, op_type: str, root: Path) -> str:
+        lines = source_lines.by_op_name(proto.load(self._compiled.with_lines), root)
+        return lines.get(op_name, "")
+
+
+def trace(program: Program, case_id: str, device: str) -> CapturedProgram:
+    assert isinstance(program.fn, Call)
+    return CapturedProgram(program, program.fn)
