@@ -33,6 +33,8 @@ rng = np.random.default_rng(0)
 weights = {"table": rng.random((20, 6), "f"), "kernel": rng.random((6, 3), "f")}
 step(weights, jax.tree.map(np.ones_like, weights), np.arange(8).reshape(4, 2), np.arange(4) % 3)
 
+jax.jit(lambda x: x + 1)(jax.random.normal(jax.random.key(0), [3]))
+
 shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("rows, 2"), "float32")
 doubled = jax.jit(lambda unused, d: jnp.log(jnp.concatenate([d["x"], d["x"]])))
 open("exported.bin", "wb").write(jax.export.export(doubled)(shape, {"x": shape}).serialize())
@@ -60,6 +62,7 @@ def test_training_dumps_pass_before_and_after_optimization(project, dumped):
     )
     imported = project.run("import", dumped / "dump")
     assert "Took 5 modules from 5 files" in imported.text, imported.text
+    assert "fewer than 4 ops" in imported.text and "JAX's own functions" in imported.text
     assert "optimized=" not in imported.text
     run = project.run("record")
     steps = (
@@ -132,3 +135,23 @@ def test_with_nothing_to_take_it_writes_nothing(project):
     project.write("empty.hlo", "")
     assert project.run("import", "absent.hlo").code == project.run("import", "empty.hlo").code == 2
     assert [each.name for each in project.root.iterdir()] == ["empty.hlo"]
+
+
+def test_an_interrupted_import_keeps_what_it_finished_and_the_next_adds_the_rest(
+    project, monkeypatch
+):
+    for name, op in (("a-b", "sqrt"), ("a_b", "negate")):
+        project.write(f"tests/{name}.hlo", NEGATE.replace("negate", op))
+
+    def only_the_last(runner, work, jobs, doing, progress, on_done):
+        on_done(1, work[1]())
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("xla_golden.commands.import_.in_parallel", only_the_last)
+        assert project.run("import", "tests").code == 130
+    assert "negate" in (project.root / "models/tests_files/a_b.hlo").read_text()
+    assert project.run("import", "tests").code == 0
+    assert "sqrt" in (project.root / "models/tests_files/a_b_2.hlo").read_text()
+    written = (project.root / "models/tests.py").read_text()
+    assert (written.count("def "), "interrupted" in written) == (2, False)

@@ -105,6 +105,12 @@ def wide(x):
 def newer_ops(x):
     return jnp.log2(x) + jax.scipy.special.gammaln(x * SCALE)
 
+@case
+def solved(x):
+    import diffrax
+    term = diffrax.ODETerm(lambda t, y, _: -SCALE * y)
+    return diffrax.diffeqsolve(term, diffrax.Euler(), 0, 1, 0.3, x, max_steps=4).ys
+
 def polar_factor(x):
     left, _, right = jnp.linalg.svd(x + SCALE * jnp.eye(6))
     return left @ right
@@ -117,14 +123,14 @@ def recorded(new_project):
     project = new_project()
     project.write("models/m.py", CASES)
     run = project.run("record")
-    assert list(run.statuses.values()) == ["pass"] * 15, run.text
+    assert list(run.statuses.values()) == ["pass"] * 16, run.text
     return project
 
 
 def test_a_change_of_one_percent_fails_each(project, recorded):
     project.copy_of(recorded).edit("SCALE = 1.1", "SCALE = 1.111")
     run = project.run("check", "--hlo=off")
-    assert [run.kinds(case[2:]) for case in run.statuses] == [{"outputs"}] * 15, run.text
+    assert [run.kinds(case[2:]) for case in run.statuses] == [{"outputs"}] * 16, run.text
 
 
 def test_a_replay_needs_no_callback(recorded):
@@ -134,6 +140,16 @@ def test_a_replay_needs_no_callback(recorded):
     assert set(run.statuses.values()) == {"pass"}, run.text
     # Once each for the reference and the compiled run, and never for a budget.
     assert (recorded.root / "models/calls.txt").read_text() == before == "xx"
+
+
+def test_a_program_with_side_effects_is_compared_op_by_op_without_repeating_them(project, recorded):
+    assert recorded.golden("m/effectful").provenance["eager"] == "compared"
+    project.copy_of(recorded).edit(
+        "io_callback(noted, x, x * SCALE", "io_callback(noted, x, --x * SCALE"
+    )
+    run = project.run("check", "m/effectful", "--hlo=off")
+    assert run.result()["checks"]["eager"] == {"outcome": "matched", "reason": ""}, run.text
+    assert (project.root / "models/calls.txt").read_text() == "xxx"
 
 
 def test_a_replay_notices_wrong_arguments_to_a_callback(recorded):

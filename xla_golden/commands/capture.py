@@ -53,7 +53,7 @@ def command(
     settings = options.settings_with(timeout=timeout)
     capture = replace(
         settings.captures.get(name) or Capture(name, ()),
-        command=_to_commit(words, settings.root),
+        command=to_commit(words, settings.root),
         folder=os.path.relpath(Path.cwd(), settings.root),
         keep_data=keep_data,
     )
@@ -77,7 +77,7 @@ def command(
     output.finish_own(run)
 
 
-def _to_commit(words: Sequence[str], root: Path) -> tuple[str, ...]:
+def to_commit(words: Sequence[str], root: Path) -> tuple[str, ...]:
     """Returns the command for the settings, with no secret and no path of this machine."""
     search = os.pathsep.join([captures.OWN_PROGRAMS, os.environ.get("PATH", "")])
     first = Path(words[0])

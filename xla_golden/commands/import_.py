@@ -1,5 +1,6 @@
 """`import`: cases from HLO files, folders of them and XLA's dumps."""
 
+import contextlib
 import functools
 import hashlib
 import json
@@ -18,7 +19,9 @@ import typer
 
 from xla_golden import frontends
 from xla_golden.backends import registry
+from xla_golden.cases.captures import MIN_OPS
 from xla_golden.cases.paths import files_under
+from xla_golden.cases.program import Program
 from xla_golden.cases.settings import Settings
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
@@ -28,9 +31,10 @@ from xla_golden.engine.runner import Runner
 from xla_golden.engine.suite import Progress, in_parallel
 from xla_golden.errors import CaseError, UsageError, WorkLimitError, suggestion
 from xla_golden.frontends.base import CPU
+from xla_golden.frontends.hlo_files import HloFile
 from xla_golden.frontends.hlo_files.reading import from_hlo, modules_in
 from xla_golden.numerics.generate import digest
-from xla_golden.protos import one_device, proto
+from xla_golden.protos import one_device, proto, source_lines
 from xla_golden.reference import measure
 from xla_golden.reference.interpreter import Interpreter
 from xla_golden.reports.text import counted
@@ -46,6 +50,9 @@ _PROGRAM = re.compile(
 #: What TensorFlow puts around a function's name, and CUDA's compute capability after it.
 _DECORATION = re.compile(r"^a?_+inference_|(_\d+)?_*(_XlaMustCompile.*|\.\d+.*|\.sm_\d+)$")
 BY_PRODUCT = "a by-product of the dump, not a program before or after optimization"
+_SMALL = "has fewer than {} ops (the option is --min-ops)"
+_UNFINISHED = "# This import was interrupted. Run it again to add the rest.\n"
+_IMPORTED = re.compile(r'^def (\w+)\(\):\n    return xg.from_hlo\("(.*?)"(?:, module=(\d+))?', re.M)
 #: For a module's loops: roughly nanoseconds of the interpreter. A record runs it dozens of times.
 _WORK_LIMIT = 20 * 10**9
 #: The same for every module, so that equal programs get equal inputs.
@@ -66,6 +73,16 @@ class Source:
     name: str
     #: Its number, if the file has several modules.
     module: int | None = None
+    #: Whether it was found in a dump, and not named by the user.
+    is_dumped: bool = False
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Which of a dump's programs are worth a case."""
+
+    min_ops: int
+    jax_functions: bool
 
 
 @dataclass(frozen=True)
@@ -75,7 +92,8 @@ class Rejected:
     file: Path
     reason: str
     module: int | None = None
-    is_by_product: bool = False
+    #: Whether a dump has so many like it that they are only counted. The reason has no subject.
+    is_counted: bool = False
 
 
 def is_dumped(path: Path) -> bool:
@@ -119,10 +137,10 @@ def _in_dump(files: Sequence[Path]) -> Iterator[Source | Rejected]:
             rank = int(found[3] or 0), file.suffix == ".pb"
             forms[file.parent, found[1], found[2]].append((rank, file))
         else:
-            yield Rejected(file, BY_PRODUCT, is_by_product=True)
+            yield Rejected(file, f"is {BY_PRODUCT}", is_counted=True)
     for ranked in forms.values():
         *others, best = (file for _, file in sorted(ranked))
-        yield Source(best, _dumped_name(best))
+        yield Source(best, _dumped_name(best), is_dumped=True)
         yield from (
             Rejected(file, "the dump has a proto or a later snapshot of it") for file in others
         )
@@ -146,10 +164,14 @@ class Usable:
     sharded: bool
 
 
-def interpret(source: Source) -> Iterator[Usable | str]:
+def interpret(source: Source, wanted: Filter) -> Iterator[Usable | Rejected | str]:
     """Runs the module in the interpreter. Yields a string if there is a reason to leave it."""
     try:
-        program = frontends.trace(from_hlo(source.file, module=source.module), _CASE_ID, CPU)
+        built = from_hlo(source.file, module=source.module)
+        if source.is_dumped and (reason := _why_not_wanted(built, wanted)):
+            yield Rejected(source.file, reason, is_counted=True)
+            return
+        program = frontends.trace(built, _CASE_ID, CPU)
         enter_stage(Stage.LOWERING)
         lowered = program.lower()
         text = tracing.lowered_snapshot(program, lowered).body
@@ -167,6 +189,17 @@ def interpret(source: Source) -> Iterator[Usable | str]:
         yield Usable(
             identity, module.HasField("schedule"), fused, one_device.devices_of(module) > 1
         )
+
+
+def _why_not_wanted(program: Program, wanted: Filter) -> str:
+    from xla_golden.frontends.hlo_files import formats  # it imports TensorFlow
+
+    assert isinstance(program.fn, HloFile)
+    if not isinstance(loaded := formats.load(program.fn), formats.Hlo):
+        return ""
+    if not wanted.jax_functions and source_lines.is_jaxs_own(loaded.module):
+        return "is one of JAX's own functions (--jax-functions keeps them)"
+    return _SMALL.format(wanted.min_ops) * (proto.count_ops(loaded.module) < wanted.min_ops)
 
 
 def compile_for_cpu(source: Source, optimized: bool | None) -> Iterator[str]:
@@ -195,9 +228,12 @@ class Accepted:
 
 
 def examine(
-    settings: Settings, paths: Sequence[Path], jobs: int | None, progress: Progress
-) -> tuple[list[Accepted], list[Rejected]]:
-    """Only the interpreter decides. A module that XLA compiles wrongly is a case worth having."""
+    settings: Settings, paths: Sequence[Path], wanted: Filter, jobs: int | None, progress: Progress
+) -> tuple[list[Accepted], list[Rejected], bool]:
+    """Only the interpreter decides. A module that XLA compiles wrongly is a case worth having.
+
+    Also says whether it came to the end. After Ctrl-C it returns what it had finished.
+    """
     for path in paths:
         if not path.exists():
             raise UsageError(f"There is nothing at {path}. Check the path.")
@@ -205,26 +241,31 @@ def examine(
     left = [each for _, each in listed if isinstance(each, Rejected)]
     found = [(path, each) for path, each in listed if isinstance(each, Source)]
     if not found:
-        return [], left
-    with Runner(settings) as runner:
+        return [], left, True
+    outcomes: dict[int, Accepted | Rejected] = {}
+    with contextlib.suppress(KeyboardInterrupt), Runner(settings) as runner:
         progress("Loading the interpreter (its first use builds it)", 0, 0)
         runner.require_interpreter()
-        work = [functools.partial(_examine_module, runner, source, path) for path, source in found]
-        outcomes = in_parallel(runner, work, jobs, "Trying modules", progress)
+        work = [functools.partial(_examine_module, runner, e, path, wanted) for path, e in found]
+        in_parallel(runner, work, jobs, "Trying modules", progress, outcomes.__setitem__)
     taken: dict[str, Accepted] = {}
-    for each in outcomes:
+    for _, each in sorted(outcomes.items()):
         if isinstance(each, Rejected):
             left.append(each)
         elif (first := taken.setdefault(each.identity, each)) is not each:
             reason = f"the same program as {os.path.relpath(first.source.file)}"
             left.append(Rejected(each.source.file, reason, each.source.module))
-    return list(taken.values()), left
+    return list(taken.values()), left, len(outcomes) == len(found)
 
 
-def _examine_module(runner: Runner, source: Source, path: Path) -> Accepted | Rejected:
+def _examine_module(
+    runner: Runner, source: Source, path: Path, wanted: Filter
+) -> Accepted | Rejected:
     """A half-optimized module may compile only with XLA's passes, or only without."""
-    outcome = runner.run_in_reference(functools.partial(interpret, source))
+    outcome = runner.run_in_reference(functools.partial(interpret, source, wanted))
     answer = outcome.death.message if outcome.death else outcome.events[0]
+    if isinstance(answer, Rejected):
+        return answer
     if isinstance(answer, str):
         return Rejected(source.file, answer, source.module)
 
@@ -243,27 +284,34 @@ def _examine_module(runner: Runner, source: Source, path: Path) -> Accepted | Re
 
 
 def write(
-    settings: Settings, taken: Sequence[Accepted], name: str | None, options: str
+    settings: Settings, taken: Sequence[Accepted], name: str | None, options: str, is_whole: bool
 ) -> dict[str, Accepted]:
     """Makes a case file for each path, or one called `name`. Returns the cases by id.
 
-    `options` are the arguments of `@xg.case`, as Python.
+    `options` are the arguments of `@xg.case`, as Python. An unfinished file is extended.
     """
     groups = defaultdict(list)
     for each in taken:
         groups[_identifier(name or each.path.resolve().name.partition(".")[0])].append(each)
-    cases, texts, copies = {}, {}, {}
+    cases, texts, copies, unfinished = {}, {}, {}, set()
     for stem, group in groups.items():
-        text, places = "import xla_golden as xg\n", dict[Path, str]()
-        for function, each in _named(group):
+        text, places, there = "import xla_golden as xg\n", dict[Path, str](), []
+        path = settings.models / f"{stem}.py"
+        if path.is_file() and (earlier := path.read_text(errors="replace")).startswith(_UNFINISHED):
+            unfinished.add(path)
+            there = _IMPORTED.findall(text := earlier.removeprefix(_UNFINISHED))
+        for function, each in _named(group, there, settings.models):
+            cases[f"{stem}/{function}"] = each
+            if any(function == name for name, *_ in there):
+                continue
             file = each.source.file
             place = places.setdefault(file, f"{stem}_files/{function}{_suffix(file)}")
             copies[settings.models / place] = file
-            cases[f"{stem}/{function}"] = each
             text += _case(function, place, each, options)
-        texts[settings.models / f"{stem}.py"] = text.encode()
+        texts[path] = (text if is_whole else _UNFINISHED + text).encode()
     with output.writing(settings.models):
-        different = [p for p, text in texts.items() if p.exists() and p.read_bytes() != text]
+        existing = (path for path in texts.keys() - unfinished if path.exists())
+        different = [path for path in existing if path.read_bytes() != texts[path]]
         different += [p for p, file in copies.items() if p.exists() and not cmp(p, file, False)]
         if different:
             raise UsageError(
@@ -277,7 +325,7 @@ def write(
                 path.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, path)
         for path, content in texts.items():
-            if not path.exists():
+            if path in unfinished or not path.exists():
                 path.write_bytes(content)
     return cases
 
@@ -295,10 +343,20 @@ def _case(function: str, place: str, each: Accepted, options: str) -> str:
     )
 
 
-def _named(group: Sequence[Accepted]) -> Iterator[tuple[str, Accepted]]:
-    """Names differ in more than case, for the file systems that ignore it."""
-    used = set()
+def _named(
+    group: Sequence[Accepted], there: Sequence[tuple[str, str, str]], models: Path
+) -> Iterator[tuple[str, Accepted]]:
+    """Names differ in more than case, for the file systems that ignore it.
+
+    `there` has the name, the file and the module's number of each case that is written already.
+    """
+    used = {name.lower() for name, *_ in there}
     for each in group:
+        number_given = "" if each.source.module is None else str(each.source.module)
+        copies = ((n, models / place) for n, place, module in there if module == number_given)
+        if same := [n for n, copy in copies if copy.is_file() and cmp(copy, each.source.file)]:
+            yield same[0], each
+            continue
         name = stem = _identifier(each.source.name)
         number = 1
         while name.lower() in used:
@@ -327,10 +385,16 @@ def command(
     ] = None,
     tags: Annotated[list[str] | None, typer.Option("--tag", help="Tag the cases.")] = None,
     config: Annotated[str | None, typer.Option(help="A config that the cases need.")] = None,
+    min_ops: Annotated[
+        int, typer.Option(min=0, help="Leave out a dump's programs that have fewer ops.")
+    ] = MIN_OPS,
+    jax_functions: Annotated[
+        bool, typer.Option("--jax-functions", help="Keep a dump's functions of JAX's own.")
+    ] = False,
     jobs: options.Jobs = None,
     timeout: options.Timeout = None,
     verbose: Annotated[
-        bool, typer.Option("--verbose", "-v", help="Also name each by-product of a dump.")
+        bool, typer.Option("--verbose", "-v", help="Also name each file of a dump that is left.")
     ] = False,
 ) -> None:
     """Make cases of HLO and StableHLO files, and of --xla_dump_to folders. Overwrites nothing."""
@@ -338,10 +402,13 @@ def command(
     if config and config not in (known := settings.all_configs):
         raise UsageError(f"There is no config '{config}'. {suggestion(config, known)}")
     with output.progress_bar() as progress:
-        taken, left = examine(settings, paths, jobs, progress)
+        trying = functools.partial(examine, settings, paths, jobs=jobs, progress=progress)
+        taken, left, is_whole = trying(Filter(min_ops, jax_functions))
+        if is_whole and not taken and any(e.reason == _SMALL.format(min_ops) for e in left):
+            taken, left, is_whole = trying(Filter(0, jax_functions))  # they are all that there is
     given = {"tags": tags, "config": config}
     code = ", ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in given.items() if v)
-    cases = write(settings, taken, name, code)
+    cases = write(settings, taken, name, code, is_whole)
     lines = []
     for case, each in cases.items():
         lines.append(f"took  {case}, from {_place(each.source.file, each.source.module)}")
@@ -357,6 +424,9 @@ def command(
         f"and left {counted(len(unused), 'file')}."
     )
     output.show("\n".join(lines))
+    if not is_whole:
+        output.show("It was interrupted. Run it again to add the rest.")
+        raise KeyboardInterrupt
     if not cases:
         raise UsageError("There is no module to make a case of.")
     cli.set_up(settings)
@@ -364,17 +434,17 @@ def command(
 
 
 def _rejection_lines(left: Sequence[Rejected], verbose: bool) -> Iterator[str]:
-    """A dump has hundreds of by-products, so those are counted by folder."""
-    by_products = defaultdict(list)
+    """A dump has hundreds of by-products and small programs, so those are counted by folder."""
+    alike = defaultdict(list)
     for each in left:
-        if each.is_by_product and not verbose:
-            nested = is_dumped(each.file.parent)
-            by_products[each.file.parents[nested]].append(each)
+        if each.is_counted and not verbose:
+            alike[each.file.parents[is_dumped(each.file.parent)], each.reason].append(each)
         else:
-            yield f"left  {_place(each.file, each.module)}: {each.reason}"
-    for folder, files in by_products.items():
+            subject = "it " if each.is_counted else ""
+            yield f"left  {_place(each.file, each.module)}: {subject}{each.reason}"
+    for (folder, reason), files in alike.items():
         place = f"{counted(len(files), 'file')} in {os.path.relpath(folder)}"
-        yield f"left  {place}: each is {BY_PRODUCT}. --verbose names them."
+        yield f"left  {place}: each {reason}. --verbose names them."
 
 
 def _place(file: Path, module: int | None) -> str:

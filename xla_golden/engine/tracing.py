@@ -138,7 +138,7 @@ def reporting_errors(task: Task, events: Iterable[T]) -> Iterator[T | Fact | Dec
         if error.kind in FATAL_KINDS:
             remedy = f'Change the program, or declare it with xg.Known("{error.kind}", ...).'
             if table := task.declarations_table:
-                remedy = f'Declare it under {table}: known = {{ kind = "{error.kind}", reason = "why" }}.'
+                remedy = f'Under {table}, write known = {{kind="{error.kind}", reason="why"}}.'
             # `explain` searches the compiler, and it is the interpreter that gives no reference.
             explain = "" if error.kind == Kind.NO_REFERENCE else task.run_explain
             message = f"{error}{AT_LINE}{error.line}" if error.line else str(error)

@@ -23,6 +23,18 @@ def line_of(module: proto.Module, instruction: proto.Instruction, root: Path) ->
     return ""
 
 
+def is_jaxs_own(module: proto.Module) -> bool:
+    """JAX leaves its own frames out. So all ops of such a function have the line that called it,
+    or that of an earlier call, and no frame has the function's name.
+    """
+    named = (
+        each.rpartition(".")[2].strip("<>_") for each in module.stack_frame_index.function_names
+    )
+    places = {each.metadata.stack_frame_id for each in proto.instructions(module)} - {0}
+    own = module.name.removeprefix("jit_").strip("_")
+    return bool(module.name.startswith("jit_") and 0 < len(places) <= 2 and own not in named)
+
+
 def _frames(module: proto.Module, metadata: proto.Module) -> Iterator[tuple[str, int]]:
     index, number = module.stack_frame_index, metadata.stack_frame_id
     while number:  # all ids count from 1

@@ -13,8 +13,11 @@ from xla_golden.capturing import calls, spool
 from xla_golden.capturing.spool import LeftOut, Seen
 from xla_golden.capturing.tensorflow import private
 
-#: Keras gives all its steps one name. These are the methods that run each.
+#: Keras gives all its steps this one name.
 _KERAS_STEP = "one_step_on_data"
+#: Its functions that call a step inside a graph.
+_KERAS_LOOPS = ("multi_step_on_iterator", "multi_step_on_data", "one_step_on_data_distributed")
+#: The step that each method of a model runs.
 _STEPS = {
     **dict.fromkeys(("fit", "train_on_batch"), "train_step"),
     **dict.fromkeys(("evaluate", "test_on_batch"), "test_step"),
@@ -31,8 +34,10 @@ class _Function:
 
 
 _functions: weakref.WeakKeyDictionary[Any, _Function] = weakref.WeakKeyDictionary()
-#: Compiled functions that a graph has called, with their arguments or else the specs of those.
-_called_by_graphs: dict[object, tuple[Any, list[Any]]] = {}
+#: By graph, the compiled functions that it calls, each with the specs of its arguments.
+_nested: weakref.WeakKeyDictionary[Any, list[tuple[Any, list[Any]]]] = weakref.WeakKeyDictionary()
+#: The steps that Keras' graphs have run, each with its arguments.
+_steps: dict[object, tuple[Any, list[Any]]] = {}
 
 
 def watch() -> None:
@@ -44,16 +49,14 @@ def _on_call(function: Any, arguments: Sequence[Any], call: Callable[[], Any]) -
         return call()
     if function not in _functions:
         _functions[function] = _Function(_name(function), private.is_compiled(function))
+    nested = [] if _functions[function].is_compiled else _nested.get(function.graph, [])
     if not tf.executing_eagerly():
-        graph = tf.compat.v1.get_default_graph()
-        if _functions[function].is_compiled and not private.is_inside_xla(graph):
-            _follow_in_graph(function, arguments)
+        _follow_in_graph(function, arguments, nested)
         return call()
     results = call()
     # A variable's values are those after the call, which the program can take just as well.
-    _capture(function, list(arguments))
-    while _called_by_graphs:
-        _capture(*_called_by_graphs.pop(next(iter(_called_by_graphs))))
+    for each in ((function, list(arguments)), *nested, *map(_steps.pop, list(_steps))):
+        _capture(*each)
     return results
 
 
@@ -64,16 +67,23 @@ def _name(function: Any) -> str:
     return next(filter(None, map(_STEPS.get, methods)), name)
 
 
-def _follow_in_graph(function: Any, arguments: Sequence[Any]) -> None:
+def _follow_in_graph(
+    function: Any, arguments: Sequence[Any], nested: list[tuple[Any, list[Any]]]
+) -> None:
     """Only Keras' own graphs get an op that shows the values. Any other may be exported."""
-    if function.graph.name != _KERAS_STEP:
-        _called_by_graphs[function] = function, list(map(tf.TensorSpec.from_tensor, arguments))
-        return
+    graphs = [tf.compat.v1.get_default_graph()]
+    while (outer := getattr(graphs[-1], "outer_graph", None)) and outer.building_function:
+        graphs.append(outer)
 
     def note(*given: Any) -> None:
-        _called_by_graphs.setdefault((function, _shapes(given)), (function, list(given)))
+        _steps.setdefault((function, _shapes(given)), (function, list(given)))
 
-    tf.py_function(tf.autograph.experimental.do_not_convert(note), list(arguments), [])
+    if function.graph.name == _KERAS_STEP and getattr(graphs[-1], "name", "") in _KERAS_LOOPS:
+        tf.py_function(tf.autograph.experimental.do_not_convert(note), list(arguments), [])
+    elif _functions[function].is_compiled:
+        nested = [(function, [tf.TensorSpec(each.shape, each.dtype) for each in arguments])]
+    for graph in graphs:
+        _nested.setdefault(graph, []).extend(nested)
 
 
 def _shapes(arguments: Sequence[Any]) -> tuple[str, ...]:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorflow.python.eager.polymorphic_function.concrete_function import ConcreteFunction
-from tensorflow.python.ops import control_flow_util
 
 #: Gets a concrete function and its flat arguments, and must make the call.
 OnCall = Callable[[Any, Sequence[Any], Callable[[], Any]], Any]
@@ -26,7 +25,3 @@ def is_compiled(function: Any) -> bool:
     """Whether it has `jit_compile=True`."""
     wanted = function.function_def.attr
     return "_XlaMustCompile" in wanted and bool(wanted["_XlaMustCompile"].b)
-
-
-def is_inside_xla(graph: Any) -> bool:
-    return bool(control_flow_util.GraphOrParentsInXlaContext(graph))

@@ -37,10 +37,12 @@ def capture(stem: str, function: Any, arguments: Sequence[Any]) -> None:
     if any(isinstance(each, tf.TensorSpec) for each in arguments):
         arrays |= _to_suit(module, arrays, set(data.inputs))
     moved, replaced = _take_constants_out(module)
-    values: Values = calls.values_of(moved) | calls.digests_of(moved | replaced)
+    closed = {n: arrays[n] for n in data.weights if n in arrays and n not in trace.variables}
+    digests = calls.digests_of(moved | replaced | closed)
+    values: Values = calls.values_of(moved) | digests
     lowered = replace(lowered, module=proto.dump(module), parameters=(*lowered.parameters, *moved))
     structure = calls.structure_to_store(TracedFunction(trace).structure)
-    key = spool.digest(lowered.module, lowered, calls.digests_of(moved | replaced), structure)
+    key = spool.digest(lowered.module, lowered, digests, structure)
     if calls.is_new(key):
         weights = tuple(name for name in data.weights if name in arrays)
         spool.write(key, Compiled(lowered, VERSIONS, structure, values, with_lines, weights))

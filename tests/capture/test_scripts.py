@@ -1,0 +1,170 @@
+"""`capture` on scripts: what it sees, what it keeps from the goldens, and the command itself."""
+
+import os
+import sys
+
+import numpy as np
+import pytest
+
+from xla_golden.commands.capture import to_commit
+from xla_golden.errors import UsageError
+
+pytestmark = pytest.mark.usefixtures("plain_environment")
+PRIVATE = "np.float32([771.125, 772.25, 773.5, 774.75, 770.375])"
+JAX = f"""
+import subprocess, sys, warnings
+import jax, jax.numpy as jnp, numpy as np
+
+TABLE = {PRIVATE}
+x = TABLE[::-1] + np.float32(0)
+
+@jax.jit
+def inner(row):
+    return row * TABLE
+
+def closed(x):
+    jax.debug.print("{{}}", 1)
+    return jax.lax.fori_loop(0, 2, lambda _, row: jnp.sqrt(inner(row)), x)
+
+def factor(x):
+    return jnp.linalg.cholesky(jnp.diag(x) + 1)
+
+def donating(x):
+    return (jnp.cos(x) * x / 3).sum()
+
+def body(total, row):
+    return total + jnp.sin(row * np.float32([1, 2, 3])).sum(), None
+
+if sys.argv[1:]:
+    jax.jit(factor).lower(x).compile()(x)
+    sys.exit()
+jax.jit(closed)(x)
+jax.lax.scan(body, 0.0, np.random.default_rng().normal(size=(2, 3)))
+jax.jit(lambda x: jax.pure_callback(np.sin, x, x * 2) * 3 + x)(x)
+with warnings.catch_warnings(record=True) as caught:
+    jax.jit(donating, donate_argnums=0)(jnp.array(x))
+assert "not usable" in str(caught[0].message) and sys.modules["sitecustomize"].THEIRS
+subprocess.run([sys.executable, __file__, "child"], check=True)
+"""
+TENSORFLOW = f"""
+import keras, numpy as np, tensorflow as tf
+
+TABLE = {PRIVATE}
+SCALE = tf.constant(np.arange(200, dtype="float32"))
+
+@tf.function(jit_compile=True)
+def closed(x, count):
+    for _ in tf.range(count):
+        x = tf.sqrt(x * TABLE)
+    return x / TABLE[::-1] + tf.reduce_max(SCALE * x[0])
+
+@tf.function(jit_compile=True)
+def nested(x, rows):
+    return tf.math.log(tf.gather(x, rows)) * 2 + 1
+
+closed(tf.constant(TABLE), tf.constant(2))
+tf.function(lambda x: nested(x, tf.constant([1, 2])))(tf.ones([3, 2]))
+model = keras.Sequential([keras.Input((5,)), keras.layers.Dense(3, "tanh")])
+model.compile("adam", keras.losses.SparseCategoricalCrossentropy(True), jit_compile=True)
+rows = np.random.default_rng().normal(size=(4, 5)).astype("float32")
+model.fit(rows, np.arange(4) % 3, verbose=0)
+model.predict(rows, verbose=0)
+"""
+
+
+def leaks(project):
+    """Which goldens hold one of the private numbers, in any form."""
+    found = set()
+    for case in {name.rpartition("/")[0] for name in project.files()}:
+        golden = project.golden(case)
+        content = golden.lowered.module + b"".join(e.tobytes() for e in golden.data.arrays.values())
+        texts = b"".join(text for name, text in project.files().items() if name.startswith(case))
+        if np.float32(772.25).tobytes() in content or b"772.25" in texts:
+            found.add(case)
+        assert os.fsencode(project.root) not in content + texts
+    return found
+
+
+def test_a_jax_script_and_its_child_leak_nothing_and_still_show_edits(project):
+    project.write("train.py", JAX)
+    project.write("own/sitecustomize.py", "THEIRS = True")
+    command = "--", sys.executable, str(project.root / "train.py")
+    theirs = {"PYTHONPATH": str(project.root / "own")}
+    run = project.run("capture", "s", "--json", "result.json", *command, **theirs)
+    cases = {f"s/{name}" for name in ("closed", "factor", "donating", "scan_body")}
+    assert run.statuses == dict.fromkeys(cases, "pass"), run.text
+    assert "s/lambda: it calls back into Python for values" in run.text
+    assert 'command = ["python", "./train.py"]' in (project.root / "pyproject.toml").read_text()
+    assert "lapack_" in next(project.goldens.glob("s/factor/jax-*.hlo")).read_text()
+    assert not leaks(project)
+
+    project.edit("771.125", "771.25", "train.py")
+    project.edit("[1, 2, 3]", "[1, 2, 4]", "train.py")
+    project.edit("jax.jit(factor).lower(x).compile()(x)", "pass", "train.py")
+    run = project.run("check", **theirs)
+    assert run.kinds("closed") == run.kinds("scan_body") == {"stale-golden"}, run.text
+    assert (run.statuses["s/donating"], run.kinds("factor")) == ("pass", {"unused-golden"})
+
+    run = project.run("capture", "s", "--keep-data", *command, **theirs)
+    assert leaks(project) == {"s/closed", "s/donating"}, run.text
+    project.edit("keep-data = true", "", "pyproject.toml")
+    project.run("record", "--prune", **theirs)
+    assert not leaks(project) and project.golden("s/factor")  # the script may have ended early
+
+
+def test_tensorflow_functions_and_keras_steps_are_seen(project):
+    project.write("train.py", TENSORFLOW)
+    run = project.run("capture", "s", "--json", "result.json", "--", "python", "train.py")
+    cases = (f"s/{name}" for name in ("closed", "nested", "train_step", "predict_step"))
+    assert run.statuses == dict.fromkeys(cases, "pass"), run.text
+    assert not leaks(project)
+    project.edit('"adam"', "keras.optimizers.Adam(beta_1=0.89)", "train.py")
+    project.edit("np.arange(200,", "np.arange(1, 201,", "train.py")
+    run = project.run("check", "--hlo=off")
+    assert (run.kinds("train_step"), run.kinds("closed")) == ({"outputs"}, {"stale-golden"})
+    assert run.statuses["s/predict_step"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("command", "words"), [(["nosuch"], "cannot start"), (["python", "-c", "1"], "ran nothing")]
+)
+def test_a_command_that_gives_nothing_is_not_saved(project, command, words):
+    run = project.run("capture", "s", "--", *command)
+    assert (run.code, words in run.text, list(project.root.iterdir())) == (2, True, [])
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        "train --token abc",
+        "train --api-key=abc",
+        "env DB_PASSWORD=abc train",
+        "train https://me:abc@host/data",
+        "train hf_abcdefghijklmnopqrstuvwxyz",
+        "train --data=/home/someone/patients",
+        "/home/someone/train",
+    ],
+)
+def test_a_secret_or_an_outside_path_is_refused(tmp_path, given):
+    for words in (given.split(), ["sh", "-c", given]):
+        with pytest.raises(UsageError, match="would be committed") as refusal:
+            to_commit(words, tmp_path)
+        assert "abc" not in str(refusal.value)
+
+
+def test_a_known_secret_becomes_its_variable_and_the_rest_stays(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "a-long-secret")
+    monkeypatch.chdir(tmp_path)
+    plain = [
+        "train",
+        "--max-tokens",
+        "9",
+        "--key",
+        "${KEY}",
+        "-k",
+        "a / b",
+        "/dev/null",
+        "http://a/b",
+    ]
+    words = to_commit([*plain, "--token=a-long-secret", f"--out={tmp_path}/runs"], tmp_path)
+    assert words == (*plain, "--token=${HF_TOKEN}", "--out=./runs")

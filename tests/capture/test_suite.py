@@ -1,0 +1,168 @@
+"""`capture` on a pytest suite: ids, edits, partial runs and declarations."""
+
+import pytest
+
+from xla_golden.capturing import lookalikes
+from xla_golden.numerics.generate import generate
+
+LIBRARY = """
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+DECAY = 0.9
+
+@jax.jit
+def update(state, x):
+    return DECAY * state + jnp.tanh(x) * np.float32([1, 2, 4])
+
+@jax.jit
+def norm(x):
+    return x / jnp.sqrt((x * x).sum() + 1e-6)
+
+@jax.jit
+def tiny(x):
+    return x + 1
+"""
+TESTS = """
+import jax
+import numpy as np
+import pytest
+from library import norm, tiny, update
+
+def draw(*shape):
+    return np.random.default_rng().normal(size=shape).astype("float32")
+
+def test_a():
+    state = np.zeros(3, "float32")
+    for _ in range(5):
+        state = update(state, draw(3))
+    tiny(jax.random.normal(jax.random.key(0), [3]))
+
+def test_b():
+    update(draw(3), draw(3))
+
+class TestNorm:
+    @pytest.mark.parametrize("size", [4], ids=["a b"])
+    def test_sizes(self, size):
+        norm(draw(size))
+        norm(draw(2000))
+"""
+UPDATE = "unit/test_all/test_a/update"
+COMMAND = "--", "python", "-m", "pytest", "-q", "-p", "no:cacheprovider", "-W", "error"
+pytestmark = pytest.mark.usefixtures("plain_environment")
+
+
+@pytest.fixture(scope="module")
+def captured(new_project, plain_environment):
+    project = new_project()
+    project.write("library.py", LIBRARY)
+    project.write("test_all.py", TESTS)
+    project.write("pyproject.toml", "# ours\n[project]\nname = 'x'\n")
+    project.first = project.run("capture", "unit", "--json", "result.json", *COMMAND)
+    assert project.first.code == 0, project.first.text
+    return project
+
+
+@pytest.fixture
+def suite(project, captured):
+    return project.copy_of(captured)
+
+
+def norm_id(project):
+    return next(each for each in project.first.statuses if each.endswith("/norm"))
+
+
+def test_a_program_is_one_case_and_the_rest_is_counted(captured):
+    norm = norm_id(captured)
+    assert norm.startswith("unit/test_all/TestNorm/test_sizes-a_b_")
+    assert captured.first.statuses == dict.fromkeys([UPDATE, norm, f"{norm}-2"], "pass")
+    assert "Left out 1: they have fewer than 4 ops" in captured.first.text
+    assert "JAX's own functions" in captured.first.text
+    assert (captured.root / "pyproject.toml").read_text().startswith("# ours\n[project]")
+
+
+def test_only_small_inputs_are_real_and_they_are_from_a_later_call(captured):
+    assert captured.golden(UPDATE).data.inputs["input.0"].all()
+    large = captured.golden(f"{norm_id(captured)}-2").data.inputs["input.0"]
+    assert (large == generate(lookalikes.like(large, "input.0"))).all()
+
+
+def test_another_order_and_xdist_change_no_file(suite):
+    before = suite.files(), (suite.root / "pyproject.toml").read_bytes()
+    suite.edit(
+        "norm(draw(size))\n        norm(draw(2000))",
+        "norm(draw(2000)), norm(draw(size))",
+        "test_all.py",
+    )
+    suite.edit("def test_b():", "def test_0():", "test_all.py")
+    run = suite.run("capture", "unit", *COMMAND, PYTEST_ADDOPTS="-n 2")
+    assert run.code == 0, run.text
+    assert (suite.files(), (suite.root / "pyproject.toml").read_bytes()) == before
+
+
+def test_an_edit_is_a_changed_case_and_a_new_program_has_no_golden(suite, captured):
+    suite.edit("[1, 2, 4]", "[1, 2, 4.01]", "library.py")
+    suite.edit("x / jnp.sqrt((x * x).sum() + 1e-6)", "x * 2", "library.py")  # now a small one
+    suite.edit("x + 1", "jnp.sin(x + 1) * x / 3", "library.py")
+    run = suite.run("check", "--hlo=off")
+    norm = norm_id(captured)
+    kinds = [run.kinds(case.partition("/")[2]) for case in (UPDATE, norm, f"{norm}-2")]
+    assert (kinds, run.kinds("tiny"), len(run.results)) == (
+        [{"outputs"}] * 3,
+        {"missing-golden"},
+        4,
+    )
+
+
+def test_a_partial_run_passes_and_prunes_nothing_else(suite, captured):
+    before = suite.files()
+    run = suite.run("record", "--prune", "unit", PYTEST_ADDOPTS="-k test_b")
+    assert run.statuses[UPDATE] == "pass"  # though it is named after the other test
+    assert "its test did not run" in run.message("unused-golden", "norm")
+    assert (run.code, suite.files()) == (1, before)
+
+
+def test_a_failed_command_fails_and_prunes_nothing(suite):
+    before = suite.files()
+    suite.edit("norm(draw(size))", "assert not size", "test_all.py")
+    run = suite.run("check")
+    assert (run.statuses[UPDATE], run.statuses["unit"]) == ("pass", "fail")
+    assert "the command failed" in run.message("unused-golden", "norm")
+    assert "assert not 4" in run.text
+    assert (suite.run("record", "--prune").code, suite.files()) == (2, before)
+
+
+def test_prune_removes_what_a_test_that_passed_or_is_gone_no_longer_runs(suite, captured):
+    suite.edit("        norm(draw(2000))\n", "", "test_all.py")
+    suite.edit("def test_a():", "def test_c():", "test_all.py")
+    assert suite.run("record", "--prune").code == 0
+    left = {name.rpartition("/")[0] for name in suite.files()}
+    assert left == {"unit/test_all/test_b/update", norm_id(captured)}
+
+
+def test_the_settings_declare_and_exclude(suite):
+    with (suite.root / "pyproject.toml").open("a") as file:
+        file.write(
+            'exclude = ["*/norm-2"]\n[tool.xla-golden.captures.unit.cases."*/update"]\n'
+            'tags = "core"\nknown = { kind = "outputs", reason = "why" }\n'
+            '[tool.xla-golden.captures.unit.cases."unit/nosuch"]\nweak = "why"\n'
+        )
+    run = suite.run("check")
+    assert (run.kinds("update"), run.kinds("norm-2")) == ({"fixed"}, {"unused-golden"})
+    assert "name 'unit/nosuch', and there is none" in run.text
+
+
+def test_a_replay_and_other_cases_run_no_command(suite):
+    suite.write("test_all.py", "raise SystemExit(3)")
+    assert suite.run("check", "--platform", "pjrt-cpu").code == 0
+    suite.jax_cases("@xg.case\ndef f(): return xg.Program(jax.jit(abs), [xg.normal(3)])")
+    assert suite.run("list", "m/").code == 0
+
+
+def test_pytest_runs_the_captured_cases(suite):
+    suite.edit("DECAY = 0.9", "DECAY = 0.8", "library.py")
+    suite.edit("x + 1", "jnp.sin(x + 1) * x / 3", "library.py")
+    run = suite.pytest("-q")
+    assert "2 failed, 5 passed" in run.text, run.text
+    assert "unit/test_all/test_a/tiny: there is no golden" in run.text
