@@ -168,3 +168,29 @@ def test_a_known_secret_becomes_its_variable_and_the_rest_stays(tmp_path, monkey
     ]
     words = to_commit([*plain, "--token=a-long-secret", f"--out={tmp_path}/runs"], tmp_path)
     assert words == (*plain, "--token=${HF_TOKEN}", "--out=./runs")
+
+
+def test_zeros_get_a_second_run_unless_that_gives_no_number(project):
+    project.write(
+        "test_it.py",
+        """
+        import unittest, jax, jax.numpy as jnp
+
+        def step(moment, x):
+            return 0.9 * moment + 0.1 * jnp.sin(x)
+
+        def root(offset, x):
+            return jnp.sqrt(-offset) * 2 + jnp.sin(x)
+
+        class Test(unittest.TestCase):
+            def test_once(self):
+                for function in (step, root):
+                    jax.jit(function)(jnp.zeros(2), jnp.ones(2))
+        """,
+    )
+    assert project.run("capture", "u", "--", "python", "-m", "unittest", "-q").code == 0
+    assert list(project.golden("u/test_it/Test/test_once/root").outputs) == ["output"]
+    project.edit("0.9", "0.8", "test_it.py")
+    run = project.run("check", "--hlo=off")
+    assert [each["output"] for each in run.findings("step")] == ["more.0.output"]
+    assert run.result("root")["status"] == "pass"

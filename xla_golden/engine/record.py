@@ -13,7 +13,7 @@ from xla_golden.engine import eager, known, renames, snapshots, tracing
 from xla_golden.engine.frameworks import Event
 from xla_golden.engine.task import Task
 from xla_golden.errors import BadGoldenError
-from xla_golden.frontends.base import CPU, Traced
+from xla_golden.frontends.base import CPU, Traced, UsesStoredData
 from xla_golden.numerics import data
 from xla_golden.numerics.data import Data
 from xla_golden.protos import canonical, proto
@@ -57,6 +57,9 @@ def _write_golden(task: Task, eager_dies: bool) -> Iterator[Observation]:
             old = None
         used = _with_stored_values(program.data, old.data) if old else program.data
         new, snapshot = _interpreted(task, program, used, old)
+        if isinstance(program, UsesStoredData) and new.lowered.more and new.findings:
+            program.drop_second_run()  # inputs of our own making must never fail a case
+            new, snapshot = _interpreted(task, program, program.data, old := None)
         if not _fresh_data_give_the_same(program, new):
             old, (new, snapshot) = None, _interpreted(task, program, program.data, None)
         new = replace(_with_eagers_findings(task, program, new, eager_dies), seed=seed)

@@ -140,6 +140,9 @@ class UsesStoredData(Protocol):
     def use_stored(self, stored: Data) -> None:
         """Puts each stored array into `data`, in the place of the one with its name and shape."""
 
+    def drop_second_run(self) -> None:
+        """Takes out of `data` the further inputs that the front end has made up, if any."""
+
 
 class BareModule:
     """The part of `Traced` that is the same for every program with no Python function."""
