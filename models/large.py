@@ -63,3 +63,10 @@ def transformer_training():
     return xg.training(
         model, text(8, 32, 1000), xg.integers((8, 32), 1000), steps=2, weights="generated"
     )
+
+
+@xg.case(tags="text")
+def encoder_3b():
+    """An encoder of 3 billion parameters. It is only compiled, and no weight is allocated."""
+    model = encoder(512, 128000, width=4096, heads=32, blocks=12)
+    return xg.Program(model, [[keras.KerasTensor((8, 512), "int32")] * 2])

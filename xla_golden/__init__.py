@@ -10,7 +10,7 @@ from xla_golden.version import __version__
 
 if TYPE_CHECKING:
     from xla_golden.cases.case import case
-    from xla_golden.cases.declarations import Known, Tolerance, Weak
+    from xla_golden.cases.declarations import Capacity, Known, Tolerance, Weak
     from xla_golden.cases.expectations import Count, Rule
     from xla_golden.cases.inputs import integers, normal, uniform
     from xla_golden.cases.program import GeneratedWeights, Program
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from xla_golden.frontends.training import training
 
 __all__ = [
+    "Capacity",
     "Count",
     "GeneratedWeights",
     "Known",

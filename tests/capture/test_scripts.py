@@ -6,7 +6,9 @@ import sys
 import numpy as np
 import pytest
 
-from xla_golden.commands.capture import to_commit
+from xla_golden.cases.captures import Capture
+from xla_golden.cases.settings_file import load_settings
+from xla_golden.commands.capture.saving import to_commit, with_capture
 from xla_golden.errors import UsageError
 
 pytestmark = pytest.mark.usefixtures("plain_environment")
@@ -20,7 +22,7 @@ x = TABLE[::-1] + np.float32(0)
 
 @jax.jit
 def inner(row):
-    return row * TABLE
+    return row * TABLE + abs(row * (TABLE * 1j))
 
 def closed(x):
     jax.debug.print("{{}}", 1)
@@ -63,6 +65,10 @@ def nested(x, rows):
     return tf.math.log(tf.gather(x, rows)) * 2 + 1
 
 closed(tf.constant(TABLE), tf.constant(2))
+with tf.GradientTape() as tape:
+    tape.watch(start := tf.random.uniform([3], 1, 2))
+    end = tf.function(lambda x: tf.sin(x * x) * x / 3, jit_compile=True)(start)
+tape.gradient(end, start)
 tf.function(lambda x: nested(x, tf.constant([1, 2])))(tf.ones([3, 2]))
 model = keras.Sequential([keras.Input((5,)), keras.layers.Dense(3, "tanh")])
 model.compile("adam", keras.losses.SparseCategoricalCrossentropy(True), jit_compile=True)
@@ -115,7 +121,10 @@ def test_a_jax_script_and_its_child_leak_nothing_and_still_show_edits(project):
 def test_tensorflow_functions_and_keras_steps_are_seen(project):
     project.write("train.py", TENSORFLOW)
     run = project.run("capture", "s", "--json", "result.json", "--", "python", "train.py")
-    cases = (f"s/{name}" for name in ("closed", "nested", "train_step", "predict_step"))
+    cases = (
+        f"s/{name}"
+        for name in ("closed", "nested", "lambda", "backward_lambda", "train_step", "predict_step")
+    )
     assert run.statuses == dict.fromkeys(cases, "pass"), run.text
     assert not leaks(project)
     project.edit('"adam"', "keras.optimizers.Adam(beta_1=0.89)", "train.py")
@@ -136,7 +145,14 @@ def test_a_command_that_gives_nothing_is_not_saved(project, command, words):
 @pytest.mark.parametrize(
     "given",
     [
-        "train --token abc",
+        "train --authToken abcdefg",
+        "env PGPASSWORD=abc train",
+        "train https://host/data?x=1&sig=abcdefg",
+        "train Authorization: Bearer abcdefg",
+        'train {"password":"abc"}',
+        "train file:///mnt/patients",
+        "env PYTHONPATH=src:/mnt/patients train",
+        "train -c../../home/someone",
         "train --api-key=abc",
         "env DB_PASSWORD=abc train",
         "train https://me:abc@host/data",
@@ -157,6 +173,11 @@ def test_a_known_secret_becomes_its_variable_and_the_rest_stays(tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     plain = [
         "train",
+        "--pad-token",
+        "0",
+        "--no-auth",
+        "tests",
+        "test_key.py::test_token",
         "--max-tokens",
         "9",
         "--key",
@@ -170,7 +191,7 @@ def test_a_known_secret_becomes_its_variable_and_the_rest_stays(tmp_path, monkey
     assert words == (*plain, "--token=${HF_TOKEN}", "--out=./runs")
 
 
-def test_zeros_get_a_second_run_unless_that_gives_no_number(project):
+def test_edits_show_behind_zeros_in_traded_programs_and_in_what_a_loop_closes_over(project):
     project.write(
         "test_it.py",
         """
@@ -182,7 +203,17 @@ def test_zeros_get_a_second_run_unless_that_gives_no_number(project):
         def root(offset, x):
             return jnp.sqrt(-offset) * 2 + jnp.sin(x)
 
+        @jax.jit(static_argnums=1)
+        def modes(x, mode):
+            return x if mode is None else jnp.sin(x * 2 + 1) * (2 if mode else 3)
+
         class Test(unittest.TestCase):
+            def test_modes(self):
+                for mode in (None, True, False):
+                    modes(jnp.ones(2), mode)
+                decay = jnp.exp(-0.1)
+                jax.lax.scan(lambda c, x: (jnp.sin(c * decay + x) * 2, None), 1.0, jnp.ones(3))
+
             def test_once(self):
                 for function in (step, root):
                     jax.jit(function)(jnp.zeros(2), jnp.ones(2))
@@ -191,6 +222,41 @@ def test_zeros_get_a_second_run_unless_that_gives_no_number(project):
     assert project.run("capture", "u", "--", "python", "-m", "unittest", "-q").code == 0
     assert list(project.golden("u/test_it/Test/test_once/root").outputs) == ["output"]
     project.edit("0.9", "0.8", "test_it.py")
+    project.edit("2 if mode else 3", "3 if mode else 2", "test_it.py")
+    project.edit("exp(-0.1)", "exp(-5.0)", "test_it.py")
     run = project.run("check", "--hlo=off")
     assert [each["output"] for each in run.findings("step")] == ["more.0.output"]
-    assert run.result("root")["status"] == "pass"
+    assert run.kinds("modes") == run.kinds("modes-2") == {"outputs"}
+    assert (run.kinds("scan_lambda"), run.kinds("root"), len(run.results)) == (
+        {"stale-golden"},
+        set(),
+        5,
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "[project]\r\nname = 'x' # ours",
+        "\ufeff[tool]\nxla-golden.timeout = 50\nruff.line-length = 3\n",
+        "[tool.xla-golden]\ncaptures.other.command = ['a']\n[tool.ruff]\n",
+        "[tool.xla-golden]\ncaptures = { unit = { command = ['a'], min-ops = 1 } }\n",
+        "[tool.xla-golden.captures.unit]\nmin-ops = 1 # ours\n[tool.ruff]\nline-length = 3\n",
+    ],
+)
+def test_saving_changes_nothing_else_in_the_settings(tmp_path, text):
+    (path := tmp_path / "pyproject.toml").write_bytes(text.encode())
+    capture = Capture("unit", ("pytest", 'a "b"'))
+    path.write_bytes(saved := with_capture(path, capture))
+    assert load_settings(tmp_path).captures["unit"].command == capture.command
+    assert with_capture(path, capture) is None
+    kept = (line for line in text.lstrip("\ufeff").split("\n") if "unit = " not in line)
+    assert all(line.encode() in saved for line in kept)
+
+
+def test_settings_that_cannot_be_extended_are_refused_before_the_command_runs(project):
+    project.write("pyproject.toml", "[tool]\nxla-golden = { timeout = 50 }\n")
+    run = project.run("capture", "s", "--", "touch", "ran")
+    assert (run.code, (project.root / "ran").exists()) == (2, False)
+    assert '[tool.xla-golden.captures.s]\ncommand = ["touch", "ran"]' in run.text

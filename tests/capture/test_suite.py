@@ -123,6 +123,16 @@ def test_a_partial_run_passes_and_prunes_nothing_else(suite, captured):
     assert (run.code, suite.files()) == (1, before)
 
 
+def test_a_skipped_subtest_and_an_absent_param_keep_their_goldens(suite):
+    before = suite.files()
+    suite.edit('ids=["a b"]', 'ids=["other"]', "test_all.py")
+    suite.edit("norm(draw(size))\n        norm(draw(2000))", "pass", "test_all.py")
+    skipping = "def test_a(subtests):\n    with subtests.test(): pytest.skip()\n    return"
+    suite.edit("def test_a():", skipping, "test_all.py")
+    suite.edit("update(draw(3), draw(3))", "pass", "test_all.py")
+    assert (suite.run("record", "--prune").code, suite.files()) == (1, before)
+
+
 def test_a_failed_command_fails_and_prunes_nothing(suite):
     before = suite.files()
     suite.edit("norm(draw(size))", "assert not size", "test_all.py")

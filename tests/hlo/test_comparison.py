@@ -129,11 +129,11 @@ def test_the_summary_has_changes_figures_and_cause():
     notes = {"program": "a", "compiler": "tensorflow 2.21.0", "flags": "--a --b", "flops": "1000"}
     now = {**notes, "compiler": "tensorflow 2.22.0", "flags": "--b --c", "flops": "1100"}
     comparison = compare(snapshot(FUSED, notes), snapshot(COPIED, {**now, "temp_bytes": "64"}))
-    assert ("bytes accessed", None, None) in comparison.figures
+    assert ("FLOPs", 304, 304) in comparison.figures  # counted from the text, whatever is noted
     assert comparison.summary(limit=1).splitlines() == [
         "- `block_2/dense`: the dot is no longer fused with its bias add",
         "- and 2 more changes",
-        "instructions 8 → 11; fusions 1 → 0; copies 0 → 3; FLOPs 1,000 → 1,100 (+10.0%);"
+        "instructions 8 → 11; fusions 1 → 0; copies 0 → 3; bytes accessed 788 → 1,428 (+81.2%);"
         " temporary memory unknown → 64",
         "Only the compiler changed: the lowered program is the same."
         " Compiler: tensorflow 2.21.0 → tensorflow 2.22.0. Flags added: --c. Flags removed: --a.",

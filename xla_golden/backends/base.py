@@ -1,9 +1,9 @@
 """The interface that the interpreter and every platform offer."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
 from xla_golden.cases.frameworks import Framework
 from xla_golden.numerics.compare import Precision
@@ -63,15 +63,33 @@ class Target:
     runs: bool = True
 
 
+class Memory(NamedTuple):
+    """What a compiled program needs on each device, in bytes."""
+
+    arguments: int
+    results: int
+    temporaries: int
+    #: Of the results, those that take over an argument's buffer.
+    aliases: int
+
+    @property
+    def peak(self) -> int:
+        """XLA's own figure of that name leaves the temporaries out on a CPU."""
+        return self.arguments + self.results + self.temporaries - self.aliases
+
+
 @dataclass(frozen=True)
 class Optimized:
     """A compiled program, as its compiler describes it."""
 
     hlo: HloText
-    #: Those that are known of "flops", "bytes_accessed" and "temp_bytes".
+    #: Such as "temp_bytes". "flops" and "bytes_accessed" are counted from the text.
     costs: Mapping[str, int] = field(default_factory=dict)
-    #: A serialized HloModuleProto, from which missing costs can be worked out.
+    #: A serialized HloModuleProto.
     module: bytes | None = field(default=None, repr=False)
+    memory: Memory | None = None
+    #: On several devices, HLO's text for the sharding of each parameter, and of each result.
+    shardings: tuple[Sequence[str], Sequence[str]] = ((), ())
 
 
 class Observed(dict[str, Array]):
@@ -87,7 +105,7 @@ class Executable(Protocol):
         """The outputs for these inputs and weights, all by name. Leaves `arrays` as they are."""
 
     def optimized(self) -> Optimized | None:
-        """Asked after `run`, where the target runs. None fails a case that owes a snapshot."""
+        """Asked after `run`, if it runs at all. None fails a case that owes a snapshot."""
 
 
 class Backend(Protocol):

@@ -10,7 +10,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from xla_golden.backends import flags
-from xla_golden.backends.base import Optimized
+from xla_golden.backends.base import Memory, Optimized
 from xla_golden.errors import UsageError
 from xla_golden.protos import canonical, proto
 from xla_golden.protos.lowered import HloText
@@ -64,16 +64,22 @@ class Dumps:
             )
         self.clear()
         hlo = HloText(text, canonical.constant_digests(dumped.hlo_module))
-        costs = {"temp_bytes": temporary_bytes(dumped)}
-        return Optimized(hlo, costs, proto.dump(dumped.hlo_module))
+        memory = memory_of(dumped)
+        costs = {"temp_bytes": memory.temporaries}
+        return Optimized(hlo, costs, proto.dump(dumped.hlo_module), memory)
 
 
-def temporary_bytes(compiled: Any) -> int:
+def memory_of(compiled: Any) -> Memory:
     """From the buffer assignment in an HloProto."""
-    return sum(
-        allocation.size
-        for allocation in compiled.buffer_assignment.buffer_allocations
-        if not allocation.is_entry_computation_parameter
-        and not (allocation.maybe_live_out or allocation.is_constant)
-        and not allocation.is_thread_local
+    allocations = compiled.buffer_assignment.buffer_allocations
+    roles = [
+        (e.size, e.is_entry_computation_parameter, e.maybe_live_out)
+        for e in allocations
+        if not (e.is_constant or e.is_thread_local)
+    ]
+    return Memory(
+        sum(size for size, given, _ in roles if given),
+        sum(size for size, _, returned in roles if returned),
+        sum(size for size, given, returned in roles if not given and not returned),
+        sum(size for size, given, returned in roles if given and returned),
     )

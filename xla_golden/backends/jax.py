@@ -16,6 +16,7 @@ from xla_golden.cases.frameworks import jax_target
 from xla_golden.errors import CaseError, CompileError
 from xla_golden.frontends.base import CPU, GPU
 from xla_golden.frontends.captured import JaxModule
+from xla_golden.frontends.jax.already_lowered import AlreadyLowered
 from xla_golden.frontends.jax.private import allow_setting_cpu_devices, kept_arguments, tokens_of
 from xla_golden.frontends.jax.trace import REFUSALS, Trace
 from xla_golden.native import messages
@@ -57,7 +58,7 @@ class JaxBackend:
     def compile(self, lowered: Lowered, trace: Any = None) -> Executable:
         if isinstance(trace, JaxModule) and (trace.hardware == "cpu") == (self.device == CPU):
             return self._compile_captured(lowered, trace)
-        if not isinstance(trace, Trace):
+        if not isinstance(trace, Trace | AlreadyLowered) or trace.has_no_devices:
             return self.for_modules().compile(lowered)
         if lost := set(self.given) - set(flags.split(flags.user_flags())):
             raise CaseError(

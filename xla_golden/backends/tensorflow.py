@@ -168,6 +168,10 @@ class _Executable:
         return outputs
 
     def optimized(self) -> Optimized:
+        if self._optimized is None and self._dumps:  # it has no data, and so has not run
+            self._dumps.clear()
+            lower.stage(self._trace, "optimized_hlo")
+            self._optimized = self._dumps.take()
         if self._optimized is None:
             module = lower.stage(self._trace, "optimized_hlo_serialized")
             text = lower.stage(self._trace, "optimized_hlo").decode(errors="replace")

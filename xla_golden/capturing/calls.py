@@ -6,7 +6,7 @@ import re
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
@@ -23,8 +23,9 @@ from xla_golden.workers.reads import INSTALLED
 SMALL = 1024
 #: Of real values, those of this call in each test are taken. In the first, a state is often zeros.
 LAST_CALL = 3
-#: So few whole numbers are sizes or axes, and no data.
-_FEW = 4
+#: So few whole numbers, if they are below this, are sizes or axes, and no data.
+_FEW, _LARGEST_SIZE = 4, 1 << 16
+_PATH = re.compile(r"(?<![\w/])/[^\s'\"]+")
 _thread = threading.local()
 _logged_imports: set[str] = set()
 
@@ -54,7 +55,9 @@ def unnoticed(stem: str) -> Iterator[None]:
 
 def stem_of(function: str) -> str:
     """A function's name has no dash, so that a variant's number can be told from it."""
-    return places.current() + (re.sub(r"\W+", "_", function, flags=re.ASCII).strip("_")[:80] or "f")
+    return places.current() + (
+        re.sub(r"[\W_]+", "_", function, flags=re.ASCII).strip("_")[:80] or "f"
+    )
 
 
 def is_too_small(stem: str, ops: int) -> bool:
@@ -73,8 +76,11 @@ def must_leave_the_program(constant: Array) -> bool:
         return False
     if flat.size < 2 or (flat == flat[0]).all():
         return False
-    is_whole = not dtypes.is_inexact(flat.dtype)
-    return not (is_whole and (flat.size <= _FEW or np.ptp(np.diff(flat.astype(np.int64))) == 0))
+    if dtypes.is_inexact(flat.dtype):
+        return True
+    whole = flat.astype(np.int64)
+    is_range = flat.size > 2 and np.ptp(np.diff(whole)) == 0
+    return not (is_range or (flat.size <= _FEW and abs(whole).max() < _LARGEST_SIZE))
 
 
 def values_of(arrays: Arrays) -> Values:
@@ -96,7 +102,8 @@ def digests_of(constants: Mapping[str, Array]) -> Values:
 
 
 def structure_to_store(structure: str) -> str:
-    """Its static fields may be data too."""
+    """Its static fields may be data too, or paths, which differ in each run."""
+    structure = _PATH.sub("…", structure)
     return structure if may_store() or not structure else f"digest {spool.digest(structure)}"
 
 
@@ -104,10 +111,17 @@ def is_new(key: str) -> bool:
     return not (spool.folder() / key).exists()
 
 
-def keep_first(stem: str, key: str, arrays: Arrays) -> Seen:
-    """Takes a program whose own file is written already."""
-    seen = Seen(stem, key, order=spool.next_order())
-    spool.write(seen.file, (key, values_of(arrays)))
+def keep_first(stem: str, key: str, ops: int, arrays: Arrays, closed_over: Collection[str]) -> Seen:
+    """Takes a program whose own file is written already.
+
+    `closed_over` names the parameters that the user did not pass, and so takes for the program's.
+    """
+    capture = spool.request().capture
+    seen = Seen(stem, key, order=spool.next_order(), is_small=ops < capture.min_ops)
+    own = {name: arrays[name] for name in closed_over if capture.constants == "program"}
+    hidden = {name: each for name, each in own.items() if not may_store(each.size)}
+    values = values_of(arrays) | digests_of(hidden)
+    spool.write(seen.file, (key, values, frozenset(own.keys() - hidden.keys())))
     spool.log(seen)
     _log_imports()
     return seen
@@ -116,7 +130,7 @@ def keep_first(stem: str, key: str, arrays: Arrays) -> Seen:
 def keep_later(seen: Seen, arrays: Arrays) -> None:
     floats = (each for each in arrays.values() if dtypes.is_inexact(each.dtype))
     if all(math.isfinite(np.abs(dtypes.widened(each)).sum()) for each in floats):
-        spool.write(seen.file, (seen.key, values_of(arrays)))
+        spool.write(seen.file, (seen.key, values_of(arrays), frozenset()))
 
 
 def _log_imports() -> None:

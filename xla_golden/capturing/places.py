@@ -12,11 +12,12 @@ VARIABLE = "XLA_GOLDEN_PLACE"
 #: Called whenever the place changes.
 on_change: list[Callable[[], None]] = []
 _LONGEST = 100
+_current = os.environ.get(VARIABLE, "")
 
 
 def current() -> str:
     """Returns such a text as `tests/test_net/test_step/`; empty outside a test."""
-    return os.environ.get(VARIABLE, "")
+    return _current
 
 
 @contextlib.contextmanager
@@ -30,7 +31,8 @@ def entered(place: str) -> Iterator[None]:
 
 
 def _set(place: str) -> None:
-    os.environ[VARIABLE] = place
+    global _current
+    _current = os.environ[VARIABLE] = place
     for each in on_change:
         each()
 

@@ -53,6 +53,6 @@ def pytest_fixture_setup(fixturedef: Any) -> Generator[None, Any, Any]:
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, Any]:
     report = yield
-    if report.when == "call" and report.passed:
-        spool.log(spool.Passed(_place(item)))
+    if report.when == "call" or not report.passed:
+        spool.log(spool.Ended(_place(item), report.passed))
     return report

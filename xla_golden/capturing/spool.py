@@ -7,8 +7,9 @@ import itertools
 import os
 import pickle
 import tempfile
+import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from xla_golden.capturing.imports import SPOOL
@@ -54,6 +55,9 @@ class Seen:
     problem: str = ""
     #: Rises within one process.
     order: int = 0
+    thread: tuple[int, int] = field(default_factory=lambda: (os.getpid(), threading.get_ident()))
+    #: Whether it has too few ops to become a new case.
+    is_small: bool = False
 
     @property
     def file(self) -> str:
@@ -70,8 +74,11 @@ class Collected:
 
 
 @dataclass(frozen=True)
-class Passed:
+class Ended:
+    """A test, or one of its parts or subtests."""
+
     place: str
+    passed: bool
 
 
 @dataclass(frozen=True)
@@ -81,7 +88,7 @@ class Imported:
     files: tuple[str, ...]
 
 
-Event = Seen | Collected | Passed | Imported
+Event = Seen | Collected | Ended | Imported
 
 
 def digest(*parts: object) -> str:

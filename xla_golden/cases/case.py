@@ -10,7 +10,7 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from xla_golden.cases.declarations import Declarations, Known, Tolerance, Weak
+from xla_golden.cases.declarations import Capacity, Declarations, Known, Tolerance, Weak
 from xla_golden.cases.expectations import Expectation, Rule, counts_and_rules
 from xla_golden.cases.limits import Names
 from xla_golden.cases.program import Program
@@ -80,6 +80,7 @@ def case(
     timeout: float | None = None,
     expect: Expectation | Iterable[Expectation] | Mapping[str, Any] = (),
     config: str | Mapping[str, str] = "",
+    capacity: int | str | Capacity | Iterable[Capacity] | Mapping[str, Any] = (),
 ) -> Callable[[Builder], Builder]: ...
 def case(
     builder: Any = None,
@@ -93,18 +94,21 @@ def case(
     timeout: float | None = None,
     expect: Any = (),
     config: Any = "",
+    capacity: Any = (),
 ) -> Any:
     """Marks a function that returns a `Program` as a case.
 
     `params` makes one case per value, and passes the value to the function; a dict names the
-    values. `known`, `tolerance`, `weak`, `expect` and `config` may then be dicts too, from those
-    names. `timeout` is the seconds for each stage, in place of the setting. `expect` holds rules
-    about the HLO, and `config` names a config whose flags the case always needs.
+    values. `known`, `tolerance`, `weak`, `expect`, `config` and `capacity` may then be dicts
+    too, from those names. `timeout` is the seconds for each stage, in place of the setting.
+    `expect` holds rules about the HLO, `config` names a config whose flags the case always needs,
+    and `capacity` is the memory of one device, in which it must fit.
     """
     if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
         raise ValueError(f"timeout= takes a number of seconds above 0, not {timeout!r}")
     labelled = None if params is None else _labelled(params)
     declared = {"known": known, "tolerance": tolerance, "weak": weak, "expect": expect}
+    declared["capacity"] = capacity
     declared = {k: tuple(v) if isinstance(v, Iterator) else v for k, v in declared.items()}
     declared["config"] = config
     for argument, given in declared.items():

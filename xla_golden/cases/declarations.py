@@ -9,12 +9,13 @@ from typing import Any
 
 from xla_golden.cases import versions as version_ranges
 from xla_golden.cases.expectations import Count, Expectation, NamedRule, counts_and_rules
-from xla_golden.cases.limits import Names, as_names
+from xla_golden.cases.limits import Names, admits, as_names
 from xla_golden.errors import suggestion
 
 #: Faults of the toolchain, which `Known` may cover. The other kinds are the project's to mend.
 DECLARABLE_KINDS = ("outputs", "lowering", "compile-error", "crash", "timeout", "no-reference")
 ARCHITECTURES = ("x86_64", "aarch64", "arm64")
+_SIZE = re.compile(r"(?i)(\d[\d_]*(?:\.\d+)?(?:e\+?\d+)?) ?(?:(?:([KMGT])(i)?)?B)?")
 
 
 def matches(pattern: str, output: str | None) -> bool:
@@ -114,6 +115,29 @@ class Weak:
 
 
 @dataclass(frozen=True)
+class Capacity:
+    """The memory of one device, in bytes or as "80 GB" or "16 GiB". The program must fit in it."""
+
+    size: int | str
+    _: KW_ONLY
+    platforms: Names = ()
+    configs: Names = ()
+
+    def __post_init__(self) -> None:
+        for name in ("platforms", "configs"):
+            object.__setattr__(self, name, as_names(getattr(self, name)))
+        if self.bytes <= 0:
+            raise ValueError(f'a capacity is bytes, or such a text as "80 GB", not {self.size!r}')
+
+    @property
+    def bytes(self) -> int:
+        if not (found := _SIZE.fullmatch(str(self.size).strip())):
+            return 0
+        base, power = 1024 if found[3] else 1000, " KMGT".index((found[2] or " ").upper())
+        return int(float(found[1].replace("_", "")) * base**power)
+
+
+@dataclass(frozen=True)
 class Declarations:
     tags: tuple[str, ...] = ()
     known: tuple[Known, ...] = ()
@@ -123,6 +147,7 @@ class Declarations:
     rules: tuple[NamedRule, ...] = ()
     #: The config whose flags the case needs, under whichever config it runs.
     config: str = ""
+    capacities: tuple[Capacity, ...] = ()
 
     @classmethod
     def of(
@@ -133,6 +158,7 @@ class Declarations:
         weak: str | Weak | Iterable[Weak] = (),
         expect: Expectation | Iterable[Expectation] = (),
         config: str = "",
+        capacity: int | str | Capacity | Iterable[Capacity] = (),
     ) -> "Declarations":
         """From the forms that users write: one or several of each."""
         if not isinstance(config, str):
@@ -146,11 +172,16 @@ class Declarations:
             counts,
             tuple(rule.named() for rule in rules),
             config,
+            _several(
+                Capacity(capacity) if isinstance(capacity, int | float | str) else capacity,
+                Capacity,
+                "capacity",
+            ),
         )
 
     def stored(self) -> dict[str, Any]:
         """Returns the fields for a file. The optional ones are left out where they are empty."""
-        optional = ("counts", "rules", "config")
+        optional = ("counts", "rules", "config", "capacities")
         fields = {key: value for key, value in asdict(self).items() if value or key not in optional}
         for known in (each for each in fields["known"] if not each["whole_outputs"]):
             del known["whole_outputs"]
@@ -172,6 +203,15 @@ class Declarations:
                 and each.applies(platform, self.config, optimizes)
             )
         ]
+
+    def capacity_on(self, platform: str, config: str) -> Capacity | None:
+        """Returns the smallest that applies there."""
+        own = (
+            e
+            for e in self.capacities
+            if admits(e.platforms, platform) and admits(e.configs, config)
+        )
+        return min(own, key=lambda each: each.bytes, default=None)
 
     def tolerance_of(self, output: str) -> Tolerance | None:
         return next((t for t in self.tolerances if covers(t.outputs, output)), None)

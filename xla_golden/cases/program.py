@@ -6,6 +6,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+_SHAPES = ("ShapeDtypeStruct", "TensorSpec", "KerasTensor")
+
 
 @dataclass(frozen=True)
 class GeneratedWeights:
@@ -24,6 +26,16 @@ class WeightsInFile:
     path: Path
 
 
+def is_shape(leaf: Any) -> bool:
+    """Whether it only describes an array. A program that is given one has no data."""
+    return any(kind.__name__ in _SHAPES for kind in type(leaf).__mro__)
+
+
+def is_lowered(fn: Any) -> bool:
+    """Whether it is what `jax.jit(f).lower(...)` gives."""
+    return (type(fn).__module__.partition(".")[0], type(fn).__name__) == ("jax", "Lowered")
+
+
 def _current_mesh() -> Any:
     sharding = sys.modules.get("jax.sharding")
     return sharding.get_mesh() if sharding and hasattr(sharding, "get_mesh") else None
@@ -36,6 +48,9 @@ class Program:
     Each input is an array, a tensor, a generated input or a nest of them. `more` holds further
     lists of inputs with the same shapes, for the same executable and weights. With `steps`, the
     executable runs that often on each, every time on the variables that it last updated.
+
+    With a `jax.ShapeDtypeStruct` or a `tf.TensorSpec` among its inputs, or with a JAX `Lowered` as
+    `fn`, the program has no data: it is only compiled.
     """
 
     fn: Callable[..., Any]
@@ -49,7 +64,9 @@ class Program:
     mesh: Any = field(default_factory=_current_mesh)
 
     def __post_init__(self) -> None:
-        if not callable(self.fn):
+        if is_lowered(self.fn) and (self.inputs or self.kwargs):
+            raise TypeError("a Lowered has its inputs already: write xg.Program(lowered)")
+        if not callable(self.fn) and not is_lowered(self.fn):
             raise TypeError(f"xg.Program needs a model or function first, got {self.fn!r:.80}")
         _refuse_keras_loops(self.fn, self.inputs)
         if not isinstance(self.more, list | tuple) or not all(

@@ -16,7 +16,8 @@ HloMode = Literal["strict", "warn", "off"]
 NAME = r"[A-Za-z0-9][A-Za-z0-9_-]*"
 #: What is counted of an optimized program.
 COSTS = (
-    *("instructions", "fusions", "copies", "flops", "bytes-accessed", "temp-bytes"),
+    *("instructions", "fusions", "copies", "flops", "bytes-accessed", "temp-bytes", "peak-bytes"),
+    "argument-bytes",
     *("collectives", "collective-bytes"),
 )
 

@@ -274,8 +274,6 @@ def _device(file: Path, subtable: str, table: Any) -> OfflineDevice:
 
 def _capture(file: Path, name: str, table: Any) -> Capture:
     given = _checked(file, subtable := f".captures.{name}", table, _CAPTURE)
-    if "command" not in given:
-        raise UsageError(f'{file}, [tool.xla-golden{subtable}]: give it command = ["pytest"].')
     given |= {key: as_names(given.get(key, ())) for key in ("command", "tags", "exclude")}
     given["declared"] = {
         pattern: _declarations(file, f'{subtable}.cases."{pattern}"', each)

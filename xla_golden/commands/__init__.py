@@ -6,7 +6,7 @@ that has one, and give it a line here. Typer makes the options of its arguments.
 COMMANDS = {
     "init": ("init.cli", "Set a project up, with an example case or the case for a model."),
     "setup": ("setup", "Install the reference, for a project without TensorFlow."),
-    "capture": ("capture", "Make cases of all that a test suite or a script compiles."),
+    "capture": ("capture.cli", "Make cases of all that a test suite or a script compiles."),
     "import": ("import_", "Make cases of HLO and StableHLO files, and of XLA's dumps."),
     "record": ("record", "Write or refresh goldens and HLO snapshots."),
     "check": ("check", "Recompile, and compare outputs and HLO with the goldens."),

@@ -52,6 +52,7 @@ _SHOWN_BY: dict[str, Check] = {
     Kind.OUTPUTS: Check.OUTPUTS,
     Kind.LOWERING: Check.EAGER,
     Kind.HLO_EXPECTATION: Check.HLO_EXPECTATION,
+    Kind.COST: Check.CAPACITY,
 }
 _NOT_COMPILED = {*FATAL_KINDS, Kind.BAD_CASE, Kind.BAD_GOLDEN, Kind.MISSING_GOLDEN} - {
     Kind.NO_REFERENCE
@@ -122,8 +123,6 @@ class Survey:
     """What one job saw of the cases."""
 
     cases: list[Compiled]
-    #: Why FLOPs and bytes accessed were not counted, if they were wanted.
-    uncounted: str = ""
 
 
 #: It must pickle, since it may be sent to another Python.
@@ -238,25 +237,16 @@ def check(settings: Settings, request: suite.Request, progress: Progress) -> Sur
     return Survey([Compiled(each, None) for each in suite.run(settings, request, progress).results])
 
 
-def survey(settings: Settings, request: suite.Request, costs: bool, progress: Progress) -> Survey:
-    """A job: the check on one platform under one config, with fresh snapshots.
-
-    `costs` builds the binding that counts them.
-    """
+def survey(settings: Settings, request: suite.Request, progress: Progress) -> Survey:
+    """A job: the check on one platform under one config, with fresh snapshots."""
     settings = replace(settings, hlo="off", max_growth={}, snapshot_configs=request.configs)
     with Runner(settings) as runner:
         (setup,) = suite.setups_for(runner, request)
         cases = listing.chosen(runner, request.selection, setup.platform.traces)
         setups.require_working_configs(runner, [setup], cases)
-        uncounted = ""
-        if costs and Compiler.of(setup.platform) is Compiler.TENSORFLOW:
-            try:
-                runner.require_interpreter()
-            except UsageError as error:
-                uncounted = str(error)
         work = [functools.partial(_compiled, runner, each, setup) for each in cases]
         done = suite.in_parallel(runner, work, request.jobs, "Compiling", progress)
-    return Survey(done, uncounted)
+    return Survey(done)
 
 
 def refuse_user_flags(command: str) -> None:

@@ -33,6 +33,7 @@ FAULTS = (
     Kind.COMPILE_ERROR,
     Kind.LOWERING,
     Kind.HLO_EXPECTATION,
+    Kind.COST,
 )
 _NAMES = (*FAULTS, Kind.OPTIMIZED_HLO, Kind.LOWERED_HLO, *COSTS)
 _RANGE = typer.Option(metavar="GOOD..BAD", help="Each a version, nightly or a wheel's path.")
@@ -212,8 +213,6 @@ class Bisection:
 def _checked(runner: BuildRunner, job: _builds.Job, repeat: int, build: Build) -> Compiled:
     """Checks the case `repeat` times, and returns one result with the findings of them all."""
     surveys = runner.run([(build, job)] * repeat)
-    if surveys[0].uncounted:
-        raise UsageError(f"Under {build}: {surveys[0].uncounted}")
     runs = [compiled for each in surveys for compiled in each.cases]
     findings = {(f.kind, f.output, f.severity): f for run in runs for f in run.result.findings}
     worst = max(runs, key=lambda run: len(run.result.findings))
@@ -318,7 +317,7 @@ def command(
     platforms = _builds.platforms_by_compiler(settings, [compiler], names, [config])[compiler]
     request = options.request_of([_one_case(settings, case)], None, names, [config])
     ends = [each.for_platforms(platforms) for each in _ends(compiler, tensorflow or jaxlib or "")]
-    job = functools.partial(survey, settings, request, wanted.name in ("flops", "bytes-accessed"))
+    job = functools.partial(survey, settings, request)
     with output.progress_bar() as progress, _environments.spare_folder() as spare:
         runner = BuildRunner(settings, extras or (), progress, spare)
         found = bisect(functools.partial(_checked, runner, job, repeat), wanted, ends, nightly)

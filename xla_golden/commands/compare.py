@@ -368,8 +368,7 @@ def command(
         for done, pair in enumerate(zip(before.cases, after.cases, strict=True)):
             progress("Comparing", done, len(after.cases))
             compared.append(of_case(*(_unless_same_compiler(seen, both) for seen in pair)))
-    reasons = dict.fromkeys(each.uncounted for each in (before, after) if each.uncounted)
-    notes = [f"FLOPs and bytes accessed were not counted. {each}" for each in reasons]
+    notes = []
     for side, survey in zip(both, (before, after), strict=True):
         others = Counter(
             each.result.compiler
@@ -394,7 +393,7 @@ def _surveys(
     jobs = []
     for side in sides:
         own = replace(request, platforms=(side.platform,), configs=(side.config,))
-        jobs.append((side.build, functools.partial(_builds.survey, runner.settings, own, True)))
+        jobs.append((side.build, functools.partial(_builds.survey, runner.settings, own)))
     found = runner.run(jobs)
     before, after = ({seen.result.case for seen in each.cases} for each in found)
     if lonely := sorted(before ^ after):

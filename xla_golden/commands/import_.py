@@ -34,7 +34,7 @@ from xla_golden.frontends.base import CPU
 from xla_golden.frontends.hlo_files import HloFile
 from xla_golden.frontends.hlo_files.reading import from_hlo, modules_in
 from xla_golden.numerics.generate import digest
-from xla_golden.protos import one_device, proto, source_lines
+from xla_golden.protos import one_device, proto
 from xla_golden.reference import measure
 from xla_golden.reference.interpreter import Interpreter
 from xla_golden.reports.text import counted
@@ -197,9 +197,21 @@ def _why_not_wanted(program: Program, wanted: Filter) -> str:
     assert isinstance(program.fn, HloFile)
     if not isinstance(loaded := formats.load(program.fn), formats.Hlo):
         return ""
-    if not wanted.jax_functions and source_lines.is_jaxs_own(loaded.module):
+    if not wanted.jax_functions and _is_jaxs_own(loaded.module):
         return "is one of JAX's own functions (--jax-functions keeps them)"
     return _SMALL.format(wanted.min_ops) * (proto.count_ops(loaded.module) < wanted.min_ops)
+
+
+def _is_jaxs_own(module: proto.Module) -> bool:
+    """JAX leaves its own frames out. So all ops of such a function have the line that called it,
+    or that of an earlier call, and no frame has the function's name.
+    """
+    named = (
+        each.rpartition(".")[2].strip("<>_") for each in module.stack_frame_index.function_names
+    )
+    places = {each.metadata.stack_frame_id for each in proto.instructions(module)} - {0}
+    own = module.name.removeprefix("jit_").strip("_")
+    return bool(module.name.startswith("jit_") and 0 < len(places) <= 2 and own not in named)
 
 
 def compile_for_cpu(source: Source, optimized: bool | None) -> Iterator[str]:

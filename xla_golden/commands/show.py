@@ -60,8 +60,10 @@ def _lines(golden: Golden) -> Iterator[str]:
     others = (f"{name} {provenance[name]}" for name in ("jax", "keras") if provenance.get(name))
     yield f"recorded with: {', '.join([provenance['compiler'], *others])}"
     yield f"traced by: {golden.framework}"
-    yield f"eager: {provenance['eager']}"
-    yield f"budgets: {golden.budgets.method}"
+    if golden.has_data:
+        yield from (f"eager: {provenance['eager']}", f"budgets: {golden.budgets.method}")
+    else:
+        yield "it has no data, and is only compiled. Each target's snapshot starts with its costs"
     yield from _declared(golden.declarations)
     yield from (f"note: {note}" for note in golden.notes)
     for finding in golden.findings:
@@ -106,7 +108,12 @@ def _budget(limit: Array, values: Array) -> str:
 def _declared(declarations: Declarations) -> Iterator[str]:
     if declarations.tags:
         yield f"tags: {', '.join(declarations.tags)}"
-    for each in (*declarations.known, *declarations.tolerances, *declarations.weak):
+    for each in (
+        *declarations.known,
+        *declarations.tolerances,
+        *declarations.weak,
+        *declarations.capacities,
+    ):
         fields = (
             f"{key}={value!r}" for key, value in vars(each).items() if value not in ((), None)
         )

@@ -8,13 +8,13 @@ import re
 import shlex
 import subprocess
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from xla_golden.capturing import imports, places, spool
-from xla_golden.capturing.spool import Collected, Imported, LeftOut, Passed, Seen
+from xla_golden.capturing.spool import Collected, Ended, Imported, LeftOut, Seen
 from xla_golden.cases import captures
 from xla_golden.cases.captures import Capture
 from xla_golden.cases.case import Listing
@@ -25,6 +25,7 @@ from xla_golden.frontends import captured
 from xla_golden.numerics import dtypes
 from xla_golden.store.folder import Folder, case_ids
 from xla_golden.store.golden import Golden
+from xla_golden.verdict.observations import all_of
 from xla_golden.workers import activity
 from xla_golden.workers.worker import tail
 
@@ -78,6 +79,8 @@ def _run_command(settings: Settings, capture: Capture, folder: Path, shown: bool
             f"A capture's command would start that of '{capture.name}', perhaps without end. "
             "Take xla-golden itself out of the command."
         )
+    if not capture.command:
+        return f"it has no command. Run: xla-golden capture {capture.name} -- COMMAND"
     for name in (n for word in capture.command for n in VARIABLE.findall(word)):
         if name not in os.environ:
             return f"its command needs the environment variable {name}. Set it"
@@ -115,6 +118,15 @@ def _environment(folder: Path) -> dict[str, str]:
     }
 
 
+def _by_number(case_id: str) -> tuple[int, str]:
+    return len(case_id), case_id
+
+
+def _without_params(test: str) -> str:
+    """Which params a test has may depend on the machine, so one that is absent may not be gone."""
+    return test.partition("-")[0]
+
+
 def _stem(case_id: str) -> str:
     return re.sub(r"-\d+$", "", case_id.partition("/")[2])
 
@@ -135,8 +147,11 @@ class _Matching:
 
     def __post_init__(self) -> None:
         self._seen = [each for each in self.events if isinstance(each, Seen)]
-        self._names = {e.place: e.names for e in self.events if isinstance(e, Collected)}
-        self._passed = {each.place for each in self.events if isinstance(each, Passed)}
+        self._names: dict[str, set[str]] = defaultdict(set)
+        for listed in all_of(Collected, self.events):  # pytest lists a file again for its doctests
+            self._names[listed.place].update(map(_without_params, listed.names))
+        ended = all_of(Ended, self.events)
+        self._passed = {e.place for e in ended} - {e.place for e in ended if not e.passed}
         self._calls: dict[str, dict[str, Seen]] = defaultdict(dict)
         for each in sorted(self._seen, key=lambda each: (each.stem, each.order, each.key)):
             if not each.left_out:
@@ -144,18 +159,38 @@ class _Matching:
         self._goldens: dict[str, Golden | None] = {}
         self._match_within_tests()
         self._match_across_tests()
-        for call in self._left_over():
+        for call in (each for each in self._left_over() if not each.is_small):
             numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
             ids = (f"{self.capture.name}/{call.stem}{number}" for number in numbers)
             self.cases[next(e for e in ids if e not in self.cases and e not in self.stored)] = call
+        self._keep_the_order_of_calls()
+
+    def _keep_the_order_of_calls(self) -> None:
+        """Only their order tells two calls apart that take the same, as for training and testing.
+
+        Otherwise an edit that makes them trade programs would pass.
+        """
+        stems, alike = Counter(map(_stem, self.cases)), defaultdict(list)
+        for case_id, call in self.cases.items():
+            if stems[_stem(case_id)] > 1:
+                alike[_stem(case_id), call.stem, self._signature(call)].append(case_id)
+        for ids in alike.values():
+            calls = sorted((self.cases[each] for each in ids), key=lambda each: each.order)
+            if len({each.thread for each in calls}) == 1:
+                self.cases |= zip(sorted(ids, key=_by_number), calls, strict=True)
+
+    def _signature(self, call: Seen) -> frozenset[object]:
+        """The shapes and types of its arguments, also of those that the program does not use."""
+        values = captured.read(self.folder / call.file).values.items()
+        return frozenset((name, each.shape, dtypes.resolve(each.dtype)) for name, each in values)
 
     def _match_within_tests(self) -> None:
         by_stem = defaultdict(list)
-        for case_id in sorted(self.stored, key=lambda each: (len(each), each)):
+        for case_id in sorted(self.stored, key=_by_number):
             by_stem[_stem(case_id)].append(case_id)
         claimed: set[str] = set()
         for stem, ids in sorted(by_stem.items(), key=lambda item: len(self._calls[item[0]])):
-            calls = sorted(self._calls[stem].values(), key=lambda each: each.key in claimed)
+            calls = sorted(self._calls[stem].values(), key=lambda e: (e.key in claimed, e.is_small))
             if len(ids) + len(calls) > 2:
                 self._pair(ids, calls, self._is_same_program)
                 self._pair(ids, calls, self._takes_the_same)
@@ -228,7 +263,7 @@ class _Matching:
         *parts, _ = _stem(case_id).split("/")
         above = ("".join(f"{each}/" for each in parts[:end]) for end in range(len(parts)))
         return any(
-            place in self._names and name not in self._names[place]
+            place in self._names and _without_params(name) not in self._names[place]
             for place, name in zip(above, parts, strict=True)
         )
 
@@ -259,6 +294,8 @@ class _Matching:
         for each in self._seen:
             if each.left_out:
                 found[each.left_out].setdefault(each.key, each)
+        for each in self._left_over():
+            found[LeftOut.SMALL][each.key] = each
         for case_id, call in self.cases.items():
             if self.capture.excludes(case_id):
                 found[LeftOut.EXCLUDED][case_id] = call

@@ -17,7 +17,7 @@ from xla_golden.cases.settings import Settings
 from xla_golden.engine.task import Setup, Task
 from xla_golden.errors import XlaGoldenError
 from xla_golden.frontends import captured
-from xla_golden.store.folder import LOWERED, Folder, case_ids
+from xla_golden.store.folder import Folder, case_ids
 from xla_golden.verdict.observations import Observation, last_of
 from xla_golden.workers import activity
 from xla_golden.workers.worker import Outcome
@@ -102,9 +102,8 @@ def setup_for(runner: "Runner", setup: Setup, framework: Framework) -> Setup:
 
 
 def _recorded(folder: Folder) -> Framework | None:
-    """Reads only a snapshot's first line, since every check asks this of every case."""
-    with contextlib.suppress(OSError), (folder.path / LOWERED).open("rb") as file:
-        return Framework.JAX if b'compiler="jaxlib' in file.readline(200) else Framework.TENSORFLOW
+    if (notes := folder.first_line()) is not None:
+        return Framework.JAX if b'compiler="jaxlib' in notes else Framework.TENSORFLOW
     with contextlib.suppress(XlaGoldenError):
         if (failed := folder.failed_record()) and failed.compiler:
             return Framework.of(failed.compiler)

@@ -9,15 +9,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from xla_golden.backends import flags, registry
+from xla_golden.backends import registry
 from xla_golden.cache.jobs import Key
 from xla_golden.cases import importing, selection
 from xla_golden.cases.captures import Capture
 from xla_golden.cases.case import Listing
-from xla_golden.cases.declarations import Declarations, Known
+from xla_golden.cases.declarations import Capacity, Declarations, Known
 from xla_golden.cases.expectations import Scope
 from xla_golden.cases.selection import Selection
 from xla_golden.cases.settings import Settings
+from xla_golden.engine import tracing
 from xla_golden.engine.runner import Runner, compiler_of
 from xla_golden.errors import BadGoldenError, UsageError, suggestion
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, Folder, case_ids
@@ -182,7 +183,7 @@ def _decisive(tries: Sequence[Outcome[list[Listing]]]) -> Outcome[list[Listing]]
 
 def _import_each(settings: Settings, files: Sequence[str]) -> Iterator[list[Listing]]:
     """Stops before a file that may fail only because an earlier one has set JAX up."""
-    flags.provide_host_devices()
+    tracing.prepare_for_case_files()
     for position, file in enumerate(files):
         enter_stage(f"importing {file}")
         with_jax = position > 0 and "jax" in sys.modules
@@ -218,9 +219,9 @@ def _wrong_limits(declared: Declarations, settings: Settings) -> Iterator[str]:
     elif declared.config and configs[declared.config].devices > 1:
         yield f"config='{declared.config}' sets no flag. Pass it to the command with --config"
     rules: list[Scope] = [*declared.counts, *declared.rules]
-    limited: list[Known | Scope] = [*declared.known, *rules]
+    limited: list[Known | Capacity | Scope] = [*declared.known, *declared.capacities, *rules]
     for each in limited:
-        what = "xg.Known" if isinstance(each, Known) else str(each)
+        what = str(each) if isinstance(each, Scope) else f"xg.{type(each).__name__}"
         for noun, named, choices in (
             ("platform", each.platforms, registry.names(settings)),
             ("config", each.configs, configs),

@@ -28,7 +28,8 @@ def compare_splits(
             executable = backend.compile(split, None)
             if not name or _has_collectives(executable):
                 partitioned[name] = executable
-            if backend.target.runs:  # also without a collective, whose absence may be the fault
+            # Also without a collective, whose absence may be the fault.
+            if backend.target.runs and golden.has_data:
                 enter_stage(f"{Stage.RUNNING} {name}".strip())
                 runs[name] = outputs.run(executable, golden, split, golden.data.arrays)
                 # At once, and with the earlier runs, since the next split may kill this process.

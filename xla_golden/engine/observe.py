@@ -10,7 +10,13 @@ from xla_golden.cases.frameworks import Framework
 from xla_golden.engine import eager, meshes, outputs, renames, snapshots, tracing
 from xla_golden.engine.frameworks import Event, TracedBy
 from xla_golden.engine.task import Recorded, Task
-from xla_golden.errors import CaseError, MissingGoldenError, UsageError
+from xla_golden.errors import (
+    CaseError,
+    MissingGoldenError,
+    StaleGoldenError,
+    UnsupportedError,
+    UsageError,
+)
 from xla_golden.frontends.base import CPU, Traced
 from xla_golden.frontends.structure import has_static_values
 from xla_golden.native.build import BUILD_SECONDS
@@ -125,6 +131,8 @@ def _compare(
     task: Task, backend: Backend, program: Traced, golden: Golden
 ) -> Generator[Observation, None, Lowered]:
     """Makes every comparison that a traced model owes. The run uses the golden's data."""
+    if program.data.shapes_only or not golden.has_data:
+        return (yield from _only_compile(task, backend, program, golden))
     if program.framework is not golden.framework:
         yield _other_framework(program, golden)
     if changed_data := data.differences(program.data, golden.data):
@@ -185,6 +193,38 @@ def _compare(
     return lowered
 
 
+def _only_compile(
+    task: Task, backend: Backend, program: Traced, golden: Golden
+) -> Generator[Observation, None, Lowered]:
+    """Makes the comparisons that a program with no data owes."""
+    if program.data.shapes_only == golden.has_data:
+        now, then = ("no data", "them") if golden.has_data else ("data", "none")
+        raise StaleGoldenError(
+            f"it has {now} now, and its golden has {then}. {task.record_if_intended}"
+        )
+    enter_stage(Stage.LOWERING)
+    fresh = tracing.lowered_snapshot(program, lowered := program.lower())
+    if renamed := renames.only_names_changed(lowered, fresh.body, golden):
+        yield Note(
+            f"arguments or results were renamed. To store that, run: {task.full_record_command}"
+        )
+    changed = fresh.body != golden.hlo and not renamed
+    same_toolchain = backend.device == CPU and _has_the_recorded_toolchain(program, golden)
+    yield ProgramSeen(as_recorded=not (changed and same_toolchain))
+    if changed and same_toolchain and task.recorded is Recorded.SUCCEEDED:
+        yield from (Irreproducible(), _irreproducible("it gives other HLO"))
+    yield from snapshots.compare_lowered(task, golden.hlo, fresh if changed else None)
+    enter_stage(Stage.COMPILING)
+    (
+        executable := backend.compile(lowered, program.function)
+    ).optimized()  # TensorFlow waits for it
+    yield Completed(Stage.COMPILING)
+    yield from snapshots.compare_optimized(
+        task, executable, lowered, fresh.body, golden.hlo, program.rename
+    )
+    return lowered
+
+
 def _compare_structure(task: Task, program: Traced, golden: Golden) -> Iterator[Observation]:
     """Holds the tree of the outputs, with its static fields, against the recorded one."""
     if not golden.structure and has_static_values(program.structure):
@@ -241,12 +281,14 @@ def _replay(task: Task, backend: Backend) -> Iterator[Event]:
     yield eager.stored(golden)
     yield from snapshots.compare_lowered(task, golden.hlo, None)
 
+    if not golden.has_data and backend.target.name is None:
+        raise UnsupportedError("it has no data, and the platform compiles nothing")
     enter_stage(Stage.COMPILING)
     if task.setup.config.devices > 1:
         executable = yield from meshes.compare_splits(task, backend, golden)
     else:
         executable = backend.compile(golden.lowered, None)
-        if backend.target.runs:
+        if backend.target.runs and golden.has_data:
             enter_stage(Stage.RUNNING)
             got = outputs.run(executable, golden, golden.lowered, golden.data.arrays)
             yield from outputs.compare(task, golden, got, changed=False)
@@ -282,7 +324,7 @@ def _compare_rounded_data(
 
 def _still_fits(program: Traced, golden: Golden) -> bool:
     """Whether the golden that a failed record left behind is for this program and these data."""
-    if data.differences(program.data, golden.data):
+    if program.data.shapes_only or data.differences(program.data, golden.data):
         return False
     program.load(data.overlay(program.data, golden.data))
     enter_stage(Stage.LOWERING)
@@ -296,12 +338,13 @@ def _compile_without_golden(
 
     A program that is declared to have no reference still has its HLO kept and compared.
     """
-    program.load(program.data.arrays)
+    if runs := not program.data.shapes_only:
+        program.load(program.data.arrays)
     enter_stage(Stage.LOWERING)
     lowered = program.lower()
     enter_stage(Stage.COMPILING_AND_RUNNING)
     executable = backend.compile(lowered, program.function)
-    executable.run(program.data.arrays)
+    _ = executable.run(program.data.arrays) if runs else executable.optimized()
     yield Completed(Stage.COMPILING)
     declared = any(each.kind == Kind.NO_REFERENCE for each in task.owed.declarations.known)
     if declared and failed and failed.fingerprints and failed.finding.kind == Kind.NO_REFERENCE:
@@ -325,7 +368,8 @@ def _retry_the_interpreter(
             yield Note("without TensorFlow and a C++ compiler, the interpreter was not tried again")
             yield failed.finding
             return
-    else:
+        interpreter = None
+    if interpreter and not program.data.shapes_only:
         with tracing.naming_the_line(program, lowered, task.settings.root):
             lowered = measure.to_store(program, lowered, program.data.arrays)
             measure.start_interpreting(lowered)

@@ -15,8 +15,10 @@ from xla_golden.engine.task import Task
 from xla_golden.errors import BadGoldenError
 from xla_golden.frontends.base import CPU, Traced, UsesStoredData
 from xla_golden.numerics import data
+from xla_golden.numerics.compare import PRECISIONS, Budgets
 from xla_golden.numerics.data import Data
 from xla_golden.protos import canonical, proto
+from xla_golden.protos.lowered import Lowered
 from xla_golden.reference import measure
 from xla_golden.reference.interpreter import Interpreter
 from xla_golden.store import pins, revising
@@ -46,6 +48,10 @@ def _write_golden(task: Task, eager_dies: bool) -> Iterator[Observation]:
     seed = renames.former_id(task, old) or renames.seed(task, old)
     program = yield from tracing.traced(task, CPU, seed, recorded={})
     yield RanOn(Toolchain(program.versions["compiler"], os.uname().machine))
+    if program.data.shapes_only:
+        _write_without_data(task, program, old)
+        return
+    old = old if old and old.has_data else None
     try:
         renamed = old and renames.adopt(program, old)
         if old and renamed:
@@ -76,6 +82,36 @@ def _write_golden(task: Task, eager_dies: bool) -> Iterator[Observation]:
         task.draft.write(GOLDEN, replace(kept, structure=new.structure, lowered=lowered))
     snapshots.refresh(task, LOWERED, snapshot)
     task.draft.write(FAILED_RECORD, None)
+
+
+def _write_without_data(task: Task, program: Traced, old: Golden | None) -> None:
+    """The golden has only the module, for replays."""
+    assert task.draft is not None
+    enter_stage(Stage.LOWERING)
+    snapshot = tracing.lowered_snapshot(program, lowered := program.lower())
+    provenance = {**_provenance(program), "eager": "not available: it has no data"}
+    budgets = Budgets({precision: {} for precision in PRECISIONS}, (), "none: it has no data")
+    data, lowered = (
+        Data({}, {}, shapes_only=True),
+        _canonical(program, replace(lowered, steps=1, more=0)),
+    )
+    new = Golden(data, lowered, snapshot.body, {}, budgets, (), task.owed.declarations, provenance)
+    if not old or old.has_data or (old.hlo, old.declarations) != (new.hlo, new.declarations):
+        task.draft.write(GOLDEN, new)
+    snapshots.refresh(task, LOWERED, snapshot)
+    task.draft.write(FAILED_RECORD, None)
+
+
+def _provenance(program: Traced) -> dict[str, str]:
+    return {"architecture": os.uname().machine, **program.versions, "eager": EAGER_COMPARED}
+
+
+def _canonical(program: Traced, lowered: Lowered) -> Lowered:
+    """JAX's front end leaves this undone, as it needs TensorFlow."""
+    if program.framework is not Framework.JAX:
+        return lowered
+    canonical.canonicalize(module := proto.load(lowered.module), str)
+    return replace(lowered, module=proto.dump(module))
 
 
 def _with_eagers_findings(task: Task, program: Traced, golden: Golden, dies: bool) -> Golden:
@@ -118,12 +154,8 @@ def _interpreted(
     lowered = program.lower()
     snapshot = tracing.lowered_snapshot(program, lowered)
     with tracing.naming_the_line(program, lowered, task.settings.root):
-        lowered = measure.to_store(program, lowered, used.arrays)
-        if program.framework is Framework.JAX:  # not left to its front end, as it needs TensorFlow
-            canonical.canonicalize(module := proto.load(lowered.module), str)
-            lowered = replace(lowered, module=proto.dump(module))
+        lowered = _canonical(program, measure.to_store(program, lowered, used.arrays))
         measured = measure.measure(lowered, used, advises=not task.listing.capture)
-    provenance = {"architecture": os.uname().machine, **program.versions, "eager": EAGER_COMPARED}
     golden = Golden(
         used,
         lowered,
@@ -132,7 +164,7 @@ def _interpreted(
         measured.budgets,
         measured.weak,
         task.owed.declarations,
-        provenance,
+        _provenance(program),
         notes=measured.notes,
         structure=program.structure,
     )

@@ -12,7 +12,9 @@ from xla_golden.engine import snapshots, tracing
 from xla_golden.engine.task import Task
 from xla_golden.errors import BadGoldenError, CaseError
 from xla_golden.frontends.base import Traced, UsesStoredData
+from xla_golden.hlo import dataflow
 from xla_golden.numerics import data
+from xla_golden.protos.lowered import Lowered
 from xla_golden.store import git, known_elements, renames
 from xla_golden.store.folder import GOLDEN, KNOWN_SUFFIX, Folder
 from xla_golden.store.golden import Golden
@@ -66,6 +68,8 @@ def adopt(program: Traced, golden: Golden) -> Renamed | None:
 
     A captured program gets all the golden's data.
     """
+    if program.data.shapes_only or not golden.has_data:
+        return None
     if isinstance(program, UsesStoredData):
         program.use_stored(golden.data)
         return None
@@ -78,6 +82,12 @@ def adopt(program: Traced, golden: Golden) -> Renamed | None:
     stored = renamed.golden if renamed else golden
     program.data = data.with_recorded_recipes(program.data, stored.data)
     return renamed
+
+
+def only_names_changed(lowered: Lowered, text: str, golden: Golden) -> bool:
+    """For a program with no data, whose review form is `text`."""
+    before, after = ((each.parameters, each.results) for each in (golden.lowered, lowered))
+    return before != after and dataflow.same_but_for_names(golden.hlo, text)
 
 
 def files_with_new_names(folder: Folder, old: Golden, renamed: Renamed) -> dict[str, str]:

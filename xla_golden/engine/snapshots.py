@@ -9,10 +9,11 @@ from dataclasses import replace
 from xla_golden import hlo
 from xla_golden.backends import flags
 from xla_golden.backends.base import Executable, Optimized
-from xla_golden.cases.frameworks import without_framework
+from xla_golden.cases.frameworks import jax_target, without_framework
 from xla_golden.engine import costs, expectations
 from xla_golden.engine.task import Recorded, Task
 from xla_golden.errors import BadGoldenError
+from xla_golden.hlo import dataflow
 from xla_golden.protos.lowered import HloText, Lowered
 from xla_golden.store.folder import LOWERED, file_stem
 from xla_golden.verdict.evidence import HloChange
@@ -111,14 +112,30 @@ def compare_optimized(
         optimized = executable.optimized()
         return (optimized, review(optimized.hlo, lowered, rename)) if optimized else None
 
-    yield from _compare_with_snapshot(task, read, source, recorded)
+    @functools.cache
+    def with_costs() -> hlo.Snapshot:
+        optimized, form = read() or (None, None)
+        assert optimized and form
+        notes = {"program": program_digest(source), "compiler": task.setup.target.compiler}
+        if in_force := flags.affecting_code(task.setup.environment["XLA_FLAGS"]):
+            notes["flags"] = " ".join(in_force)
+        if (moved := hlo.traffic(form.text)) and moved.counts:
+            notes["collectives"] = str(moved)
+        rows = {} if task.owed.has_data else costs.footprint_of(task, optimized, lowered, source)
+        return hlo.Snapshot(
+            form.text, notes | costs.notes(optimized, form.text), form.origins, rows
+        )
+
+    yield from _compare_with_snapshot(task, read, with_costs, recorded)
+    if Check.CAPACITY in task.owed.checks and read():
+        yield costs.against_capacity(task, with_costs())
     yield from expectations.compare(task, source, lambda: got[1] if (got := read()) else None)
 
 
 def _compare_with_snapshot(
     task: Task,
     read: Callable[[], tuple[Optimized, hlo.Review] | None],
-    source: str,
+    with_costs: Callable[[], hlo.Snapshot],
     recorded: str | None,
 ) -> Iterator[Observation]:
     name, gated = f"{task.setup.stem}.hlo", Check.COST in task.owed.checks
@@ -133,18 +150,7 @@ def _compare_with_snapshot(
         for check in (Check.OPTIMIZED_HLO, Check.COST):
             yield NotCompared(check, "the platform gave no optimized HLO")
         return
-    optimized, form = got
-    notes = {"program": program_digest(source), "compiler": task.setup.target.compiler}
-    if in_force := flags.affecting_code(task.setup.environment["XLA_FLAGS"]):
-        notes["flags"] = " ".join(in_force)
-    if (moved := hlo.traffic(form.text)) and moved.counts:
-        notes["collectives"] = str(moved)
-
-    @functools.cache
-    def with_costs() -> hlo.Snapshot:
-        counted = {key: str(number) for key, number in costs.of(task, optimized).items()}
-        return hlo.Snapshot(form.text, notes | counted, form.origins)
-
+    _, form = got
     if writes:
         refresh(task, name, with_costs())
         yield Refreshed(name)
@@ -156,9 +162,22 @@ def _compare_with_snapshot(
         yield Fact(error.kind, str(error))
         return
     if stored is None:
-        yield from _missing(task, name, gated)
+        # A case with no data would have nothing compared, and `cpu` has the same compiler for JAX.
+        twin = jax_target(name.removeprefix("pjrt-"))
+        stored = None if task.owed.has_data else task.folder.snapshot(twin)
+        yield from _missing(task, name, gated and not stored)
+        if stored:
+            yield Compared(
+                Check.COST,
+                tuple(costs.over_limits(task, twin, stored, with_costs())),
+                f"against {twin}",
+            )
         return
-    same = hlo.same_program(stored.body, form.text)
+    same = hlo.same_program(stored.body, form.text) or (
+        not task.owed.has_data
+        and stored.notes.get("program") != with_costs().notes["program"]
+        and dataflow.same_but_for_names(stored.body, form.text)
+    )
     found = () if same else (_changed(task, Kind.OPTIMIZED_HLO, name, stored, with_costs()),)
     yield Compared(Check.OPTIMIZED_HLO, found)
     if gated:
@@ -225,11 +244,12 @@ def hlo_change(
 
 
 def _substance(snapshot: hlo.Snapshot) -> object:
-    return snapshot.body, snapshot.notes.get("program"), dict(snapshot.origins)
+    notes = snapshot.notes.get("program"), snapshot.notes.get("data")
+    return snapshot.body, notes, dict(snapshot.origins), bool(snapshot.footprint)
 
 
 def _changed(task: Task, kind: Kind, name: str, old: hlo.Snapshot, new: hlo.Snapshot) -> Fact:
-    comparison = hlo.compare(old, new)
+    comparison = hlo.compare(*(replace(e, footprint={}) for e in (old, new)))  # `cost` tells that
     return Fact(
         kind,
         f"the HLO differs from {name}\n{comparison.summary()}",

@@ -16,6 +16,9 @@ from xla_golden.store.folder import Draft, Folder, file_stem
 from xla_golden.verdict.observations import RanOn
 from xla_golden.verdict.owed import Check, Owed, Toolchain
 
+#: In percent. A CPU copies 16-bit arguments as float32, so its peak can hide their growth.
+_MAX_GROWTH_WITHOUT_DATA = dict.fromkeys(("peak-bytes", "argument-bytes", "collective-bytes"), 5.0)
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -77,6 +80,17 @@ class Task:
     recorded_with: tuple[str, ...] = ()
     #: The user's own XLA_FLAGS. A worker's has more.
     user_flags: str = field(default_factory=flags.user_flags)
+
+    def in_folder(self, folder: Folder) -> "Task":
+        """Plans again for files that were just recorded: they say whether the case has data."""
+        return replace(
+            self, folder=folder, owed=_owed(self.settings, self.listing, self.setup, folder)
+        )
+
+    @property
+    def max_growth(self) -> Mapping[str, float]:
+        usual = {} if self.owed.has_data else _MAX_GROWTH_WITHOUT_DATA
+        return {**usual, **self.settings.max_growth}
 
     @property
     def batched(self) -> bool:
@@ -169,17 +183,23 @@ def _owed(settings: Settings, listing: Listing, setup: Setup, folder: Folder) ->
     lenient = "" if settings.hlo == "strict" else f"the hlo setting is {settings.hlo}"
     unkept = "" if keeps_snapshot else "no snapshot is kept for this platform and config"
     has_rules = bool(declared.expectations(platform.name, config, target.name is not None))
+    has_data = folder.has_data()
+    traces = platform.traces and has_data
+    must_fit = bool(target.name and declared.capacity_on(platform.name, config))
     rows = (  # a comparison, whether it is owed, and the setting that allows it to be left out
-        (Check.DATA, platform.traces, ""),
+        (Check.DATA, traces, ""),
         (Check.LOWERED_HLO, True, lenient),
-        (Check.OUTPUTS, target.runs, ""),
+        (Check.OUTPUTS, target.runs and has_data, ""),
         (Check.OPTIMIZED_HLO, keeps_snapshot, lenient or optional),
         (Check.HLO_EXPECTATION, has_rules, ""),
-        (Check.COST, bool(settings.max_growth), unkept or optional),
-        (Check.EAGER, platform.traces and not listing.capture, ""),
+        (Check.COST, bool(settings.max_growth) or not has_data, unkept or optional),
+        (Check.CAPACITY, must_fit, ""),
+        (Check.EAGER, traces and not listing.capture, ""),
     )
     checks = {check: waiver for check, is_owed, waiver in rows if is_owed}
-    return Owed(listing.id, platform.name, config, checks, declared, settings.hlo, required)
+    return Owed(
+        listing.id, platform.name, config, checks, declared, settings.hlo, required, has_data
+    )
 
 
 def environment_for(config: Config) -> dict[str, str]:

@@ -2,6 +2,8 @@
 
 import contextlib
 import errno
+import functools
+import importlib
 import re
 import traceback
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
@@ -26,6 +28,7 @@ from xla_golden.errors import (
 )
 from xla_golden.frontends import captured
 from xla_golden.frontends.base import CPU, Traced
+from xla_golden.frontends.keras_variables import private as keras_variables
 from xla_golden.frontends.seeding import seed_globals
 from xla_golden.protos import proto
 from xla_golden.protos.dataflow import MOVES
@@ -34,9 +37,11 @@ from xla_golden.store.folder import Folder
 from xla_golden.verdict.finding import FATAL_KINDS, Fact, Kind
 from xla_golden.verdict.observations import Declined, Observation, ProgramSeen
 from xla_golden.verdict.stages import Stage
+from xla_golden.workers.imports import after_import
 from xla_golden.workers.protocol import enter_stage, is_ctrl_c, set_timeout
 
 T = TypeVar("T")
+_HOST_MESHES = "xla_golden.backends.pjrt.host_meshes"
 #: Comes before the source line in a finding. No file stores that, since any edit moves it.
 AT_LINE = "\n  at "
 
@@ -108,6 +113,7 @@ def lowered_snapshot(program: Traced, lowered: Lowered) -> hlo.Snapshot:
         "program": snapshots.program_digest(review.text),
         "compiler": program.versions["compiler"],
     }
+    notes |= {"data": "none"} if program.data.shapes_only else {}
     return hlo.Snapshot(review.text, notes, review.origins)
 
 
@@ -149,9 +155,17 @@ def reporting_errors(task: Task, events: Iterable[T]) -> Iterator[T | Fact | Dec
             yield Fact(error.kind, str(error), detail=detail)
 
 
+@functools.cache
+def prepare_for_case_files() -> None:
+    """Lets them make meshes and models of any size. Call it in a worker."""
+    flags.provide_host_devices()
+    after_import("jax", lambda: importlib.import_module(_HOST_MESHES).provide())
+    after_import("keras", keras_variables.defer)
+
+
 def _built_from_its_file(settings: Settings, listing: Listing, seed: str) -> tuple[Program, Case]:
     assert listing.file is not None
-    flags.provide_host_devices()
+    prepare_for_case_files()
     python_warnings.show_deprecations()
     seed_globals(importing.file_of(seed))  # for models that are built while the file is imported
     case = importing.cases_in(settings, listing.file)[listing.id]
@@ -163,6 +177,7 @@ def _built_from_its_file(settings: Settings, listing: Listing, seed: str) -> tup
         raise CaseError(
             f"the builder returned {type(program).__name__}; return xg.Program(fn, inputs)"
         )
+    keras_variables.settle(program)
     return program, case
 
 

@@ -100,10 +100,10 @@ def verify(
             tracing = next((task for task in tasks if task.setup.platform.traces), first)
             recording = _record(runner, tracing, draft) if record else _Recording()
             for task in tasks:
-                own = replace(task, folder=draft, recorded=recording.state, recorded_with=stems)
+                own = replace(task.in_folder(draft), recorded=recording.state, recorded_with=stems)
                 seen = _observe(runner, replace(own, draft=draft if update else None), recording)
                 is_reproducible &= Irreproducible() not in seen
-                results.append(_judged(task, seen, started))
+                results.append(_judged(own, seen, started))
                 refreshed += [each.file for each in all_of(Refreshed, seen)]
                 started = time.monotonic()
             if not is_reproducible:

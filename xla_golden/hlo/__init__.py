@@ -9,7 +9,7 @@ from xla_golden.hlo.comparison import (
     figures,
     shortened,
 )
-from xla_golden.hlo.counting import TRIP_COUNT, donations, has_collectives, traffic
+from xla_golden.hlo.counting import donations, has_collectives, traffic
 from xla_golden.hlo.form import Review, review_form
 from xla_golden.hlo.module import HloSyntaxError, Instruction, Module
 from xla_golden.hlo.parser import parse
@@ -17,7 +17,6 @@ from xla_golden.hlo.renaming import named_after, parameters_by_use, relabelled, 
 from xla_golden.hlo.snapshot import Snapshot
 
 __all__ = [
-    "TRIP_COUNT",
     "Comparison",
     "Figure",
     "HloSyntaxError",

@@ -2,12 +2,12 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple
 
-from xla_golden.hlo import changes
+from xla_golden.hlo import changes, growth, work
 from xla_golden.hlo.alignment import align
 from xla_golden.hlo.changes import Change, Observation, clipped, observe
 from xla_golden.hlo.counting import traffic
@@ -21,12 +21,16 @@ from xla_golden.hlo.syntax import printable
 COUNTS = ("instructions", "fusions", "copies", "collectives")
 #: The costs that only a program for several devices has.
 TRAFFIC = ("collectives", "collective-bytes")
+#: Older snapshots lack these.
+_MEMORY = ("peak-bytes", "argument-bytes")
 #: What reports call each cost.
 _NAMES = {
     **{key: key for key in COUNTS[:3]},
     "flops": "FLOPs",
     "bytes-accessed": "bytes accessed",
     "temp-bytes": "temporary memory",
+    "peak-bytes": "peak memory",
+    "argument-bytes": "memory for arguments",
     "collectives": "collectives",
     "collective-bytes": "bytes in collectives",
 }
@@ -45,7 +49,8 @@ class Figure(NamedTuple):
     after: int | None
 
     def __str__(self) -> str:
-        before, after = ("unknown" if n is None else f"{n:,}" for n in (self.before, self.after))
+        shown = growth.in_words if self.name in map(_NAMES.get, _MEMORY) else "{:,}".format
+        before, after = ("unknown" if n is None else shown(n) for n in (self.before, self.after))
         if self.before == self.after:
             return f"{self.name} {before}"
         text = f"{self.name} {before} → {after}"
@@ -74,6 +79,12 @@ def compare(old: Snapshot, new: Snapshot) -> Comparison:
     """Never raises: a body that cannot be read is itself reported as a change."""
     same = same_program(old.body, new.body)
     found = () if same else changes.summarized(_observations(old, new))
+    causes = [
+        *growth.of_memory(old, new),
+        *growth.of_collectives(old, new),
+        *(f"donation: {each}" for each in growth.lost_donations(old, new)),
+    ]
+    found = (*(Change("other", each, "the footprint grew") for each in causes), *found)
     counted = _figures(costs(old), costs(new)).values()
     return Comparison(found, tuple(counted), _cause(old, new, same))
 
@@ -94,30 +105,40 @@ def _observations(old: Snapshot, new: Snapshot) -> list[Observation]:
 def costs(snapshot: Snapshot, with_ops: bool = True) -> dict[str, int]:
     """Returns those that can be counted, by their names in the settings.
 
-    Counting its ops takes parsing it.
+    Counting its ops and their work takes parsing it.
     """
     notes = {key.replace("_", "-"): text for key, text in snapshot.notes.items()}
     found = {key: int(notes[key]) for key in _NAMES if _INTEGER.fullmatch(notes.get(key, ""))}
     if sent := traffic(snapshot.body):
         found |= dict(zip(TRAFFIC, (sent.counts.total(), sent.bytes.total()), strict=True))
-    with contextlib.suppress(HloSyntaxError):
+    with contextlib.suppress(ValueError, LookupError):  # as where the text was edited
         if with_ops and (whole := graph(snapshot)):
             opcodes = [op.opcode for op in whole.ops if op.opcode not in ("parameter", "result")]
             copies = opcodes.count("copy") + opcodes.count("copy-start")
             found |= {"instructions": len(opcodes), "fusions": len(whole.fusions), "copies": copies}
+            found |= dict(zip(("flops", "bytes-accessed"), work.of(whole.module), strict=True))
     return found
 
 
-def figures(old: Snapshot, new: Snapshot) -> dict[str, Figure]:
-    """Those of `compare`, by their names in the settings, without matching the two graphs."""
+def figures(old: Snapshot, new: Snapshot, wanted: Collection[str] = ()) -> dict[str, Figure]:
+    """Those of `compare`, by their names in the settings, without matching the two graphs.
+
+    A `wanted` one is there even if the old snapshot is from before it was counted.
+    """
     differs = not same_program(old.body, new.body)
-    return _figures(costs(old, differs), costs(new, differs))
+    before, after = costs(old, differs), costs(new, differs)
+    if not differs:  # whatever an earlier release has noted
+        before |= {key: after[key] for key in ("flops", "bytes-accessed") if key in after}
+    return _figures(before, after, wanted)
 
 
-def _figures(before: Mapping[str, int], after: Mapping[str, int]) -> dict[str, Figure]:
+def _figures(
+    before: Mapping[str, int], after: Mapping[str, int], wanted: Collection[str] = ()
+) -> dict[str, Figure]:
     """A program for one device has none of those in `TRAFFIC`."""
     exchanges = before.get("collectives") or after.get("collectives")
-    keys = (key for key in _NAMES if exchanges or key not in TRAFFIC)
+    absent = (*(() if exchanges else TRAFFIC), *{*_MEMORY} - {*before, *wanted})
+    keys = (key for key in _NAMES if key not in absent)
     return {key: Figure(_NAMES[key], before.get(key), after.get(key)) for key in keys}
 
 
@@ -162,7 +183,7 @@ def bounded_diff(
     """
     new = named_after(new, old)
     hunks = _hunks(_spans(_lines(old, False), _lines(new, False)), max_lines, context)
-    starts = 1 + bool(comments and old.notes), 1 + bool(comments and new.notes)
+    starts = 1 + comments * len(old.header()), 1 + comments * len(new.header())
     unified = _unified(_lines(old, comments), _lines(new, comments), hunks, context, starts)
     lines = list(islice(unified, max(max_lines, 0) + 1))
     if len(lines) > max_lines:
@@ -179,7 +200,7 @@ def shortened(diff: str, characters: int) -> str:
 
 def _lines(snapshot: Snapshot, comments: bool) -> list[str]:
     text = snapshot.render() if comments else snapshot.body
-    return text.removesuffix("\n").split("\n")[bool(comments and snapshot.notes) :]
+    return text.removesuffix("\n").split("\n")[comments * len(snapshot.header()) :]
 
 
 def _unified(

@@ -3,6 +3,8 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from xla_golden.hlo.module import HloSyntaxError, Instruction, Module
@@ -95,24 +97,47 @@ def traffic(text: str) -> Traffic | None:
         module = parse(text)
     except HloSyntaxError:
         return None
-    runs = Counter({module.entry: 1})
-    for name, computation in reversed(list(module.computations.items())):  # callers first
-        for each in computation.instructions.values():
-            trips = each.opcode == "while" and TRIP_COUNT.search(
-                str(each.attribute("backend_config"))
-            )
-            for callee in each.callees():
-                runs[callee] += runs[name] * (int(trips[1]) if trips else 1)
-            if collective := _COLLECTIVE.fullmatch(each.opcode):
-                found.counts[collective[1]] += 1
-                found.bytes[collective[1]] += runs[name] * _bytes(each.shape)
+    for each, times in collectives(module):
+        found.counts[kind_of(each)] += 1
+        found.bytes[kind_of(each)] += times * bytes_of(each.shape)
     return found
 
 
-def _bytes(shape: str) -> int:
-    arrays = _ARRAY.findall(shape)
-    sizes = (int(bits or 8) * math.prod(map(int, re.findall(r"\d+", of))) for bits, of in arrays)
+def collectives(module: Module) -> Iterator[tuple[Instruction, int]]:
+    """Yields each with how often it runs."""
+    runs = Counter({module.entry: 1})
+    for name, computation in reversed(list(module.computations.items())):  # callers first
+        for each in computation.instructions.values():
+            for callee in each.callees():
+                runs[callee] += runs[name] * trips(each)
+            if kind_of(each):
+                yield each, runs[name]
+
+
+def kind_of(instruction: Instruction) -> str:
+    """Such as "all-gather"; empty if it is no collective."""
+    return found[1] if (found := _COLLECTIVE.fullmatch(instruction.opcode)) else ""
+
+
+def trips(instruction: Instruction) -> int:
+    """How often a loop runs. It is 1 if XLA does not know, and for any other instruction."""
+    config = instruction.attribute("backend_config") if instruction.opcode == "while" else None
+    return int(found[1]) if config and (found := TRIP_COUNT.search(config)) else 1
+
+
+@lru_cache(maxsize=4096)
+def bytes_of(shape: str) -> int:
+    sizes = (int(bits or 8) * math.prod(numbers(of)) for bits, of in _ARRAY.findall(shape))
     return sum(-(-size // 8) for size in sizes)
+
+
+def sizes_of(shape: str) -> list[int]:
+    """Returns the sizes of an array's axes; for a tuple, those of its first array."""
+    return numbers(found[2]) if (found := _ARRAY.search(shape)) else []
+
+
+def numbers(text: str) -> list[int]:
+    return list(map(int, re.findall(r"\d{1,19}", text)))
 
 
 def donations(text: str) -> tuple[dict[int, int], list[int]]:

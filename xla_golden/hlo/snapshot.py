@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from xla_golden.hlo import origins, syntax
+from xla_golden.hlo import footprint, origins, syntax
+from xla_golden.hlo.footprint import Footprint
 from xla_golden.hlo.module import HloSyntaxError
 
 HUNK_HEADER = "^((ENTRY )?%[^ ]+) [{]$"
@@ -22,13 +23,18 @@ class Snapshot:
     body: str
     """The review form, and the only part that a check compares: see `same_program`."""
     notes: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """`program`, `compiler`, `flags`, `flops`, `bytes_accessed`, `temp_bytes`; all optional."""
+    """`program`, `compiler`, `flags`, `data`, and costs such as `temp_bytes`; all optional."""
     origins: Mapping[str, str] = field(default_factory=dict, hash=False)
     """As in `Review`."""
+    footprint: Footprint = field(default_factory=dict, hash=False)
+    """Only of an optimized program with no data."""
 
-    def render(self) -> str:
+    def header(self) -> list[str]:
         """All notes share the first line: they change with nearly every change to the body."""
         notes = [f"{_word(key)}={_word(value)}" for key, value in sorted(self.notes.items())]
+        return [*(["// " + " ".join(notes)] if notes else []), *footprint.render(self.footprint)]
+
+    def render(self) -> str:
         lines = self.body.split("\n")
         for position, key in _definitions(lines):
             # With every `//` escaped, a line's last separator is always the one written here.
@@ -37,7 +43,7 @@ class Snapshot:
                 lines[position] += f"{_SEPARATOR} {comment}"
             elif _SEPARATOR in lines[position]:
                 lines[position] += _SEPARATOR
-        return "\n".join(["// " + " ".join(notes), *lines] if notes else lines)
+        return "\n".join([*self.header(), *lines])
 
     @classmethod
     def parse(cls, text: str) -> "Snapshot":
@@ -50,7 +56,7 @@ class Snapshot:
             for number, line in enumerate(lines[:start], 1)
             for key, value in _notes(line)
         }
-        lines = lines[start:]
+        rows, lines = footprint.parse(lines[:start]), lines[start:]
         if not lines or not lines[0].startswith("HloModule"):
             found = syntax.excerpt(lines[0] if lines else "")
             raise HloSyntaxError(start + 1, f"expected 'HloModule', found {found}; record it again")
@@ -61,7 +67,7 @@ class Snapshot:
                 lines[position] = code
                 if key and comment:
                     found_origins[key] = _from_word(f'"{comment[1:]}"', start + position + 1)
-        return cls("\n".join(lines), notes, found_origins)
+        return cls("\n".join(lines), notes, found_origins, rows)
 
 
 def _refuse_git_artifacts(text: str) -> None:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from xla_golden.errors import CaseError
 from xla_golden.numerics import compare, dtypes
 from xla_golden.numerics.compare import Expected
 from xla_golden.numerics.dtypes import Array, Arrays
@@ -54,10 +55,19 @@ class Data:
     pins: Mapping[str, Pin] = field(default_factory=dict)
     #: By generated weight, the recipes that earlier releases chose for it. Never stored.
     former: Mapping[str, Sequence[Recipe]] = field(default_factory=dict)
+    #: Whether the program has no data. The arrays then only stand for shapes and types.
+    shapes_only: bool = False
 
     @property
     def arrays(self) -> Arrays:
         return {**self.inputs, **self.weights}
+
+
+def placeholder(shape: Sequence[int | None], dtype: object) -> Array:
+    """Returns an array of zeros that takes no memory."""
+    if shape is None or None in shape:
+        raise CaseError(f"a program is compiled for known sizes, and an input has {shape}")
+    return np.broadcast_to(np.zeros((), dtypes.resolve(dtype)), tuple(shape))  # type: ignore[arg-type]
 
 
 def with_recorded_recipes(fresh: Data, stored: Data) -> Data:

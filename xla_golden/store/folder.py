@@ -98,6 +98,16 @@ class Folder:
             return failed.declarations
         return golden_file.read_declarations(self.path / GOLDEN) if self.has(GOLDEN) else None
 
+    def first_line(self) -> bytes | None:
+        """Returns the notes of `lowered.hlo`. Every check asks for them, so no more is read."""
+        with contextlib.suppress(OSError), (self.path / LOWERED).open("rb") as file:
+            return file.readline(200)
+        return None
+
+    def has_data(self) -> bool:
+        """False for a case that was recorded as one that only compiles."""
+        return b" data=none" not in (self.first_line() or b"")
+
     def seed(self) -> str:
         """Returns the golden's seed; nothing if it has none, is absent or is damaged."""
         with contextlib.suppress(BadGoldenError):

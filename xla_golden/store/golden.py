@@ -47,6 +47,11 @@ class Golden:
     structure: str = ""
 
     @property
+    def has_data(self) -> bool:
+        """If not, its program is only compiled, and it has no outputs."""
+        return not self.data.shapes_only
+
+    @property
     def toolchain(self) -> Toolchain:
         return Toolchain(self.provenance["compiler"], self.provenance["architecture"])
 

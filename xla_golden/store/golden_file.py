@@ -29,7 +29,7 @@ from xla_golden.store.golden import Golden
 from xla_golden.verdict.finding import Finding
 
 #: The newest that is read. A golden is written in the oldest version that can hold it.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 #: Generated inputs below this size are stored too, so that other tools can read them.
 _SMALL_INPUT = 16 << 10
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -59,6 +59,8 @@ class _Manifest(msgspec.Struct):
     outliers: dict[str, Outliers] = {}
     # From version 3.
     candidates: dict[Precision, list[str]] = {}
+    # From version 4.
+    shapes_only: bool = False
 
 
 def write_golden(path: Path, golden: Golden) -> None:
@@ -112,7 +114,7 @@ def read_golden(path: Path) -> Golden:
         made = _regenerate(recipes, {row["name"]: row["digest"] for row in rows})
         inputs = _read_group(file, "inputs", manifest.inputs, made)
         weights = _read_group(file, "weights", manifest.weights, made)
-        data = Data(inputs, weights, recipes, manifest.pins)
+        data = Data(inputs, weights, recipes, manifest.pins, shapes_only=manifest.shapes_only)
         outputs = _read_group(file, "outputs", manifest.outputs, {})
         module = read_array(file, "module").tobytes()
         results = manifest.results or tuple(outputs)
@@ -127,7 +129,8 @@ def read_golden(path: Path) -> Golden:
         )
         if any(outputs[name].shape != (each.length,) for name, each in manifest.sketches.items()):
             raise ValueError("an output does not fit its sketch")
-        if not outputs or not set(lowered.parameters) <= {*data.arrays, *data.pins}:
+        is_whole = outputs and set(lowered.parameters) <= {*data.arrays, *data.pins}
+        if not is_whole and not data.shapes_only:
             raise ValueError("it lacks outputs, or data for a parameter")
         return Golden(
             data,
@@ -179,6 +182,8 @@ def stored_fields(finding: Finding) -> dict[str, Any]:
 
 
 def _version_for(golden: Golden) -> int:
+    if not golden.has_data or golden.declarations.capacities:
+        return 4
     if _levels(golden) or any(golden.budgets.candidates.values()):
         return 3
     several_runs = golden.lowered.more or golden.lowered.steps > 1
@@ -204,6 +209,7 @@ def _manifest(golden: Golden) -> dict[str, Any]:
     return {
         **(version_2 if _version_for(golden) > 1 else {}),
         **({"candidates": tied} if tied else {}),
+        **({} if golden.has_data else {"shapes_only": True}),
         **({"notes": golden.notes} if golden.notes else {}),
         **({"seed": golden.seed} if golden.seed else {}),
         **({"structure": golden.structure} if golden.structure else {}),

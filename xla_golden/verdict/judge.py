@@ -166,6 +166,8 @@ def _status(
         return "xfail"
     if Check.OUTPUTS in owed.checks:
         return "pass"
+    if not owed.has_data and any(e.check in (Check.COST, Check.CAPACITY) for e in compared):
+        return "compiled"
     of_hlo = [e for e in compared if e.check in (Check.OPTIMIZED_HLO, Check.HLO_EXPECTATION)]
     return "compiled" if of_hlo and not any(each.facts for each in of_hlo) else "skip"
 

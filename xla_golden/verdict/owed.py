@@ -21,6 +21,8 @@ class Check(enum.StrEnum):
     HLO_EXPECTATION = "hlo-expectation"
     #: The counted costs, with their limits on growth.
     COST = "cost"
+    #: The peak memory, with the case's `capacity=`.
+    CAPACITY = "capacity"
     #: Eager TensorFlow's outputs, with the golden's.
     EAGER = "eager"
     #: A run's time, with that of `bench --baseline`.
@@ -47,3 +49,5 @@ class Owed:
     hlo: HloMode = "strict"
     #: Whether the platform must take the case, and may not skip it.
     required: bool = False
+    #: False for a case that is only compiled, whose costs are limited by default.
+    has_data: bool = True

@@ -25,4 +25,3 @@ class Stage(enum.StrEnum):
     COMPARING = "comparing outputs"
     READING_OPTIMIZED = "reading the optimized HLO"
     CHECKING_EXPECTATIONS = "checking the rules about the HLO"
-    LOADING_COST_ANALYSIS = "loading XLA's cost analysis"

@@ -13,7 +13,7 @@ import jaxlib.version
 from jax.extend.mlir import ir
 
 from xla_golden.backends import gpu as gpus
-from xla_golden.backends.base import Optimized, Target, gpu_precision, slug
+from xla_golden.backends.base import Memory, Optimized, Target, gpu_precision, slug
 from xla_golden.backends.pjrt import execution, private, route, sharded, splits
 from xla_golden.cases import versions
 from xla_golden.errors import CompileError, UnsupportedError, UsageError
@@ -166,17 +166,11 @@ class Compiled:
             raise CompileError(gpus.with_memory_advice(message) if on_gpu else message) from error
 
     def optimized(self) -> Optimized:
-        return Optimized(private.text(self.executable), self.costs())
-
-    def costs(self) -> dict[str, int]:
-        costs = {}
-        with contextlib.suppress(jax.errors.JaxRuntimeError):  # not every plugin has both
-            costs["temp_bytes"] = int(
-                self.executable.get_compiled_memory_stats().temp_size_in_bytes
-            )
-        with contextlib.suppress(jax.errors.JaxRuntimeError):
-            analysis = self.executable.cost_analysis()
-            for name in ("flops", "bytes accessed"):
-                if analysis.get(name, -1) >= 0:
-                    costs[name.replace(" ", "_")] = int(analysis[name])
-        return costs
+        memory = None
+        with contextlib.suppress(jax.errors.JaxRuntimeError):  # not every plugin knows
+            stats = self.executable.get_compiled_memory_stats()
+            parts = ("argument", "output", "temp", "alias")
+            memory = Memory(*(int(getattr(stats, f"{each}_size_in_bytes")) for each in parts))
+        costs = {"temp_bytes": memory.temporaries} if memory else {}
+        split = private.shardings(self.executable) if len(self.devices) > 1 else ((), ())
+        return Optimized(private.text(self.executable), costs, memory=memory, shardings=split)

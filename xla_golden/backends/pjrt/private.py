@@ -78,6 +78,13 @@ def parameter_layout(executable: Any, number: int) -> Any:
     return Layout.from_pjrt_layout(executable.get_parameter_layouts()[number])
 
 
+def shardings(executable: Any) -> tuple[list[str], list[str]]:
+    """HLO's text for the sharding of each parameter, and of each result."""
+    sides = executable.get_parameter_shardings(), executable.get_output_shardings()
+    given, returned = ([str(xla_client.HloSharding.from_proto(e)) for e in s or ()] for s in sides)
+    return given, returned
+
+
 def replicated() -> Any:
     return xla_client.HloSharding.replicate().to_proto()
 

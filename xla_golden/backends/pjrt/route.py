@@ -31,21 +31,21 @@ class Routed:
 def routed(lowered: Lowered) -> Routed:
     """Raises `UnsupportedError` for a program that StableHLO cannot say."""
     try:
+        signature = Signature.of(lowered)
         with private.mlir_context(), ir.Location.unknown():
             module = ir.Module.parse(hlo_to_stablehlo(lowered.module))
             _refuse_optimized(module)
             _drop_copies(module)
             _keep_algorithms(module)
             _free_unsharded_results(module)
-            _set_formats(module, lowered)
+            _set_attributes(module, lowered, signature)
             sized = _pad_dynamic_results(module, lowered.results)
             module.operation.verify()
         devices = sharded.devices_needed(lowered.module)
     except (jax.errors.JaxRuntimeError, ir.MLIRError) as error:
         cause = " ".join(str(error).split())[:300]
         raise UnsupportedError(f"its HLO cannot be converted to StableHLO: {cause}") from error
-    signature = replace(Signature.of(lowered), sized=sized)
-    return Routed(module, signature, devices, b"xla.sdy." in lowered.module)
+    return Routed(module, replace(signature, sized=sized), devices, b"xla.sdy." in lowered.module)
 
 
 def operations(parent: Any) -> Iterator[Any]:
@@ -90,15 +90,18 @@ def _keep_algorithms(module: Any) -> None:
             operation.erase()
 
 
-def _set_formats(module: Any, lowered: Lowered) -> None:
+def _set_attributes(module: Any, lowered: Lowered, signature: Signature) -> None:
+    """Puts back layouts, kinds of memory, and the donations whose use is left to XLA."""
+    added = {n: {k: ir.StringAttr.get(v) for k, v in e.items()} for n, e in lowered.formats.items()}
+    for name in signature.donors:
+        added.setdefault(f"parameter {name}", {})["jax.buffer_donor"] = ir.BoolAttr.get(True)
     main = ir.SymbolTable(module.operation)["main"]
     sides = ("parameter", lowered.parameters, "arg_attrs"), ("result", lowered.results, "res_attrs")
-    for side, names, key in sides if lowered.formats else ():
+    for side, names, key in sides if added else ():
         own = main.attributes[key] if key in main.attributes else [()] * len(names)
         merged = (
-            {each.name: each.attr for each in attributes}
-            | {k: ir.StringAttr.get(v) for k, v in lowered.formats.get(f"{side} {n}", {}).items()}
-            for n, attributes in zip(names, own, strict=True)
+            {each.name: each.attr for each in attributes} | added.get(f"{side} {name}", {})
+            for name, attributes in zip(names, own, strict=True)
         )
         main.attributes[key] = ir.ArrayAttr.get(list(map(ir.DictAttr.get, merged)))
 

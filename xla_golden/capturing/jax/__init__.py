@@ -44,10 +44,14 @@ def _on_call(
     stem = calls.stem_of(program.name)
     with calls.unnoticed(stem):
         watched = _watched.setdefault(traced.jaxpr, {}).setdefault(
-            (stem, traced.variant), _Watched(calls_left=calls.LAST_CALL if calls.may_store() else 1)
+            (stem, traced.variant),
+            _Watched(
+                calls_left=calls.LAST_CALL if calls.may_store() and not program.closed_over else 1
+            ),
         )
         if watched.calls_left and (watched.seen or _is_wanted(program, stem)):
             left, watched.calls_left = watched.calls_left, 0  # also if what follows fails
+            program.refuse_references(arguments)
             with jax.transfer_guard("allow"):  # first, since the call may donate them
                 arrays = list(map(leaves.to_array, arguments))
         else:
@@ -60,7 +64,9 @@ def _on_call(
         if watched.seen:
             calls.keep_later(watched.seen, named)
         else:
-            watched.seen = calls.keep_first(stem, program.write(arguments), named)
+            watched.seen = calls.keep_first(
+                stem, program.write(arguments), program.ops, named, program.closed_over
+            )
         watched.calls_left = left - 1
     return results, bool(watched.calls_left)
 

@@ -21,8 +21,9 @@ def to_take_out(traced: private.Traced, module: Any) -> dict[str, Array]:
     if not (wanted := list(filter(calls.must_leave_the_program, arrays))):
         return {}
     with module.context, ir.Location.unknown():
-        by_value = {private.attribute_of(each): each for each in wanted}
-    used = dict.fromkeys(_value(op) for op in _operations(module.operation))
+        values = list(map(private.attribute_of, wanted))
+    by_value, types = dict(zip(map(str, values), wanted, strict=True)), {e.type for e in values}
+    used = dict.fromkeys(_value(op, types) for op in _operations(module.operation))
     found = (by_value[each] for each in used if each in by_value)
     return {calls.constant_name(number): each for number, each in enumerate(found)}
 
@@ -51,7 +52,8 @@ def as_parameters(module: Any, arrays: Iterable[Array]) -> Any:
 
 def _extend(function: Any, values: list[Any]) -> None:
     block, attributes = function.regions[0].blocks[0], function.attributes
-    added = {value: block.add_argument(value.type, function.location) for value in values}
+    types = {each.type for each in values}
+    added = {str(value): block.add_argument(value.type, function.location) for value in values}
     results = ir.FunctionType(ir.TypeAttr(attributes["function_type"]).value).results
     signature = ir.FunctionType.get([each.type for each in block.arguments], results)
     attributes["function_type"] = ir.TypeAttr.get(signature)
@@ -68,7 +70,7 @@ def _extend(function: Any, values: list[Any]) -> None:
                 loc=op.location,
                 ip=ir.InsertionPoint(op),
             ).results
-        elif (value := _value(op)) in added:
+        elif (value := _value(op, types)) in added:
             new = [added[value]]
         else:
             continue
@@ -77,8 +79,11 @@ def _extend(function: Any, values: list[Any]) -> None:
         op.erase()
 
 
-def _value(op: Any) -> Any:
-    return op.attributes["value"] if op.name == "stablehlo.constant" else None
+def _value(op: Any, types: set[Any]) -> str:
+    """Returns the text of a constant of these types. MLIR's Python cannot read every value."""
+    if op.name != "stablehlo.constant" or op.result.type not in types:
+        return ""
+    return "dense" + str(op.get_asm(use_local_scope=True)).partition(" dense")[2].strip()
 
 
 def _operations(parent: Any) -> Iterator[Any]:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jaxlib.version
 import numpy as np
 
 from xla_golden.capturing import calls, spool
@@ -23,11 +22,6 @@ from xla_golden.frontends.jax.trace import custom_calls
 
 _JAX = f"{Path(jax.__file__).parent}/"
 _LOOPS = ("scan", "while")
-_VERSIONS = {
-    "compiler": f"jaxlib {jaxlib.version.__version__}",
-    "jax": jax.__version__,
-    "keras": "",
-}
 #: One step of a path in a tree, as JAX prints it: `.name`, `['key']` or `[0]`.
 _STEP = re.compile(r"""\.(\w+)|\[['"]?(?:<flat index )?(.*?)>?['"]?\]""")
 
@@ -101,7 +95,7 @@ class Program:
 
         lowered, text = lower.described(module({}), parameters, results)
         values = calls.values_of(taken) | digests
-        compiled = Compiled(lowered, _VERSIONS, self._structure, values, lowered.module, text=text)
+        compiled = Compiled(lowered, lower.VERSIONS, self._structure, values, text=text)
         if not lower.calls_back(self):
             code = bytecode_of(constants.as_parameters(self.lowered.compiler_ir(), taken.values()))
             shardy = jax.config.jax_use_shardy_partitioner
@@ -114,15 +108,25 @@ class Program:
         spool.write(key, compiled)
         return key
 
+    @property
+    def closed_over(self) -> list[str]:
+        """The arguments of a loop that its functions close over."""
+        if not self._loop:
+            return []
+        closed = set(map(id, private.closed_over(self._loop)))
+        given = zip(self.argument_names, self.traced.jaxpr.jaxpr.invars, strict=True)
+        return [name for name, variable in given if id(variable) in closed]
+
     def _tables_of_the_loop(self, arguments: Sequence[Any]) -> dict[str, Any]:
         """JAX passes a loop the arrays that its body makes with NumPy. They are still program."""
-        closed = set(map(id, private.closed_over(self._loop))) if self._loop else ()
-        given = zip(self.argument_names, self.traced.jaxpr.jaxpr.invars, arguments, strict=True)
+        given = dict(zip(self.argument_names, arguments, strict=True))
         return {
-            name: np.asarray(value)
-            for name, variable, value in given
-            if id(variable) in closed and not isinstance(value, jax.Array)
+            n: np.asarray(given[n]) for n in self.closed_over if not isinstance(given[n], jax.Array)
         }
+
+    def refuse_references(self, arguments: Sequence[Any]) -> None:
+        if any(isinstance(each, jax.Ref) for each in (*arguments, *self.traced.jaxpr.consts)):
+            raise CaseError("it changes a jax.Ref")
 
     def _output_names(self) -> tuple[str, ...]:
         count = len(self.traced.jaxpr.out_avals)

@@ -1,5 +1,6 @@
 """Watches the functions that a capture's command compiles with TensorFlow's XLA."""
 
+import re
 import sys
 import traceback
 import weakref
@@ -62,7 +63,7 @@ def _on_call(function: Any, arguments: Sequence[Any], call: Callable[[], Any]) -
 
 def _name(function: Any) -> str:
     if (name := str(function.graph.name)) != _KERAS_STEP:
-        return name
+        return re.sub(r"^(__backward_.*)_\d+$", r"\1", name)  # without its counter
     methods = (frame.f_code.co_name for frame, _ in traceback.walk_stack(sys._getframe()))
     return next(filter(None, map(_STEPS.get, methods)), name)
 

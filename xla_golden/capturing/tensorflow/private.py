@@ -1,5 +1,6 @@
 """Every private call with which a capture watches TensorFlow."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,9 +15,10 @@ def watch(on_call: OnCall) -> None:
     call = ConcreteFunction._call_flat
 
     def watched_call(function: Any, tensor_inputs: Any, captured_inputs: Any) -> Any:
-        return on_call(
-            function, tensor_inputs, lambda: call(function, tensor_inputs, captured_inputs)
-        )
+        # A gradient's function gets the forward one's values in the place of its own captures.
+        own = all(map(operator.is_, captured_inputs, function.captured_inputs))
+        given = list(tensor_inputs) if own else [*tensor_inputs, *captured_inputs]
+        return on_call(function, given, lambda: call(function, tensor_inputs, captured_inputs))
 
     ConcreteFunction._call_flat = watched_call
 

@@ -30,15 +30,15 @@ def capture(stem: str, function: Any, arguments: Sequence[Any]) -> None:
         with_lines = lower.stage(trace, "hlo_serialized")
         lowered, _ = lower.lower(trace, proto.load(with_lines))
     module, data = proto.load(lowered.module), trace.data
-    if calls.is_too_small(stem, proto.count_ops(module)):
+    if calls.is_too_small(stem, ops := proto.count_ops(module)):
         spool.log(Seen(stem, spool.digest(lowered.module), LeftOut.SMALL))
         return
     arrays = {name: data.arrays[name] for name in lowered.parameters}
     if any(isinstance(each, tf.TensorSpec) for each in arguments):
         arrays |= _to_suit(module, arrays, set(data.inputs))
     moved, replaced = _take_constants_out(module)
-    closed = {n: arrays[n] for n in data.weights if n in arrays and n not in trace.variables}
-    digests = calls.digests_of(moved | replaced | closed)
+    closed_over = [n for n in data.weights if n in arrays and n not in trace.variables]
+    digests = calls.digests_of(moved | replaced)
     values: Values = calls.values_of(moved) | digests
     lowered = replace(lowered, module=proto.dump(module), parameters=(*lowered.parameters, *moved))
     structure = calls.structure_to_store(TracedFunction(trace).structure)
@@ -46,7 +46,7 @@ def capture(stem: str, function: Any, arguments: Sequence[Any]) -> None:
     if calls.is_new(key):
         weights = tuple(name for name in data.weights if name in arrays)
         spool.write(key, Compiled(lowered, VERSIONS, structure, values, with_lines, weights))
-    calls.keep_first(stem, key, arrays)
+    calls.keep_first(stem, key, ops, arrays, closed_over)
 
 
 def _traced(function: Any, arguments: Sequence[Any]) -> Trace:
@@ -55,7 +55,8 @@ def _traced(function: Any, arguments: Sequence[Any]) -> Trace:
 
     def call(*tensors: Any) -> Any:
         given = dict(enumerate(arguments)) | dict(zip(places, tensors, strict=True))
-        return private.call(function, list(given.values()), function.captured_inputs)
+        captures = [] if len(given) == len(function.inputs) else function.captured_inputs
+        return private.call(function, list(given.values()), captures)
 
     specs = [each for each in arguments if isinstance(each, tf.TensorSpec)]
     if any(each.dtype == tf.resource or not each.shape.is_fully_defined() for each in specs):

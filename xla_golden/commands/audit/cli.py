@@ -108,6 +108,8 @@ def _audit_case(
         return CaseAudit(case.id, error=case.error)
     if folder.has(FAILED_RECORD):
         return CaseAudit(case.id, skipped="it has no reference")
+    if not folder.has_data():
+        return CaseAudit(case.id, skipped="it has no data")
     tried: list[Trial | None] = []
     for _ in range(_MOST_DEATHS):
         planted = [t for t in tried if t is None or t.kind not in LOCAL_KINDS]

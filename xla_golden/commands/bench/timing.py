@@ -115,6 +115,8 @@ def _subject(
     os.environ["XLA_FLAGS"] = given  # a check's dumps would count as compile time
     if (golden := Folder(settings.goldens / listing.id).golden()) is None:
         raise MissingGoldenError("there is no golden")
+    if not golden.has_data:
+        raise UnsupportedError("it has no data to run on")
     if backend.device is None:
         return Subject(
             pins.with_pinned_weights(golden, settings.root), backend, threads, None

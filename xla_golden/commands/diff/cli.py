@@ -15,7 +15,7 @@ from xla_golden.cases.declarations import Declarations
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
 from xla_golden.commands.diff import golden_diff
-from xla_golden.commands.diff.golden_diff import LISTED, alarm, remark
+from xla_golden.commands.diff.golden_diff import LISTED, NO_DATA, alarm, remark
 from xla_golden.commands.diff.revision import (
     Blob,
     CaseFiles,
@@ -203,7 +203,7 @@ def _added(new: _Side) -> tuple[list[Section], str]:
     found += golden_diff.declaration_differences(Declarations(), new.declarations or Declarations())
     if new.golden:
         found += golden_diff.finding_differences((), new.golden.findings)
-        return found, f"{len(new.golden.outputs)} new"
+        return found, f"{len(new.golden.outputs)} new" if new.golden.has_data else NO_DATA
     if not new.names & {GOLDEN, FAILED_RECORD}:
         found.append(alarm("reference", f"there are snapshots, but no {GOLDEN}"))
     return found, _NO_REFERENCE if new.failed_record else _UNKNOWN
@@ -222,6 +222,8 @@ def _changed(old: _Side, new: _Side, changed: set[str]) -> tuple[list[Section], 
             numbers = f"{len(new.golden.outputs)} new"
             found.append(remark("reference", f"{GOLDEN} is new"))
             found += golden_diff.finding_differences((), new.golden.findings)
+    if (lowered := new.snapshots.get(LOWERED)) and "data" in lowered.notes and numbers == "same":
+        numbers = NO_DATA
     found += _failed_records(old, new)
     if old.declarations and new.declarations:
         found += golden_diff.declaration_differences(old.declarations, new.declarations)
@@ -329,4 +331,9 @@ def _verdict(entries: Sequence[Entry]) -> str:
     unmoved = (
         ["No expected output moved.", *sentences(unseen)] if entries else ["No golden changed."]
     )
-    return " ".join(sentences(of_outputs) or unmoved)
+    compiled = sentences(
+        {"No number was compared in": [e for e in entries if e.numbers == NO_DATA]}
+    )
+    if entries and all(each.numbers == NO_DATA for each in entries):
+        unmoved = sentences(unseen)
+    return " ".join([*(sentences(of_outputs) or unmoved), *compiled])

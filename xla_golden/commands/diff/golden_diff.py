@@ -30,6 +30,7 @@ Topic = Literal[
     "files",
 ]
 LISTED = 8
+NO_DATA = "none, as it has no data"
 #: Budgets are estimates that vary with the values. Where those moved, less than this is noise.
 _MEDIAN_GROWTH, _PEAK_GROWTH = 1.5, 3.0
 #: The median of fewer budgets is as noisy as one of them, so its growth is shown, but not in red.
@@ -70,6 +71,13 @@ def declaration_differences(old: Declarations, new: Declarations) -> Iterator[Se
     if old.config != new.config:
         message = f"the config that it needs: {old.config or 'none'} → {new.config or 'none'}"
         yield alarm("declarations", message, "the needed config changed")
+    if old.capacities != new.capacities:
+        before, after = (
+            ", ".join(str(e.size) for e in each.capacities) or "none" for each in (old, new)
+        )
+        yield (alarm if old.capacities else remark)(
+            "declarations", f"capacity: {before} → {after}", "the capacity changed"
+        )
     was, now = ([str(rule) for rule in (*each.counts, *each.rules)] for each in (old, new))
     for rule in (each for each in was if each not in now):
         yield alarm("declarations", f"no longer expected: {rule}", "a rule was removed")
@@ -139,7 +147,7 @@ def _outputs(old: Golden, new: Golden) -> tuple[list[Section], str]:
     if shares:
         worst = share_words(max(shares.values()))
         words.append(f"{len(shares)} of {len(old.outputs)} moved, {worst}")
-    return found, "; ".join(words) or "same"
+    return found, "; ".join(words) or ("same" if new.has_data else NO_DATA)
 
 
 def _structure(old: Golden, new: Golden) -> Iterator[Section]:

@@ -131,6 +131,10 @@ def _explain_case(experiments: Experiments, folder: Path) -> Explained:
     own = experiments.check() if recorded or case.error else None
     if own and own.status in ("pass", "compiled"):
         return Explained(own)
+    if own and not stored.has_data():
+        return Explained(
+            own, Explanation("model", "It has no data, so its findings say all that is known.")
+        )
     with experiments.runner.scratch() as scratch:
         # A replay is about the stored module. A fresh trace gets a fresh reference, so that a
         # changed model is not taken for a miscompile.

@@ -39,8 +39,8 @@ class Compiled:
     structure: str
     #: The constants that became parameters, and the digests of their real values.
     constants: Values
-    #: The module while it still has its source lines.
-    with_lines: bytes = field(repr=False)
+    #: TensorFlow's module, while it still has its source lines.
+    with_lines: bytes = field(default=b"", repr=False)
     #: The parameters that are variables.
     weights: tuple[str, ...] = ()
     #: None where only TensorFlow's tools can print the module.
@@ -58,14 +58,16 @@ class Call:
     key: str
     compiled: Compiled
     values: Values
+    #: The names of real values that the function closes over. A check holds them to the golden's.
+    closed_over: frozenset[str]
 
     def __call__(self, *_: object) -> NoReturn:
         raise TypeError("a captured program is lowered already: Python cannot call it")
 
 
 def read(file: Path) -> Call:
-    key, values = pickle.loads(file.read_bytes())
-    return Call(key, pickle.loads(file.with_name(key).read_bytes()), values)
+    key, values, closed_over = pickle.loads(file.read_bytes())
+    return Call(key, pickle.loads(file.with_name(key).read_bytes()), values, closed_over)
 
 
 def takes(program: Program) -> bool:

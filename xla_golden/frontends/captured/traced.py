@@ -10,13 +10,13 @@ from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program
 from xla_golden.frontends.base import BareModule, ProbedRun
 from xla_golden.frontends.captured import DIGEST, Call, Values
+from xla_golden.hlo import source_lines
 from xla_golden.native import toolbox
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.data import Data
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.numerics.generate import seed_of, shared
 from xla_golden.numerics.recipe import Recipe
-from xla_golden.protos import proto, source_lines
 from xla_golden.protos.lowered import HloText, Lowered, input_set_prefix
 
 _SECOND = input_set_prefix(0)
@@ -27,7 +27,8 @@ class CapturedProgram(BareModule):
         self.program, self._key, self._compiled = program, call.key, call.compiled
         self.versions, self.structure = call.compiled.versions, call.compiled.structure
         self.framework, self.function = Framework.of(self.versions["compiler"]), call.compiled.own
-        taken = {n: call.values[n] for n in call.compiled.lowered.parameters if n in call.values}
+        self._closed_over, used = call.closed_over, set(call.compiled.lowered.parameters)
+        taken = {n: each for n, each in call.values.items() if n.removeprefix(DIGEST) in used}
         values = taken | call.compiled.constants
         if b"while" not in call.compiled.lowered.module:  # which might not end on other values
             values |= _livelier(taken)
@@ -41,7 +42,7 @@ class CapturedProgram(BareModule):
         for name, old in stored.arrays.items():
             fresh = arrays.get(name.removeprefix(_SECOND))
             fits = fresh is not None and dtypes.describe(fresh) == dtypes.describe(old)
-            if fits and not name.startswith(DIGEST):
+            if fits and not name.startswith(DIGEST) and name not in self._closed_over:
                 arrays[name] = old
                 recipes.pop(name, None)
                 recipes |= {name: stored.recipes[name]} if name in stored.recipes else {}
@@ -73,8 +74,8 @@ class CapturedProgram(BareModule):
         return self._compiled.text or HloText(toolbox.text_of(self._compiled.lowered.module))
 
     def line_of(self, op_name: str, op_type: str, root: Path) -> str:
-        lines = source_lines.by_op_name(proto.load(self._compiled.with_lines), root)
-        return lines.get(op_name, "")
+        own = self._compiled.text or HloText(toolbox.text_of(self._compiled.with_lines))
+        return source_lines.of_op(own.text, op_name, root)
 
 
 def _livelier(values: Values) -> Values:

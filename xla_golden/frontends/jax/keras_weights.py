@@ -13,6 +13,7 @@ from xla_golden.cases.program import Program
 from xla_golden.errors import CaseError
 from xla_golden.frontends import names
 from xla_golden.frontends.jax import private
+from xla_golden.frontends.keras_variables import private as keras_variables
 
 #: The variables whose values each of a model's steps takes and returns, in that order.
 _STATE = {
@@ -38,7 +39,9 @@ class KerasWeights:
         self._variables = dict(
             zip(names.distinct(map(self._rename, paths), data), used, strict=True)
         )
-        self.originals: Mapping[str, Any] = {n: v.value for n, v in self._variables.items()}
+        self.originals: Mapping[str, Any] = {
+            n: keras_variables.shape_of(v) or v.value for n, v in self._variables.items()
+        }
         self.trainable: Collection[str] = {n for n, v in self._variables.items() if v.trainable}
         self.updated: Sequence[str] = [
             name for name, each in self._variables.items() if id(each) in scope.state_mapping

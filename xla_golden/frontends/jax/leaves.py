@@ -7,11 +7,12 @@ from typing import Any
 import jax
 import numpy as np
 
+from xla_golden.cases.program import is_shape
 from xla_golden.errors import CaseError, CompileError
 from xla_golden.frontends import names
 from xla_golden.frontends.jax import private
 from xla_golden.numerics import dtypes
-from xla_golden.numerics.data import Data
+from xla_golden.numerics.data import Data, placeholder
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import generate, seed_of
 from xla_golden.numerics.recipe import Recipe
@@ -32,7 +33,16 @@ def _step(key: Any) -> Any:
 
 
 def is_array(leaf: Any) -> bool:
-    return isinstance(leaf, Recipe) or (hasattr(leaf, "__array__") and not isinstance(leaf, type))
+    has_values = hasattr(leaf, "__array__") and not isinstance(leaf, type)
+    return has_values or isinstance(leaf, Recipe) or is_shape(leaf)
+
+
+def as_shape(leaf: Any) -> Any:
+    """Returns JAX's description for another library's, or for a generated input."""
+    if isinstance(leaf, jax.ShapeDtypeStruct) or not (is_shape(leaf) or isinstance(leaf, Recipe)):
+        return leaf
+    stand_in = placeholder(leaf.shape, leaf.dtype)
+    return jax.ShapeDtypeStruct(stand_in.shape, stand_in.dtype)
 
 
 def is_traced(leaf: Any) -> bool:
@@ -50,6 +60,9 @@ def parts_of(node: Any) -> dict[Any, Any] | None:
 
 def to_array(value: Any) -> Array:
     """Returns what XLA sees: a key's bits, and 32 bits for a number unless x64 is on."""
+    if is_shape(value):
+        is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+        return placeholder(value.shape, "uint32" if is_key else value.dtype)
     if _is_key(value):
         value = jax.random.key_data(value)
     array = np.asarray(value)
@@ -61,6 +74,8 @@ def to_array(value: Any) -> Array:
 
 def like(original: Any, array: Array) -> Any:
     """Returns the array as the same kind of argument: a key, a number, weakly typed, sharded."""
+    if is_shape(original):
+        return original
     if type(original) in _NUMBERS:
         return array.item()
     if _is_key(original):
@@ -135,7 +150,9 @@ class Leaves:
                 seed = seed_of(case_id, name) if leaf.seed is None else leaf.seed
                 recipes[name] = replace(leaf, seed=seed)
                 leaf = generate(recipes[name])
-            elif not _is_key(leaf) and not dtypes.is_numeric(np.asarray(leaf).dtype):
+            elif not (_is_key(leaf) or is_shape(leaf)) and not dtypes.is_numeric(
+                np.asarray(leaf).dtype
+            ):
                 raise CompileError(f"input '{name}' is not numeric, and XLA takes nothing else")
             arrays[name] = to_array(leaf)
         return Data(arrays, {}, recipes)

@@ -4,6 +4,7 @@ import re
 from typing import Any, Protocol
 
 import jax
+import jaxlib.version
 from jax.extend.mlir import ir
 
 from xla_golden import hlo
@@ -13,6 +14,7 @@ from xla_golden.frontends.jax.trace import REFUSALS, Trace
 from xla_golden.native import messages
 from xla_golden.protos.lowered import HloText, Lowered
 
+VERSIONS = {"compiler": f"jaxlib {jaxlib.version.__version__}", "jax": jax.__version__, "keras": ""}
 _FORMATS = ("mhlo.layout_mode", "mhlo.memory_kind")
 
 

@@ -62,6 +62,13 @@ def kept_arguments(lowered: Any) -> list[int]:
     return sorted(lowered._lowering.compile_args["kept_var_idx"])
 
 
+def is_for_local_devices(lowered: Any) -> bool:
+    """False for an abstract mesh, a topology, or other hardware than there is."""
+    devices = lowered._lowering._device_list
+    is_real = devices is not None and not isinstance(devices[0].client, _jax.CompileOnlyPyClient)
+    return is_real and devices[0].platform == jax.default_backend()
+
+
 def weakly_typed(array: Any) -> Any:
     return lax._convert_element_type(array, weak_type=True)
 

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from xla_golden.cases.program import GeneratedWeights, Program
+from xla_golden.cases.program import GeneratedWeights, Program, is_shape
 from xla_golden.errors import CaseError
 from xla_golden.frontends import generated_weights, names, structure
 from xla_golden.frontends.base import CPU
@@ -38,6 +38,11 @@ class Trace:
         self._device = jax.devices("cpu" if device == CPU else "gpu")[0]
         given, *more = map(program.with_kwargs, [program.inputs, *program.more])
         self._x64, static = leaves.needs_x64([given, fn]), None
+        self._shapes_only = any(
+            map(is_shape, jax.tree.leaves([given, getattr(fn, "__self__", fn)]))
+        )
+        if self._shapes_only:
+            given, more = jax.tree.map(leaves.as_shape, given), []
         if private.is_jitted(fn):
             named = private.static_arguments(fn, len(program.inputs))
             static = {(n,) if isinstance(n, int) else (len(program.inputs), n) for n in named}
@@ -80,6 +85,13 @@ class Trace:
         with contextlib.suppress(*REFUSALS):
             return custom_calls(self.lowered.as_text())
         return None
+
+    @property
+    def has_no_devices(self) -> bool:
+        """Whether only its plain HLO can be compiled here, as for an abstract mesh."""
+        if not self._shapes_only:
+            return False
+        return self.custom_calls is None or not private.is_for_local_devices(self.lowered)
 
     def compiled(self) -> Any:
         with self.settings():
@@ -131,6 +143,8 @@ class Trace:
         originals = self.weights.originals if self.weights else {}
         arrays = {name: leaves.to_array(value) for name, value in sorted(originals.items())}
         recipes = dict(inputs.recipes)
+        if self._shapes_only:
+            return Data(inputs.inputs, arrays, shapes_only=True)
         if isinstance(generated := self.program.weights, GeneratedWeights):
             if not self.weights:
                 raise CaseError(

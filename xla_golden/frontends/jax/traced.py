@@ -8,13 +8,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-import jax
-import jaxlib.version
-
 from xla_golden.cases.frameworks import Framework
-from xla_golden.cases.program import Program
-from xla_golden.frontends.base import CPU, EagerRun, Interpret, ProbedRun, with_runs
+from xla_golden.cases.program import Program, is_lowered
+from xla_golden.frontends.base import CPU, EagerRun, Interpret, ProbedRun, Traced, with_runs
 from xla_golden.frontends.jax import equations, is_jax, leaves, lower, private, stand_ins
+from xla_golden.frontends.jax.already_lowered import AlreadyLowered
 from xla_golden.frontends.jax.callbacks import Callbacks
 from xla_golden.frontends.jax.trace import Trace
 from xla_golden.native import messages
@@ -33,8 +31,7 @@ class TracedJax:
                 self._for_a_cpu = Trace(program, case_id)
         self.program, self.data = function.program, function.data
         keras = "" if is_jax(self.program) else sys.modules["keras"].__version__
-        compiler = f"jaxlib {jaxlib.version.__version__}"
-        self.versions = {"compiler": compiler, "jax": jax.__version__, "keras": keras}
+        self.versions = lower.VERSIONS | {"keras": keras}
         self.structure = function.structure
         self._callbacks = Callbacks()
         self._hearing = contextlib.ExitStack()
@@ -49,7 +46,10 @@ class TracedJax:
     def lower(self) -> Lowered:
         """The module still has JAX's own names and source paths."""
         if self._lowered is None:
-            self._lowered = lower.lower(self._for_a_cpu, {}, self._callbacks.as_probes())
+            rule = (
+                Callbacks.without_answers if self.data.shapes_only else self._callbacks.as_probes()
+            )
+            self._lowered = lower.lower(self._for_a_cpu, {}, rule)
             if self._callbacks.have_effects:
                 self._hearing.enter_context(private.hearing_io_callbacks(self._callbacks.hear))
         # An input that the module lacks is unused, and not compiled in, so `more=` may vary it.
@@ -110,8 +110,10 @@ class TracedJax:
         return []
 
 
-def trace(program: Program, case_id: str, device: str) -> TracedJax | None:
+def trace(program: Program, case_id: str, device: str) -> Traced | None:
     """Returns None for a plain function that turns out to call TensorFlow."""
+    if is_lowered(program.fn):
+        return AlreadyLowered(program)
     try:
         return TracedJax(program, case_id, device)
     except Exception as error:

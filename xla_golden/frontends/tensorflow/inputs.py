@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from xla_golden.cases.program import is_shape
 from xla_golden.errors import CaseError, CompileError
 from xla_golden.frontends import names
 from xla_golden.frontends.tensorflow import private, tensors
@@ -26,6 +27,12 @@ class Inputs:
         self.names = names.distinct(
             prefix + names.input_name(leaves[i][0]) for i in self._positions
         )
+        if any(map(is_shape, self._leaves)):
+            found = (self._leaves[position] for position in self._positions)
+            self.tensors = [tensors.untouched(each) for each in found]
+            arrays = dict(zip(self.names, map(tensors.shape_only, self.tensors), strict=True))
+            self.data = Data(arrays, {}, shapes_only=True)
+            return
         recipes, self.tensors = {}, []
         for name, position in zip(self.names, self._positions, strict=True):
             if isinstance(leaf := self._leaves[position], Recipe):
@@ -73,4 +80,4 @@ def _is_data(leaf: Any) -> bool:
     """Python numbers, strings and None are passed as they are, and become part of the program."""
     if isinstance(leaf, tf.Tensor):
         return bool(leaf.dtype != tf.resource)
-    return isinstance(leaf, Recipe | np.ndarray | np.generic)
+    return is_shape(leaf) or isinstance(leaf, Recipe | np.ndarray | np.generic)

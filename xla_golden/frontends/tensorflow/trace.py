@@ -4,6 +4,7 @@ import contextlib
 import random
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -16,7 +17,7 @@ from xla_golden.frontends import generated_weights, names
 from xla_golden.frontends.base import CPU, USES_JAX
 from xla_golden.frontends.tensorflow import captures, devices, private
 from xla_golden.frontends.tensorflow.inputs import Inputs
-from xla_golden.frontends.tensorflow.tensors import to_array, to_tensor
+from xla_golden.frontends.tensorflow.tensors import shape_only, to_array, to_tensor
 from xla_golden.native import messages
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.data import Data
@@ -58,6 +59,15 @@ class Trace:
         self.device = devices.able_to_hold(self.variables.values(), device)
         returned = _named_leaves(self.function.structured_outputs)
         self.output_names = names.distinct(returned, self.variables)
+        if inputs.data.shapes_only:
+            held = (
+                self.variables.get(n, e)
+                for n, e in zip(self.capture_names, self.captures, strict=True)
+            )
+            weights = dict(zip(self.capture_names, map(shape_only, held), strict=True))
+            self.data = replace(inputs.data, weights=weights)
+            self._originals = self._current = weights  # so that nothing is ever assigned
+            return
         self._originals = {name: to_array(variable) for name, variable in self.variables.items()}
         more = list(map(program.with_kwargs, program.more))
         self.data = self._fresh_data(inputs.with_more(more, case_id), case_id)

@@ -65,7 +65,7 @@ def _loaded(compiled: Compiled, arrays: Arrays, version: str) -> Loaded:
         return results
 
     def afterwards() -> dict[str, Any]:
-        figures = {"temp_bytes": compiled.costs().get("temp_bytes")}
+        figures = {"temp_bytes": compiled.optimized().costs.get("temp_bytes")}
         if peak := (compiled.device.memory_stats() or {}).get("peak_bytes_in_use"):
             figures["peak_bytes"] = int(peak)  # an accelerator's own memory
         return figures

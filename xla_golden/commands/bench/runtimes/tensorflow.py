@@ -68,7 +68,7 @@ def load_xla(subject: Subject) -> Loaded:
         return {
             "lower": min(lowering),
             "compile": min(both) - min(lowering) if min(both) > min(lowering) else None,
-            "temp_bytes": dumps.temporary_bytes(proto.load_dump(compiled)),
+            "temp_bytes": dumps.memory_of(proto.load_dump(compiled)).temporaries,
         }
 
     return Loaded(
