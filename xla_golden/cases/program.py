@@ -33,7 +33,11 @@ def is_shape(leaf: Any) -> bool:
 
 def is_lowered(fn: Any) -> bool:
     """Whether it is what `jax.jit(f).lower(...)` gives."""
-    return (type(fn).__module__.partition(".")[0], type(fn).__name__) == ("jax", "Lowered")
+    return _is_jax_stage(fn, "Lowered")
+
+
+def _is_jax_stage(fn: Any, name: str) -> bool:
+    return (type(fn).__module__.partition(".")[0], type(fn).__name__) == ("jax", name)
 
 
 def _current_mesh() -> Any:
@@ -49,6 +53,9 @@ class Program:
     lists of inputs with the same shapes, for the same executable and weights. With `steps`, the
     executable runs that often on each, every time on the variables that it last updated.
 
+    `same_as` is another implementation, which must give the golden's outputs. It gets the same
+    inputs as NumPy arrays, or as tensors if it is a PyTorch module, and has its own weights.
+
     With a `jax.ShapeDtypeStruct` or a `tf.TensorSpec` among its inputs, or with a JAX `Lowered` as
     `fn`, the program has no data: it is only compiled.
     """
@@ -60,12 +67,15 @@ class Program:
     weights: Literal["stored", "generated"] | GeneratedWeights | WeightsInFile = "stored"
     more: Sequence[Sequence[Any]] = ()
     steps: int = 1
+    same_as: Callable[..., Any] | None = None
     #: The JAX mesh that is set where the program is made, and so while it is traced.
     mesh: Any = field(default_factory=_current_mesh)
 
     def __post_init__(self) -> None:
         if is_lowered(self.fn) and (self.inputs or self.kwargs):
             raise TypeError("a Lowered has its inputs already: write xg.Program(lowered)")
+        if _is_jax_stage(self.fn, "Traced") or _is_jax_stage(self.fn, "Compiled"):
+            raise TypeError("of JAX's stages, xg.Program takes what jax.jit(f).lower(...) gives")
         if not callable(self.fn) and not is_lowered(self.fn):
             raise TypeError(f"xg.Program needs a model or function first, got {self.fn!r:.80}")
         _refuse_keras_loops(self.fn, self.inputs)
@@ -83,12 +93,19 @@ class Program:
             )
         if not isinstance(self.kwargs, Mapping) or not all(type(k) is str for k in self.kwargs):
             raise TypeError(f"kwargs= takes a dict from names to values, got {self.kwargs!r:.80}")
+        if self.same_as is not None and not callable(self.same_as):
+            raise TypeError(f"same_as= takes a model or a function, got {self.same_as!r:.80}")
         if self.weights == "generated":
             object.__setattr__(self, "weights", GeneratedWeights())
         elif self.weights != "stored" and not isinstance(
             self.weights, GeneratedWeights | WeightsInFile
         ):
             raise ValueError(f"weights= must be 'stored' or 'generated', got {self.weights!r}")
+        if self.same_as is not None and isinstance(self.weights, GeneratedWeights):
+            raise ValueError(
+                "same_as= keeps its own weights, so the program's cannot be generated. Copy the "
+                "weights from one to the other, and leave out weights="
+            )
 
     def with_kwargs(self, inputs: Sequence[Any]) -> list[Any]:
         """Returns the inputs, and after them the dict of keyword arguments if there is one."""

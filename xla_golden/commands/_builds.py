@@ -24,6 +24,7 @@ from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.settings import Settings
 from xla_golden.commands import _environments
 from xla_golden.commands._environments import PACKAGE, Build, Compiler, installed_version
+from xla_golden.commands.bench import sides
 from xla_golden.engine import frameworks, listing, setups, suite
 from xla_golden.engine.runner import Runner
 from xla_golden.engine.suite import Progress, no_progress
@@ -91,6 +92,8 @@ class Compiled:
     result: Result
     #: The optimized HLO with its costs; None if the check did not get that far.
     snapshot: hlo.Snapshot | None
+    #: None unless they were asked for.
+    times: sides.Times | None = None
 
     @functools.cached_property
     def costs(self) -> dict[str, int]:
@@ -237,8 +240,14 @@ def check(settings: Settings, request: suite.Request, progress: Progress) -> Sur
     return Survey([Compiled(each, None) for each in suite.run(settings, request, progress).results])
 
 
-def survey(settings: Settings, request: suite.Request, progress: Progress) -> Survey:
-    """A job: the check on one platform under one config, with fresh snapshots."""
+def survey(
+    settings: Settings,
+    request: suite.Request,
+    progress: Progress,
+    timed: bool = False,
+    with_ops: bool = False,
+) -> Survey:
+    """A job: the check on one platform under one config, with fresh snapshots, and maybe times."""
     settings = replace(settings, hlo="off", max_growth={}, snapshot_configs=request.configs)
     with Runner(settings) as runner:
         (setup,) = suite.setups_for(runner, request)
@@ -246,6 +255,10 @@ def survey(settings: Settings, request: suite.Request, progress: Progress) -> Su
         setups.require_working_configs(runner, [setup], cases)
         work = [functools.partial(_compiled, runner, each, setup) for each in cases]
         done = suite.in_parallel(runner, work, request.jobs, "Compiling", progress)
+        for position, case in enumerate(cases if timed else ()):
+            say = functools.partial(progress, done=position, total=len(cases))
+            times = sides.measured(runner, case, setup, with_ops, say)
+            done[position] = replace(done[position], times=times)
     return Survey(done)
 
 

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,7 @@ from xla_golden.commands import _output as output
 from xla_golden.commands._builds import BuildRunner, Compiled, survey
 from xla_golden.commands._environments import Build, Compiler, builds_between
 from xla_golden.commands._uv import NoIndexError
+from xla_golden.commands.bench import sides
 from xla_golden.engine import listing
 from xla_golden.errors import UsageError, suggestion
 from xla_golden.reports import json_report
@@ -35,7 +37,7 @@ FAULTS = (
     Kind.HLO_EXPECTATION,
     Kind.COST,
 )
-_NAMES = (*FAULTS, Kind.OPTIMIZED_HLO, Kind.LOWERED_HLO, *COSTS)
+_NAMES = (*FAULTS, Kind.OPTIMIZED_HLO, Kind.LOWERED_HLO, *COSTS, *sides.MEASURES)
 _RANGE = typer.Option(metavar="GOOD..BAD", help="Each a version, nightly or a wheel's path.")
 #: Not the dots of "../dist/x.whl".
 _DOTS = re.compile(r"(?<=[^./])\.\.")
@@ -68,7 +70,9 @@ class Follow:
         name, equals, percent = text.partition("=")
         if text and name not in _NAMES:
             raise UsageError(f"--follow cannot follow '{name}'. {suggestion(name, _NAMES)}")
-        if equals and not (name in COSTS and re.fullmatch(r"\d+\.?\d*%?", percent)):
+        if equals and not (
+            name in (*COSTS, *sides.MEASURES) and re.fullmatch(r"\d+\.?\d*%?", percent)
+        ):
             raise UsageError(f"--follow takes COST=PERCENT, such as flops=5, not '{text}'.")
         return cls(name, float(percent.rstrip("%")) if equals else None)
 
@@ -86,7 +90,10 @@ def criterion_for(wanted: Follow, one: Compiled, other: Compiled) -> Criterion:
         if {each.judge(one).state, each.judge(other).state} == {State.GOOD, State.BAD}:
             return each
     ends = (f"{end.result.platform}: {_summary(wanted, end)}" for end in (one, other))
-    hint = "" if wanted.name else " To follow the HLO or a cost, use --follow."
+    hint = "" if wanted.name else " To follow the HLO, a cost or a time, use --follow."
+    if one.times and other.times:
+        change = sides.change(one.times, other.times, wanted.name)
+        hint = f" The second is {sides.in_words(change)}."
     raise UsageError(
         f"The two ends cannot be told apart by {wanted.name or 'any fault'}. Choose others.{hint}\n"
         + "\n".join(ends)
@@ -96,6 +103,8 @@ def criterion_for(wanted: Follow, one: Compiled, other: Compiled) -> Criterion:
 def _candidates(wanted: Follow, one: Compiled, other: Compiled) -> Iterator[Criterion]:
     if wanted.name in COSTS:
         yield from _cost(wanted, one, other)
+    elif wanted.name in sides.MEASURES:
+        yield from (_time(wanted, *ends) for ends in ((one, other), (other, one)))
     elif wanted.name in (Kind.OPTIMIZED_HLO, Kind.LOWERED_HLO):
         yield _hlo(Kind(wanted.name), one)
     else:
@@ -158,7 +167,30 @@ def _cost(wanted: Follow, good: Compiled, bad: Compiled) -> Iterator[Criterion]:
     yield Criterion(f"the change of {wanted.name}", judge)
 
 
+def _time(wanted: Follow, good: Compiled, bad: Compiled) -> Criterion:
+    """Without a percentage, a build is bad from half way to the bad end. One that may be either is
+    skipped."""
+    assert good.times and bad.times
+    fast, whole = good.times, sides.change(good.times, bad.times, wanted.name)
+    half = math.sqrt(whole.factor.median) - 1 if whole.factor else 0
+    limit = max(half, sides.MAX_SLOWDOWN) if wanted.percent is None else wanted.percent / 100
+
+    def judge(seen: Compiled) -> Verdict:
+        assert seen.times
+        if seen is good and wanted.name in fast.samples:
+            return Verdict(State.GOOD, _summary(wanted, seen))
+        change = sides.change(fast, seen.times, wanted.name, limit)
+        states = {"slower": State.BAD, "same": State.GOOD, "faster": State.GOOD}
+        words = sides.in_words(change) if change.factor else _summary(wanted, seen)
+        return Verdict(states.get(change.verdict, State.SKIPPED), words)
+
+    return Criterion(f"the longer {wanted.name}", judge)
+
+
 def _summary(wanted: Follow, seen: Compiled) -> str:
+    if seen.times:
+        seconds = seen.times.seconds(wanted.name)
+        return f"{wanted.name} {1000 * seconds:.3g} ms" if seconds else seen.times.reason
     if wanted.name not in COSTS or not seen.snapshot:
         return seen.summary()
     count = seen.costs.get(wanted.name)
@@ -291,8 +323,8 @@ def command(
     follow: Annotated[
         str,
         typer.Option(
-            help="A kind of finding, such as crash or optimized-hlo, or a cost, such as flops or "
-            "flops=5. By default, a fault that only one end has.",
+            help="A kind of finding, such as crash or optimized-hlo, a cost, such as flops or "
+            "flops=5, or time or compile-time. By default, a fault that only one end has.",
             show_default=False,
         ),
     ] = "",
@@ -305,7 +337,7 @@ def command(
     extras: _builds.Extras = None,
     json_file: options.Json = None,
 ) -> None:
-    """Find the release, or the night, in which a case's fault, HLO or cost changed."""
+    """Find the release, or the night, in which a case's fault, HLO, cost or time changed."""
     output.clear(json_file)
     if (tensorflow is None) == (jaxlib is None):
         raise UsageError("Give either --tensorflow GOOD..BAD or --jaxlib GOOD..BAD.")
@@ -317,7 +349,7 @@ def command(
     platforms = _builds.platforms_by_compiler(settings, [compiler], names, [config])[compiler]
     request = options.request_of([_one_case(settings, case)], None, names, [config])
     ends = [each.for_platforms(platforms) for each in _ends(compiler, tensorflow or jaxlib or "")]
-    job = functools.partial(survey, settings, request)
+    job = functools.partial(survey, settings, request, timed=wanted.name in sides.MEASURES)
     with output.progress_bar() as progress, _environments.spare_folder() as spare:
         runner = BuildRunner(settings, extras or (), progress, spare)
         found = bisect(functools.partial(_checked, runner, job, repeat), wanted, ends, nightly)

@@ -18,12 +18,15 @@ from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
 from xla_golden.commands._builds import Compiled
 from xla_golden.commands._environments import Build, Compiler
+from xla_golden.commands.bench import fusions
+from xla_golden.commands.bench import sides as timing
+from xla_golden.commands.bench.measurements import Change
 from xla_golden.engine import setups, snapshots, suite
 from xla_golden.errors import UsageError
 from xla_golden.hlo.comparison import COUNTS, TRAFFIC
 from xla_golden.reports import document, formats, json_report, terminal
 from xla_golden.reports.document import STATUS_TONES, Document, Entry, Section, Table, Tone, worst
-from xla_golden.reports.text import counted
+from xla_golden.reports.text import counted, first_few
 from xla_golden.verdict import judge
 from xla_golden.verdict.evidence import HloChange
 from xla_golden.verdict.finding import Fact, Finding, Kind, rated
@@ -114,6 +117,18 @@ class CaseComparison:
         return bool(self.before.snapshot and self.after.snapshot)
 
     @property
+    def times(self) -> list[Change]:
+        """Its run time and its compile time. Empty without `--time`."""
+        old, new = self.before.times, self.after.times
+        return [timing.change(old, new, each) for each in timing.MEASURES] if old and new else []
+
+    @property
+    def slower_ops(self) -> list[fusions.Slower]:
+        old, new = self.before.times, self.after.times
+        is_slower = old and new and self.times[0].verdict == "slower"
+        return fusions.slower(old.ops, new.ops) if is_slower and old and new else []
+
+    @property
     def broke(self) -> bool:
         return any(each.severity == "error" for each in self.came)
 
@@ -123,7 +138,7 @@ class CaseComparison:
             return Outcome.FAIL
         if self.went:
             return Outcome.FIXED
-        if self.change or self.came:
+        if self.change or self.came or any(each.verdict == "slower" for each in self.times):
             return Outcome.CHANGED
         return Outcome.UNCHANGED if self.compared else Outcome.SKIP
 
@@ -203,7 +218,7 @@ def _faults(seen: Compiled) -> dict[tuple[str, str | None], Finding]:
 def _document(sides: Sequence[Side], cases: Sequence[CaseComparison], notes: list[str]) -> Document:
     news = (each for each in cases if each.outcome is not Outcome.UNCHANGED)
     shown = document.worst_first(map(_entry, news))
-    tables = (_totals_table(totals(cases)), _cases_table(cases))
+    tables = (_totals_table(totals(cases)), _cases_table(cases), _times_table(cases))
     compared = any(each.compared for each in cases)
     return Document(
         f"Before: `{sides[0]}`. After: `{sides[1]}`",
@@ -226,6 +241,11 @@ def _as_json(sides: Sequence[Side], cases: Sequence[CaseComparison], notes: list
             "went": [asdict(finding) for finding in each.went],
             "hlo": each.change and asdict(each.change),
             "costs": each.costs,
+            "times": {
+                c.label: {"verdict": c.verdict, "factor": c.factor and asdict(c.factor)}
+                for c in each.times
+            },
+            "slower_ops": [op._asdict() for op in each.slower_ops],
         }
         for each in cases
     ]
@@ -244,11 +264,15 @@ def _verdict(cases: Sequence[CaseComparison]) -> Iterator[str]:
     outcomes = Counter(each.outcome for each in cases)
     broke, compared = sum(e.broke for e in cases), sum(e.compared for e in cases)
     changed = sum(each.change is not None for each in cases)
+    verdicts = Counter(each.times[0].verdict for each in cases if each.times)
     counts = {
         "{} broke.": broke,
         "{} failed on both sides.": outcomes[Outcome.FAIL] - broke,
         "A declared fault came in {}.": sum(bool(e.came) and not e.broke for e in cases),
         "A fault went in {}.": sum(bool(each.went) for each in cases),
+        "{} got slower.": verdicts["slower"],
+        "The time of {} is unsure.": verdicts["unsure"],
+        "{} could not be timed.": verdicts["lost"] + verdicts["new"],
     }
     yield from (words.format(counted(count, "case")) for words, count in counts.items() if count)
     if compared:
@@ -267,6 +291,15 @@ def _entry(case: CaseComparison) -> Entry:
         sections.append(
             document.section("hlo", "note", "the optimized HLO differs", "", case.change)
         )
+    for change in (each for each in case.times if each.verdict == "slower"):
+        ops = case.slower_ops if change.label == timing.RUN_TIME else []
+        lines = (
+            f"`{op.name}`: {_in_ms(op.before)} → {_in_ms(op.after)}"
+            + (f", from {', '.join(first_few(op.places, 4))}" if op.places else "")
+            for op in ops
+        )
+        message = "\n".join([f"its {change.label} is {timing.in_words(change)}", *lines])
+        sections.append(document.section("time", "warn", message, f"the {change.label} grew"))
     if not (sections or case.compared):
         lacking = (case.before if case.after.snapshot else case.after).summary()
         sections.append(document.section("skip", "quiet", f"not compared: {lacking}"))
@@ -321,6 +354,21 @@ def _cases_table(cases: Sequence[CaseComparison]) -> Table:
     return Table("Costs that moved", ("case", *costs), tuple(rows))
 
 
+def _times_table(cases: Sequence[CaseComparison]) -> Table:
+    rows, remarks = [], []
+    for each in cases:
+        if (old := each.before.times) and (new := each.after.times):
+            for change in each.times:
+                seconds = (_in_ms(side.seconds(change.label)) for side in (old, new))
+                rows.append((each.case, change.label, *seconds, timing.in_words(change)))
+            remarks += [f"`{each.case}`: {why}" for why in {old.reason, new.reason} - {""}]
+    return Table("Times", ("case", "measure", "before", "after", "verdict"), rows, remarks)
+
+
+def _in_ms(seconds: float | None) -> str:
+    return "?" if seconds is None else f"{float(f'{1000 * seconds:.3g}'):g} ms"
+
+
 def _moved(cost: str, counts: tuple[int, int] | None) -> str:
     if counts is None:
         return "" if cost in TRAFFIC else "?"
@@ -346,6 +394,9 @@ def command(
     platform: Annotated[list[str] | None, _PAIR] = None,
     tensorflow: _builds.TensorFlows = None,
     jaxlib: _builds.Jaxlibs = None,
+    time: Annotated[
+        bool, typer.Option("--time", help="Time both sides, and name the fusions that got slower.")
+    ] = False,
     tag: options.Tags = None,
     jobs: options.Jobs = None,
     timeout: options.Timeout = None,
@@ -363,7 +414,7 @@ def command(
     request = options.request_of(cases, tag, None, None, jobs)
     with output.progress_bar() as progress:
         runner = _builds.BuildRunner(settings, extras or (), progress)
-        before, after = _surveys(runner, request, both)
+        before, after = _surveys(runner, request, both, time)
         compared = []
         for done, pair in enumerate(zip(before.cases, after.cases, strict=True)):
             progress("Comparing", done, len(after.cases))
@@ -384,16 +435,19 @@ def command(
     output.exit_unless_passed([each.after.result for each in compared])
     if not any(each.compared or each.went or each.came for each in compared):
         raise UsageError("No case gave optimized HLO on both sides, so nothing was compared.")
+    if time and not any(change.factor for each in compared for change in each.times):
+        raise UsageError("No case could be timed on both sides. The reasons are above.")
 
 
 def _surveys(
-    runner: _builds.BuildRunner, request: suite.Request, sides: tuple[Side, Side]
+    runner: _builds.BuildRunner, request: suite.Request, sides: tuple[Side, Side], timed: bool
 ) -> list[_builds.Survey]:
     """Returns one for each side, with the same cases in the same order."""
     jobs = []
     for side in sides:
         own = replace(request, platforms=(side.platform,), configs=(side.config,))
-        jobs.append((side.build, functools.partial(_builds.survey, runner.settings, own)))
+        job = functools.partial(_builds.survey, runner.settings, own, timed=timed, with_ops=timed)
+        jobs.append((side.build, job))
     found = runner.run(jobs)
     before, after = ({seen.result.case for seen in each.cases} for each in found)
     if lonely := sorted(before ^ after):

@@ -23,19 +23,29 @@ def notes(optimized: Optimized, body: str) -> dict[str, str]:
     counted = hlo.costs(hlo.Snapshot(body))
     found = {key.replace("-", "_"): counted[key] for key in _OF_LOOPS if key in counted}
     if memory := optimized.memory:
-        found |= {"peak_bytes": memory.peak, "argument_bytes": memory.arguments}
+        found |= {
+            "peak_bytes": memory.peak + footprint.constant_bytes(body),
+            "argument_bytes": memory.arguments,
+        }
     return {key: str(number) for key, number in {**optimized.costs, **found}.items()}
 
 
 def footprint_of(
-    task: Task, optimized: Optimized, lowered: Lowered, source: str
+    task: Task, optimized: Optimized, lowered: Lowered, source: str, body: str
 ) -> footprint.Footprint:
-    """`source` is the lowered program in review form."""
-    memory = (
-        {"peak": optimized.memory.peak, **optimized.memory._asdict()} if optimized.memory else {}
+    """`source` is the lowered program in review form, and `body` the optimized one."""
+    names, text, memory = (lowered.parameters, lowered.results), optimized.hlo.text, {}
+    if optimized.memory:
+        tables = footprint.constant_bytes(body)
+        memory = {"peak": optimized.memory.peak + tables, **optimized.memory._asdict()}
+        memory |= {"constants": tables} if tables else {}
+    hosted = [key for key, own in lowered.formats.items() if "pinned_host" in own.values()]
+    given, returned = (
+        {key.removeprefix(side) for key in hosted if key.startswith(side)}
+        for side in ("parameter ", "result ")
     )
-    names, text = (lowered.parameters, lowered.results), optimized.hlo.text
-    return footprint.of(source, text, names, optimized.shardings, memory, task.settings.root)
+    root = task.settings.root
+    return footprint.of(source, text, names, optimized.shardings, memory, (given, returned), root)
 
 
 def over_limits(task: Task, name: str, old: hlo.Snapshot, new: hlo.Snapshot) -> list[Fact]:
@@ -68,8 +78,25 @@ def _excesses(task: Task, name: str, old: hlo.Snapshot, new: hlo.Snapshot) -> It
                 f"the HLO changed, and its limit on {figure.name} cannot be checked: XLA does not "
                 "know how often a loop runs"
             )
+        elif (
+            changed
+            and endless
+            and key == "collective-bytes"
+            and _grows_in_loops(old, new, allowed[key])
+        ):
+            message = "the bytes in collectives grow with each trip of a loop of unknown length"
+            yield _listed(message, growth.of_collectives(old, new))
+    if back := growth.back_on_the_device(old, new):
+        yield _listed("what was in the host's memory is now in the device's", back)
     if lost := growth.lost_donations(old, new):
         yield _listed("a donation was lost, so a result needs a buffer of its own", lost)
+
+
+def _grows_in_loops(old: hlo.Snapshot, new: hlo.Snapshot, percent: float) -> bool:
+    before, after = (hlo.traffic(each.body, unknown_trips=10**9) for each in (old, new))
+    return bool(
+        before and after and after.bytes.total() > (1 + percent / 100) * before.bytes.total()
+    )
 
 
 def against_capacity(task: Task, fresh: hlo.Snapshot) -> Compared | NotCompared:
@@ -79,8 +106,9 @@ def against_capacity(task: Task, fresh: hlo.Snapshot) -> Compared | NotCompared:
         return NotCompared(Check.CAPACITY, "the platform does not say what memory it needs")
     if peak <= capacity.bytes:
         return Compared(Check.CAPACITY, remark=f"it fills {peak / capacity.bytes:.0%}")
-    needed, there = map(growth.in_words, (peak, capacity.bytes))
-    message = f"it does not fit: it needs {needed} on each device, and the capacity is {there}"
+    needed, over = map(growth.in_words, (peak, peak - capacity.bytes))
+    there = capacity.size if isinstance(capacity.size, str) else growth.in_words(capacity.bytes)
+    message = f"it does not fit: it needs {needed} on each device, {over} more than {there}"
     remedy = "Make it smaller, or raise the case's capacity=. Recording does not help."
     return Compared(
         Check.CAPACITY,

@@ -1,13 +1,14 @@
 """The worker's part of a check: it traces, compiles, runs and compares, and reports the facts."""
 
 import difflib
+import functools
 import os
 from collections.abc import Generator, Iterator
 
 from xla_golden.backends import flags, registry
 from xla_golden.backends.base import Backend, CountsDevices, Executable, RunsFirst
 from xla_golden.cases.frameworks import Framework
-from xla_golden.engine import eager, meshes, outputs, renames, snapshots, tracing
+from xla_golden.engine import eager, meshes, outputs, renames, same_as, snapshots, tracing
 from xla_golden.engine.frameworks import Event, TracedBy
 from xla_golden.engine.task import Recorded, Task
 from xla_golden.errors import (
@@ -32,11 +33,13 @@ from xla_golden.verdict.finding import Advice, Advisory, Fact, Kind
 from xla_golden.verdict.observations import (
     Compared,
     Completed,
+    Edited,
     Irreproducible,
     NotCompared,
     Note,
     NothingToReplay,
     Observation,
+    Owes,
     ProgramSeen,
 )
 from xla_golden.verdict.owed import Check
@@ -76,8 +79,11 @@ def _check_model(task: Task, backend: Backend) -> Iterator[Event]:
                 f"the command ran {program.versions['compiler']}, and xla-golden has "
                 f"{backend.target.compiler}. Install xla-golden in the command's environment"
             )
+        if program.program.same_as is not None:
+            yield Owes(Check.SAME_AS)
         with renames.followed(task, program, golden) as stored:
             if stored.renamed:
+                yield Edited(only_names=True)
                 yield Note(
                     f"weights were renamed, {stored.renamed}. To store the new names, run: "
                     f"{task.full_record_command}"
@@ -158,7 +164,15 @@ def _compare(
     yield ProgramSeen(as_recorded=not (changed and same_toolchain))
     if changed and same_toolchain and task.recorded is Recorded.SUCCEEDED:
         yield from (Irreproducible(), _irreproducible("it gives other HLO"))
-    yield from snapshots.compare_lowered(task, golden.hlo, fresh)
+    if changed:
+        is_renamed = fresh and lowered.steps == golden.lowered.steps and fresh.body != golden.hlo
+        yield Edited(
+            bool(is_renamed and fresh and renames.only_names_changed(lowered, fresh.body, golden))
+        )
+    with_lines = functools.partial(
+        tracing.snapshot_with_lines, program, lowered, task.settings.root
+    )
+    yield from snapshots.compare_lowered(task, golden.hlo, fresh, with_lines)
     if golden.declarations != task.owed.declarations:
         yield Note(
             f"replay uses older tags or declarations until you run: {task.full_record_command}"
@@ -179,10 +193,11 @@ def _compare(
 
     if not changed_data:
         yield from _compare_rounded_data(task, executable, program, lowered, golden, got)
+    is_outdated = bool(changed and got and outputs.differ(task, golden, got))
     fails = source != golden.hlo and task.owed.hlo == "strict"
     if same_toolchain and not changed and eager.stored_match_holds(program, golden):
         yield eager.stored(golden)
-    elif same_toolchain and changed and got and outputs.differ(task, golden, got):
+    elif same_toolchain and is_outdated:
         yield eager.OF_ANOTHER_PROGRAM
     elif same_toolchain and fails and program.framework is Framework.JAX:  # where it takes longest
         yield NotCompared(Check.EAGER, "the program has changed, and its record will compare that")
@@ -190,6 +205,13 @@ def _compare(
         yield from eager.compare_again(
             task, program, lowered, golden, arrays, got if changed else None
         )
+    if program.program.same_as is not None:
+        if is_outdated or changed_data:
+            yield NotCompared(
+                Check.SAME_AS, "the golden is outdated, and its record will compare that"
+            )
+        else:
+            yield from same_as.compare(task, program, lowered, golden, arrays)
     return lowered
 
 
@@ -197,6 +219,10 @@ def _only_compile(
     task: Task, backend: Backend, program: Traced, golden: Golden
 ) -> Generator[Observation, None, Lowered]:
     """Makes the comparisons that a program with no data owes."""
+    if program.program.same_as is not None and program.data.shapes_only:
+        raise CaseError(
+            "same_as= compares numbers, and the program has no data. Give it a small twin"
+        )
     if program.data.shapes_only == golden.has_data:
         now, then = ("no data", "them") if golden.has_data else ("data", "none")
         raise StaleGoldenError(
@@ -213,7 +239,10 @@ def _only_compile(
     yield ProgramSeen(as_recorded=not (changed and same_toolchain))
     if changed and same_toolchain and task.recorded is Recorded.SUCCEEDED:
         yield from (Irreproducible(), _irreproducible("it gives other HLO"))
-    yield from snapshots.compare_lowered(task, golden.hlo, fresh if changed else None)
+    with_lines = functools.partial(
+        tracing.snapshot_with_lines, program, lowered, task.settings.root
+    )
+    yield from snapshots.compare_lowered(task, golden.hlo, fresh if changed else None, with_lines)
     enter_stage(Stage.COMPILING)
     (
         executable := backend.compile(lowered, program.function)
@@ -229,7 +258,7 @@ def _compare_structure(task: Task, program: Traced, golden: Golden) -> Iterator[
     """Holds the tree of the outputs, with its static fields, against the recorded one."""
     if not golden.structure and has_static_values(program.structure):
         yield Note(f"its static fields are not compared until you run: {task.golden_command}")
-    elif golden.structure and golden.structure != program.structure:
+    elif golden.structure and _lines(golden.structure) != _lines(program.structure):
         changes = difflib.ndiff(golden.structure.splitlines(), program.structure.splitlines())
         lines = [f"  {each}" for each in changes if each[0] in "+-"][: 2 * _DIFFERENCES_SHOWN]
         message = "\n".join(["the structure of the outputs is no longer the recorded one", *lines])
@@ -237,6 +266,11 @@ def _compare_structure(task: Task, program: Traced, golden: Golden) -> Iterator[
             yield from (Irreproducible(), _irreproducible(message))
         else:
             yield Fact(Kind.OUTPUTS, message, remedy=task.record_if_intended, declarable=False)
+
+
+def _lines(structure: str) -> list[str]:
+    """Each has its whole path, so their order is no part of it. A new key can change that."""
+    return sorted(structure.splitlines())
 
 
 def _other_framework(program: Traced, golden: Golden) -> Fact:
@@ -277,7 +311,8 @@ def _replay(task: Task, backend: Backend) -> Iterator[Event]:
         golden = pins.with_pinned_weights(golden, task.settings.root)
         files = ", ".join(sorted({pin.file for pin in golden.data.pins.values()}))
         yield Note(f"its weights were read from the model's own file, {files}")
-    yield Note("the model was not traced: this replays the golden's stored module")
+    if not task.traced_afresh:
+        yield Note("the model was not traced: this replays the golden's stored module")
     yield eager.stored(golden)
     yield from snapshots.compare_lowered(task, golden.hlo, None)
 

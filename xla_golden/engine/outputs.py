@@ -69,7 +69,10 @@ def compare_runs(
     hint = _ARBITRARY_SIGNS if '"Eigh"' in golden.hlo else ""
     hint += _EDITED_CALLBACK if PROBE_TARGET in golden.hlo and not changed else ""
     for name, got in runs.items():
-        mismatches += (own := expected.mismatches(got))
+        own = expected.mismatches(got)
+        order = golden.reading_order() if own else {}
+        own.sort(key=lambda each: order.get(each.output, 0))
+        mismatches += own
         for finding in (*_findings(task, own, got, expected, changed), *got.faults):
             message = f"with {name}, {finding.message}" if name else finding.message
             findings.append(replace(finding, message=message, remedy=finding.remedy + hint))

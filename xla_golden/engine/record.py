@@ -19,12 +19,12 @@ from xla_golden.numerics.compare import PRECISIONS, Budgets
 from xla_golden.numerics.data import Data
 from xla_golden.protos import canonical, proto
 from xla_golden.protos.lowered import Lowered
-from xla_golden.reference import measure
+from xla_golden.reference import effect, measure
 from xla_golden.reference.interpreter import Interpreter
 from xla_golden.store import pins, revising
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, LOWERED
 from xla_golden.store.golden import EAGER_COMPARED, Golden
-from xla_golden.verdict.finding import Kind, rated
+from xla_golden.verdict.finding import Advice, Advisory, Kind, rated
 from xla_golden.verdict.observations import Observation, RanOn
 from xla_golden.verdict.owed import Toolchain
 from xla_golden.verdict.stages import Stage
@@ -72,6 +72,9 @@ def _write_golden(task: Task, eager_dies: bool) -> Iterator[Observation]:
     finally:
         program.restore()
 
+    if not task.listing.capture and not any(e.kind == Kind.WEAK_GOLDEN for e in new.findings):
+        for message in effect.hidden_parts(new.lowered, new.data.arrays, new.outputs):
+            yield Advisory(Kind.WEAK_GOLDEN, message, Advice.HIDDEN_PART)
     enter_stage(Stage.WRITING_GOLDEN)
     if not old or not revising.same_results(old, new):
         task.draft.write(GOLDEN, new)

@@ -80,12 +80,12 @@ def adopt(program: Traced, golden: Golden) -> Renamed | None:
             text = tracing.lowered_snapshot(program, program.lower()).body
             renamed = renames.find(golden, program.data, text, program.idle_names())
     stored = renamed.golden if renamed else golden
-    program.data = data.with_recorded_recipes(program.data, stored.data)
+    program.data = data.with_recorded_recipes(program.data, stored.data, golden.seed)
     return renamed
 
 
 def only_names_changed(lowered: Lowered, text: str, golden: Golden) -> bool:
-    """For a program with no data, whose review form is `text`."""
+    """Whether only the names and the order of its data differ. `text` is its review form."""
     before, after = ((each.parameters, each.results) for each in (golden.lowered, lowered))
     return before != after and dataflow.same_but_for_names(golden.hlo, text)
 

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from xla_golden import hlo
@@ -24,7 +24,7 @@ from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
 
 # The bounds of a finding's evidence.
-_CHANGES_KEPT, _SENTENCE = 20, 600
+_CHANGES_KEPT, _SENTENCE, _LINES = 20, 600, 5
 _DIFF_LINES, _DIFF_CHARACTERS = 200, 24_000
 
 
@@ -57,10 +57,16 @@ def refresh(task: Task, name: str, fresh: hlo.Snapshot) -> None:
     task.draft.write(name, rendered)
 
 
-def compare_lowered(task: Task, recorded: str, fresh: hlo.Snapshot | None) -> Iterator[Observation]:
+def compare_lowered(
+    task: Task,
+    recorded: str,
+    fresh: hlo.Snapshot | None,
+    with_lines: Callable[[], hlo.Snapshot] | None = None,
+) -> Iterator[Observation]:
     """Holds the program, the golden's program `recorded` and `lowered.hlo` against each other.
 
-    `fresh` is None where the program is known to be the recorded one.
+    `fresh` is None where the program is known to be the recorded one. `with_lines` gives it with
+    the user's lines as its origins.
     """
     try:
         stored = task.folder.snapshot(LOWERED)
@@ -76,7 +82,9 @@ def compare_lowered(task: Task, recorded: str, fresh: hlo.Snapshot | None) -> It
             found.append(Fact(Kind.BAD_GOLDEN, message, remedy=remedy))
         else:
             old = stored or hlo.Snapshot(recorded)
-            found.append(_changed(task, Kind.LOWERED_HLO, LOWERED, old, fresh))
+            is_shown = with_lines and task.owed.hlo != "off"
+            lines = hlo.changed_lines(old, fresh, with_lines()) if is_shown and with_lines else []
+            found.append(_changed(task, Kind.LOWERED_HLO, LOWERED, old, fresh, lines))
     elif stored and not hlo.same_program(stored.body, recorded):
         found.append(
             _changed(task, Kind.LOWERED_HLO, LOWERED, stored, replace(stored, body=recorded))
@@ -121,7 +129,11 @@ def compare_optimized(
             notes["flags"] = " ".join(in_force)
         if (moved := hlo.traffic(form.text)) and moved.counts:
             notes["collectives"] = str(moved)
-        rows = {} if task.owed.has_data else costs.footprint_of(task, optimized, lowered, source)
+        rows = (
+            {}
+            if task.owed.has_data
+            else costs.footprint_of(task, optimized, lowered, source, form.text)
+        )
         return hlo.Snapshot(
             form.text, notes | costs.notes(optimized, form.text), form.origins, rows
         )
@@ -248,11 +260,20 @@ def _substance(snapshot: hlo.Snapshot) -> object:
     return snapshot.body, notes, dict(snapshot.origins), bool(snapshot.footprint)
 
 
-def _changed(task: Task, kind: Kind, name: str, old: hlo.Snapshot, new: hlo.Snapshot) -> Fact:
+def _changed(
+    task: Task,
+    kind: Kind,
+    name: str,
+    old: hlo.Snapshot,
+    new: hlo.Snapshot,
+    lines: Sequence[str] = (),
+) -> Fact:
     comparison = hlo.compare(*(replace(e, footprint={}) for e in (old, new)))  # `cost` tells that
+    more = f" and {len(lines) - _LINES} more" if len(lines) > _LINES else ""
+    where = f", at {', '.join(lines[:_LINES])}{more}" if lines else ""
     return Fact(
         kind,
-        f"the HLO differs from {name}\n{comparison.summary()}",
+        f"the HLO differs from {name}{where}\n{comparison.summary()}",
         remedy=task.record_if_intended if name == LOWERED else task.record_if_compiled_as_intended,
         detail=hlo.bounded_diff(old, new),
         evidence=hlo_change(name, old, new, comparison),

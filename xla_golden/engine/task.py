@@ -78,6 +78,8 @@ class Task:
     recorded: Recorded = Recorded.NOT_TRIED
     #: The `Setup.stem` of each target whose files the same command writes.
     recorded_with: tuple[str, ...] = ()
+    #: Whether a replay's golden was made just now, and only for it.
+    traced_afresh: bool = False
     #: The user's own XLA_FLAGS. A worker's has more.
     user_flags: str = field(default_factory=flags.user_flags)
 

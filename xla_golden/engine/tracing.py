@@ -7,6 +7,7 @@ import importlib
 import re
 import traceback
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from xla_golden import frontends, hlo
 from xla_golden.backends import flags
 from xla_golden.cases import importing
 from xla_golden.cases.case import Case, Listing
+from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program
 from xla_golden.cases.settings import Settings
 from xla_golden.engine import fingerprints, python_warnings, snapshots
@@ -30,6 +32,7 @@ from xla_golden.frontends import captured
 from xla_golden.frontends.base import CPU, Traced
 from xla_golden.frontends.keras_variables import private as keras_variables
 from xla_golden.frontends.seeding import seed_globals
+from xla_golden.hlo import source_lines
 from xla_golden.protos import proto
 from xla_golden.protos.dataflow import MOVES
 from xla_golden.protos.lowered import Lowered
@@ -97,13 +100,13 @@ def _built(
     enter_stage(Stage.BUILDING)
     if listing.captured:
         return Program(captured.read(listing.captured)), None
-    with _users_code("the builder", settings.root):
+    with users_code("the builder", settings.root):
         return (build(), None) if build else _built_from_its_file(settings, listing, seed)
 
 
 def _traced(settings: Settings, program: Program, seed: str, device: str) -> Traced:
     enter_stage(Stage.TRACING)
-    with _users_code("tracing the program", settings.root):
+    with users_code("tracing the program", settings.root):
         return frontends.trace(program, seed, device)
 
 
@@ -115,6 +118,19 @@ def lowered_snapshot(program: Traced, lowered: Lowered) -> hlo.Snapshot:
     }
     notes |= {"data": "none"} if program.data.shapes_only else {}
     return hlo.Snapshot(review.text, notes, review.origins)
+
+
+def snapshot_with_lines(program: Traced, lowered: Lowered, root: Path) -> hlo.Snapshot:
+    """Returns `lowered_snapshot` with the user's lines as the origins of its ops."""
+
+    @functools.cache
+    def line_of(op_name: str, op_type: str) -> str:
+        return program.line_of(program.rename(op_name), op_type, root)
+
+    text, by_name = program.lowered_text(), program.framework is Framework.TENSORFLOW
+    lines = source_lines.as_origins(text.text, root, line_of if by_name else None)
+    review = snapshots.review(replace(text, text=lines), lowered)
+    return hlo.Snapshot(review.text, {}, review.origins)
 
 
 @contextlib.contextmanager
@@ -182,7 +198,8 @@ def _built_from_its_file(settings: Settings, listing: Listing, seed: str) -> tup
 
 
 @contextlib.contextmanager
-def _users_code(what: str, root: Path) -> Iterator[None]:
+def users_code(what: str, root: Path) -> Iterator[None]:
+    """Turns whatever is raised inside into a `CaseError`."""
     try:
         yield
     except XlaGoldenError:

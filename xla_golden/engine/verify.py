@@ -61,6 +61,13 @@ def check(runner: Runner, task: Task) -> Result:
     started = time.monotonic()
     if fault := listing.why_unusable(task.listing, task.folder):
         return judge(task.owed, [fault])
+    only_costs = not (task.setup.platform.traces or task.owed.has_data)
+    if (
+        only_costs
+        and task.listing.can_be_built
+        and (got := _replay_fresh_trace(runner, task, started))
+    ):
+        return got
     key = _cache_key(task)
     if not isinstance(stored := runner.stored(key), Miss):  # nothing that it depends on changed
         return replace(_judged(task, _observations(task, [stored]), started), cached=True)
@@ -68,6 +75,21 @@ def check(runner: Runner, task: Task) -> Result:
     result = _judged(task, _observations(task, tries), started)
     runner.store(task.setup.platform, key, tries[0], failed=result.status == "fail")
     return replace(result, ran_because=stored.reason)
+
+
+def _replay_fresh_trace(runner: Runner, task: Task, started: float) -> Result | None:
+    """Compiles a program with no data as it is now, since its costs here are all that it guards.
+
+    Returns None if it cannot be traced, which the platform that traces reports.
+    """
+    with runner.scratch() as scratch:
+        draft = task.folder.draft_in(scratch)
+        if _record(runner, task, draft).failure or draft.has_data():
+            return None
+        stems = tuple(name.removesuffix(".hlo") for name in draft.names(".hlo"))
+        own = replace(task, folder=draft, recorded_with=stems, traced_afresh=True)
+        own, tries = frameworks.run_where_traced(runner, own, observe)
+        return _judged(own, _observations(own, tries), started)
 
 
 @dataclass(frozen=True)

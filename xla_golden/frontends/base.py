@@ -1,6 +1,6 @@
 """The interface that every front end offers to the engine."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
@@ -131,6 +131,14 @@ class StoresAnotherModule(Protocol):
         self, lowered: Lowered, runs: Callable[[Lowered], ProbedRun], arrays: Arrays
     ) -> Lowered:
         """Returns one with accurate linear algebra, and the answers of callbacks on these data."""
+
+
+@runtime_checkable
+class HasArguments(Protocol):
+    """A traced program that is a Python function, so that another can take its arguments."""
+
+    def arguments_from(self, inputs: Mapping[str, Any]) -> Sequence[Any]:
+        """Returns what `Program.call` takes, with these values in the places of the inputs."""
 
 
 @runtime_checkable

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from xla_golden.hlo import origins
@@ -373,3 +374,12 @@ def _fusions(matching: Matching) -> _Found:
 
 def _together(producer: Op, consumer: Op) -> bool:
     return consumer.fusion is not None and producer.fusion is consumer.fusion
+
+
+def changed_ops(matching: Matching) -> Iterator[Op]:
+    """Yields the new graph's ops that are new, or differ in themselves from their partners."""
+    for op in matching.new.ops:
+        old = matching.partner.get(op)
+        differs = old is None or any(chain(_op(old, op), _operands(old, op, matching.partner)))
+        if differs and op.label is None and op.opcode not in _PLUMBING:
+            yield op

@@ -85,8 +85,25 @@ def compare(old: Snapshot, new: Snapshot) -> Comparison:
         *(f"donation: {each}" for each in growth.lost_donations(old, new)),
     ]
     found = (*(Change("other", each, "the footprint grew") for each in causes), *found)
-    counted = _figures(costs(old), costs(new)).values()
+    sides = [costs(old), costs(new)]
+    endless = [work.has_loop_of_unknown_length(each.body) for each in (old, new)]
+    if endless[0] != endless[1]:  # one trip would be held against all
+        for key in ("flops", "bytes-accessed"):
+            sides[endless[1]].pop(key, None)
+    counted = _figures(sides[0], sides[1]).values()
     return Comparison(found, tuple(counted), _cause(old, new, same))
+
+
+def changed_lines(old: Snapshot, new: Snapshot, with_lines: Snapshot) -> list[str]:
+    """Returns the origins, in `with_lines`, of the ops that changed. That is `new` once more."""
+    with contextlib.suppress(ValueError):  # as where a snapshot was edited
+        matching = Matching(graph(old), graph(new))
+        twins = dict(zip(matching.new.ops, graph(with_lines).ops, strict=True))
+        if all(op.history == twin.history for op, twin in twins.items()):
+            return list(
+                filter(None, dict.fromkeys(twins[e].origin for e in changes.changed_ops(matching)))
+            )
+    return []
 
 
 def _observations(old: Snapshot, new: Snapshot) -> list[Observation]:

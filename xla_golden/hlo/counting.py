@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from xla_golden.hlo.module import HloSyntaxError, Instruction, Module
 from xla_golden.hlo.parser import parse
+from xla_golden.hlo.syntax import elements, shape_of
 
 OPCODES = frozenset(
     """
@@ -76,7 +77,7 @@ def matching(module: Module, opcode: str, element_type: str | None = None) -> li
 class Traffic(NamedTuple):
     #: By opcode, the number of instructions.
     counts: Counter[str]
-    #: By opcode, the size of one device's results in a run. A loop of unknown length counts once.
+    #: By opcode, what passes through one device in a run.
     bytes: Counter[str]
 
     def __str__(self) -> str:
@@ -88,8 +89,8 @@ def has_collectives(text: str) -> bool:
     return _CALL.search(text) is not None
 
 
-def traffic(text: str) -> Traffic | None:
-    """Returns None for text that is not HLO."""
+def traffic(text: str, unknown_trips: int = 1) -> Traffic | None:
+    """Returns None for text that is not HLO. `unknown_trips` is for loops of unknown length."""
     found = Traffic(Counter(), Counter())
     if not has_collectives(text):
         return found
@@ -97,21 +98,35 @@ def traffic(text: str) -> Traffic | None:
         module = parse(text)
     except HloSyntaxError:
         return None
-    for each, times in collectives(module):
-        found.counts[kind_of(each)] += 1
-        found.bytes[kind_of(each)] += times * bytes_of(each.shape)
+    for each in collectives(module, unknown_trips):
+        found.counts[kind_of(each.op)] += 1
+        found.bytes[kind_of(each.op)] += each.times * sum(map(bytes_of, each.arrays))
     return found
 
 
-def collectives(module: Module) -> Iterator[tuple[Instruction, int]]:
-    """Yields each with how often it runs."""
+class Collective(NamedTuple):
+    op: Instruction
+    #: Where an asynchronous one starts, and else the op itself.
+    start: Instruction
+    #: The shapes of what passes through one device: its results, but a reduce-scatter's operands.
+    arrays: list[str]
+    #: How often it runs.
+    times: int
+
+
+def collectives(module: Module, unknown_trips: int = 1) -> Iterator[Collective]:
     runs = Counter({module.entry: 1})
     for name, computation in reversed(list(module.computations.items())):  # callers first
-        for each in computation.instructions.values():
+        by_name = computation.instructions
+        for each in by_name.values():
             for callee in each.callees():
-                runs[callee] += runs[name] * trips(each)
-            if kind_of(each):
-                yield each, runs[name]
+                runs[callee] += runs[name] * trips(each, unknown_trips)
+            if kind := kind_of(each):
+                start = by_name[each.inputs()[0]] if each.opcode.endswith("-done") else each
+                arrays = list(elements(each.shape)) or [each.shape]
+                if kind == "reduce-scatter":
+                    arrays = [shape_of(operand, by_name) or "" for operand in start.operands]
+                yield Collective(each, start, arrays, runs[name])
 
 
 def kind_of(instruction: Instruction) -> str:
@@ -119,10 +134,12 @@ def kind_of(instruction: Instruction) -> str:
     return found[1] if (found := _COLLECTIVE.fullmatch(instruction.opcode)) else ""
 
 
-def trips(instruction: Instruction) -> int:
-    """How often a loop runs. It is 1 if XLA does not know, and for any other instruction."""
-    config = instruction.attribute("backend_config") if instruction.opcode == "while" else None
-    return int(found[1]) if config and (found := TRIP_COUNT.search(config)) else 1
+def trips(instruction: Instruction, unknown: int = 1) -> int:
+    """How often a loop runs, or `unknown` if XLA does not know. 1 for any other instruction."""
+    if instruction.opcode != "while":
+        return 1
+    found = TRIP_COUNT.search(instruction.attribute("backend_config") or "")
+    return int(found[1]) if found else unknown
 
 
 @lru_cache(maxsize=4096)

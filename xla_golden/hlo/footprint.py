@@ -3,7 +3,7 @@
 import enum
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,13 +15,17 @@ from xla_golden.hlo.normalize import ALIASED, DONATED
 from xla_golden.hlo.source_lines import SourceLines
 
 REUSED, NOT_REUSED = "donated and reused", "donated, and not reused"
+ON_THE_HOST = "in the host's memory"
 _ROW = re.compile(r"// +([\d,]{1,40})  (.*?)(?:  (.*))?")
 _LAYOUT = re.compile(r"\{[^{}]*\}")
 #: The parts of an op's name that JAX adds for its own calls and loops.
 _PLUMBING = re.compile(r"^jit\(.*?\)/|(while/body|closed_call|checkpoint|\bjvp\(\))/")
 #: The name of an op into which XLA has joined several: their common start, and their ends.
 _JOINED = re.compile(r"(.*?/|)\((.*:.*)\)")
+_CONSTANT = re.compile(r" = (\S+) constant\(")
 _LIVE_ROWS, _ORIGINS = 12, 2
+#: Smaller constants become part of the code.
+_LEAST_TABLE = 1024
 
 
 class Part(enum.StrEnum):
@@ -56,9 +60,13 @@ def of(
     names: Sides,
     shardings: Sides,
     memory: Mapping[str, int],
+    offloaded: tuple[Collection[str], Collection[str]],
     root: Path,
 ) -> Footprint:
-    """`lowered` is in review form, and `optimized` as XLA printed it. `root` is the project's."""
+    """`lowered` is in review form, and `optimized` as XLA printed it. `root` is the project's.
+
+    `offloaded` names the arguments and the results that are in the host's memory.
+    """
     source, module, mesh = parser.parse(lowered), parser.parse(optimized), Mesh.of(lowered)
     lines, reused = SourceLines(optimized, root), counting.donations(optimized)[0].values()
     before, after = (each.computations[each.entry] for each in (source, module))
@@ -74,6 +82,7 @@ def of(
     def row(side: int, name: str, whole: str, own: str, *more: str) -> Row:
         sharding = splits[side].get(name)
         split = [mesh.split(sharding, len(counting.sizes_of(whole)))] if sharding else []
+        split += [ON_THE_HOST] * (name in offloaded[side])
         return Row(bytes_of(own), name, ", ".join([_plain(whole), *split, *more]))
 
     def donation(name: str, own: Instruction) -> list[str]:
@@ -104,13 +113,19 @@ def _by_name(rows: Iterable[Row]) -> list[Row]:
 
 
 def _collectives(module: Module, mesh: Mesh) -> Iterator[tuple[str, int, int, Instruction]]:
-    by_name = {n: e for each in module.computations.values() for n, e in each.instructions.items()}
-    for each, times in counting.collectives(module):
-        start = by_name[each.inputs()[0]] if each.opcode.endswith("-done") else each
+    twice = counting.collectives(module, unknown_trips=2)
+    for each, again in zip(counting.collectives(module), twice, strict=True):
+        loop = "" if again.times == each.times else " in each trip of a loop of unknown length"
         # XLA joins and parts small collectives freely, so each array has its own row.
-        for shape in syntax.elements(each.shape) or [each.shape]:
-            name = f"{counting.kind_of(each)} over {mesh.over(start)} of {_plain(shape)}"
-            yield name, bytes_of(shape), times, start
+        for shape in each.arrays:
+            name = f"{counting.kind_of(each.op)} over {mesh.over(each.start)} of {_plain(shape)}"
+            yield name + loop, bytes_of(shape), each.times, each.start
+
+
+def constant_bytes(text: str) -> int:
+    """The size of a module's tables, such as arrays that a function closes over."""
+    sizes = map(bytes_of, _CONSTANT.findall(text))
+    return sum(size for size in sizes if size >= _LEAST_TABLE)
 
 
 def _grouped(found: Iterable[tuple[str, int, int, Instruction]], lines: SourceLines) -> list[Row]:

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
-from xla_golden.hlo.footprint import REUSED, Part, Row
+from xla_golden.hlo.footprint import ON_THE_HOST, REUSED, Part, Row
 from xla_golden.hlo.mesh_axes import REPLICATED
 from xla_golden.hlo.snapshot import Snapshot
 
@@ -24,7 +25,11 @@ def of_memory(old: Snapshot, new: Snapshot) -> list[str]:
     if not parts:
         return []
     others = (each for each in _pairs(old, new, Part.MEMORY) if each[1].name != "peak")
-    moved = [f"{now.name} {_sizes(was, now)}" for was, now in others if was != now]
+    # What has moved by less than a hundredth of the growth is beside the point.
+    least = max(now.bytes - (was.bytes if was else 0) for was, now in parts) / 100
+    parts = [(was, now) for was, now in parts if now.bytes - (was.bytes if was else 0) >= least]
+    others = (e for e in others if abs(e[1].bytes - (e[0].bytes if e[0] else 0)) >= least)
+    moved = [f"{now.name} {_sizes(was, now)}" for was, now in others]
     found = ["; ".join(moved)] if moved else []
     found += _few([_of_array("argument", *pair) for pair in _grown(old, new, Part.ARGUMENTS)])
     if any(now.name == "results" for _, now in parts) and not found[1:]:
@@ -50,18 +55,46 @@ def of_collectives(old: Snapshot, new: Snapshot) -> list[str]:
 
 
 def lost_donations(old: Snapshot, new: Snapshot) -> list[str]:
-    """Of arguments that were renamed too, it is only known how many of each type were lost."""
-    pairs, after = _pairs(old, new, Part.ARGUMENTS), _rows(new, Part.ARGUMENTS)
-    gone = (each for name, each in _rows(old, Part.ARGUMENTS).items() if name not in after)
-    owed = Counter(_form(each)[0] for each in gone if _is_reused(each))
-    owed -= Counter(_form(now)[0] for was, now in pairs if not was and _is_reused(now))
-    lost = []
-    for was, now in pairs:
-        if not _is_reused(now) and (_is_reused(was) if was else owed[_form(now)[0]] > 0):
-            owed[_form(now)[0]] -= not was
-            lost.append(now)
-    lost.sort(key=lambda each: -each.bytes)
-    return _few([f"`{each.name}` ({in_words(each.bytes)}) {_why_lost(each)}" for each in lost])
+    """Arguments can be renamed and reordered, so it counts how many of each type are reused."""
+    before, after = (
+        [each for each in side.footprint.get(Part.ARGUMENTS, ()) if _is_reused(each)]
+        for side in (old, new)
+    )
+    reused = [sum(each.bytes for each in side) for side in (before, after)]
+    results = [sum(e.bytes for e in side.footprint.get(Part.RESULTS, ())) for side in (old, new)]
+    if not new.footprint or (reused[1] >= reused[0] and len(after) >= len(before)):
+        return []
+    if results[1] - reused[1] <= results[0] - reused[0]:  # the result has gone too
+        return []
+    owed = Counter(_form(each)[0] for each in before) - Counter(_form(each)[0] for each in after)
+    now, still, lost = _rows(new, Part.ARGUMENTS), {each.name for each in after}, []
+    renamed = [e for name, e in now.items() if name not in {*still, *_rows(old, Part.ARGUMENTS)}]
+    for was in sorted(before, key=lambda each: (each.name in still, -each.bytes)):
+        if owed[kind := _form(was)[0]] > 0:
+            owed[kind] -= 1
+            twin = next((each for each in renamed if _form(each)[0] == kind), None)
+            renamed = [each for each in renamed if each is not twin or was.name in now]
+            row = now.get(was.name) or twin or replace(was, remark="")
+            lost.append(f"`{row.name}` ({in_words(row.bytes)}) {_why_lost(row)}")
+    return _few(lost)
+
+
+def back_on_the_device(old: Snapshot, new: Snapshot) -> list[str]:
+    """Names the arrays that have left the host's memory. A CPU's figures do not show that."""
+    found = []
+    for part in (Part.ARGUMENTS, Part.RESULTS):
+        before, after = (
+            [each for each in side.footprint.get(part, ()) if ON_THE_HOST in each.remark]
+            for side in (old, new)
+        )
+        if sum(each.bytes for each in after) < sum(each.bytes for each in before):
+            kinds = {_form(each)[0] for each in before}
+            rows = [
+                e for e in new.footprint.get(part, ()) if e not in after and _form(e)[0] in kinds
+            ]
+            named = [each for each in rows if any(each.name == was.name for was in before)]
+            found += [f"`{each.name}` ({in_words(each.bytes)})" for each in named or rows]
+    return _few(found)
 
 
 def at_the_peak(snapshot: Snapshot) -> list[str]:

@@ -48,6 +48,8 @@ class Mesh:
     def over(self, collective: Instruction) -> str:
         """Names the axes along which its devices lie."""
         groups = collective.attribute("replica_groups") or ""
+        if order := collective.attribute("device_ids"):  # XLA prints a comma inside the groups
+            groups += f", device_ids={order}"
         if pairs := numbers(collective.attribute("source_target_pairs") or ""):
             return self._along(np.array(pairs).reshape(-1, 2), whole=True)
         if found := _GROUPS_IN_A_MESH.match(groups):

@@ -1,14 +1,16 @@
 """The user's lines behind the instructions of a module, from the text that XLA printed."""
 
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from xla_golden.hlo.module import Instruction
 from xla_golden.hlo.parser import parse
-from xla_golden.hlo.syntax import lines_of
+from xla_golden.hlo.syntax import lines_of, quote
 
 _FILE = re.compile(r'^(\d+) "(.*)"$', re.M)
+_OP_NAME = re.compile(r'op_name="(?:[^"\\]|\\.)*"')
 _PLACE = re.compile(r"^(\d+) \{file_name_id=(\d+) function_name_id=\d+ line=(\d+)", re.M)
 _FRAME = re.compile(r"^(\d+) \{file_location_id=(\d+) parent_frame_id=(\d+)", re.M)
 
@@ -29,6 +31,12 @@ class SourceLines:
                 return f"{Path(file).relative_to(self._root)}:{line}"
         return ""
 
+    def names_of(self, instruction: Instruction) -> tuple[str, str]:
+        """Returns the name and the type of the framework's op, by which it can find the line."""
+        text = self._lines[instruction.line - 1]
+        name, kind = (re.search(f'{key}="(.*?)"', text) for key in ("op_name", "op_type"))
+        return name[1] if name else "", kind[1] if kind else ""
+
     def _stack(self, text: str) -> Iterator[tuple[str, str]]:
         number = int(found[1]) if (found := re.search(r"stack_frame_id=(\d+)", text)) else 0
         while number in self._frames:
@@ -43,3 +51,14 @@ def of_op(text: str, op_name: str, root: Path) -> str:
     lines, computations = SourceLines(text, root), parse(text).computations.values()
     named = (e for each in computations for e in each.instructions.values() if e.origin == op_name)
     return found.pop() if len(found := set(map(lines.of, named))) == 1 else ""
+
+
+def as_origins(text: str, root: Path, line_of: Callable[[str, str], str] | None) -> str:
+    """Returns the module with each op's line as its name. `line_of` takes a name and a type."""
+    lines, found = lines_of(text), SourceLines(text, root)
+    for computation in parse(text).computations.values():
+        for each in (each for each in computation.instructions.values() if each.origin):
+            place = line_of(*found.names_of(each)) if line_of else found.of(each)
+            named = functools.partial(lambda name, _: f"op_name={name}", quote(place))
+            lines[each.line - 1] = _OP_NAME.sub(named, lines[each.line - 1], 1)
+    return "\n".join(lines)

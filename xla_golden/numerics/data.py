@@ -6,6 +6,7 @@ same outputs on them. An orthogonal kernel from another machine passes both. A t
 that goes from 1 to 1.000001 passes the first, and fails the second.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -22,6 +23,7 @@ from xla_golden.numerics.recipe import Recipe
 #: versions, relative to their size.
 _INITIALIZER_ROUNDING = {"float64": 1e-14, "complex128": 1e-14}
 _FLOAT32_INITIALIZER_ROUNDING = 2e-6
+_BY_POSITION = r"(more\.\d+\.)?input[.\d]*"
 
 
 @dataclass(frozen=True)
@@ -65,15 +67,16 @@ class Data:
 
 def placeholder(shape: Sequence[int | None], dtype: object) -> Array:
     """Returns an array of zeros that takes no memory."""
-    if shape is None or None in shape:
+    if shape is None or not all(isinstance(size, int | np.integer) for size in shape):
         raise CaseError(f"a program is compiled for known sizes, and an input has {shape}")
     return np.broadcast_to(np.zeros((), dtypes.resolve(dtype)), tuple(shape))  # type: ignore[arg-type]
 
 
-def with_recorded_recipes(fresh: Data, stored: Data) -> Data:
+def with_recorded_recipes(fresh: Data, stored: Data, case_seed: str = "") -> Data:
     """Gives each generated weight the golden's values, if only its seed or our defaults differ.
 
     A weight keeps its seed when it is renamed. So a new weight of the old name gets another seed.
+    An input under a key keeps its seed too, unless the case gives it one.
     """
     weights, recipes = dict(fresh.weights), dict(fresh.recipes)
     owners = {recipe.seed: name for name, recipe in stored.recipes.items()}
@@ -85,7 +88,13 @@ def with_recorded_recipes(fresh: Data, stored: Data) -> Data:
         while owners.get(recipes[name].seed, name) != name:
             recipes[name] = replace(own, seed=seed_of(str(recipes[name].seed)))
         weights[name] = shared(recipes[name])
-    return replace(fresh, weights=weights, recipes=recipes)
+    inputs = dict(fresh.inputs)
+    for name in inputs.keys() & fresh.recipes.keys() & stored.recipes.keys():
+        own, old = fresh.recipes[name], stored.recipes[name]
+        by_default = own.seed == seed_of(case_seed, name) and not re.fullmatch(_BY_POSITION, name)
+        if by_default and replace(old, seed=own.seed) == own:
+            inputs[name], recipes[name] = stored.inputs[name], old
+    return replace(fresh, inputs=inputs, weights=weights, recipes=recipes)
 
 
 def differences(fresh: Data, stored: Data) -> list[str]:

@@ -50,9 +50,10 @@ class Lowered:
 
         A run in which a callback raises has one output, which is named after the exception.
         """
-        return self._named(lambda given: _outcome(run(given)), arrays)
+        return self.name_all(lambda given: _outcome(run(given)), arrays)
 
-    def _named(self, run: Callable[[Arrays], Arrays], arrays: Arrays) -> dict[str, Array]:
+    def name_all(self, run: Callable[[Arrays], Arrays], arrays: Arrays) -> dict[str, Array]:
+        """Does as `run_all`, and never looks at a value. So they may stand for arrays."""
         outputs = {}
         for start in ["", *map(input_set_prefix, range(self.more))]:
             state = dict(arrays) | _under(start, arrays)
@@ -72,7 +73,7 @@ class Lowered:
     def sources(self) -> dict[str, str]:
         """Returns, for each output of `run_all`, the result that it comes from."""
         own_names: Any = {name: name for name in self.results}
-        return {name: str(each) for name, each in self._named(lambda _: own_names, {}).items()}
+        return {name: str(each) for name, each in self.name_all(lambda _: own_names, {}).items()}
 
     def outputs_from(self, flags: list[bool]) -> set[str]:
         """Returns the outputs of `run_all` that come from the flagged results."""
@@ -86,7 +87,7 @@ class Lowered:
         def mark(_: Arrays) -> Any:
             return dict.fromkeys(self.results, next(numbers) % self.steps)
 
-        return {name for name, step in self._named(mark, {}).items() if step}
+        return {name for name, step in self.name_all(mark, {}).items() if step}
 
 
 def raised(text: str) -> Arrays:

@@ -9,6 +9,7 @@ from typing import Literal
 from xla_golden.reports import text
 from xla_golden.verdict.evidence import Evidence, HloChange
 from xla_golden.verdict.finding import FATAL_KINDS, HLO_KINDS, Finding, Kind
+from xla_golden.verdict.owed import Check
 from xla_golden.verdict.result import Result
 
 Tone = Literal["bad", "warn", "note", "good", "quiet"]
@@ -71,6 +72,8 @@ class Entry:
     sections: Sequence[Section]
     #: The platform and config, for a result.
     place: str = ""
+    #: As in `Result`.
+    edit: str = ""
 
     @property
     def title(self) -> str:
@@ -103,13 +106,13 @@ class Entry:
             found |= {(each.tone, group) for group in groups}
         return frozenset(found)
 
-    def first_sections(self) -> tuple[list[Section], int]:
+    def first_sections(self, most: int = _OF_A_KIND) -> tuple[list[Section], int]:
         """A few of each kind, and how many others there are: a training step has hundreds."""
         seen: Counter[tuple[str, ...]] = Counter()
         kept = []
         for section in self.sections:
             seen[section.groups] += 1
-            if seen[section.groups] <= _OF_A_KIND or section.remedy or not section.groups:
+            if seen[section.groups] <= most or section.remedy or not section.groups:
                 kept.append(section)
         return kept, len(self.sections) - len(kept)
 
@@ -234,7 +237,11 @@ def _results_verdict(results: Sequence[Result]) -> str:
     errors = {f.kind for result in results for f in result.findings if f.severity == "error"}
     if Kind.OUTPUTS in errors:
         return f"{text.tally(results)}. Outputs are outside their budget in {wrong}."
-    if errors and errors <= HLO_KINDS:
+    if (
+        errors
+        and errors <= HLO_KINDS
+        and all(Check.OUTPUTS in e.checks for e in results if e.status == "fail")
+    ):
         return f"{text.tally(results)}. Every failure is about HLO, and none about outputs."
     return text.tally(results)
 
@@ -249,7 +256,9 @@ def _result_entry(result: Result, shared_notes: Sequence[str]) -> Entry:
     warned = result.status != "fail" and any(each.tone == "warn" for each in sections)
     tone = "warn" if warned else STATUS_TONES[result.status]
     numbers = outputs_in_words(result)
-    return Entry(result.case, result.status, tone, numbers, sections, text.column(result))
+    return Entry(
+        result.case, result.status, tone, numbers, sections, text.column(result), result.edit
+    )
 
 
 def outputs_in_words(result: Result) -> str:
@@ -263,6 +272,8 @@ def outputs_in_words(result: Result) -> str:
 def _finding_section(finding: Finding, with_remedy: bool) -> Section:
     qualifier = "" if finding.severity == "error" else finding.severity
     label, headline = text.label(finding), finding.message.partition("\n")[0]
+    if isinstance(finding.evidence, HloChange):  # whose lines are the case's own
+        headline = f"the HLO differs from {finding.evidence.file}"
     by_message = finding.kind in HLO_KINDS | FATAL_KINDS
     group = f"{label}: {headline[:200]}" if by_message else f"`{label}` findings"
     tone = SEVERITY_TONES[finding.severity]

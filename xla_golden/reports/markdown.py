@@ -70,7 +70,8 @@ def _row(cluster: Sequence[Entry]) -> str:
     others = f" and {len(cluster) - 1} like it" if len(cluster) > 1 else ""
     varies = " (others differ)" if len({each.numbers for each in cluster}) > 1 else ""
     mark = f"{_MARKS[first.tone]}&nbsp;{first.status}"
-    cells = mark, code(first.title) + others, prose(first.numbers) + varies, prose(first.gist)
+    what = ": ".join(map(prose, filter(None, (first.edit, first.gist))))
+    cells = mark, code(first.title) + others, prose(first.numbers) + varies, what
     return f"| {' | '.join(map(cell, cells))} |"
 
 

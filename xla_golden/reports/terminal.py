@@ -1,7 +1,7 @@
 """Results and documents for a terminal. All is `Text`, so that no name is read as markup."""
 
 import textwrap
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ from xla_golden.reports.document import (
 )
 from xla_golden.reports.text import figures, printable
 from xla_golden.verdict.evidence import HloChange
-from xla_golden.verdict.finding import Finding
+from xla_golden.verdict.finding import Finding, Kind
 from xla_golden.verdict.result import Result, Status
 
 #: Of the cases that share a warning or a reason to skip.
@@ -31,6 +31,9 @@ _DIFF_CHARACTERS = 2500
 #: Line diffs are left to git where more cases than this would show one.
 _WITH_DIFFS = 5
 _GROUPS, _ROWS = 25, 40
+#: A report of more lines is shortened, to so many of each case's outputs and changes of HLO.
+_SCREEN, _BRIEF_SECTIONS, _BRIEF_CHANGES = 100, 2, 3
+_SHORTENED = "This is the short form. -v shows every output, change and diff."
 
 _Line = tuple[str, str]
 _WORST_FIRST: tuple[Status, ...] = ("fail", "xfail", "skip", "compiled", "pass")
@@ -42,12 +45,37 @@ def render(results: Sequence[Result], tracebacks: bool = False, verbose: bool = 
     others = [each for each in results if each.status != "fail"]
     failed = [each for each in results if each.status == "fail" and not each.was_interrupted]
     lines = [] if verbose else list(_skips_and_warnings(others, tracebacks))
-    for result in [*others, *failed] if verbose else failed:
-        lines += _result(result if verbose else replace(result, ran_because=""), tracebacks, shared)
+    shown = [*others, *failed] if verbose else [replace(each, ran_because="") for each in failed]
+    entries = [line for each in shown for line in _result(each, tracebacks, shared)]
+    if not verbose and len(entries) > _SCREEN and list(map(_in_short, shown)) != shown:
+        entries = [line for each in shown for line in _result(_in_short(each), tracebacks, shared)]
+        entries.append((_SHORTENED, "dim"))
+    lines += entries
     lines += [(f"Note: {note}", "dim") for note in shared]
     if not verbose and (unshown := [each for each in others if set(each.notes) - set(shared)]):
         lines.append((f"There are notes on {_titles(unshown)}. -v shows them.", "dim"))
     return _joined([*lines, _tally(results)])
+
+
+def _in_short(result: Result) -> Result:
+    """Keeps the first wrong outputs, and the first changes of the first snapshot that differs."""
+    seen, kept = Counter[bool](), []
+    outputs = sum(
+        each.kind == Kind.OUTPUTS and each.severity == "error" for each in result.findings
+    )
+    for each in result.findings:
+        is_hlo = isinstance(each.evidence, HloChange)
+        if each.severity == "known" or not (is_hlo or each.kind == Kind.OUTPUTS):
+            kept.append(each)
+            continue
+        seen[is_hlo] += 1
+        head, *rest = each.message.split("\n")
+        rest = rest[: _BRIEF_CHANGES if is_hlo else 1] if seen[is_hlo] == 1 else []
+        if not is_hlo and seen[is_hlo] == _BRIEF_SECTIONS < outputs:
+            rest.append(f"and {text.counted(outputs - _BRIEF_SECTIONS, 'more output')}")
+        if is_hlo or seen[is_hlo] <= _BRIEF_SECTIONS:
+            kept.append(replace(each, message="\n".join([head, *rest]), detail=""))
+    return replace(result, findings=tuple(kept))
 
 
 def end_of_round(results: Sequence[Result]) -> Text:
@@ -67,7 +95,7 @@ def _joined(lines: Iterable[_Line]) -> Text:
 
 
 def _result(result: Result, tracebacks: bool, shared_notes: Sequence[str] = ()) -> Iterator[_Line]:
-    reason = f": {result.reason}" if _has_own_reason(result) else ""
+    reason = f": {result.reason}" if _has_own_reason(result) else result.edit and f": {result.edit}"
     title = f"{result.status:8} {text.title(result)}{reason}{' (cached)' * result.cached}"
     yield title, _STYLES[STATUS_TONES[result.status]]
     if result.ran_because:
@@ -119,12 +147,17 @@ def _titles(results: Sequence[Result]) -> str:
     return ", ".join(titles[:_CASES_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
-def render_document(page: Document) -> Text:
+def render_document(page: Document, verbose: bool = True) -> Text:
+    """Unless `verbose`, a long one is shortened."""
     clusters = page.clusters()
     lines = [(page.title, "bold")]
-    for cluster in clusters:
-        lines += [("", ""), *_cluster(cluster, len(clusters) <= _WITH_DIFFS)]
-    if groups := page.groups():
+    diffs = len(clusters) <= _WITH_DIFFS
+    entries = [line for each in clusters for line in [("", ""), *_cluster(each, diffs)]]
+    if is_short := not verbose and len(entries) > _SCREEN:
+        entries = [line for each in clusters for line in [("", ""), *_cluster(each, False, True)]]
+        entries += [("", ""), (_SHORTENED, "dim")]
+    lines += entries
+    if (groups := page.groups()) and not (is_short and diffs):
         lines += [("", ""), ("Shared changes", "bold")]
         for group in groups[:_GROUPS]:
             style = _STYLES["bad"] if group.tone == "bad" else ""
@@ -153,14 +186,18 @@ def _aligned(rows: Sequence[Sequence[str]], justify: Callable[[str, int], str]) 
     return ["  ".join(line).rstrip() for line in lines]
 
 
-def _cluster(cluster: Sequence[Entry], diffs: bool) -> Iterator[_Line]:
+def _cluster(cluster: Sequence[Entry], diffs: bool, short: bool = False) -> Iterator[_Line]:
     first, *others = cluster
     numbers = f"  (outputs: {first.numbers})" if first.numbers else ""
-    yield f"{first.status:8} {first.title}{numbers}", _STYLES[first.tone]
-    sections, left_out = first.first_sections()
+    edit = first.edit and f": {first.edit}"
+    yield f"{first.status:8} {first.title}{edit}{numbers}", _STYLES[first.tone]
+    sections, left_out = first.first_sections(_BRIEF_SECTIONS) if short else first.first_sections()
+    snapshots = (each for each in sections if isinstance(each.evidence, HloChange))
+    first_snapshot = next(snapshots, None)
     for section in sections:
         yield f"    {section.headline}", "red" if section.tone == "bad" else ""
-        yield from ((f"      {line}", style) for line, style in _body(section, diffs))
+        body = _gist(section, section is first_snapshot) if short else _body(section, diffs)
+        yield from ((f"      {line}", style) for line, style in body)
     if left_out:
         yield f"    {left_out} more changes of the kinds above are on the HTML page", "dim"
     if not others:
@@ -173,6 +210,13 @@ def _cluster(cluster: Sequence[Entry], diffs: bool) -> Iterator[_Line]:
         names = ", ".join(each.title for each in others)
         for line in textwrap.wrap(names, 96, break_long_words=False, break_on_hyphens=False):
             yield f"    {line}", ""
+
+
+def _gist(section: Section, with_changes: bool) -> Iterator[_Line]:
+    if isinstance(change := section.evidence, HloChange):
+        sentences = [f"- {sentence}" for sentence, _ in change.changes if with_changes]
+        yield from ((each, "") for each in text.first_few(sentences, _BRIEF_CHANGES))
+        yield from [(figures(change), "")] * bool(change.figures and not with_changes)
 
 
 def _body(section: Section, diffs: bool) -> Iterator[_Line]:

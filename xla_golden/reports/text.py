@@ -71,7 +71,7 @@ def finding_blocks(result: Result, tracebacks: bool = False) -> Iterator[tuple[F
         if total[group] > _LISTED + 1 and seen[group] > _LISTED:
             if seen[group] < total[group]:
                 continue
-            head = f"and {total[group] - _LISTED} more, none of them worse; --json lists them all"
+            head = f"and {total[group] - _LISTED} more; --json lists them all"
         if last[finding.remedy] == i:
             parts.append(finding.remedy)
         body = "".join(f"\n{textwrap.indent(part.rstrip(), '  ')}" for part in parts if part)

@@ -87,6 +87,18 @@ class Golden:
         full = Expected(self.outputs, stored["full"], (), self.sketches)
         return tpu_budget.limits(self.hlo, self.lowered, full, stored["bfloat16"])
 
+    def reading_order(self) -> dict[str, int]:
+        """Ranks the outputs of a training step: its loss, what else it returns, and then the
+        variables and the later steps, which follow from those. Other programs have one rank."""
+        lowered = self.lowered
+        if not lowered.aliases and not any("loss" in name for name in self.outputs):
+            return dict.fromkeys(self.outputs, 0)
+        later, sources = lowered.later_outputs(), lowered.sources()
+        return {
+            name: 4 * (name in later) + 2 * (sources.get(name) in lowered.aliases) + (each.size > 1)
+            for name, each in self.outputs.items()
+        }
+
     def run(self, run_once: Callable[[Arrays], Arrays], lowered: Lowered, arrays: Arrays) -> Arrays:
         """Makes all the program's runs, and gives their outputs in the form that is stored."""
         return sketch.applied(self.sketches, lowered.run_all(run_once, arrays))

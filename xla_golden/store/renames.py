@@ -10,13 +10,17 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from xla_golden import hlo
+from xla_golden.hlo.syntax import quote
+from xla_golden.numerics import dtypes
 from xla_golden.numerics.data import Data
+from xla_golden.protos.lowered import input_set_prefix
 from xla_golden.store.golden import Golden
 from xla_golden.verdict.finding import Finding
 
 T = TypeVar("T")
 #: As in Keras' `dense_2`, and in our own `Variable#2`.
 _COUNTER = re.compile(r"[_#]\d+(?![^\W_])")
+_KEY = re.compile(r"\.(?!\d+(?:\.|$))[^.]*")
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,9 @@ class Renamed:
 
 
 def has_other_names(golden: Golden, data: Data) -> bool:
-    """Whether the data have the golden's number of weights, but not its names."""
-    before, after = _forms(golden.data), _forms(data)
-    return len(before) == len(after) and before.keys() != after.keys()
+    """Whether the data have the golden's number of weights or inputs, but not its names."""
+    pairs = (_forms(golden.data), _forms(data)), (golden.data.inputs, data.inputs)
+    return any(len(old) == len(new) and old.keys() != new.keys() for old, new in pairs)
 
 
 def find(golden: Golden, data: Data, program: str, idle: Set[str] = frozenset()) -> Renamed | None:
@@ -59,14 +63,63 @@ def find(golden: Golden, data: Data, program: str, idle: Set[str] = frozenset())
         for part in old.split("/")
         if part not in new.split("/")
     }
-    if not weights or not idle.isdisjoint({*weights, *given_up}):
+    if not idle.isdisjoint({*weights, *given_up}):
         return None
-    if not {*golden.data.inputs, *golden.lowered.results}.difference(before).isdisjoint(after):
+    if weights and not {*golden.data.inputs, *golden.lowered.results}.difference(before).isdisjoint(
+        after
+    ):
         return None  # a weight has taken the name of an input or an output
-    renamed = _with_names(golden, weights)
+    if not (weights := weights | _new_keys(golden, data, program)):
+        return None
+    renamed = _with_names(golden, weights | _results_that_follow(golden, weights, program))
     if hlo.same_program(renamed.hlo, program):
         renamed = replace(renamed, hlo=program)
     return Renamed(renamed, weights)
+
+
+def _new_keys(golden: Golden, data: Data, program: str) -> dict[str, str]:
+    """Pairs the inputs whose keys in a dict have changed, as a jitted function's weights can."""
+    sides = []
+    for own, text, others in ((golden.data, golden.hlo, data), (data, program, golden.data)):
+        used = [name for name in hlo.parameters_by_use(text) if name in own.inputs]
+        sets = [f"{input_set_prefix(i)}{n}" for i in range(golden.lowered.more) for n in used]
+        names = (n for n in dict.fromkeys([*used, *sets, *own.inputs]) if n in own.inputs)
+        # Each keeps its positions in the arguments, its type and its shape.
+        sides.append(
+            {
+                name: (_KEY.sub(".", name), dtypes.describe(own.inputs[name]))
+                for name in names
+                if name not in others.inputs
+            }
+        )
+    gone, come = sides
+    return dict(zip(gone, come, strict=True)) if [*gone.values()] == [*come.values()] else {}
+
+
+def _results_that_follow(golden: Golden, names: Mapping[str, str], program: str) -> dict[str, str]:
+    """Returns the outputs that took an input's new key, as its gradient does."""
+    keys = {
+        old_key: new_key
+        for old, new in names.items()
+        if old in golden.data.inputs
+        for old_key, new_key in zip(old.split("."), new.split("."), strict=False)
+    }
+    results = {n: ".".join(keys.get(e, e) for e in n.split(".")) for n in golden.lowered.results}
+    return {a: b for a, b in results.items() if quote(a) not in program and quote(b) in program}
+
+
+def _structure_with(structure: str, results: Mapping[str, str]) -> str:
+    """Gives the containers of renamed outputs their new keys."""
+    keys = {
+        a: b
+        for old, new in results.items()
+        for a, b in zip(old.split("."), new.split("."), strict=False)
+    }
+    lines = (re.split("(?=:| = )", line, maxsplit=1) for line in structure.splitlines())
+    renamed = (
+        ".".join(keys.get(e, e) for e in path.split(".")) + "".join(rest) for path, *rest in lines
+    )
+    return "\n".join(renamed)
 
 
 def output_names(old: Golden, new: Golden) -> dict[str, str]:
@@ -126,10 +179,11 @@ def _with_names(golden: Golden, weights: Mapping[str, str]) -> Golden:
         aliases=_keys({name: weights.get(of, of) for name, of in old.aliases.items()}, weights),
     )
     outputs = dict(zip(old.sources(), lowered.sources(), strict=True))
+    returned = {n: weights[n] for n in old.results if n in weights and n not in data.weights}
     return replace(
         golden,
         data=Data(
-            data.inputs,
+            _keys(data.inputs, weights),
             dict(sorted(_keys(data.weights, weights).items())),
             _keys(data.recipes, weights),
             _keys(data.pins, weights),
@@ -146,6 +200,7 @@ def _with_names(golden: Golden, weights: Mapping[str, str]) -> Golden:
         ),
         findings=tuple(_about(finding, outputs) for finding in golden.findings),
         sketches=_keys(golden.sketches, outputs),
+        structure=_structure_with(golden.structure, returned),
     )
 
 

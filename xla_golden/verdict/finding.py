@@ -14,6 +14,7 @@ class Kind(enum.StrEnum):
 
     OUTPUTS = "outputs"
     LOWERING = "lowering"
+    SAME_AS = "same-as"
     LOWERED_HLO = "lowered-hlo"
     OPTIMIZED_HLO = "optimized-hlo"
     MISSING_HLO = "missing-hlo"
@@ -49,6 +50,7 @@ class Advice(enum.Enum):
     #: The outputs are compared all the same.
     DROPPED_ASSERTS = enum.auto()
     CONSTANT_OUTPUT = enum.auto()
+    HIDDEN_PART = enum.auto()
     OTHER_FRAMEWORK = enum.auto()
     PYTHON_WARNING = enum.auto()
     #: Beside an output that has elements.

@@ -6,6 +6,7 @@ and each is settled by an observation or a waiver. What is left unsettled fails.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from xla_golden.cases.declarations import Known
 from xla_golden.cases.limits import admits
@@ -15,18 +16,20 @@ from xla_golden.verdict.observations import (
     Compared,
     Completed,
     Declined,
+    Edited,
     Inapplicable,
     Inconclusive,
     NotCompared,
     Note,
     NothingToReplay,
     Observation,
+    Owes,
     RanOn,
     all_of,
     last_of,
 )
 from xla_golden.verdict.owed import Check, Owed, Toolchain
-from xla_golden.verdict.result import CheckResult, Ending, Result, Status
+from xla_golden.verdict.result import CheckResult, Edit, Ending, Result, Status
 from xla_golden.verdict.stages import Stage
 
 #: Each finding, with the comparison that it belongs to, if any.
@@ -39,6 +42,7 @@ def judge(owed: Owed, seen: Sequence[Observation]) -> Result:
     compared, ran_on = all_of(Compared, seen), last_of(RanOn, seen) or RanOn(Toolchain())
     recorded_on = (each.toolchain for each in seen if isinstance(each, Compared | NotCompared))
     known = declared.in_force(owed, ran_on.toolchain, next(filter(None, recorded_on), None))
+    owed = replace(owed, checks={**owed.checks, **{e.check: "" for e in all_of(Owes, seen)}})
     skip_reason = next(_skip_reasons(owed, seen), "")
     judged = _judged_findings(owed, seen, known)
     checks = {check: _ending(check, owed, seen, judged, skip_reason) for check in owed.checks}
@@ -68,7 +72,19 @@ def judge(owed: Owed, seen: Sequence[Observation]) -> Result:
         checks={str(check): ended for check, ended in checks.items()},
         target=ran_on.target,
         compiler=ran_on.toolchain.compiler,
+        edit=_edit(last_of(Edited, seen), checks.get(Check.OUTPUTS), findings),
     )
+
+
+def _edit(edited: Edited | None, outputs: CheckResult | None, findings: Sequence[Finding]) -> str:
+    errors = {each.kind for each in findings if each.severity == "error"}
+    if not edited or not outputs or not outputs.made:
+        return ""
+    if Kind.OUTPUTS in errors:
+        return Edit.OUTPUTS
+    if Kind.STALE_GOLDEN in errors:  # they were compared on other data than the case's
+        return ""
+    return Edit.NAMES if edited.only_names else Edit.PROGRAM
 
 
 def exit_status(results: Sequence[Result]) -> int:

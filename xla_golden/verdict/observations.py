@@ -42,6 +42,13 @@ class NotCompared:
 
 
 @dataclass(frozen=True)
+class Owes:
+    """The program, once built, asks for a further comparison."""
+
+    check: Check
+
+
+@dataclass(frozen=True)
 class Inapplicable:
     """The program has nothing to compare, as an HLO file has no eager answer."""
 
@@ -98,6 +105,13 @@ class ProgramSeen:
 
 
 @dataclass(frozen=True)
+class Edited:
+    """The program is not the golden's. The last of these counts."""
+
+    only_names: bool
+
+
+@dataclass(frozen=True)
 class RanOn:
     """The compiler that the case's worker had loaded."""
 
@@ -128,6 +142,7 @@ class Note:
 Observation = (
     Compared
     | NotCompared
+    | Owes
     | Inapplicable
     | Inconclusive
     | Declined
@@ -135,6 +150,7 @@ Observation = (
     | RecordedElements
     | Irreproducible
     | ProgramSeen
+    | Edited
     | RanOn
     | Refreshed
     | Completed

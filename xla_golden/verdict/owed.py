@@ -25,6 +25,8 @@ class Check(enum.StrEnum):
     CAPACITY = "capacity"
     #: Eager TensorFlow's outputs, with the golden's.
     EAGER = "eager"
+    #: The outputs of the program's `same_as`, with the golden's. Only the builder knows of it.
+    SAME_AS = "same-as"
     #: A run's time, with that of `bench --baseline`.
     TIME = "time"
 

@@ -26,6 +26,14 @@ class Ending(enum.StrEnum):
     MISSING = "missing"
 
 
+class Edit(enum.StrEnum):
+    """What an edit of the program came to."""
+
+    OUTPUTS = "the outputs changed"
+    PROGRAM = "the program changed, and its outputs did not"
+    NAMES = "only names changed"
+
+
 @dataclass(frozen=True)
 class CheckResult:
     outcome: Ending
@@ -64,6 +72,8 @@ class Result:
     cached: bool = False
     #: Why `--changed` had to run the case.
     ran_because: str = ""
+    #: An `Edit`. Empty if the program is the recorded one, or its outputs were not compared.
+    edit: str = ""
 
     @property
     def was_interrupted(self) -> bool:

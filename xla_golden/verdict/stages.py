@@ -18,6 +18,7 @@ class Stage(enum.StrEnum):
     INTERPRETING = "running the interpreter"
     MEASURING = "measuring budgets"
     EAGER = "running the program eagerly"
+    SAME_AS = "running its same_as"
     WRITING_GOLDEN = "writing the golden"
     COMPILING = "compiling"
     COMPILING_AND_RUNNING = "compiling and running"

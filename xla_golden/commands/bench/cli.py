@@ -16,7 +16,7 @@ from xla_golden.cases.selection import Selection
 from xla_golden.cases.settings import Settings
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
-from xla_golden.commands.bench import measurements, race, report
+from xla_golden.commands.bench import measurements, race, report, sides
 from xla_golden.commands.bench.measurements import FEWEST_ROUNDS, Bench, CaseBench
 from xla_golden.commands.bench.race import Race
 from xla_golden.engine import listing, suite
@@ -39,7 +39,7 @@ class Method:
     rounds: int = 50
     baseline: Bench | None = None
     #: As a share.
-    max_slowdown: float = 0.15
+    max_slowdown: float = sides.MAX_SLOWDOWN
 
 
 def bench(

@@ -173,7 +173,7 @@ def against_baseline(
                 quotient(ratio(now.rounds, ours), ratio(before.rounds, theirs))
                 for ours, theirs in references
             ]
-            found.append(_judged(label, factors, name, limit))
+            found.append(judged(label, factors, name, limit))
         elif now or before:
             found.append(Change(label, "new" if now else "lost"))
     return tuple(found)
@@ -229,7 +229,7 @@ def _references(new: CaseBench, old: CaseBench) -> tuple[str, list[tuple[Rounds,
     return YARDSTICK, list(zip(new.yardsticks, old.yardsticks, strict=False))
 
 
-def _judged(label: str, factors: Sequence[Estimate], reference: str, limit: float) -> Change:
+def judged(label: str, factors: Sequence[Estimate], reference: str, limit: float) -> Change:
     """Load slows one thread and many differently, so a change must show against each reference."""
     least, most = (pick(factors, key=lambda factor: factor.median) for pick in (min, max))
     middle = Estimate(math.sqrt(least.median * most.median), least.low, most.high)
@@ -260,19 +260,19 @@ def exit_status(bench: Bench) -> int:
 def _results(case: CaseBench, gated: bool) -> Iterator[Result]:
     """Against a baseline, each of XLA's runtimes owes a time. Otherwise any time will do."""
 
-    def judged(label: str, *seen: Observation) -> Result:
+    def result(label: str, *seen: Observation) -> Result:
         owed = dict.fromkeys([Check.OUTPUTS, Check.TIME] if gated else [Check.OUTPUTS], "")
         return judge.judge(Owed(f"{case.case} on {label}", "bench", "default", owed), seen)
 
     if case.error:
-        yield judged("every runtime", Fact(Kind.BAD_CASE, case.error))
+        yield result("every runtime", Fact(Kind.BAD_CASE, case.error))
     for timing in case.timings:
         if timing.fault:
-            yield judged(timing.label, Fact(Kind.OUTPUTS, timing.reason))
+            yield result(timing.label, Fact(Kind.OUTPUTS, timing.reason))
         elif timing.rounds and not gated:
-            yield judged(timing.label, Compared(Check.OUTPUTS))
+            yield result(timing.label, Compared(Check.OUTPUTS))
     for change in case.changes:
-        yield judged(change.label, Compared(Check.OUTPUTS), _observed(change))
+        yield result(change.label, Compared(Check.OUTPUTS), _observed(change))
 
 
 def _observed(change: Change) -> Observation:

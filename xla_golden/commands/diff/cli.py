@@ -35,6 +35,7 @@ from xla_golden.store import renames
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, KNOWN_SUFFIX, LOWERED, Folder
 from xla_golden.store.golden import FailedRecord, Golden
 from xla_golden.verdict.evidence import HloChange
+from xla_golden.verdict.result import Edit
 from xla_golden.workers import temporary
 
 _NO_REFERENCE, _UNKNOWN = "no reference", "unknown"
@@ -44,13 +45,16 @@ def command(
     revision: Annotated[str, typer.Argument(metavar="[REV]", help="A git revision.")] = "HEAD",
     format_name: Annotated[str, typer.Option("--format", help="text, markdown, html.")] = "text",
     destination: options.Output = None,
+    verbose: Annotated[
+        bool, typer.Option("--verbose", "-v", help="Never shorten a long review.")
+    ] = False,
 ) -> None:
     """Show how the goldens differ from a git revision: outputs, budgets and HLO."""
     output.clear(destination)
     settings = options.settings_with()
     page = review(settings.goldens, revision, settings.root)
     if format_name == formats.Format.TEXT and not destination:
-        output.show(terminal.render_document(page))
+        output.show(terminal.render_document(page, verbose))
     else:
         output.deliver(formats.of_document(page), format_name, destination)
 
@@ -169,7 +173,17 @@ def _review_case(case: CaseFiles) -> Entry | None:
     if not found:
         return None
     tone = "bad" if found[0].tone == "bad" and status != "outdated" else STATUS_TONES[status]
-    return Entry(case.name, status, tone, numbers, found)
+    return Entry(case.name, status, tone, numbers, found, edit=_edit(found, numbers, bool(renamed)))
+
+
+def _edit(found: Sequence[Section], numbers: str, renamed: bool) -> str:
+    changes = (each.evidence for each in found if isinstance(each.evidence, HloChange))
+    edited = any(each.file == LOWERED for each in changes)
+    if numbers in (NO_DATA, _NO_REFERENCE, _UNKNOWN) or not (edited or renamed):
+        return ""
+    if any(each.tone == "bad" and each.label in ("outputs", "signature") for each in found):
+        return Edit.OUTPUTS
+    return Edit.PROGRAM if edited else Edit.NAMES
 
 
 def _same_content(old: Path, digest: str, new: Path) -> bool:

@@ -128,13 +128,20 @@ def _outputs(old: Golden, new: Golden) -> tuple[list[Section], str]:
         if _alike(values, new.outputs.get(name)) and not _identical(values, new.outputs[name])
     }
     shares |= {name: beyond[name].times_over for name in shares if name in beyond}
+    order = old.reading_order()
+    tied = [n for n in shares if n not in beyond and _took_a_candidate(expected, n, new.outputs[n])]
     reshaped = [_reshaped(name, old, new) for name in beyond if name not in shares]
     found = [alarm("signature", each, "outputs came, went or changed type") for each in reshaped]
-    for rank, name in enumerate(sorted(shares, key=lambda name: -shares[name])):
+    for rank, name in enumerate(
+        sorted(shares, key=lambda n: (n not in beyond, order[n], -shares[n]))
+    ):
         before, after = old.outputs[name], new.outputs[name]
         shown = rank < movement.MOST_PICTURES and before.size > 1
         picture = movement.picture(name, after, expected) if shown else None
-        if before.size == 1:
+        if name in tied:
+            count = np.count_nonzero(compare.distance(after, before) > expected.limits[name])
+            text = f"changed in {count} of {before.size} elements, each to a value that was tied"
+        elif before.size == 1:
             text = f"moved: {before.flat[0]!s} → {after.flat[0]!s} ({share_words(shares[name])})"
         elif name in beyond:
             text = beyond[name].message.replace("] got ", "] now ").replace(", expected ", ", was ")
@@ -145,14 +152,23 @@ def _outputs(old: Golden, new: Golden) -> tuple[list[Section], str]:
         found.append(section("outputs", tone, f"output `{name}` {text}", group, picture))
     words = [f"{len(reshaped)} came, went or changed type"] if reshaped else []
     if shares:
-        worst = share_words(max(shares.values()))
+        is_tie = tied and not beyond
+        worst = "some to tied values" if is_tie else share_words(max(shares.values()))
         words.append(f"{len(shares)} of {len(old.outputs)} moved, {worst}")
     return found, "; ".join(words) or ("same" if new.has_data else NO_DATA)
 
 
+def _took_a_candidate(expected: compare.Expected, name: str, got: Array) -> bool:
+    """For an output that passes. Such an element uses none of a budget, however far it moves."""
+    return (
+        bool((compare.distance(got, expected.outputs[name]) > expected.limits[name]).any())
+        and name in expected.candidates
+    )
+
+
 def _structure(old: Golden, new: Golden) -> Iterator[Section]:
     """A golden from an earlier release has none."""
-    if old.structure and old.structure != new.structure:
+    if old.structure and sorted(old.structure.splitlines()) != sorted(new.structure.splitlines()):
         diff = difflib.ndiff(old.structure.splitlines(), new.structure.splitlines())
         lines = first_few([line for line in diff if line[0] in "+-"], LISTED)
         yield alarm("signature", "\n".join(["the tree that holds the outputs changed", *lines]))
@@ -192,7 +208,10 @@ def _budgets(old: Golden, new: Golden) -> Iterator[Section]:
             message = f"the budget of `{name}` grew at " + "\n".join(lines)
             few = values.size < _ENOUGH_FOR_A_MEDIAN
             sure = not few or any(_grew(growths[p], steady, _PEAK_GROWTH) for p in grown)
-            yield (alarm if sure else remark)(
+            # Another order of the same arithmetic has other budgets, and that is no loss.
+            is_rewrite = steady and old.hlo != new.hlo
+            harmless = is_rewrite and not any(growths[p].unbounded for p in grown)
+            yield (alarm if sure and not harmless else remark)(
                 "budgets", message, f"budgets grew{'' if sure else ' a little'}"
             )
         elif steady and growths["full"].median <= 1 / _MEDIAN_GROWTH:

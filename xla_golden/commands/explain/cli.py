@@ -15,6 +15,7 @@ from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
 from xla_golden.commands.explain import blame, reproducer, samples
 from xla_golden.commands.explain.blame import errors, with_workaround
+from xla_golden.commands.explain.difference.job import first_difference
 from xla_golden.commands.explain.experiments import (
     Experiments,
     Limits,
@@ -44,6 +45,7 @@ _MODEL_CAUSES = {
     Kind.MISSING_GOLDEN: "The case has no current golden.",
     Kind.BAD_GOLDEN: "The golden is damaged.",
     Kind.OUTPUTS: "The golden's outputs are not what the interpreter gives for this program.",
+    Kind.SAME_AS: "The program and its same_as compute different things.",
 }
 _BROKEN_RULE = (
     "The HLO breaks a rule in expect=. Mend the program or the compiler, or change the rule; "
@@ -150,6 +152,9 @@ def _explain_case(experiments: Experiments, folder: Path) -> Explained:
         note = "it has no golden, so it was held against the interpreter directly"
         result = own or replace(fresh, notes=(*fresh.notes, note))
         found, interrupted = _investigate(experiments, result, fresh, folder)
+        if found and found.stage == "model" and record:
+            # A port that has no golden yet is explained with the one that was just made.
+            found = _with_first_difference(experiments, settings if own else None, result, found)
     return Explained(result, found and replace(found, compiles=experiments.compiles), interrupted)
 
 
@@ -178,6 +183,24 @@ def _investigate(
         return compiler_fault(experiments, fault, fresh, folder)
     disagreeing = [each.output for each in found if each.kind == Kind.LOWERING]
     return lowering_fault(experiments, list(filter(None, disagreeing)), folder), False
+
+
+def _with_first_difference(
+    experiments: Experiments, stored: Settings | None, result: Result, found: Explanation
+) -> Explanation:
+    """Adds where the program parts from its golden's or, if it does not, from its `same_as`."""
+    wrong = [each for each in result.findings if each.severity == "error" and each.output]
+    kind = next((k for k in (Kind.OUTPUTS, Kind.SAME_AS) if any(e.kind == k for e in wrong)), None)
+    if kind is None:
+        return found
+    experiments.say("Comparing values")
+    names = [each.output for each in wrong if each.kind == kind and each.output]
+    case, seconds = experiments.listing, experiments.limits.seconds
+    first = experiments.ask(
+        first_difference, stored or experiments.settings, case, names, kind == Kind.SAME_AS, seconds
+    ) or Explanation("model", "", caveats=("the worker that compares the values died",))
+    cause = f"{found.cause} {first.cause}".strip()
+    return replace(first, cause=cause, caveats=(*found.caveats, *first.caveats))
 
 
 def _without_compiler_fault(result: Result) -> Explanation | None:
@@ -396,6 +419,13 @@ def _rows(found: Explanation) -> Iterator[tuple[str, str]]:
         yield "Varies:", found.varies
     if found.source:
         yield "Place:", found.source
+    rows = {
+        "Scope:": found.scope,
+        "Difference:": found.difference,
+        "Other side:": found.counterpart,
+        "Candidates:": "\n".join(found.candidates),
+    }
+    yield from ((name, text) for name, text in rows.items() if text)
     if found.workaround:
         yield "Workaround:", f"XLA_FLAGS={found.workaround}"
     elif found.sizes:

@@ -55,8 +55,14 @@ class Explanation:
     pass_dumps: "PassDumps | None" = field(default=None, repr=False)
     #: How the fault differs from run to run, if it does.
     varies: str | None = None
-    #: The Keras layer or TensorFlow op, and the user's line where it is known.
+    #: The user's "file:line". For a compiler's fault, the layer and the op come before it.
     source: str | None = None
+    #: For the first difference from the golden or from `same_as`: its layer, how large it is, the
+    #: other side's op, and where the cause may be if `source` is not certain.
+    scope: str | None = None
+    difference: str | None = None
+    counterpart: str | None = None
+    candidates: tuple[str, ...] = ()
     #: XLA_FLAGS under which the case was seen to pass.
     workaround: str | None = None
     #: The path of the reduced HLO file.

@@ -61,9 +61,9 @@ def parts_of(node: Any) -> dict[Any, Any] | None:
 def to_array(value: Any) -> Array:
     """Returns what XLA sees: a key's bits, and 32 bits for a number unless x64 is on."""
     if is_shape(value):
-        is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
-        return placeholder(value.shape, "uint32" if is_key else value.dtype)
-    if _is_key(value):
+        of_keys = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+        return placeholder(value.shape, "uint32" if of_keys else value.dtype)
+    if is_key(value):
         value = jax.random.key_data(value)
     array = np.asarray(value)
     if array.dtype == jax.dtypes.float0:  # the gradient of an integer
@@ -78,12 +78,12 @@ def like(original: Any, array: Array) -> Any:
         return original
     if type(original) in _NUMBERS:
         return array.item()
-    if _is_key(original):
+    if is_key(original):
         value = jax.random.wrap_key_data(array, impl=jax.random.key_impl(original))
     else:
         value = jax.numpy.array(array)
         value = private.weakly_typed(value) if getattr(original, "weak_type", False) else value
-    if isinstance(original, jax.Array) and not _is_key(original) and _has_own_format(original):
+    if isinstance(original, jax.Array) and not is_key(original) and _has_own_format(original):
         return jax.device_put(value, original.format)
     several = isinstance(original, jax.Array) and len(original.sharding.device_set) > 1
     if several or has_explicit_axes(original):
@@ -109,7 +109,7 @@ def needs_x64(tree: Any) -> bool:
     return any(str(each.dtype).endswith(("t64", "x128")) for each in chosen)
 
 
-def _is_key(value: Any) -> bool:
+def is_key(value: Any) -> bool:
     return isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
 
 
@@ -150,7 +150,7 @@ class Leaves:
                 seed = seed_of(case_id, name) if leaf.seed is None else leaf.seed
                 recipes[name] = replace(leaf, seed=seed)
                 leaf = generate(recipes[name])
-            elif not (_is_key(leaf) or is_shape(leaf)) and not dtypes.is_numeric(
+            elif not (is_key(leaf) or is_shape(leaf)) and not dtypes.is_numeric(
                 np.asarray(leaf).dtype
             ):
                 raise CompileError(f"input '{name}' is not numeric, and XLA takes nothing else")

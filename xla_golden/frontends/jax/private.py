@@ -11,7 +11,7 @@ from unittest import mock
 
 import jax
 import numpy as np
-from jax._src import callback, core, debugging, effects, lib, xla_bridge
+from jax._src import callback, core, debugging, effects, lib, source_info_util, xla_bridge
 from jax._src.cudnn import fused_attention_stablehlo
 from jax._src.interpreters import mlir
 from jax._src.lax import lax, linalg
@@ -221,6 +221,15 @@ def frames_of(equation: Any) -> list[Any]:
     """Where an equation of a jaxpr was traced, as (file, line), innermost first."""
     traceback = equation.source_info.traceback
     return [(frame.file_name, frame.line_num) for frame in traceback.frames] if traceback else []
+
+
+@contextlib.contextmanager
+def with_own_lines() -> Iterator[None]:
+    """Lets the ops that are traced inside have their true lines, where JAX has set another."""
+    with source_info_util.user_context(None):  # which puts the context back afterwards
+        own = source_info_util.SourceInfo(None, source_info_util.current_name_stack())
+        source_info_util._source_info_context.context = own
+        yield
 
 
 def allow_setting_cpu_devices() -> None:

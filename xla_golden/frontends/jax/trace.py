@@ -177,6 +177,14 @@ class Trace:
         flat, count = [values[name] for name in self.argument_names], len(self.weights.updated)
         return flat[:count], flat[count:]
 
+    def arguments_from(self, inputs: Mapping[str, Any]) -> Any:
+        """Keys and Python numbers stay what they were, since no array can stand for them."""
+        values = dict(inputs)
+        for name, original in self._inputs.originals.items():
+            if leaves.is_key(original) or not leaves.is_array(original):
+                values[name] = leaves.like(original, np.asarray(values[name]))
+        return self._inputs.filled(values)
+
     def _wrapped(self) -> Any:
         """Updated weights are donated. They come first, so that each gets its own buffer."""
         found = self.weights

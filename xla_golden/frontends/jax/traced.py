@@ -4,9 +4,10 @@ import contextlib
 import re
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.program import Program, is_lowered
@@ -39,6 +40,9 @@ class TracedJax:
 
     def load(self, arrays: Arrays) -> None:
         self.function.arrays = arrays
+
+    def arguments_from(self, inputs: Mapping[str, Any]) -> Any:
+        return self.function.arguments_from(inputs)
 
     def restore(self) -> None:
         self._hearing.close()  # and no run changes the user's arrays

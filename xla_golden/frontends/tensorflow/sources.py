@@ -9,18 +9,23 @@ from xla_golden.frontends.tensorflow import private
 from xla_golden.frontends.tensorflow.trace import Trace
 
 
-def line_of(trace: Trace, op_name: str, op_type: str, root: Path) -> str:
-    """For an instruction's metadata. Its name may lead through nested functions and loops."""
-    best, line = 0, ""
-    wanted = op_name.split("/")
-    for path, op in _operations(trace.function.graph, []):
-        parts = trace.rename("/".join(path)).split("/")
-        # Inlining adds and drops parts of the way, so the most parts in common win.
-        score = (parts[-1] == wanted[-1]) * (len(set(parts) & set(wanted)) + (op.type == op_type))
-        score = 2 * score + (parts == wanted)
-        if score > best and (found := users_line(op.traceback or (), root)):
-            best, line = score, found
-    return line
+class Sources:
+    def __init__(self, trace: Trace) -> None:
+        self._by_last_part: dict[str, list[tuple[list[str], Any]]] = {}
+        for path, op in _operations(trace.function.graph, []):
+            parts = trace.rename("/".join(path)).split("/")
+            self._by_last_part.setdefault(parts[-1], []).append((parts, op))
+
+    def line_of(self, op_name: str, op_type: str, root: Path) -> str:
+        """For an instruction's metadata. Its name may lead through nested functions and loops."""
+        best, line = 0, ""
+        wanted = op_name.split("/")
+        for parts, op in self._by_last_part.get(wanted[-1], ()):
+            # Inlining adds and drops parts of the way, so the most parts in common win.
+            score = 2 * (len(set(parts) & set(wanted)) + (op.type == op_type)) + (parts == wanted)
+            if score > best and (found := users_line(op.traceback or (), root)):
+                best, line = score, found
+        return line
 
 
 def _operations(graph: Any, outer: list[str]) -> Iterator[tuple[list[str], Any]]:

@@ -37,6 +37,9 @@ class TracedFunction:
     def load(self, arrays: Arrays) -> None:
         self.function.load(arrays)
 
+    def arguments_from(self, inputs: Mapping[str, Any]) -> Any:
+        return self.function.nested([inputs[name] for name in self.function.input_names])
+
     def restore(self) -> None:
         self.function.restore()
 
@@ -52,7 +55,11 @@ class TracedFunction:
         return HloText(lower.stage(self.function, "hlo").decode(errors="replace"), self._constants)
 
     def line_of(self, op_name: str, op_type: str, root: Path) -> str:
-        return sources.line_of(self.function, op_name, op_type, root)
+        return self._sources.line_of(op_name, op_type, root)
+
+    @functools.cached_property
+    def _sources(self) -> sources.Sources:
+        return sources.Sources(self.function)
 
     def rename(self, name: str) -> str:
         return self.function.rename(name)

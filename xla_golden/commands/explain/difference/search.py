@@ -1,0 +1,354 @@
+"""Names the line at which two programs part, and proves it by experiment.
+
+A harmless rewrite also computes values that the old program never had. So a line is blamed only
+if giving it the old program's value mends the outputs, and no earlier line could be the cause.
+"""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from xla_golden.commands.explain.difference.counterparts import (
+    Counterparts,
+    arrangements,
+    distance,
+    gaps,
+    is_rich,
+)
+from xla_golden.commands.explain.difference.values import Key, Place, Run, Value
+from xla_golden.errors import WorkLimitError
+from xla_golden.numerics import dtypes
+from xla_golden.numerics.dtypes import Array
+
+#: A difference counts if it is at least this share of that in the outputs.
+MATTERS = 1 / 30
+#: How far the search goes: lines before a value, values to try, and counterparts for each.
+_MOST_LINES, _MOST_VALUES, _MOST_INPUTS, _NEAREST, _EARLIEST = 8, 60, 24, 3, 4
+#: A right result of these says nothing about the elements that they drop.
+_SELECTIVE = frozenset(
+    "clamp compare dynamic-slice dynamic-update-slice gather maximum minimum reduce-window select "
+    "sign slice".split()
+)
+
+
+@dataclass(frozen=True)
+class Difference:
+    #: The new program's value. None if no experiment has shown where they part.
+    value: Value | None
+    #: The old program's value that mends the outputs or, without one, its first that is missed.
+    counterpart: Value | None
+    #: The two values' elements, in one arrangement.
+    arrays: tuple[Array, Array] | None
+    #: Where the cause may be, likeliest first. Empty if it is at `value` for certain.
+    candidates: tuple[Place, ...]
+
+
+class _Trial(NamedTuple):
+    """A value, and the old program's that takes its place."""
+
+    value: Value
+    counterpart: Value
+    #: The elements of each, in the value's arrangement.
+    own: Array
+    array: Array
+
+
+class _Trail:
+    """The values without a counterpart that lead to the changed outputs, earliest first."""
+
+    def __init__(self, run: Run, changed: Collection[str], others: Counterparts) -> None:
+        self.lost: set[Value] = set()
+        for each in run.values:
+            is_suspect = (
+                each.computes or not each.operands or not self.lost.isdisjoint(each.operands)
+            )
+            if each.array is None:
+                if not self.lost.isdisjoint(each.operands):
+                    self.lost.add(each)
+            elif is_suspect and not others.have(each.array):
+                self.lost.add(each)
+        self.depth = {run.results[name]: 0 for name in changed if name in run.results}
+        for each in reversed(run.values):
+            for operand in self.lost.intersection(each.operands) if each in self.depth else ():
+                self.depth[operand] = max(self.depth.get(operand, 0), self.depth[each] + 1)
+        self.values = sorted(
+            (each for each in run.values if each in self.depth), key=lambda e: -self.depth[e]
+        )
+
+
+def _line(value: Value) -> Place:
+    return Place(value.place.line) if value.place.line else value.place
+
+
+def _kind(value: Value) -> object:
+    """Is the same each time that one op of a line runs."""
+    return _line(value), value.opcode
+
+
+class Search:
+    """`changed` names the outputs that differ. `rerun` runs the new program with patches."""
+
+    def __init__(
+        self,
+        old: Run,
+        new: Run,
+        changed: Collection[str],
+        rerun: Callable[[Mapping[Key, Array]], Run],
+        tolerance: float,
+        deadline: float,
+    ) -> None:
+        self._old, self._new, self._changed, self._rerun = old, new, changed, rerun
+        self._deadline, self._error = deadline, error(old, new, changed)
+        self._olds = Counterparts(old.values, tolerance)
+        self._trail = _Trail(new, changed, self._olds)
+        self._missed = _Trail(old, changed, Counterparts(new.values, tolerance)).values
+        self._tolerance, self._fits = tolerance, dict[Value, list[tuple[float, _Trial]]]()
+        self._doubts = self._lines_behind()
+        self._stand_ins = self._candidates()
+
+    def run(self) -> Difference:
+        """Raises nothing, and gives candidates if time runs out."""
+        early = [e for e in self._trail.values if len(self._doubts[e]) <= _MOST_LINES]
+        tried = [e for e in early if e.array is not None and e.opcode != "constant"]
+        tried = [e for e in tried if e.computes or self._is_a_piece(e)][:_MOST_VALUES]
+        found = next(filter(None, map(self._mending, tried)), None)
+        if found is None:
+            first = [each for each in early if each.computes][:1]
+            places = [e.place for e in (*first, *_inputs(first)[:_EARLIEST], *early)]
+            missed = next((e for e in self._missed if e.computes and any(e.place)), None)
+            return Difference(None, missed, None, _distinct(places))
+        found, others = self._earliest(found)
+        value = self._maker(found.value)
+        behind = self._doubts.get(found.value, frozenset()) - {_line(value)}
+        doubted = [e.place for e in self._trail.values if _line(e) in behind]
+        others += self._unverified(found.value)
+        candidates: tuple[Place, ...] = ()
+        if doubted or others:
+            moves = [
+                e.place for e in _inputs(self._firsts(found.value)) if not e.computes and e.operands
+            ]
+            candidates = _distinct([*doubted, *others, value.place, *moves])
+        return Difference(value, found.counterpart, (found.own, found.array), candidates)
+
+    def _firsts(self, value: Value) -> list[Value]:
+        """Returns it, and the values without a counterpart that it is made from."""
+        found = {value: None}
+        for each in reversed(self._trail.values):
+            found |= dict.fromkeys(
+                e for e in each.operands if each in found and e in self._trail.lost
+            )
+        return list(found)
+
+    def _unverified(self, value: Value) -> list[Place]:
+        """Returns the other lines that arrange its inputs as the old program never did."""
+        found, seen, pending = [], {value}, [value]
+        while pending and len(seen) < 20 * _MOST_INPUTS:
+            for each in set(pending.pop().operands) - seen:
+                seen.add(each)
+                if each.array is None or each in self._trail.lost:
+                    pending.append(each)
+                elif (
+                    each.operands and not each.computes and not self._olds.have_exactly(each.array)
+                ):
+                    is_elsewhere = any(each.place) and _line(each) != _line(value)
+                    found += [each.place] * (is_elsewhere and is_rich(each.array))
+                    pending.append(each)
+        return sorted(found)
+
+    def _is_a_piece(self, move: Value) -> bool:
+        """Whether a patch of it could do what one of its operand could not."""
+        sizes = [e.array.size for e in (move, *move.operands) if e.array is not None]
+        return len(set(sizes)) > 1 or len(sizes) < 2 or not self._trail.depth[move]
+
+    def _maker(self, value: Value) -> Value:
+        """A slice or a transpose of a wrong value is not to blame for it."""
+        while not value.computes:
+            lost = [e for e in value.operands if e in self._trail.lost and e.opcode != "constant"]
+            if len(lost) != 1:
+                break
+            value = lost[0]
+        return value
+
+    def _lines_behind(self) -> dict[Value, frozenset[Place]]:
+        """For each value on the trail: the lines up to it whose values nothing has shown right."""
+        right: set[Value] = set()
+        for each in reversed(self._new.values):
+            found = each.computes and each.array is not None and each not in self._trail.lost
+            if each in right or (found and each.array is not None and is_rich(each.array)):
+                needed = 1 if each.opcode == "select" else 0 if each.opcode in _SELECTIVE else None
+                right.update(each.operands[:needed])
+        lines: dict[Value, frozenset[Place]] = {}
+        for each in self._trail.values:
+            before = frozenset().union(*(lines.get(e, ()) for e in each.operands))
+            counts = (
+                each.array is not None and each.array.size == 1 and each.array.dtype.kind != "f"
+            )
+            doubted = (each.computes or each.opcode == "parameter") and any(each.place)
+            own = {_line(each)} if doubted and not counts else set()
+            lines[each] = frozenset() if each in right else before | own
+        return lines
+
+    def _candidates(self) -> dict[int, list[Value]]:
+        """By size: the old values that the new program lacks, and what those are made from."""
+        found: dict[Value, None] = {}
+        for each in self._missed:
+            pending = [each]
+            while pending:
+                if (one := pending.pop()) not in found:
+                    found[one] = None
+                    is_told_apart = one.computes and one.array is not None and is_rich(one.array)
+                    pending += one.operands if one is each or not is_told_apart else ()
+        by_size: dict[int, list[Value]] = {}
+        for each in found:
+            if each.array is not None and len(by_size.get(each.array.size, ())) < _MOST_VALUES:
+                by_size.setdefault(each.array.size, []).append(each)
+        return by_size
+
+    def _fitting(self, value: Value) -> list[tuple[float, _Trial]]:
+        """Returns each old value that could stand for this one, with how far off it is."""
+        if value not in self._fits:
+            found: dict[int, tuple[float, _Trial]] = {}
+            for other in self._stand_ins.get(-1 if value.array is None else value.array.size, ()):
+                if trials := _in_its_place(value, other):
+                    errors = [float(gaps(each.own, each.array).mean()) for each in trials]
+                    # Between unrelated arrays, the nearest arrangement is a matter of chance.
+                    best = int(np.argmin(errors)) if min(errors) < 0.8 * errors[0] else 0
+                    found.setdefault(
+                        hash(trials[best].array.tobytes()), (errors[best], trials[best])
+                    )
+            self._fits[value] = list(found.values())
+        return self._fits[value]
+
+    def _mending(self, value: Value) -> _Trial | None:
+        """Finds an old value that mends the program in the place of this one."""
+        fitting = [each for each in self._fitting(value) if each[0] > 0]
+        nearest = sorted(fitting, key=lambda each: each[0])[:_NEAREST]
+        # The line may run several times side by side, as for queries and for keys.
+        twins = [
+            each
+            for each in self._trail.values
+            if each is not value
+            and each.array is not None
+            and _kind(each) == _kind(value)
+            and self._doubts[each] == self._doubts[value]
+        ]
+        for trial in {e.counterpart: e for _, e in (*nearest, *fitting[:_EARLIEST])}.values():
+            trials = [trial]
+            for own in map(self._fitting, twins):
+                alike = [e for e in own if e[1].counterpart.opcode == trial.counterpart.opcode]
+                trials += [min(alike, key=lambda each: each[0])[1]] if alike else []
+            if self._mends(trial, self._patched(trials)):
+                return trial
+        return None
+
+    def _patched(self, trials: Iterable[_Trial]) -> Run | None:
+        """Returns None if time is up, or a loop no longer ends."""
+        with contextlib.suppress(WorkLimitError):
+            if time.monotonic() < self._deadline:
+                return self._rerun({each.value.key: each.array for each in trials})
+        return None
+
+    def _mends(self, trial: _Trial, run: Run | None) -> bool:
+        """Whether the outputs are right, or else all is right until the same line runs again."""
+        if run is None or error(self._old, run, self._changed) <= MATTERS * self._error:
+            return run is not None
+        value = trial.value
+        if distance(trial.own, trial.array) < MATTERS * min(self._error, 1):
+            return False
+        trail, after = _Trail(run, self._changed, self._olds), set[Value]()
+        self._olds.forget(but={id(each.array) for each in self._new.values})
+        for each in run.values:
+            after |= (
+                {each} if each.key == value.key or not after.isdisjoint(each.operands) else set()
+            )
+        first = next((e for e in trail.values if e.computes and e in after), None)
+        lost = {each.key for each in trail.lost}
+        return (first is not None and _kind(first) in map(_kind, self._firsts(value))) and any(
+            each.computes and each.array is not None and is_rich(each.array)
+            for each in self._trail.values
+            if each.key not in lost and each.place != value.place
+        )
+
+    def _earliest(self, found: _Trial) -> tuple[_Trial, list[Place]]:
+        """Asks whether the line is right after all, and only gets the wrong input.
+
+        An input that the old program never had in this arrangement takes the blame. Where one is
+        right and may only have been put to the wrong use, its place is returned too.
+        """
+
+        def makes_it_right(trials: Sequence[_Trial]) -> bool:
+            run = self._patched(trials)
+            now = (
+                next((e.array for e in run.values if e.key == found.value.key), None)
+                if run
+                else None
+            )
+            limit = MATTERS * distance(found.own, found.array)
+            return now is not None and distance(now, found.array) <= limit
+
+        inputs = [e for e in _inputs([found.value]) if _line(e) != _line(found.value)]
+        inputs = [each for each in inputs if each not in self._trail.lost and any(each.place)]
+        theirs = _inputs([found.counterpart, *_inputs([found.counterpart])[:1]])
+        choices = [[e for other in theirs for e in _in_its_place(one, other)] for one in inputs]
+        # Queries and keys may both be wrongly split, so that neither helps alone.
+        together = [e for own in choices for e in filter(self._is_rearranged, own)]
+        helping = together[::-1] if together and makes_it_right(together[::-1]) else []
+        for own in choices:
+            other = {hash(e.array.tobytes()): e for e in own if distance(e.own, e.array) > 1e-12}
+            tries = itertools.islice(other.values(), 2 * _EARLIEST)
+            helping += itertools.islice((e for e in tries if makes_it_right([e])), 1)
+        if new := next(filter(self._is_new, helping), None):
+            return self._earliest(new)
+        return found, [each.value.place for each in reversed(helping)]
+
+    def _is_new(self, trial: _Trial) -> bool:
+        """Whether the old program has no such value, though it has one of that shape here."""
+        own, other = trial.value.array, trial.counterpart.array
+        assert own is not None and other is not None
+        is_alike = own.squeeze().shape == other.squeeze().shape and bool(trial.value.operands)
+        return is_alike and not self._olds.have_exactly(own, any_axes=False)
+
+    def _is_rearranged(self, trial: _Trial) -> bool:
+        ordered = np.sort(trial.own, None), np.sort(trial.array, None)
+        return distance(*ordered) <= self._tolerance and self._is_new(trial)
+
+
+def _in_its_place(value: Value, other: Value) -> list[_Trial]:
+    own, array = value.array, other.array
+    if own is None or array is None or own.size != array.size:
+        return []
+    fits = dtypes.is_inexact(own.dtype) == dtypes.is_inexact(array.dtype)
+    return [_Trial(value, other, own, each) for each in arrangements(array, own.shape) if fits]
+
+
+def _inputs(values: Sequence[Value]) -> list[Value]:
+    """Returns what these are made from, nearest first: back through their own lines, and then
+    through moves, masks and indices."""
+    found = dict.fromkeys(operand for each in values for operand in each.operands)
+    pending, lines = list(found), {_line(each) for each in values if each.place.line}
+    while pending and len(found) < 20 * _MOST_INPUTS:
+        each = pending.pop(0)
+        is_told_apart = each.computes and each.array is not None and is_rich(each.array)
+        if not is_told_apart or _line(each) in lines:
+            pending += (new := [e for e in dict.fromkeys(each.operands) if e not in found])
+            found |= dict.fromkeys(new)
+    return [e for e in found if e.array is not None and e.opcode != "constant"][:_MOST_INPUTS]
+
+
+def error(old: Run, new: Run, changed: Collection[str]) -> float:
+    """Returns how far the outputs are apart, as a share of their size."""
+    pairs = ((old.outputs[name], new.outputs.get(name)) for name in changed)
+    return max((1.0 if b is None else distance(a, b) for a, b in pairs), default=0.0)
+
+
+def _distinct(places: Iterable[Place]) -> tuple[Place, ...]:
+    """Returns the first place on each line."""
+    found: dict[str, Place] = {}
+    for each in filter(any, places):
+        found.setdefault(each.line or each.scope, each)
+    return tuple(found.values())[:_MOST_LINES]
