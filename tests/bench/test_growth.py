@@ -48,7 +48,7 @@ def test_more_steps_of_a_loop_count_as_more_flops(project):
     project.run("record")
     project.edit("i < 200", "i < 300")
     run = project.run("check", "--hlo", "off", "--max-growth", "flops=5")
-    assert "steps of loops 200 → 300" in run.message("cost")
+    assert "(+50.0%)" in run.message("cost")
 
 
 def test_no_loop_escapes_the_limit_on_flops(project):
@@ -71,8 +71,8 @@ def test_no_loop_escapes_the_limit_on_flops(project):
     project.edit("1 * n", "9 * n")
     project.edit("tf.cos(x), x)", "tf.cos(tf.cos(tf.cos(tf.cos(x)))), x)")
     run = project.run(*limited)
-    assert "cannot be checked: steps of loops" in run.message("cost", "unknown")
-    assert "elements computed in loops" in run.message("cost", "heavier")
+    assert "does not know how often a loop runs" in run.message("cost", "unknown")
+    assert "over the 50% allowed" in run.message("cost", "heavier")
 
 
 def test_a_limit_on_a_config_without_snapshots_is_refused(recorded):
@@ -81,17 +81,19 @@ def test_a_limit_on_a_config_without_snapshots_is_refused(recorded):
 
 
 def test_record_accepts_a_cost_that_grew_under_the_same_hlo(recorded, project):
-    project.copy_of(recorded).edit("flops=256", "flops=200", f"goldens/m/product/{CPU_HLO}")
-    project.write("pyproject.toml", "[tool.xla-golden]\nmax-growth = { flops = 20 }")
-    assert "+28.0%" in project.run("check").message("cost")
+    project.copy_of(recorded).edit(
+        "peak_bytes=", "peak_bytes=1 old=", f"goldens/m/product/{CPU_HLO}"
+    )
+    project.write("pyproject.toml", "[tool.xla-golden]\nmax-growth = { peak-bytes = 20 }")
+    assert "peak memory 1 bytes →" in project.run("check").message("cost")
     assert project.run("record").result()["files"][CPU_HLO] == "changed"
     assert project.run("check").code == 0
 
 
 def test_a_limit_that_cannot_be_checked_is_not_passed(recorded, project):
-    project.copy_of(recorded).edit("flops=256 ", "", f"goldens/m/product/{CPU_HLO}")
+    project.copy_of(recorded).edit("temp_bytes=", "old=", f"goldens/m/product/{CPU_HLO}")
     project.edit("(x @ w)[:2]", WASTEFUL)
-    run = project.run("check", "--hlo", "warn", "--max-growth", "flops=5")
+    run = project.run("check", "--hlo", "warn", "--max-growth", "temp-bytes=5")
     assert "cannot be checked" in run.findings()[0]["message"]
 
 

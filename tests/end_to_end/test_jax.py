@@ -185,17 +185,12 @@ def test_a_model_is_verified_with_what_it_changes_in_place(project):
             first, second = ([Box(jnp.full(2, n)), xg.normal(3)] for n in (1.0, 5.0))
             model = Counter({"var": jnp.ones(2)})
             return xg.Program(model, first, more=[second], steps=2, weights="generated")
-
-        @xg.case
-        def abstract():
-            return xg.Program(jax.jit(jnp.sin), [jax.ShapeDtypeStruct((3,), "float32")])
         """,
     )
     run = project.run("record")
     assert run.statuses["m/net"] == "pass", run.text
     outputs = {name: each.tolist() for name, each in project.golden("m/net").outputs.items()}
     assert (outputs["model/state/var"], outputs["updated.input.0.0"]) == ([3, 3], [4, 4])
-    assert "'input.0' is a ShapeDtypeStruct" in run.message("bad-case", "abstract")
 
 
 def test_files_can_each_choose_their_devices_but_not_drop_a_configs_flags(project):

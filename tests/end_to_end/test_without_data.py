@@ -193,3 +193,84 @@ def test_a_capacity_takes_units(size, count):
     assert xg.Capacity(size).bytes == count
     with pytest.raises(ValueError, match="such a text as"):
         xg.Capacity(f"{size} each")
+
+
+HIDDEN = """
+import numpy as np
+
+NEW = False
+S, rows = jax.ShapeDtypeStruct, P(("data", "model"))
+LARGE, SMALL = array((1 << 18, 1 << 16), rows[0]), S((1024, 1024), "float32")
+
+def local(f, *inputs):
+    mapped = jax.shard_map(f, mesh=mesh, in_specs=(rows, P()), out_specs=rows, check_vma=False)
+    return xg.Program(jax.jit(lambda x, n, large: (mapped(x, n), large + 1)), [*inputs, LARGE])
+
+@xg.case
+def unknown_trips():
+    def f(x, n):
+        gathered = lambda x: jax.lax.all_gather(x, "data").sum(0)
+        if NEW:
+            return jax.lax.fori_loop(0, n, lambda i, x: gathered(x), x)
+        return jax.lax.fori_loop(0, n, lambda i, x: jnp.sin(x), gathered(x))
+    return local(f, array((1024, 1024), rows[0]), S((), "int32"))
+
+@xg.case
+def scatter():
+    def f(x, n):
+        whole = jax.lax.all_gather(x, rows[0], tiled=True)
+        part = lambda i, x: x + jax.lax.psum_scatter(jnp.sin(whole + i), rows[0], tiled=True)
+        return jax.lax.fori_loop(0, 1, part, x) + (part(5, x) if NEW else n)
+    return local(f, array((1024, 1024), rows[0]), S((), "int32"))
+
+@xg.case
+def table():
+    values = np.arange(1 << (16 if NEW else 12), dtype="float32")
+    return xg.Program(jax.jit(lambda i: jnp.asarray(values)[i]), [S((8,), "int32")])
+
+@xg.case
+def pruned_donation():
+    f = jax.jit(lambda out, x: x[:1024, :1024] * 2, donate_argnums=0, keep_unused=not NEW)
+    return xg.Program(f, [SMALL, S((1 << 14, 1 << 14), "float32")])
+
+@xg.case
+def offloaded():
+    kind = "device" if NEW else "pinned_host"
+    state = S((1024, 1024), "float32", sharding=jax.NamedSharding(mesh, rows, memory_kind=kind))
+    return xg.Program(jax.jit(lambda x: jax.device_put(x, jax.memory.Space.Device).sum()), [state])
+
+@xg.case
+def reordered():
+    f = lambda *both: both[NEW] + both[not NEW].sum()
+    inputs = [SMALL, S((8,), "float32")]
+    return xg.Program(jax.jit(f, donate_argnums=int(NEW)), inputs[:: -1 if NEW else 1])
+
+@xg.case
+def axis():
+    return xg.Program(jax.jit(lambda x: x.sum(1)), [array((1024, 1024), "model", "data")])
+"""
+
+
+def test_growth_that_xlas_own_figures_hide_fails_too(project):
+    project.write("models/m.py", MODEL.partition("def layer")[0] + HIDDEN)
+    assert project.run("record").code == 0
+    (row,) = snapshot(project, "m/axis").footprint[Part.COLLECTIVES]
+    assert row.name.startswith("all-reduce over data of")
+    project.edit("NEW = False", "NEW = True")
+    run = project.run("check", "--hlo=off")
+    causes = {
+        "unknown_trips": "each trip of a loop",
+        "scatter": "reduce-scatter",
+        "table": "constants 16 KiB → 256 KiB",
+        "pruned_donation": "a donation was lost",
+        "offloaded": "host's memory",
+    }
+    assert [n for n, cause in causes.items() if cause not in run.message("cost", n)] == [], run.text
+    assert run.statuses["m/reordered"] == "compiled"
+
+
+def test_beside_a_platform_that_traces_a_replay_compiles_the_edited_model(project, recorded):
+    project.copy_of(recorded).edit(", donate_argnums=0", "")
+    run = project.run("check", "--hlo=off", "--platform=cpu", "--platform=pjrt-cpu")
+    assert [each["status"] for each in run.results] == ["fail", "fail"]
+    assert project.files() == recorded.files()

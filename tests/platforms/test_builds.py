@@ -258,11 +258,11 @@ def test_the_search_never_guesses_across_builds_that_cannot_tell(went):
             assert search.undecided == builds[low + 1 : high]
 
 
-def seen(*findings, flops=None, op="tanh"):
+def seen(*findings, temp=None, op="tanh"):
     stopped = any(each.kind == "crash" for each in findings)
     checks = {"outputs": CheckResult(Ending.MISSING if stopped else Ending.MATCHED)}
     text = f"HloModule m\nENTRY e {{\n x = f32[] parameter(0)\n ROOT y = f32[] {op}(x)\n}}"
-    snapshot = hlo.Snapshot(hlo.review_form(text).text, {"flops": str(flops)})
+    snapshot = hlo.Snapshot(hlo.review_form(text).text, {"temp_bytes": str(temp)})
     result = Result(
         "m/a", "cpu", "default", "fail" if findings else "pass", findings, checks=checks
     )
@@ -282,9 +282,9 @@ CRASH = Finding("crash", "died")
         ("crash", seen(), seen(CRASH), seen(A), "good"),
         ("optimized-hlo", seen(), seen(op="sine"), seen(op="cosine"), "bad"),
         ("optimized-hlo", seen(), seen(op="sine"), seen(CRASH), "skipped"),
-        ("flops", seen(flops=100), seen(flops=200), seen(flops=110), "good"),
-        ("flops=5", seen(flops=100), seen(flops=200), seen(flops=110), "bad"),
-        ("flops", seen(flops=100), seen(flops=200), seen(), "skipped"),
+        ("temp-bytes", seen(temp=100), seen(temp=200), seen(temp=110), "good"),
+        ("temp-bytes=5", seen(temp=100), seen(temp=200), seen(temp=110), "bad"),
+        ("temp-bytes", seen(temp=100), seen(temp=200), seen(), "skipped"),
     ],
 )
 def test_a_build_is_judged_by_what_tells_the_ends_apart(follow, good, bad, between, state):

@@ -10,8 +10,9 @@ from xla_golden.cli.subcommands import application
 
 #: Arguments that may be given by position, in order; then, after *, the others.
 PYTHON = {
-    "case": "builder * tags params known tolerance weak expect config",
-    "Program": "fn inputs * weights more steps",
+    "case": "builder * tags params known tolerance weak expect config capacity",
+    "Capacity": "size * platforms configs",
+    "Program": "fn inputs * weights more steps kwargs same_as",
     "training": "model x y * steps sample_weight weights",
     "GeneratedWeights": "gain *",
     "Known": "kind reason link * outputs match platforms configs architectures versions strict",

@@ -22,8 +22,10 @@ def markdown_of(results):
 
 
 def hlo_finding(*ops, before=("tanh",), layer="model/dense"):
-    old = snapshot(*before, layer=layer, program="p", compiler="tensorflow 2.21.0", flops="100")
-    new = snapshot(*ops, layer=layer, program="p", compiler="tensorflow 2.22.0", flops="125")
+    old = snapshot(
+        *before, layer=layer, program="p", compiler="tensorflow 2.21.0", temp_bytes="100"
+    )
+    new = snapshot(*ops, layer=layer, program="p", compiler="tensorflow 2.22.0", temp_bytes="125")
     evidence = hlo_change("cpu.hlo", old, new, hlo.compare(old, new))
     return Finding("optimized-hlo", "the HLO differs from cpu.hlo", evidence=evidence)
 

@@ -37,7 +37,7 @@ def test_a_diff_stands_side_by_side_with_the_changed_words_marked(browser):
     assert browser.texts("tr:has(.removed) .added .opcode.word") == ["sine"]
     assert browser.texts(".number.added") == ["6"]
     assert browser.texts(".added .comment") == ["  // model/dense/Op"]
-    assert browser.texts(".figures div") == ["FLOPs100 → 125+25.0%"]
+    assert browser.texts(".figures div") == ["temporary memory100 → 125+25.0%"]
 
 
 def test_a_moved_output_has_a_histogram_and_a_map_that_names_the_element(browser):

@@ -130,8 +130,8 @@ def test_other_files_in_its_place_are_named(path, content, message):
 
 def test_a_newer_format_asks_for_an_upgrade(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 4
-    with pytest.raises(BadGoldenError, match=r"format version 4.*Upgrade"):
+        file.attrs["format_version"] = 99
+    with pytest.raises(BadGoldenError, match=r"format version 99.*Upgrade"):
         read_golden(path)
 
 

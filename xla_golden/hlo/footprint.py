@@ -22,7 +22,7 @@ _LAYOUT = re.compile(r"\{[^{}]*\}")
 _PLUMBING = re.compile(r"^jit\(.*?\)/|(while/body|closed_call|checkpoint|\bjvp\(\))/")
 #: The name of an op into which XLA has joined several: their common start, and their ends.
 _JOINED = re.compile(r"(.*?/|)\((.*:.*)\)")
-_CONSTANT = re.compile(r" = (\S+) constant\(")
+_CONSTANT = re.compile(r"(\w+\[[\d,]*\])\S* constant\(([^()]*)\)")
 _LIVE_ROWS, _ORIGINS = 12, 2
 #: Smaller constants become part of the code.
 _LEAST_TABLE = 1024
@@ -123,8 +123,11 @@ def _collectives(module: Module, mesh: Mesh) -> Iterator[tuple[str, int, int, In
 
 
 def constant_bytes(text: str) -> int:
-    """The size of a module's tables, such as arrays that a function closes over."""
-    sizes = map(bytes_of, _CONSTANT.findall(text))
+    """The size of a module's tables, such as arrays that a function closes over.
+
+    It takes the review form, which gives each a digest, and repeats it wherever it is used.
+    """
+    sizes = (bytes_of(shape) for shape, _ in set(_CONSTANT.findall(text)))
     return sum(size for size in sizes if size >= _LEAST_TABLE)
 
 

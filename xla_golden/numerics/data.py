@@ -91,10 +91,15 @@ def with_recorded_recipes(fresh: Data, stored: Data, case_seed: str = "") -> Dat
     inputs = dict(fresh.inputs)
     for name in inputs.keys() & fresh.recipes.keys() & stored.recipes.keys():
         own, old = fresh.recipes[name], stored.recipes[name]
-        by_default = own.seed == seed_of(case_seed, name) and not re.fullmatch(_BY_POSITION, name)
+        by_default = own.seed == seed_of(case_seed, name) and has_key(name)
         if by_default and replace(old, seed=own.seed) == own:
             inputs[name], recipes[name] = stored.inputs[name], old
     return replace(fresh, inputs=inputs, weights=weights, recipes=recipes)
+
+
+def has_key(input_name: str) -> bool:
+    """Whether an input is named after more than its position, and so can be renamed."""
+    return not re.fullmatch(_BY_POSITION, input_name)
 
 
 def differences(fresh: Data, stored: Data) -> list[str]:

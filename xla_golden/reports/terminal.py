@@ -21,7 +21,7 @@ from xla_golden.reports.document import (
 from xla_golden.reports.text import figures, printable
 from xla_golden.verdict.evidence import HloChange
 from xla_golden.verdict.finding import Finding, Kind
-from xla_golden.verdict.result import Result, Status
+from xla_golden.verdict.result import Edit, Result, Status
 
 #: Of the cases that share a warning or a reason to skip.
 _CASES_NAMED = 5
@@ -192,13 +192,15 @@ def _cluster(cluster: Sequence[Entry], diffs: bool, short: bool = False) -> Iter
     edit = first.edit and f": {first.edit}"
     yield f"{first.status:8} {first.title}{edit}{numbers}", _STYLES[first.tone]
     sections, left_out = first.first_sections(_BRIEF_SECTIONS) if short else first.first_sections()
+    if short and first.edit == Edit.OUTPUTS:  # whose budgets move with them
+        sections = [each for each in sections if each.label != "budgets"]
     snapshots = (each for each in sections if isinstance(each.evidence, HloChange))
     first_snapshot = next(snapshots, None)
     for section in sections:
         yield f"    {section.headline}", "red" if section.tone == "bad" else ""
         body = _gist(section, section is first_snapshot) if short else _body(section, diffs)
         yield from ((f"      {line}", style) for line, style in body)
-    if left_out:
+    if left_out and not short:
         yield f"    {left_out} more changes of the kinds above are on the HTML page", "dim"
     if not others:
         return

@@ -17,9 +17,9 @@ from xla_golden.cases.declarations import Declarations
 from xla_golden.errors import BadGoldenError, NewerFormatError
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.compare import PRECISIONS, Budgets, Candidates, Outliers, Precision
-from xla_golden.numerics.data import Data, Pin
+from xla_golden.numerics.data import Data, Pin, has_key
 from xla_golden.numerics.dtypes import Array, Arrays
-from xla_golden.numerics.generate import digest, shared
+from xla_golden.numerics.generate import digest, seed_of, shared
 from xla_golden.numerics.recipe import Recipe
 from xla_golden.numerics.sketch import Sketch
 from xla_golden.protos.lowered import Lowered
@@ -69,7 +69,9 @@ def write_golden(path: Path, golden: Golden) -> None:
     generated = {
         name: recipe
         for name, recipe in data.recipes.items()
-        if name in data.weights or data.inputs[name].nbytes > _SMALL_INPUT
+        if name in data.weights
+        or data.inputs[name].nbytes > _SMALL_INPUT
+        or (has_key(name) and recipe.seed != seed_of(golden.seed, name))  # as after a renaming
     }
     with h5py.File(path, "w", libver="earliest", locking=False) as file:
         file.attrs["checksum"] = np.bytes_(checksum.PLACEHOLDER)

@@ -1,4 +1,4 @@
-"""Recognizes weights that only have new names, and gives a golden those names.
+"""Recognizes weights and inputs that only have new names, and gives a golden those names.
 
 Weights are paired by where the program first uses them. A pairing excuses nothing: the data, the
 HLO and the outputs are all compared under it, so a wrong one can only make a check fail.
@@ -13,6 +13,7 @@ from xla_golden import hlo
 from xla_golden.hlo.syntax import quote
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.data import Data
+from xla_golden.numerics.generate import digest, seed_of, shared
 from xla_golden.protos.lowered import input_set_prefix
 from xla_golden.store.golden import Golden
 from xla_golden.verdict.finding import Finding
@@ -71,7 +72,8 @@ def find(golden: Golden, data: Data, program: str, idle: Set[str] = frozenset())
         return None  # a weight has taken the name of an input or an output
     if not (weights := weights | _new_keys(golden, data, program)):
         return None
-    renamed = _with_names(golden, weights | _results_that_follow(golden, weights, program))
+    weights |= _results_that_follow(golden, weights, program)
+    renamed = _with_names(_with_input_recipes(golden, data, weights), weights)
     if hlo.same_program(renamed.hlo, program):
         renamed = replace(renamed, hlo=program)
     return Renamed(renamed, weights)
@@ -94,6 +96,16 @@ def _new_keys(golden: Golden, data: Data, program: str) -> dict[str, str]:
         )
     gone, come = sides
     return dict(zip(gone, come, strict=True)) if [*gone.values()] == [*come.values()] else {}
+
+
+def _with_input_recipes(golden: Golden, data: Data, names: Mapping[str, str]) -> Golden:
+    """A golden holds a small generated input without its recipe, which a new name would seed."""
+    recipes = dict(golden.data.recipes)
+    for old in (each for each in golden.data.inputs if names.get(each) in data.recipes):
+        recipe = replace(data.recipes[names[old]], seed=seed_of(golden.seed, old))
+        if old not in recipes and digest(shared(recipe)) == digest(golden.data.inputs[old]):
+            recipes[old] = recipe
+    return replace(golden, data=replace(golden.data, recipes=recipes))
 
 
 def _results_that_follow(golden: Golden, names: Mapping[str, str], program: str) -> dict[str, str]:

@@ -31,7 +31,7 @@ from xla_golden.workers.imports import after_import
 from xla_golden.workers.protocol import enter_stage
 
 #: Constants that were rounded to float32 in another way differ by less than this.
-_TOLERANCE = 1e-6
+_TOLERANCE = 3e-7
 #: Gives the other program's values, in float64 or in its own types. None if it shows none.
 _Other = Callable[[bool], Run | None]
 

@@ -31,8 +31,8 @@ MATTERS = 1 / 30
 _MOST_LINES, _MOST_VALUES, _MOST_INPUTS, _NEAREST, _EARLIEST = 8, 60, 24, 3, 4
 #: A right result of these says nothing about the elements that they drop.
 _SELECTIVE = frozenset(
-    "clamp compare dynamic-slice dynamic-update-slice gather maximum minimum reduce-window select "
-    "sign slice".split()
+    "clamp compare dynamic-slice dynamic-update-slice gather maximum minimum reduce reduce-window "
+    "select sign slice".split()
 )
 
 
@@ -63,15 +63,27 @@ class _Trail:
 
     def __init__(self, run: Run, changed: Collection[str], others: Counterparts) -> None:
         self.lost: set[Value] = set()
+        masks: set[Value] = set()
         for each in run.values:
-            is_suspect = (
-                each.computes or not each.operands or not self.lost.isdisjoint(each.operands)
-            )
+            has_lost = not self.lost.isdisjoint(each.operands)
+            # What a wrong mask or index lets through are elements of the old program too.
+            is_masked = not masks.isdisjoint(each.operands)
             if each.array is None:
-                if not self.lost.isdisjoint(each.operands):
-                    self.lost.add(each)
-            elif is_suspect and not others.have(each.array):
+                is_lost = has_lost
+            elif is_masked:
+                is_lost = not others.have_exactly(each.array)
+            else:
+                is_lost = (each.computes or has_lost or not each.operands) and not others.have(
+                    each.array
+                )
+            if is_lost:
                 self.lost.add(each)
+                if (
+                    is_masked
+                    if each.array is None
+                    else each.array.size > 1 and not is_rich(each.array)
+                ):
+                    masks.add(each)
         self.depth = {run.results[name]: 0 for name in changed if name in run.results}
         for each in reversed(run.values):
             for operand in self.lost.intersection(each.operands) if each in self.depth else ():
@@ -108,6 +120,7 @@ class Search:
         self._trail = _Trail(new, changed, self._olds)
         self._missed = _Trail(old, changed, Counterparts(new.values, tolerance)).values
         self._tolerance, self._fits = tolerance, dict[Value, list[tuple[float, _Trial]]]()
+        self._right = self._shown_right()
         self._doubts = self._lines_behind()
         self._stand_ins = self._candidates()
 
@@ -148,7 +161,7 @@ class Search:
         """Returns the other lines that arrange its inputs as the old program never did."""
         found, seen, pending = [], {value}, [value]
         while pending and len(seen) < 20 * _MOST_INPUTS:
-            for each in set(pending.pop().operands) - seen:
+            for each in set(pending.pop().operands) - seen - self._right:
                 seen.add(each)
                 if each.array is None or each in self._trail.lost:
                     pending.append(each)
@@ -174,14 +187,18 @@ class Search:
             value = lost[0]
         return value
 
-    def _lines_behind(self) -> dict[Value, frozenset[Place]]:
-        """For each value on the trail: the lines up to it whose values nothing has shown right."""
+    def _shown_right(self) -> set[Value]:
+        """Returns the values from which one with a counterpart was computed."""
         right: set[Value] = set()
         for each in reversed(self._new.values):
-            found = each.computes and each.array is not None and each not in self._trail.lost
+            found = each.computes and each not in self._trail.lost
             if each in right or (found and each.array is not None and is_rich(each.array)):
                 needed = 1 if each.opcode == "select" else 0 if each.opcode in _SELECTIVE else None
                 right.update(each.operands[:needed])
+        return right
+
+    def _lines_behind(self) -> dict[Value, frozenset[Place]]:
+        """For each value on the trail: the lines up to it whose values nothing has shown right."""
         lines: dict[Value, frozenset[Place]] = {}
         for each in self._trail.values:
             before = frozenset().union(*(lines.get(e, ()) for e in each.operands))
@@ -190,7 +207,7 @@ class Search:
             )
             doubted = (each.computes or each.opcode == "parameter") and any(each.place)
             own = {_line(each)} if doubted and not counts else set()
-            lines[each] = frozenset() if each in right else before | own
+            lines[each] = frozenset() if each in self._right else before | own
         return lines
 
     def _candidates(self) -> dict[int, list[Value]]:
@@ -237,11 +254,14 @@ class Search:
             and _kind(each) == _kind(value)
             and self._doubts[each] == self._doubts[value]
         ]
-        for trial in {e.counterpart: e for _, e in (*nearest, *fitting[:_EARLIEST])}.values():
+        chosen = [each for _, each in (*nearest, *fitting[:_EARLIEST])]
+        alike = [each.counterpart for _, each in fitting if each.counterpart.opcode == value.opcode]
+        chosen += [each for other in alike[:2] for each in _in_its_place(value, other)[:_EARLIEST]]
+        for trial in {hash(each.array.tobytes()): each for each in chosen}.values():
             trials = [trial]
             for own in map(self._fitting, twins):
-                alike = [e for e in own if e[1].counterpart.opcode == trial.counterpart.opcode]
-                trials += [min(alike, key=lambda each: each[0])[1]] if alike else []
+                same = [e for e in own if e[1].counterpart.opcode == trial.counterpart.opcode]
+                trials += [min(same, key=lambda each: each[0])[1]] if same else []
             if self._mends(trial, self._patched(trials)):
                 return trial
         return None
@@ -257,22 +277,21 @@ class Search:
         """Whether the outputs are right, or else all is right until the same line runs again."""
         if run is None or error(self._old, run, self._changed) <= MATTERS * self._error:
             return run is not None
-        value = trial.value
         if distance(trial.own, trial.array) < MATTERS * min(self._error, 1):
             return False
-        trail, after = _Trail(run, self._changed, self._olds), set[Value]()
+        trail = _Trail(run, self._changed, self._olds)
         self._olds.forget(but={id(each.array) for each in self._new.values})
-        for each in run.values:
-            after |= (
-                {each} if each.key == value.key or not after.isdisjoint(each.operands) else set()
-            )
-        first = next((e for e in trail.values if e.computes and e in after), None)
-        lost = {each.key for each in trail.lost}
-        return (first is not None and _kind(first) in map(_kind, self._firsts(value))) and any(
-            each.computes and each.array is not None and is_rich(each.array)
-            for each in self._trail.values
-            if each.key not in lost and each.place != value.place
+        were_lost, patched = {e.key for e in self._trail.values}, trial.value.key
+        after = _made_from(run, (each for each in run.values if each.key == patched))
+        mended = (
+            each
+            for each in after - trail.lost
+            if each.computes and each.key in were_lost and each.key != patched
+            if each.array is not None and is_rich(each.array)
         )
+        first = next((e for e in trail.values if e.computes and e in after), None)
+        is_again = first is not None and _kind(first) in map(_kind, self._firsts(trial.value))
+        return is_again and first in _made_from(run, mended)
 
     def _earliest(self, found: _Trial) -> tuple[_Trial, list[Place]]:
         """Asks whether the line is right after all, and only gets the wrong input.
@@ -293,6 +312,7 @@ class Search:
 
         inputs = [e for e in _inputs([found.value]) if _line(e) != _line(found.value)]
         inputs = [each for each in inputs if each not in self._trail.lost and any(each.place)]
+        inputs = [each for each in inputs if each.operands or not self._is_unchanged(each)]
         theirs = _inputs([found.counterpart, *_inputs([found.counterpart])[:1]])
         choices = [[e for other in theirs for e in _in_its_place(one, other)] for one in inputs]
         # Queries and keys may both be wrongly split, so that neither helps alone.
@@ -306,16 +326,27 @@ class Search:
             return self._earliest(new)
         return found, [each.value.place for each in reversed(helping)]
 
+    def _is_unchanged(self, value: Value) -> bool:
+        return value.array is not None and self._olds.have_exactly(value.array, any_axes=False)
+
     def _is_new(self, trial: _Trial) -> bool:
         """Whether the old program has no such value, though it has one of that shape here."""
-        own, other = trial.value.array, trial.counterpart.array
-        assert own is not None and other is not None
-        is_alike = own.squeeze().shape == other.squeeze().shape and bool(trial.value.operands)
-        return is_alike and not self._olds.have_exactly(own, any_axes=False)
+        other = trial.counterpart.array
+        is_alike = other is not None and trial.own.squeeze().shape == other.squeeze().shape
+        return is_alike and bool(trial.value.operands) and not self._is_unchanged(trial.value)
 
     def _is_rearranged(self, trial: _Trial) -> bool:
         ordered = np.sort(trial.own, None), np.sort(trial.array, None)
         return distance(*ordered) <= self._tolerance and self._is_new(trial)
+
+
+def _made_from(run: Run, values: Iterable[Value]) -> set[Value]:
+    """Returns these, and all that is computed from them."""
+    found = set(values)
+    for each in run.values:
+        if not found.isdisjoint(each.operands):
+            found.add(each)
+    return found
 
 
 def _in_its_place(value: Value, other: Value) -> list[_Trial]:

@@ -1,0 +1,110 @@
+"""After an edit: the first line of each result, and the line that `explain` names."""
+
+import importlib.util
+import shutil
+import subprocess
+
+import pytest
+from harness import REPO
+
+REWRITES = REPO / "tools/rewrites"
+spec = importlib.util.spec_from_file_location("plant", REWRITES / "plant.py")
+spec.loader.exec_module(plant := importlib.util.module_from_spec(spec))
+COMMIT = "git init -q; git add .; git -c user.name=a -c user.email=a commit -qm a"
+
+
+def test_the_line_is_named_through_a_rewrite_or_else_is_a_candidate(project):
+    """Through a scan, fused products, a backward function and Keras' own layers."""
+    mistakes = {"decoder": 0, "mixer": 0, "lstm": 2, "classifier": 0}
+    shutil.copytree(REWRITES / "before", project.root / "models")
+    for unused in plant.MISTAKES.keys() - mistakes.keys():
+        (project.root / f"models/{unused}.py").unlink()
+    assert project.run("record").code == 0
+    before = project.files()
+    lines = {m: plant.plant(project.root, m, *plant.MISTAKES[m][n]) for m, n in mistakes.items()}
+    found = {e["case"].split("/")[0]: e["explanation"] for e in project.run("explain").results}
+    left_out = found.pop("mixer")  # a step, which either of two lines may lack
+    assert left_out["source"] is None and left_out["candidates"][0].startswith(lines.pop("mixer"))
+    assert {model: each["source"] for model, each in found.items()} == lines
+    assert found["classifier"]["scope"] == "classifier/norm" and found["lstm"]["difference"]
+    assert project.files() == before
+
+
+STEP = """
+import jax.numpy as jnp
+
+def step(w, x):
+    def loss(w):
+        with jax.named_scope("attn"):
+            h = jnp.tanh(x @ w["attn"]["q"]) * (x @ w["attn"]["k"])
+        return jnp.mean((h @ w["out"]) ** 2)
+    value, gradients = jax.value_and_grad(loss)(w)
+    return {"w": jax.tree.map(lambda w, g: w - 0.5 * g, w, gradients), "the_loss": value}
+
+@xg.case(params=[4, 5, 6])
+def train(rows):
+    w = {"attn": {"q": xg.normal((8, 8)), "k": xg.normal((8, 8))}, "out": xg.normal((8, 3))}
+    return xg.Program(jax.jit(step), [w, xg.normal((rows, 8))])
+"""
+
+
+@pytest.fixture(scope="module")
+def recorded(new_project):
+    (project := new_project()).jax_cases(STEP)
+    assert project.run("record").code == 0
+    subprocess.run(COMMIT, shell=True, cwd=project.root, check=True)
+    return project
+
+
+def test_new_keys_and_scopes_keep_the_numbers(project, recorded):
+    project.copy_of(recorded).edit('"attn"', '"attention"')
+    result = project.run("check", "m/train-4").result()
+    assert (result["status"], result["edit"]) == ("pass", "only names changed")
+    assert project.run("record", "m/train-4").code == 0
+    old, new = (each.golden("m/train-4").outputs for each in (recorded, project))
+    assert (old["w.attn.q"] == new["w.attention.q"]).all()
+    assert "only names changed" in project.run("diff").text
+    project.edit('"attention"', '"self_attention"')  # which now comes after "out"
+    assert project.run("check", "m/train-4").result()["edit"] == "only names changed"
+
+
+def test_a_new_key_hides_no_edit(project, recorded):
+    project.copy_of(recorded).edit('"attn"', '"attention"')
+    project.edit("jnp.tanh", "jnp.sin")
+    assert project.run("check", "m/train-4").result()["edit"] == "the outputs changed"
+    project.edit("jnp.sin", "jnp.tanh")
+    project.edit('"the_loss"', '"cost"')
+    assert "outputs" in project.run("check", "m/train-4").kinds()
+
+
+def test_long_reports_are_short_and_start_with_the_loss_and_the_line(project, recorded):
+    project.copy_of(recorded).edit("jnp.tanh", "jnp.sin")
+    run = project.run("check")
+    assert run.findings("train-4")[0]["output"] == "the_loss"
+    assert "lowered.hlo, at models/m.py:11" in run.message("lowered-hlo", "train-4")
+    assert run.text.count("\n") < 50 and "-v shows" in run.text
+    project.run("record")
+    short, whole = (project.run("diff", *more).text for more in ((), ["-v"]))
+    assert short.count("\n") < 45 < 100 < whole.count("\n")
+    assert short.count(": the outputs changed") == 3
+
+
+def test_record_says_what_has_no_effect(project):
+    project.jax_cases("""
+        W = xg.normal((8, 8))
+
+        @xg.case(params={"warm_up": 0.0, "later": 0.1})
+        def step(rate):
+            def f(w, x):
+                g = jax.grad(lambda w: jax.numpy.tanh(x @ w).sum())(w)
+                return w - rate * g, g
+            return xg.Program(jax.jit(f), [W, W])
+
+        @xg.case(params={"tokens": 1, "logits": 2})
+        def sample(count):
+            return xg.Program(jax.jit(lambda w, x: [(y := x @ w).argmax(-1), y][:count]), [W, W])
+    """)
+    run = project.run("record")
+    warned = {each["case"] for each in run.results if each["findings"]}
+    assert (run.code, warned) == (0, {"m/step-warm_up", "m/sample-tokens"}), run.text
+    assert "warm-up" in run.text and "Return its logits" in run.text
