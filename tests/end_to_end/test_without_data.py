@@ -225,7 +225,7 @@ def scatter():
 
 @xg.case
 def table():
-    values = np.arange(1 << (16 if NEW else 12), dtype="float32")
+    values = np.arange(1 << (16 if NEW else 12), dtype="float32") ** 0.5
     return xg.Program(jax.jit(lambda i: jnp.asarray(values)[i]), [S((8,), "int32")])
 
 @xg.case
