@@ -66,13 +66,13 @@ def test_no_loop_escapes_the_limit_on_flops(project):
             return xg.Program(run, [xg.normal(4), xg.normal((64, 64))])
     """)
     project.run("record")
-    limited = ("check", "--hlo", "off", "--max-growth", "flops=50")
+    limited = ("check", "--hlo", "off", "--max-growth", "flops=1")
     assert project.run(*limited).code == 0
     project.edit("1 * n", "9 * n")
     project.edit("tf.cos(x), x)", "tf.cos(tf.cos(tf.cos(tf.cos(x)))), x)")
     run = project.run(*limited)
     assert "does not know how often a loop runs" in run.message("cost", "unknown")
-    assert "over the 50% allowed" in run.message("cost", "heavier")
+    assert "over the 1% allowed" in run.message("cost", "heavier")
 
 
 def test_a_limit_on_a_config_without_snapshots_is_refused(recorded):

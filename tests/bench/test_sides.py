@@ -40,7 +40,7 @@ def test_bisect_skips_a_build_that_may_be_either():
         judge = bisect.criterion_for(follow, *ends).judge
         states = [judge(e).state for e in (fast, slow, build(1.2), build(3.5), build(1.9, 0.3))]
         assert states == ["good", "bad", "good", "bad", "skipped"]
-    with pytest.raises(UsageError, match="The second is same"):
+    with pytest.raises(UsageError, match="The second is not slower"):
         bisect.criterion_for(follow, fast, build(1.02))
 
 

@@ -241,11 +241,8 @@ def test_a_changed_model_is_not_blamed_on_the_compiler(recorded):
     assert "m/net [cpu] passes" in passing.text
     recorded.edit('"tanh"', '"relu"')
     found = explained(recorded)
-    assert (found["stage"], found["source"], found["reproducer"]) == (
-        "model",
-        "sequential/dense",
-        None,
-    )
+    assert (found["stage"], found["reproducer"]) == ("model", None)
+    assert (found["source"], found["scope"]) == ("models/m.py:8", "sequential/dense")
 
 
 def test_an_interrupted_search_keeps_its_best_result(project, monkeypatch):

@@ -15,7 +15,7 @@ COMMIT = "git init -q; git add .; git -c user.name=a -c user.email=a commit -qm 
 
 def test_the_line_is_named_through_a_rewrite_or_else_is_a_candidate(project):
     """Through a scan, fused products, a backward function and Keras' own layers."""
-    mistakes = {"decoder": 0, "mixer": 0, "lstm": 2, "classifier": 0}
+    mistakes = {"decoder": 0, "mixer": 0, "lstm": 1, "classifier": 0}
     shutil.copytree(REWRITES / "before", project.root / "models")
     for unused in plant.MISTAKES.keys() - mistakes.keys():
         (project.root / f"models/{unused}.py").unlink()
@@ -108,3 +108,49 @@ def test_record_says_what_has_no_effect(project):
     warned = {each["case"] for each in run.results if each["findings"]}
     assert (run.code, warned) == (0, {"m/step-warm_up", "m/sample-tokens"}), run.text
     assert "warm-up" in run.text and "Return its logits" in run.text
+
+
+WIRING = """
+import jax.numpy as jnp
+
+NEW = False
+INPUTS = [{name: xg.normal((8, 8)) for name in "abc"}, xg.normal((4, 8))]
+
+def dense(w, x):
+    return jnp.tanh(x @ w)
+
+def wrong_weight(w, x):
+    return dense(w["b" if NEW else "c"], dense(w["b"], x)) * w["c"][0]  # here
+
+def further_trip(w, x):
+    def body(_, x):
+        return jnp.sin(x @ w["a"])
+    return jax.lax.fori_loop(0, 3 + NEW, body, x)  # here
+
+def other_branch(w, x):
+    def scaled(h):
+        return h * 1.5
+    return jax.lax.cond(abs(x).mean() > (9 if NEW else 0), jnp.cos, scaled, x @ w["a"])  # here
+
+@xg.case(params={f.__name__: f for f in (wrong_weight, further_trip, other_branch)})
+def f(function):
+    return xg.Program(jax.jit(function), INPUTS)
+"""
+
+
+def test_a_right_line_that_is_wrongly_reached_is_not_blamed(project):
+    project.jax_cases(WIRING)
+    project.run("record")
+    project.edit("NEW = False", "NEW = True")
+    lines = enumerate((project.root / "models/m.py").read_text().splitlines(), 1)
+    planted = [f"models/m.py:{number}" for number, text in lines if "# here" in text]
+    run = project.run("explain")
+    for name, line in zip(("wrong_weight", "further_trip", "other_branch"), planted, strict=True):
+        found = run.result(name)["explanation"]
+        assert found["source"] is None and line in [e.split()[0] for e in found["candidates"]]
+
+
+def test_keys_that_trade_places_under_a_new_key_are_no_renaming(project, recorded):
+    project.copy_of(recorded).edit('"attn"', '"attention"')
+    project.edit('["q"]) * (x @ w["attention"]["k"])', '["k"]) * (x @ w["attention"]["q"])')
+    assert "stale-golden" in project.run("check", "m/train-4").kinds()

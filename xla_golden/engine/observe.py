@@ -161,6 +161,7 @@ def _compare(
     )
     same_toolchain = backend.device == CPU and _has_the_recorded_toolchain(program, golden)
     changed |= data.changed_settings(program.data, golden.data)
+    changed |= not set(lowered.results) <= set(golden.lowered.results)  # a lone one has no label
     yield ProgramSeen(as_recorded=not (changed and same_toolchain))
     if changed and same_toolchain and task.recorded is Recorded.SUCCEEDED:
         yield from (Irreproducible(), _irreproducible("it gives other HLO"))

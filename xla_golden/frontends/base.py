@@ -142,6 +142,14 @@ class HasArguments(Protocol):
 
 
 @runtime_checkable
+class HasStacks(Protocol):
+    """A traced program that knows its ops' lines, where its module does not."""
+
+    def lines_of(self, op_name: str, op_type: str, root: Path) -> Sequence[str]:
+        """Returns what `line_of` does, and then the user's lines that called that one."""
+
+
+@runtime_checkable
 class UsesStoredData(Protocol):
     """A traced program whose inputs and weights are the golden's, whatever they were this time."""
 

@@ -1,6 +1,7 @@
 """Calls the function that a program names as `same_as`, in whichever library that is written."""
 
 import dataclasses
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -46,7 +47,9 @@ def paired(own: Sequence[str], others: Sequence[str]) -> dict[str, str]:
     """Returns our output for each of the other's: by name or, if neither has keys, by position."""
     if set(own) <= set(others):
         return {name: name for name in own}
-    by_position = len(own) == 1 or all(name.startswith("output") for name in (*own, *others))
+    by_position = len(own) == 1 or all(
+        re.fullmatch(r"output[.\d]*", name) for name in (*own, *others)
+    )
     if len(own) == len(others) and by_position:
         return dict(zip(others, own, strict=True))
     raise CaseError(

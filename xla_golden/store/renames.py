@@ -95,7 +95,12 @@ def _new_keys(golden: Golden, data: Data, program: str) -> dict[str, str]:
             }
         )
     gone, come = sides
-    return dict(zip(gone, come, strict=True)) if [*gone.values()] == [*come.values()] else {}
+    pairs = dict(zip(gone, come, strict=True)) if [*gone.values()] == [*come.values()] else {}
+    # A key that is still there, on another array, means that the arrays were rewired.
+    keys = [list(zip(old.split("."), new.split("."), strict=False)) for old, new in pairs.items()]
+    given_up = {(depth, a) for each in keys for depth, (a, b) in enumerate(each) if a != b}
+    taken = {(depth, b) for each in keys for depth, (a, b) in enumerate(each) if a != b}
+    return pairs if given_up.isdisjoint(taken) else {}
 
 
 def _with_input_recipes(golden: Golden, data: Data, names: Mapping[str, str]) -> Golden:

@@ -90,4 +90,5 @@ def in_words(found: Change) -> str:
     if (factor := found.factor) is None:
         return "not timed"
     interval = f"{factor.low:.2f} to {factor.high:.2f}"
-    return f"{found.verdict}: {factor.median:.2f} times as long ({interval})"
+    verdict = "not slower" if found.verdict == "same" else found.verdict
+    return f"{verdict}: {factor.median:.2f} times as long ({interval})"

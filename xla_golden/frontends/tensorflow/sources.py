@@ -16,16 +16,17 @@ class Sources:
             parts = trace.rename("/".join(path)).split("/")
             self._by_last_part.setdefault(parts[-1], []).append((parts, op))
 
-    def line_of(self, op_name: str, op_type: str, root: Path) -> str:
+    def lines_of(self, op_name: str, op_type: str, root: Path) -> list[str]:
         """For an instruction's metadata. Its name may lead through nested functions and loops."""
-        best, line = 0, ""
+        best, lines = 0, list[str]()
         wanted = op_name.split("/")
         for parts, op in self._by_last_part.get(wanted[-1], ()):
             # Inlining adds and drops parts of the way, so the most parts in common win.
             score = 2 * (len(set(parts) & set(wanted)) + (op.type == op_type)) + (parts == wanted)
-            if score > best and (found := users_line(op.traceback or (), root)):
-                best, line = score, found
-        return line
+            stack = (users_line([frame], root) for frame in op.traceback or ())
+            if score > best and (found := list(filter(None, stack))):
+                best, lines = score, found[::-1]
+        return lines
 
 
 def _operations(graph: Any, outer: list[str]) -> Iterator[tuple[list[str], Any]]:

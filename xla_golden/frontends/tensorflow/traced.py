@@ -55,7 +55,10 @@ class TracedFunction:
         return HloText(lower.stage(self.function, "hlo").decode(errors="replace"), self._constants)
 
     def line_of(self, op_name: str, op_type: str, root: Path) -> str:
-        return self._sources.line_of(op_name, op_type, root)
+        return next(iter(self.lines_of(op_name, op_type, root)), "")
+
+    def lines_of(self, op_name: str, op_type: str, root: Path) -> list[str]:
+        return self._sources.lines_of(op_name, op_type, root)
 
     @functools.cached_property
     def _sources(self) -> sources.Sources:

@@ -1,5 +1,6 @@
 """Looks for an array's elements among the values of another run, however they are arranged."""
 
+import enum
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,14 @@ from xla_golden.numerics.dtypes import Array
 #: Fewer distinct elements could be met by chance, so those must also be in the same order.
 _FEW = 8
 _MOST_AXES = 5
+
+
+class Moves(enum.Enum):
+    NONE = enum.auto()
+    #: The axes may be in another order.
+    AXES = enum.auto()
+    #: They may also be joined or split.
+    ANY = enum.auto()
 
 
 class Counterparts:
@@ -45,17 +54,16 @@ class Counterparts:
         """Lets go of the arrays that `have` was asked about, but for those with these ids."""
         self._known = {key: each for key, each in self._known.items() if key in but}
 
-    def have_exactly(self, array: Array, any_axes: bool = True) -> bool:
-        """Whether it is one of the values. With `any_axes`, those may be joined or reordered."""
-        largest = _largest(array)
+    def have_exactly(self, array: Array, moves: Moves = Moves.ANY) -> bool:
+        """Whether it is one of the values, after such moves."""
+        largest, sizes = _largest(array), array.squeeze().shape
         return any(
             distance(array, arranged) <= self._tolerance
             for size, other in self._by_size[array.size]
             if abs(size - largest) <= self._tolerance * largest
-            and (any_axes or other.squeeze().shape == array.squeeze().shape)
-            for arranged in itertools.islice(
-                arrangements(other, array.shape), None if any_axes else 1
-            )
+            for position, arranged in enumerate(arrangements(other, array.shape))
+            if moves is Moves.ANY
+            or (moves is Moves.AXES if position else other.squeeze().shape == sizes)
         )
 
     def _cover(self, array: Array) -> bool:

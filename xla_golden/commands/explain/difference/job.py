@@ -118,7 +118,7 @@ def _explained(
         if (worst := max(errors.values(), default=0)) > _TOLERANCE / 10:
             break
     else:
-        caveat = "in the interpreter, the outputs that both have are the same"
+        caveat = "the numbers that both give are the same, so only names, shapes or types differ"
         return Explanation("model", "", caveats=(caveat,))
     # One output is followed. Where a loss is wrong, its gradients only say the same later.
     name = next(name for name, error in errors.items() if error > max(worst / 1e4, _TOLERANCE / 10))
@@ -159,6 +159,6 @@ def _in_words(found: Difference, whose: str) -> Explanation:
     return replace(
         explanation,
         cause=cause,
-        source=place.line or place.scope or None,
+        source=place.line or None,
         scope=place.scope or None,
     )

@@ -9,17 +9,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from xla_golden.cases.frameworks import Framework
 from xla_golden.cases.importing import users_line
 from xla_golden.commands.explain.difference.values import Place, scope_of
-from xla_golden.frontends.base import Traced
+from xla_golden.frontends.base import HasStacks, Traced
 from xla_golden.protos import proto
 from xla_golden.protos.lowered import Lowered
 from xla_golden.workers.imports import after_import
 
 
 def with_lines(lowered: Lowered, root: Path) -> Lowered:
-    """Puts the user's "file:line" of each op in its `source_file`, which the interpreter keeps."""
+    """Puts the user's lines of each op, innermost first, in its `source_file`, which XLA keeps."""
     module = proto.load(lowered.module)
     index = module.stack_frame_index
 
@@ -30,9 +29,8 @@ def with_lines(lowered: Lowered, root: Path) -> Lowered:
         frame = index.stack_frames[number - 1]
         place = index.file_locations[frame.file_location_id - 1]
         outer = frame.parent_frame_id if frame.parent_frame_id < number else 0
-        return _if_users(index.file_names[place.file_name_id - 1], place.line, root) or line_in(
-            outer
-        )
+        own = _if_users(index.file_names[place.file_name_id - 1], place.line, root)
+        return "\n".join(filter(None, (own, line_in(outer))))
 
     for each in (instruction.metadata for instruction in proto.instructions(module)):
         own = _if_users(each.source_file, each.source_line, root)
@@ -70,6 +68,7 @@ class KerasLayers:
         self._root = root
         self._made: dict[str, set[str]] = {}
         self._called_by_keras: set[str] = set()
+        self._models: set[str] = set()
         after_import("keras", self._watch)
 
     def _watch(self) -> None:
@@ -92,6 +91,8 @@ class KerasLayers:
             by_a_model = sys._getframe(1).f_globals["__name__"].startswith("keras.")
             if by_a_model and is_keras_own and not isinstance(layer, keras.layers.Lambda):
                 self._called_by_keras.add(layer.name)
+            if is_keras_own and isinstance(layer, keras.Model):
+                self._models.add(layer.name)
             with _scope(keras, layer.name):
                 return call(layer, *args, **kwargs)
 
@@ -102,18 +103,26 @@ class KerasLayers:
         """Returns what `Watched` takes as `place_of`, for a module from `with_lines`."""
         made = {program.rename(n): min(lines) for n, lines in self._made.items() if len(lines) == 1}
         unseen = set(map(program.rename, self._called_by_keras)) & made.keys()
-        line_of = functools.cache(program.line_of)
+        models = set(map(program.rename, self._models))
+        lines_of = functools.cache(program.lines_of) if isinstance(program, HasStacks) else None
 
         def place_of(metadata: Any, outer: Place) -> Place:
-            line, scope = metadata.source_file, scope_of(metadata).scope or outer.scope
-            if program.framework is Framework.TENSORFLOW and metadata.op_name:
-                line = line_of(metadata.op_name, metadata.op_type, self._root)
-            layers = [each for each in _parts(scope) if each in made]
-            if layers and (layers[-1] in unseen or not line):
-                line = made[layers[-1]]
-            elif layers and made[layers[-1]] != line:
-                scope += f", made at {made[layers[-1]]}"
-            return Place(line or outer.line, scope)
+            lines, scope = (
+                metadata.source_file.splitlines(),
+                scope_of(metadata).scope or outer.scope,
+            )
+            if lines_of and metadata.op_name:
+                lines = list(lines_of(metadata.op_name, metadata.op_type, self._root))
+            lines += [outer.line, *outer.callers] if outer.line else []
+            layer = next((e for e in reversed(list(_parts(scope))) if e in made or e in models), "")
+            if layer in models:  # an op between the layers of a functional model
+                lines = ["", *lines]
+            elif layer and (layer in unseen or not lines):
+                lines = [made[layer], *lines]
+            elif layer and made[layer] != lines[0]:
+                scope += f", made at {made[layer]}"
+            line, *callers = dict.fromkeys(lines or [""])
+            return Place(line, scope, tuple(callers))
 
         return place_of
 

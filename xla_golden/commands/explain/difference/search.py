@@ -8,13 +8,14 @@ import contextlib
 import itertools
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from xla_golden.commands.explain.difference.counterparts import (
     Counterparts,
+    Moves,
     arrangements,
     distance,
     gaps,
@@ -118,7 +119,8 @@ class Search:
         self._deadline, self._error = deadline, error(old, new, changed)
         self._olds = Counterparts(old.values, tolerance)
         self._trail = _Trail(new, changed, self._olds)
-        self._missed = _Trail(old, changed, Counterparts(new.values, tolerance)).values
+        missed = _Trail(old, changed, Counterparts(new.values, tolerance))
+        self._missed, self._missed_all = missed.values, missed.lost
         self._tolerance, self._fits = tolerance, dict[Value, list[tuple[float, _Trial]]]()
         self._right = self._shown_right()
         self._doubts = self._lines_behind()
@@ -132,7 +134,9 @@ class Search:
         found = next(filter(None, map(self._mending, tried)), None)
         if found is None:
             first = [each for each in early if each.computes][:1]
-            places = [e.place for e in (*first, *_inputs(first)[:_EARLIEST], *early)]
+            callers = (Place(line) for each in first for line in each.place.callers)
+            places = [*(e.place for e in (*first, *_inputs(first)[:_EARLIEST])), *callers]
+            places += [each.place for each in early]
             missed = next((e for e in self._missed if e.computes and any(e.place)), None)
             return Difference(None, missed, None, _distinct(places))
         found, others = self._earliest(found)
@@ -140,6 +144,12 @@ class Search:
         behind = self._doubts.get(found.value, frozenset()) - {_line(value)}
         doubted = [e.place for e in self._trail.values if _line(e) in behind]
         others += self._unverified(found.value)
+        others += [each.place for each in self._conditions(value)]
+        if strays := self._strays(found):
+            data = (each.place for each in strays if each.opcode == "parameter")
+            others += [value.place, *map(Place, value.place.callers), *data]
+        if not value.place.line and any(e.place.line for e in self._new.values):
+            others += [value.place, *map(Place, value.place.callers)]
         candidates: tuple[Place, ...] = ()
         if doubted or others:
             moves = [
@@ -147,6 +157,29 @@ class Search:
             ]
             candidates = _distinct([*doubted, *others, value.place, *moves])
         return Difference(value, found.counterpart, (found.own, found.array), candidates)
+
+    def _conditions(self, value: Value) -> list[Value]:
+        """A branch may be right, and wrongly chosen."""
+        found = list(value.conditions)
+        return [*found, *(e for e in _inputs(found) if e.opcode == "compare")]
+
+    def _strays(self, found: _Trial) -> list[Value]:
+        """Returns the right values that go into the wrong one, and not into its counterpart.
+
+        Then the line may be right, and be called with the wrong weight, or once too often.
+        """
+        pool = _sources(found.counterpart, self._missed_all, lambda _: False)
+        theirs = Counterparts([replace(e, operands=()) for e in pool], self._tolerance)
+
+        def is_theirs(value: Value) -> bool:
+            return value.array is not None and theirs.have(value.array)
+
+        return [
+            each
+            for each in _sources(found.value, self._trail.lost, is_theirs)
+            if (each.computes or each.opcode == "parameter") and each not in self._trail.lost
+            if each.array is not None and is_rich(each.array) and not is_theirs(each)
+        ]
 
     def _firsts(self, value: Value) -> list[Value]:
         """Returns it, and the values without a counterpart that it is made from."""
@@ -158,13 +191,20 @@ class Search:
         return list(found)
 
     def _unverified(self, value: Value) -> list[Place]:
-        """Returns the other lines that arrange its inputs as the old program never did."""
+        """Returns the other lines that fill its inputs, or arrange them in a new way."""
         found, seen, pending = [], {value}, [value]
         while pending and len(seen) < 20 * _MOST_INPUTS:
             for each in set(pending.pop().operands) - seen - self._right:
                 seen.add(each)
                 if each.array is None or each in self._trail.lost:
                     pending.append(each)
+                    is_filled = [e.opcode for e in (each, *each.operands)] == [
+                        "broadcast",
+                        "constant",
+                    ]
+                    # As a loop's first state is. One that was hoisted out has the loop's line.
+                    is_own = each.place.line in ("", value.place.line, *value.place.callers)
+                    found += [each.place] * (is_filled and not is_own)
                 elif (
                     each.operands and not each.computes and not self._olds.have_exactly(each.array)
                 ):
@@ -327,17 +367,28 @@ class Search:
         return found, [each.value.place for each in reversed(helping)]
 
     def _is_unchanged(self, value: Value) -> bool:
-        return value.array is not None and self._olds.have_exactly(value.array, any_axes=False)
+        return value.array is not None and self._olds.have_exactly(value.array, Moves.NONE)
 
     def _is_new(self, trial: _Trial) -> bool:
         """Whether the old program has no such value, though it has one of that shape here."""
         other = trial.counterpart.array
         is_alike = other is not None and trial.own.squeeze().shape == other.squeeze().shape
-        return is_alike and bool(trial.value.operands) and not self._is_unchanged(trial.value)
+        has_it = self._olds.have_exactly(trial.own, Moves.AXES)
+        return is_alike and bool(trial.value.operands) and not has_it
 
     def _is_rearranged(self, trial: _Trial) -> bool:
         ordered = np.sort(trial.own, None), np.sort(trial.array, None)
         return distance(*ordered) <= self._tolerance and self._is_new(trial)
+
+
+def _sources(value: Value, lost: Collection[Value], ends: Callable[[Value], bool]) -> list[Value]:
+    """Returns what it is made from, back through moves and through values with no counterpart."""
+    found, pending = dict[Value, None](), [value]
+    while pending:
+        for each in (e for e in pending.pop().operands if e not in found):
+            found[each] = None
+            pending += [each] if (each in lost or not each.computes) and not ends(each) else []
+    return list(found)
 
 
 def _made_from(run: Run, values: Iterable[Value]) -> set[Value]:

@@ -31,9 +31,13 @@ class Place(NamedTuple):
 
     line: str = ""
     scope: str = ""
+    #: The user's lines that led to it, innermost first: calls, loops and conditionals.
+    callers: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.line} ({self.scope})" if all(self) else self.line or self.scope
+        return (
+            f"{self.line} ({self.scope})" if self.line and self.scope else self.line or self.scope
+        )
 
 
 @dataclass(eq=False)
@@ -44,6 +48,8 @@ class Value:
     array: Array | None = field(repr=False)
     place: Place
     key: Key = (0, 0)
+    #: The conditions that chose the branches which it is in.
+    conditions: Sequence["Value"] = field(default=(), repr=False)
 
     @property
     def computes(self) -> bool:
@@ -126,7 +132,9 @@ class Watched:
                         value = call(called[0], [value], place)
                 elif each.opcode == "conditional":
                     branch = _branch(operands[0].array, len(called))
-                    value = call(called[branch], [operands[1 + branch]], place)
+                    start, value = len(values), call(called[branch], [operands[1 + branch]], place)
+                    for inner in values[start:]:
+                        inner.conditions = (*inner.conditions, operands[0])
                 else:
                     inherits = each.opcode == "get-tuple-element"
                     place = operands[0].place if inherits else place
@@ -160,7 +168,7 @@ def scope_of(metadata: Any) -> Place:
     """Returns a place with no line: the op's layer, without JAX's outermost function."""
     name = metadata.op_name
     if name.startswith("jit("):
-        name = name.partition("/")[2]
+        name = name.partition("/")[2].partition(";")[0]
     return Place(scope=origins.layer(name) if "/" in name else "")
 
 
