@@ -286,10 +286,12 @@ class Search:
         fitting = [each for each in self._fitting(value) if each[0] > 0]
         nearest = sorted(fitting, key=lambda each: each[0])[:_NEAREST]
         # The line may run several times side by side, as for queries and for keys.
+        later, made_of = _made_from(self._new, [value]), [each.opcode for each in value.operands]
         twins = [
             each
             for each in self._trail.values
-            if each is not value
+            if each not in later
+            and [operand.opcode for operand in each.operands] == made_of
             and each.array is not None
             and _kind(each) == _kind(value)
             and self._doubts[each] == self._doubts[value]
