@@ -70,9 +70,9 @@ def test_no_loop_escapes_the_limit_on_flops(project):
     assert project.run(*limited).code == 0
     project.edit("1 * n", "9 * n")
     project.edit("tf.cos(x), x)", "tf.cos(tf.cos(tf.cos(tf.cos(x)))), x)")
-    run = project.run(*limited)
-    assert "does not know how often a loop runs" in run.message("cost", "unknown")
-    assert "over the 1% allowed" in run.message("cost", "heavier")
+    assert "over the 1% allowed" in project.run(*limited, "m/heavier").message("cost")
+    run = project.run("check", "m/unknown", "--hlo", "off", "--max-growth", "flops=50")
+    assert "does not know how often a loop runs" in run.message("cost")
 
 
 def test_a_limit_on_a_config_without_snapshots_is_refused(recorded):

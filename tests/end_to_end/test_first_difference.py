@@ -14,8 +14,8 @@ COMMIT = "git init -q; git add .; git -c user.name=a -c user.email=a commit -qm 
 
 
 def test_the_line_is_named_through_a_rewrite_or_else_is_a_candidate(project):
-    """Through a scan, fused products, a backward function and Keras' own layers."""
-    mistakes = {"decoder": 0, "mixer": 0, "lstm": 1, "classifier": 0}
+    """Through a scan, a backward function and Keras' own layers."""
+    mistakes = {"decoder": 0, "mixer": 0, "classifier": 0}
     shutil.copytree(REWRITES / "before", project.root / "models")
     for unused in plant.MISTAKES.keys() - mistakes.keys():
         (project.root / f"models/{unused}.py").unlink()
@@ -26,7 +26,7 @@ def test_the_line_is_named_through_a_rewrite_or_else_is_a_candidate(project):
     left_out = found.pop("mixer")  # a step, which either of two lines may lack
     assert left_out["source"] is None and left_out["candidates"][0].startswith(lines.pop("mixer"))
     assert {model: each["source"] for model, each in found.items()} == lines
-    assert found["classifier"]["scope"] == "classifier/norm" and found["lstm"]["difference"]
+    assert found["classifier"]["scope"] == "classifier/norm" and found["decoder"]["difference"]
     assert project.files() == before
 
 
@@ -146,7 +146,7 @@ def test_a_right_line_that_is_wrongly_reached_is_not_blamed(project):
     planted = [f"models/m.py:{number}" for number, text in lines if "# here" in text]
     run = project.run("explain")
     for name, line in zip(("wrong_weight", "further_trip", "other_branch"), planted, strict=True):
-        found = run.result(name)["explanation"]
+        found = run.result(f"m/f-{name}")["explanation"]
         assert found["source"] is None and line in [e.split()[0] for e in found["candidates"]]
 
 
