@@ -146,7 +146,7 @@ def test_a_right_line_that_is_wrongly_reached_is_not_blamed(project):
     planted = [f"models/m.py:{number}" for number, text in lines if "# here" in text]
     run = project.run("explain")
     for name, line in zip(("wrong_weight", "further_trip", "other_branch"), planted, strict=True):
-        found = run.result(f"m/f-{name}")["explanation"]
+        found = run.result(f"f-{name}")["explanation"]
         assert found["source"] is None and line in [e.split()[0] for e in found["candidates"]]
 
 
