@@ -246,6 +246,21 @@ def reordered():
     return xg.Program(jax.jit(f, donate_argnums=int(NEW)), inputs[:: -1 if NEW else 1])
 
 @xg.case
+def smaller_results():
+    f = jax.jit(lambda x, y: (x + 1, y[:1] if NEW else y[:1025]), donate_argnums=() if NEW else 0)
+    return xg.Program(f, [SMALL, S((1 << 14, 1024), "float32")])
+
+@xg.case(params=[1024, 512])
+def other_donation(rows):
+    f = jax.jit(lambda x, y: (x + 1, y + 1), donate_argnums=int(NEW))
+    return xg.Program(f, [SMALL, S((rows, (1 << 20) // rows), "float32")])
+
+@xg.case
+def result_gone():
+    f = jax.jit(lambda x: x.sum() if NEW else (x.sum(), x + 1), donate_argnums=() if NEW else 0)
+    return xg.Program(f, [SMALL])
+
+@xg.case
 def axis():
     return xg.Program(jax.jit(lambda x: x.sum(1)), [array((1024, 1024), "model", "data")])
 """
@@ -264,9 +279,13 @@ def test_growth_that_xlas_own_figures_hide_fails_too(project):
         "table": "constants 16 KiB → 256 KiB",
         "pruned_donation": "a donation was lost",
         "offloaded": "host's memory",
+        "smaller_results": "`input.0` (4 MiB) is no longer donated",
+        "other_donation-1024": "`input.0` (4 MiB) is no longer donated",
+        "other_donation-512": "`input.0` (4 MiB) is no longer donated",
     }
     assert [n for n, cause in causes.items() if cause not in run.message("cost", n)] == [], run.text
     assert run.statuses["m/reordered"] == "compiled"
+    assert "donation" not in run.message("cost", "result_gone")
 
 
 def test_beside_a_platform_that_traces_a_replay_compiles_the_edited_model(project, recorded):
@@ -274,3 +293,6 @@ def test_beside_a_platform_that_traces_a_replay_compiles_the_edited_model(projec
     run = project.run("check", "--hlo=off", "--platform=cpu", "--platform=pjrt-cpu")
     assert [each["status"] for each in run.results] == ["fail", "fail"]
     assert project.files() == recorded.files()
+    project.edit("def step(weights, x):", "def step(weights):")
+    run = project.run("check", "--hlo=off", "--platform=cpu", "--platform=pjrt-cpu")
+    assert [each["status"] for each in run.results] == ["fail", "fail"]

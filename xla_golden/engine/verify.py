@@ -62,12 +62,8 @@ def check(runner: Runner, task: Task) -> Result:
     if fault := listing.why_unusable(task.listing, task.folder):
         return judge(task.owed, [fault])
     only_costs = not (task.setup.platform.traces or task.owed.has_data)
-    if (
-        only_costs
-        and task.listing.can_be_built
-        and (got := _replay_fresh_trace(runner, task, started))
-    ):
-        return got
+    if only_costs and task.listing.can_be_built and not task.folder.has(FAILED_RECORD):
+        return _replay_fresh_trace(runner, task, started)
     key = _cache_key(task)
     if not isinstance(stored := runner.stored(key), Miss):  # nothing that it depends on changed
         return replace(_judged(task, _observations(task, [stored]), started), cached=True)
@@ -77,15 +73,16 @@ def check(runner: Runner, task: Task) -> Result:
     return replace(result, ran_because=stored.reason)
 
 
-def _replay_fresh_trace(runner: Runner, task: Task, started: float) -> Result | None:
-    """Compiles a program with no data as it is now, since its costs here are all that it guards.
-
-    Returns None if it cannot be traced, which the platform that traces reports.
-    """
+def _replay_fresh_trace(runner: Runner, task: Task, started: float) -> Result:
+    """Compiles a program with no data as it is now, since its costs here are all that it guards."""
     with runner.scratch() as scratch:
         draft = task.folder.draft_in(scratch)
-        if _record(runner, task, draft).failure or draft.has_data():
-            return None
+        failure = _record(runner, task, draft).failure
+        if not failure and draft.has_data():
+            message = "it has data now, and its golden has none"
+            failure = Fact(Kind.STALE_GOLDEN, message, remedy=task.record_if_intended)
+        if failure:
+            return _judged(task, [task.setup.ran_on, failure], started)
         stems = tuple(name.removesuffix(".hlo") for name in draft.names(".hlo"))
         own = replace(task, folder=draft, recorded_with=stems, traced_afresh=True)
         own, tries = frameworks.run_where_traced(runner, own, observe)

@@ -1,7 +1,7 @@
 """Says in the user's terms why one footprint is larger than another."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from xla_golden.hlo.footprint import ON_THE_HOST, REUSED, Part, Row
@@ -24,12 +24,11 @@ def of_memory(old: Snapshot, new: Snapshot) -> list[str]:
     parts = _grown(old, new, Part.MEMORY)
     if not parts:
         return []
-    others = (each for each in _pairs(old, new, Part.MEMORY) if each[1].name != "peak")
     # What has moved by less than a hundredth of the growth is beside the point.
-    least = max(now.bytes - (was.bytes if was else 0) for was, now in parts) / 100
-    parts = [(was, now) for was, now in parts if now.bytes - (was.bytes if was else 0) >= least]
-    others = (e for e in others if abs(e[1].bytes - (e[0].bytes if e[0] else 0)) >= least)
-    moved = [f"{now.name} {_sizes(was, now)}" for was, now in others]
+    least = _growth(parts[0]) / 100
+    parts = [each for each in parts if _growth(each) >= least]
+    others = (each for each in _pairs(old, new, Part.MEMORY) if abs(_growth(each)) >= least)
+    moved = [f"{now.name} {_sizes(was, now)}" for was, now in others if now.name != "peak"]
     found = ["; ".join(moved)] if moved else []
     found += _few([_of_array("argument", *pair) for pair in _grown(old, new, Part.ARGUMENTS)])
     if any(now.name == "results" for _, now in parts) and not found[1:]:
@@ -55,18 +54,35 @@ def of_collectives(old: Snapshot, new: Snapshot) -> list[str]:
 
 
 def lost_donations(old: Snapshot, new: Snapshot) -> list[str]:
-    """Arguments can be renamed and reordered, so it counts how many of each type are reused."""
+    """Names each argument whose buffer a result no longer takes, if that result is still there.
+
+    Arguments can be renamed and reordered, so it counts how many of each type are reused.
+    """
+    if not new.footprint:
+        return []
     before, after = (
         [each for each in side.footprint.get(Part.ARGUMENTS, ()) if _is_reused(each)]
         for side in (old, new)
     )
-    reused = [sum(each.bytes for each in side) for side in (before, after)]
-    results = [sum(e.bytes for e in side.footprint.get(Part.RESULTS, ())) for side in (old, new)]
-    if not new.footprint or (reused[1] >= reused[0] and len(after) >= len(before)):
-        return []
-    if results[1] - reused[1] <= results[0] - reused[0]:  # the result has gone too
-        return []
-    owed = Counter(_form(each)[0] for each in before) - Counter(_form(each)[0] for each in after)
+    owed = _types(before) - _types(after)
+    # The results that have a buffer of their own.
+    then, own = (
+        _types(_rows(side, Part.RESULTS).values()) - _types(reused)
+        for side, reused in ((old, before), (new, after))
+    )
+    changed = (
+        was for was, now in _pairs(old, new, Part.RESULTS) if was and _form(now)[0] in own - then
+    )
+    needed = {*(own - then), *_types(changed)}
+    if len(after) < len(before) and own.total() > then.total():  # also with new names and shapes
+        needed |= owed.keys()
+    owed = Counter({kind: count for kind, count in owed.items() if kind in needed})
+    # Another argument of its type may have been donated in its place.
+    owed |= own & _types(
+        now
+        for was, now in _pairs(old, new, Part.ARGUMENTS)
+        if was and was in before and now not in after and _form(was)[0] == _form(now)[0]
+    )
     now, still, lost = _rows(new, Part.ARGUMENTS), {each.name for each in after}, []
     renamed = [e for name, e in now.items() if name not in {*still, *_rows(old, Part.ARGUMENTS)}]
     for was in sorted(before, key=lambda each: (each.name in still, -each.bytes)):
@@ -123,10 +139,6 @@ def _pairs(old: Snapshot, new: Snapshot, part: Part) -> list[tuple[Row | None, R
 
 def _grown(old: Snapshot, new: Snapshot, part: Part) -> list[tuple[Row | None, Row]]:
     """Those that grew most come first. What has only another name is not among them."""
-
-    def growth(pair: tuple[Row | None, Row]) -> int:
-        return pair[1].bytes - (pair[0].bytes if pair[0] else 0)
-
     after = _rows(new, part)
     gone = {(e.bytes, e.remark) for name, e in _rows(old, part).items() if name not in after}
     pairs = (
@@ -134,7 +146,11 @@ def _grown(old: Snapshot, new: Snapshot, part: Part) -> list[tuple[Row | None, R
         for was, now in _pairs(old, new, part)
         if was or (now.bytes, now.remark) not in gone
     )
-    return sorted((each for each in pairs if growth(each) > 0), key=growth, reverse=True)
+    return sorted((each for each in pairs if _growth(each) > 0), key=_growth, reverse=True)
+
+
+def _growth(pair: tuple[Row | None, Row]) -> int:
+    return pair[1].bytes - (pair[0].bytes if pair[0] else 0)
 
 
 def _sizes(was: Row | None, now: Row) -> str:
@@ -147,6 +163,10 @@ def _sizes(was: Row | None, now: Row) -> str:
 def _form(row: Row) -> list[str]:
     """Returns an array's type and, on several devices, how it is split."""
     return row.remark.partition(", donated")[0].split(", ", 1)
+
+
+def _types(rows: Iterable[Row]) -> Counter[str]:
+    return Counter(_form(each)[0] for each in rows)
 
 
 def _of_array(noun: str, was: Row | None, now: Row) -> str:
