@@ -260,3 +260,30 @@ def test_settings_that_cannot_be_extended_are_refused_before_the_command_runs(pr
     run = project.run("capture", "s", "--", "touch", "ran")
     assert (run.code, (project.root / "ran").exists()) == (2, False)
     assert '[tool.xla-golden.captures.s]\ncommand = ["touch", "ran"]' in run.text
+
+
+def test_a_program_is_checked_and_replayed_under_the_flags_that_its_command_sets(project):
+    project.write(
+        "train.py",
+        """
+        import os
+        os.environ["XLA_FLAGS"] = "--xla_cpu_enable_fast_math=false --xla_dump_to=dumps"
+        import jax, jax.numpy as jnp, numpy as np
+        jax.config.update("jax_optimization_level", "O2")
+        x = np.float32([-2, 1, 2, 3, 4, 5])
+        jax.jit(lambda x: jnp.sqrt(x) * 0 + x * x)(x)
+        jax.config.update("jax_disable_most_optimizations", True)
+
+        def quick(x):
+            return jnp.sin(x * 2) * x + 1
+        jax.jit(quick)(x)
+        """,
+    )
+    run = project.run("capture", "s", "--json", "result.json", "--", "python", "train.py")
+    assert run.statuses == {"s/lambda": "pass", "s/quick": "pass"}, run.text
+    assert project.golden("s/lambda").declarations.flags == ("--xla_cpu_enable_fast_math=false",)
+    assert "--xla_backend_optimization_level=0" in project.golden("s/quick").declarations.flags
+
+    project.edit("math=false", "math=true", "train.py")
+    assert "outputs" in project.run("record", "s/lambda").kinds()
+    assert "outputs" in project.run("check", "s/lambda", "--platform=pjrt-cpu").kinds()

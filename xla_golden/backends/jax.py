@@ -15,7 +15,7 @@ from xla_golden.backends.pjrt import execution, private, route, sharded
 from xla_golden.cases.frameworks import jax_target
 from xla_golden.errors import CaseError, CompileError
 from xla_golden.frontends.base import CPU, GPU
-from xla_golden.frontends.captured import JaxModule
+from xla_golden.frontends.captured import EFFORTS, JaxModule
 from xla_golden.frontends.jax.already_lowered import AlreadyLowered
 from xla_golden.frontends.jax.private import allow_setting_cpu_devices, kept_arguments, tokens_of
 from xla_golden.frontends.jax.trace import REFUSALS, Trace
@@ -77,7 +77,10 @@ class JaxBackend:
 
     def _compile_captured(self, lowered: Lowered, own: JaxModule) -> Executable:
         def options() -> Any:
-            (made := private.jax_options()).env_option_overrides = list(own.options.items())
+            made, given = private.jax_options(), dict(own.options)
+            for name in given.keys() & EFFORTS:
+                setattr(made.executable_build_options, name, given.pop(name))
+            made.env_option_overrides = list(given.items())
             return made
 
         if b"lapack_" in own.code:

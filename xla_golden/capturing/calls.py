@@ -1,6 +1,7 @@
 """What both frameworks' watchers do with a call: they name it, and decide which data to keep."""
 
 import contextlib
+import functools
 import math
 import re
 import sys
@@ -10,6 +11,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
+from xla_golden.backends import flags
 from xla_golden.capturing import lookalikes, places, spool
 from xla_golden.capturing.spool import LeftOut, Seen
 from xla_golden.errors import XlaGoldenError
@@ -51,6 +53,16 @@ def unnoticed(stem: str) -> Iterator[None]:
         spool.log(Seen(stem, spool.digest(stem, problem), LeftOut.UNUSABLE, problem))
     finally:
         _thread.busy = False
+
+
+@functools.cache
+def own_flags() -> tuple[str, ...]:
+    """Returns the XLA_FLAGS that the command has added, and that may change a program.
+
+    XLA reads them once, so call it at the first program. One that names a file is not for a golden.
+    """
+    added = (each for each in flags.in_force() if each not in spool.request().flags)
+    return tuple(each for each in flags.affecting_code(" ".join(added)) if "/" not in each)
 
 
 def stem_of(function: str) -> str:
@@ -111,13 +123,22 @@ def is_new(key: str) -> bool:
     return not (spool.folder() / key).exists()
 
 
-def keep_first(stem: str, key: str, ops: int, arrays: Arrays, closed_over: Collection[str]) -> Seen:
+def keep_first(
+    stem: str,
+    key: str,
+    ops: int,
+    arrays: Arrays,
+    closed_over: Collection[str],
+    xla_flags: tuple[str, ...],
+) -> Seen:
     """Takes a program whose own file is written already.
 
     `closed_over` names the parameters that the user did not pass, and so takes for the program's.
     """
     capture = spool.request().capture
-    seen = Seen(stem, key, order=spool.next_order(), is_small=ops < capture.min_ops)
+    seen = Seen(
+        stem, key, order=spool.next_order(), is_small=ops < capture.min_ops, flags=xla_flags
+    )
     own = {name: arrays[name] for name in closed_over if capture.constants == "program"}
     hidden = {name: each for name, each in own.items() if not may_store(each.size)}
     values = values_of(arrays) | digests_of(hidden)

@@ -30,6 +30,8 @@ class Request:
     recorded: frozenset[str]
     #: Whether a golden may be made of these programs.
     records: bool
+    #: The XLA_FLAGS that the command was started with.
+    flags: tuple[str, ...]
 
 
 class LeftOut(enum.Enum):
@@ -58,6 +60,8 @@ class Seen:
     thread: tuple[int, int] = field(default_factory=lambda: (os.getpid(), threading.get_ident()))
     #: Whether it has too few ops to become a new case.
     is_small: bool = False
+    #: XLA's flags that the command had set for it.
+    flags: tuple[str, ...] = ()
 
     @property
     def file(self) -> str:

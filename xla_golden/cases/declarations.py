@@ -148,6 +148,8 @@ class Declarations:
     #: The config whose flags the case needs, under whichever config it runs.
     config: str = ""
     capacities: tuple[Capacity, ...] = ()
+    #: XLA's flags that a capture's command set for the program.
+    flags: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -181,7 +183,7 @@ class Declarations:
 
     def stored(self) -> dict[str, Any]:
         """Returns the fields for a file. The optional ones are left out where they are empty."""
-        optional = ("counts", "rules", "config", "capacities")
+        optional = ("counts", "rules", "config", "capacities", "flags")
         fields = {key: value for key, value in asdict(self).items() if value or key not in optional}
         for known in (each for each in fields["known"] if not each["whole_outputs"]):
             del known["whole_outputs"]

@@ -122,3 +122,5 @@ def _declared(declarations: Declarations) -> Iterator[str]:
         yield f"expects: {rule}"
     if declarations.config:
         yield f"needs the config: {declarations.config}"
+    if declarations.flags:
+        yield f"its command set the flags: {' '.join(declarations.flags)}"

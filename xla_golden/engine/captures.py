@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from xla_golden.backends import flags
 from xla_golden.capturing import imports, places, spool
 from xla_golden.capturing.spool import Collected, Ended, Imported, LeftOut, Seen
 from xla_golden.cases import captures
@@ -52,7 +53,7 @@ def run(settings: Settings, capture: Capture, folder: Path, records: bool, shown
     """Leaves the programs in `folder`. With `shown`, the command has the user's terminal."""
     stored = [each for each in case_ids(settings.goldens) if capture.holds(each)]
     stems = frozenset(_stem(each) for each in stored)
-    request = spool.Request(capture, settings.root, stems, records)
+    request = spool.Request(capture, settings.root, stems, records, tuple(flags.in_force()))
     (folder / spool.REQUEST).write_bytes(pickle.dumps(request))
     with activity.working_on(f"the command of '{capture.name}'"):
         activity.note_stage("running")
@@ -248,7 +249,10 @@ class _Matching:
         )
 
     def _is_same_program(self, case_id: str, call: Seen) -> bool:
-        if not self._takes_the_same(case_id, call) or not (golden := self._golden(case_id)):
+        golden = self._golden(case_id)
+        if not (golden and self._takes_the_same(case_id, call)):
+            return False
+        if golden.declarations.flags != call.flags:
             return False
         fresh = captured.read(self.folder / call.file).compiled
         digests = {n: e for n, e in fresh.constants.items() if n.startswith(captured.DIGEST)}
@@ -274,7 +278,9 @@ class _Matching:
             if capture.excludes(case_id):
                 yield from [replace(listing, unused=True)] * (case_id in self.stored)
             elif case_id in self.cases:
-                yield replace(listing, captured=self.folder / self.cases[case_id].file)
+                call = self.cases[case_id]
+                declared = replace(listing.declarations, flags=call.flags)
+                yield replace(listing, declarations=declared, captured=self.folder / call.file)
             else:
                 yield replace(listing, unused=True, unreached=self._why_not(case_id, failure))
 

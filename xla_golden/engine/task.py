@@ -155,8 +155,9 @@ def plan(settings: Settings, listing: Listing, setup: Setup, folder: Folder | No
     folder = folder or Folder(settings.goldens / listing.id)
     platform, config, target = setup.platform, setup.config.name, setup.target
     declared = listing.declarations
-    if platform.takes_flags and (needed := settings.all_configs.get(declared.config)):
-        given = tuple(dict.fromkeys(flags.overridden(setup.config.flags, needed.flags)))
+    needed = (*declared.flags, *settings.all_configs.get(declared.config, Config()).flags)
+    if platform.takes_flags and needed:
+        given = tuple(dict.fromkeys(flags.overridden(setup.config.flags, needed)))
         setup = replace(setup, config=replace(setup.config, flags=given))
     owed = _owed(settings, listing, setup, folder)
     arguments = [listing.id]

@@ -184,7 +184,7 @@ def stored_fields(finding: Finding) -> dict[str, Any]:
 
 
 def _version_for(golden: Golden) -> int:
-    if not golden.has_data or golden.declarations.capacities:
+    if not golden.has_data or golden.declarations.capacities or golden.declarations.flags:
         return 4
     if _levels(golden) or any(golden.budgets.candidates.values()):
         return 3

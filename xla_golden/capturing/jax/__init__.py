@@ -43,6 +43,7 @@ def _on_call(
     program, arrays = Program(traced), None
     stem = calls.stem_of(program.name)
     with calls.unnoticed(stem):
+        calls.own_flags()
         watched = _watched.setdefault(traced.jaxpr, {}).setdefault(
             (stem, traced.variant),
             _Watched(
@@ -65,7 +66,12 @@ def _on_call(
             calls.keep_later(watched.seen, named)
         else:
             watched.seen = calls.keep_first(
-                stem, program.write(arguments), program.ops, named, program.closed_over
+                stem,
+                program.write(arguments),
+                program.ops,
+                named,
+                program.closed_over,
+                program.flags,
             )
         watched.calls_left = left - 1
     return results, bool(watched.calls_left)

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
-from jax._src import pjit, stages
+from jax._src import compiler, config, pjit, stages
 from jax._src.interpreters import mlir
 from jaxlib import _jax
 
+from xla_golden.frontends.captured import EFFORTS
 from xla_golden.frontends.jax.private import scan_operands
 
 _thread = threading.local()
@@ -49,7 +50,25 @@ class Traced:
         return stages.Lowered(lowering, None, None)
 
     def all_compiler_options(self) -> dict[str, Any]:
-        return {**dict(self.options["compiler_options_kvs"]), **self.compiler_options}
+        given = {**dict(self.options["compiler_options_kvs"]), **self.compiler_options}
+        return _efforts_of_settings() | given
+
+
+def _efforts_of_settings() -> dict[str, Any]:
+    """Returns the compiler options that `jax.config` has changed."""
+    settings = {name: getattr(jax.config, f"jax_{name}", None) for name in EFFORTS}
+    numbers = {
+        n: config.EffortLevel(e).value if isinstance(e, str) else e for n, e in settings.items()
+    }
+    return {name: number for name, number in numbers.items() if number}
+
+
+def flags_of_settings() -> list[str]:
+    """Returns the flags that JAX sets because of `jax.config`."""
+    quick = ["--xla_backend_optimization_level=0", "--xla_llvm_disable_expensive_passes=true"]
+    return quick * bool(compiler._DISABLE_MOST_OPTIMIZATIONS.value) + [
+        "--xla_disable_hlo_passes=rematerialization"
+    ] * (not config.enable_remat_opt_pass.value)
 
 
 #: Gets a program and its flat arguments, and must make the call. Returns what that gave, and

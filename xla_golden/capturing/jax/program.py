@@ -49,6 +49,10 @@ class Program:
         return sum(not inner_jaxprs(each) for each in equations.of(self.traced))
 
     @property
+    def flags(self) -> tuple[str, ...]:
+        return *calls.own_flags(), *private.flags_of_settings()
+
+    @property
     def outline(self) -> object:
         """Tells programs apart well enough to count them, without lowering them."""
         jaxpr = self.traced.jaxpr
@@ -83,7 +87,9 @@ class Program:
         digests = calls.digests_of(taken | self._tables_of_the_loop(arguments))
         parameters = (*(self.argument_names[i] for i in kept_arguments(self.lowered)), *taken)
         results, options = self._output_names(), self.traced.all_compiler_options()
-        key = spool.digest(self._text, parameters, results, digests, options, self._structure)
+        key = spool.digest(
+            self._text, parameters, results, digests, options, self._structure, self.flags
+        )
         if not calls.is_new(key):
             return key
         if _needs_answers(self.traced.jaxpr.jaxpr):

@@ -42,11 +42,11 @@ def capture(stem: str, function: Any, arguments: Sequence[Any]) -> None:
     values: Values = calls.values_of(moved) | digests
     lowered = replace(lowered, module=proto.dump(module), parameters=(*lowered.parameters, *moved))
     structure = calls.structure_to_store(TracedFunction(trace).structure)
-    key = spool.digest(lowered.module, lowered, digests, structure)
+    key = spool.digest(lowered.module, lowered, digests, structure, calls.own_flags())
     if calls.is_new(key):
         weights = tuple(name for name in data.weights if name in arrays)
         spool.write(key, Compiled(lowered, VERSIONS, structure, values, with_lines, weights))
-    calls.keep_first(stem, key, ops, arrays, closed_over)
+    calls.keep_first(stem, key, ops, arrays, closed_over, calls.own_flags())
 
 
 def _traced(function: Any, arguments: Sequence[Any]) -> Trace:

@@ -71,6 +71,9 @@ def declaration_differences(old: Declarations, new: Declarations) -> Iterator[Se
     if old.config != new.config:
         message = f"the config that it needs: {old.config or 'none'} → {new.config or 'none'}"
         yield alarm("declarations", message, "the needed config changed")
+    if old.flags != new.flags:
+        before, after = (" ".join(each.flags) or "none" for each in (old, new))
+        yield alarm("declarations", f"its command's flags: {before} → {after}", "flags changed")
     if old.capacities != new.capacities:
         before, after = (
             ", ".join(str(e.size) for e in each.capacities) or "none" for each in (old, new)

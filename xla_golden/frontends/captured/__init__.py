@@ -13,6 +13,11 @@ from xla_golden.protos.lowered import HloText, Lowered
 
 #: Starts the name of an input that only stands for the real values of a constant.
 DIGEST = "digest of "
+#: Those of JAX's compiler options that are no flags of XLA's.
+EFFORTS = (
+    *("exec_time_optimization_effort", "memory_fitting_effort"),
+    *("optimization_level", "memory_fitting_level"),
+)
 #: By name, the inputs and weights of one call.
 Values = dict[str, Array | Recipe]
 
