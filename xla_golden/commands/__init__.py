@@ -12,6 +12,7 @@ COMMANDS = {
     "check": ("check", "Recompile, and compare outputs and HLO with the goldens."),
     "diff": ("diff.cli", "Show how the goldens differ from a git revision."),
     "explain": ("explain.cli", "Find where a failing case goes wrong, and write a reproducer."),
+    "hunt": ("hunt.cli", "Look for new faults of XLA's in variants of the goldens."),
     "list": ("list", "List the cases, with their tags."),
     "show": ("show", "Print what goldens hold."),
     "report": ("report", "Merge the results of shards and platforms into one report."),

@@ -104,9 +104,15 @@ class Runner:
 
         A `batched` job runs no code of the user's, so its first try may share a worker.
         """
-        pool, shares = self.pool(platform), batched and not self._device_of(platform)
-        first = self._batches.run(pool, job, environment) if shares else None
-        return pool.run_with_retry(job, environment, first)
+        first = self.run_once(platform, job, environment, batched)
+        return self.pool(platform).run_with_retry(job, environment, first)
+
+    def run_once(
+        self, platform: Platform, job: Job[T], environment: Mapping[str, str], batched: bool = False
+    ) -> Outcome[T]:
+        if batched and not self._device_of(platform):
+            return self._batches.run(self.pool(platform), job, environment)
+        return self.pool(platform).run(job, environment)
 
     def captured(self, capture: Capture, shown: bool = False) -> captures.Found:
         """Runs the capture's command, the first time. Its programs last until `forget_captures`."""
@@ -122,9 +128,9 @@ class Runner:
         self._captured.clear()
         self._spools.close()
 
-    def run_in_reference(self, job: Job[T]) -> Outcome[T]:
+    def run_in_reference(self, job: Job[T], batched: bool = False) -> Outcome[T]:
         """Runs a job once, beside TensorFlow and with none of the user's XLA_FLAGS."""
-        return self.pool().run(job, {"XLA_FLAGS": flags.for_the_reference()})
+        return self.run_once(registry.CPU, job, {"XLA_FLAGS": flags.for_the_reference()}, batched)
 
     def remembered(
         self,

@@ -1,6 +1,7 @@
 """Rewrites what the interpreter lacks, or what would hide rounding from the budgets."""
 
 import functools
+from collections.abc import Sequence
 
 from xla_golden.protos import collectives, optimized, proto
 from xla_golden.protos.proto import Editor, Instruction
@@ -26,6 +27,7 @@ def expanded(serialized: bytes, saturate: bool = False) -> bytes:
         _is_annotation(each)
         or _is_complex_expm1(each)
         or saturates(each)
+        or _unsigned_indices(each, [shapes[number] for number in each.operand_ids])
         or (each.opcode == "convert" and _tests_complex(each, shapes[each.operand_ids[0]]))
         for each in proto.instructions(module)
     )
@@ -48,6 +50,26 @@ def _is_complex_expm1(each: Instruction) -> bool:
     return bool(each.opcode == "exponential-minus-one" and proto.type_name(each.shape) in _PARTS)
 
 
+def _unsigned_indices(each: Instruction, operands: Sequence[proto.Shape]) -> list[int]:
+    """Returns the operands that are 64-bit unsigned indices. The evaluator reads them as signed."""
+    middle = len(operands) // 2
+    positions = {
+        "gather": [1],
+        "scatter": [middle],
+        "dynamic-slice": range(1, len(operands)),
+        "dynamic-update-slice": range(2, len(operands)),
+    }
+    return [i for i in positions.get(each.opcode, ()) if proto.type_name(operands[i]) == "U64"]
+
+
+def _below_the_sign_bit(editor: Editor, indices: Instruction) -> Instruction:
+    """Any index beyond the result is out of range too."""
+    most = editor.convert(editor.constant(2.0**60), indices.shape.element_type)
+    return editor.add(
+        "minimum", indices.shape, [indices, editor.add("broadcast", indices.shape, [most])]
+    )
+
+
 def saturates(each: Instruction) -> bool:
     """XLA's evaluator clamps an integer convolution to its type. Every other integer op wraps."""
     name = proto.type_name(each.shape)
@@ -59,6 +81,11 @@ def _visit(alone: bool, saturate: bool, editor: Editor, each: Instruction) -> In
         return value
     if _is_annotation(each):
         return editor.operands(each)[0]
+    operands = editor.operands(each)
+    if positions := _unsigned_indices(each, [one.shape for one in operands]):
+        for position in positions:
+            operands[position] = _below_the_sign_bit(editor, operands[position])
+        return editor.copy(each, operands)
     if saturates(each) and not saturate:
         wide = proto.element_type("S64")
         sums = editor.copy(each, [editor.convert(one, wide) for one in editor.operands(each)])

@@ -97,7 +97,8 @@ def index_results(module: proto.Module) -> list[bool]:
         return each.opcode in _SUMS and proto.type_name(each.shape) != "PRED" and not picks(each)
 
     def is_choice(each: Instruction, operands: Sequence[Instruction]) -> bool:
-        index = each.opcode == "get-tuple-element" and _ranks(operands[0]) and not _is_real(each)
+        is_ranked = each.opcode == "get-tuple-element" and _ranks(operands[0])
+        index = is_ranked and not proto.is_inexact(each.shape)
         return index or each.opcode == "compare" or _is_packed_sort(each, operands)
 
     ranked = dataflow.dependent_results(

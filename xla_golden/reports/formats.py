@@ -33,7 +33,7 @@ _REPORTS = (
     r"(case|fail|skip)  .*\n[^\n]+: \d+ (failed|passed|compiled|with known faults|skipped)[^\n]*",
 )
 _END_BYTES = 4096
-_ROWS = {"results": "case", "cases": "case", "platforms": "platform"}
+_ROWS = {"results": "case", "cases": "case", "platforms": "platform", "faults": "case"}
 
 
 def of_document(page: document.Document) -> Report:
@@ -75,7 +75,8 @@ def _has_rows(content: bytes) -> bool:
         found = json.loads(content)
         rows = [(row, field) for key, field in _ROWS.items() for row in found.get(key, ())]
         # A shard may have no result, but then it says what is required of the others.
-        is_ours = all(row[field] for row, field in rows) and bool(rows or "required" in found)
+        may_be_empty = found.keys() & {"required", "unconfirmed"}  # and a hunt may find no fault
+        is_ours = all(row[field] for row, field in rows) and bool(rows or may_be_empty)
         return is_ours and json_report.dumps(found).encode() == content  # to the last space
-    except (ValueError, TypeError, KeyError, RecursionError):
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         return False

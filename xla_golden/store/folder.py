@@ -104,6 +104,10 @@ class Folder:
             return file.readline(200)
         return None
 
+    def lowered_text(self) -> str:
+        """Returns the text of `lowered.hlo`; nothing if there is none."""
+        return (self.path / LOWERED).read_text("utf-8", "replace") if self.has(LOWERED) else ""
+
     def has_data(self) -> bool:
         """False for a case that was recorded as one that only compiles."""
         return b" data=none" not in (self.first_line() or b"")

@@ -162,6 +162,12 @@ def read_declarations(path: Path) -> Declarations:
         return manifest.declarations
 
 
+def read_module(path: Path) -> bytes:
+    """Reads `Lowered.module` without loading any other array."""
+    with _opened(path) as (file, _):
+        return read_array(file, "module").tobytes()
+
+
 def read_seed(path: Path) -> str:
     """Reads `Golden.seed` without loading any array."""
     with _opened(path) as (_, manifest):

@@ -15,6 +15,7 @@ from xla_golden.errors import UnsupportedError
 from xla_golden.protos.lowered import Lowered
 
 _BOUNDS = re.compile(r"bounds<([^>]*)>")
+_ALIASES = "mhlo.input_output_alias"
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,12 @@ def _set_attributes(module: Any, lowered: Lowered, signature: Signature) -> None
     added = {n: {k: ir.StringAttr.get(v) for k, v in e.items()} for n, e in lowered.formats.items()}
     for name in signature.donors:
         added.setdefault(f"parameter {name}", {})["jax.buffer_donor"] = ir.BoolAttr.get(True)
-    main = ir.SymbolTable(module.operation)["main"]
+    main, own = ir.SymbolTable(module.operation)["main"], module.operation.attributes
+    if len(lowered.results) == 1 and _ALIASES in own:  # StableHLO has no tuple around one result
+        text = str(own[_ALIASES]).replace(
+            "output_index = array<i64: 0>", "output_index = array<i64>"
+        )
+        own[_ALIASES] = ir.Attribute.parse(text)
     sides = ("parameter", lowered.parameters, "arg_attrs"), ("result", lowered.results, "res_attrs")
     for side, names, key in sides if added else ():
         own = main.attributes[key] if key in main.attributes else [()] * len(names)

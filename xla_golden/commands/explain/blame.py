@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -185,13 +185,19 @@ def _loaded(dump: Path) -> proto.Module:
 
 def with_failing_split(experiments: Experiments, sample: Sample, finding: Finding) -> Sample:
     """Under `mesh-N`, returns the sample with the split that the finding names."""
+    return next(every_split(experiments, sample, finding.message), sample)
+
+
+def every_split(experiments: Experiments, sample: Sample, named_in: str = "") -> Iterator[Sample]:
+    """Yields the sample as a check under the config has it: whole, or in each of its splits."""
     platform, devices = experiments.setup.platform, experiments.setup.config.devices
     if devices == 1:
         module = sample.lowered.module
-        return (sample.devices > 1 and experiments.ask(_with_module, sample, module)) or sample
-    job = functools.partial(_split_named, platform, sample.lowered, devices, finding.message)
-    split = next(iter(experiments.runner.pool(platform).run(job).events), sample.lowered)
-    return experiments.ask(_with_module, sample, split.module) or sample
+        yield (sample.devices > 1 and experiments.ask(with_module, sample, module)) or sample
+        return
+    job = functools.partial(_splits, platform, sample.lowered, devices, named_in)
+    for split in experiments.runner.pool(platform).run(job).events or [sample.lowered]:
+        yield experiments.ask(with_module, sample, split.module) or sample
 
 
 def _blame_partitioner(
@@ -228,10 +234,10 @@ def _blame_partitioner(
 
 
 def on_one_device(sample: Sample) -> Iterator[Sample]:
-    return _with_module(sample, one_device.unsharded(sample.lowered.module))
+    return with_module(sample, one_device.unsharded(sample.lowered.module))
 
 
-def _with_module(sample: Sample, serialized: bytes) -> Iterator[Sample]:
+def with_module(sample: Sample, serialized: bytes) -> Iterator[Sample]:
     canonical.canonicalize(module := proto.load(serialized), str)
     for each in proto.instructions(module):
         if each.custom_call_target == "xla.sdy.FuncResultSharding":
@@ -240,12 +246,11 @@ def _with_module(sample: Sample, serialized: bytes) -> Iterator[Sample]:
     yield samples.with_outline(replace(sample, lowered=lowered))
 
 
-def _split_named(
-    platform: Platform, lowered: Lowered, devices: int, message: str
-) -> Iterator[Lowered]:
+def _splits(platform: Platform, lowered: Lowered, devices: int, named_in: str) -> Iterator[Lowered]:
     backend = registry.start(platform)
     assert isinstance(backend, Partitions)
-    yield from (each for name, each in backend.splits(lowered, devices).items() if name in message)
+    splits = backend.splits(lowered, devices).items()
+    yield from (each for name, each in splits if not named_in or name in named_in)
 
 
 @dataclass(frozen=True)
@@ -291,11 +296,16 @@ def errors(result: Result) -> Errors:
     return {(each.kind, each.output) for each in found if each.kind not in _LEFT_OUT}
 
 
-def with_workaround(experiments: Experiments, found: Explanation, others: Errors) -> Explanation:
-    """Adds the first flag under which the case's own check finds nothing, or only `others`."""
+def with_workaround(
+    experiments: Experiments,
+    found: Explanation,
+    errors_under: Callable[[str], Errors],
+    others: Errors,
+) -> Explanation:
+    """Adds the first flag under which there is no error, or only `others`."""
     for flag in _candidates(experiments, found):
-        if (left := _errors_under(experiments, flag.text)) <= others:
-            narrower = (each for each in flag.narrower if _errors_under(experiments, each) <= left)
+        if (left := errors_under(flag.text)) <= others:
+            narrower = (each for each in flag.narrower if errors_under(each) <= left)
             named = ", ".join(sorted(f"'{output or kind}'" for kind, output in left)[:5])
             caveat = f"another fault remains under the workaround, in {named}"
             caveats = (*found.caveats, *[caveat] * bool(left))
@@ -314,7 +324,8 @@ def _candidates(experiments: Experiments, found: Explanation) -> list[_Flag]:
     return list(dict.fromkeys([*first, *own, *_ANYWHERE]))
 
 
-def _errors_under(experiments: Experiments, flag: str) -> Errors:
+def errors_of_check(experiments: Experiments, flag: str) -> Errors:
+    """Returns what the case's own check finds under the flag."""
     experiments.say(f"Trying {flag}")
     return {each for _ in range(experiments.tries) for each in errors(experiments.check([flag]))}
 

@@ -1,8 +1,9 @@
 """`explain`: follows each failing case from its findings to an explanation."""
 
+import functools
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
@@ -174,8 +175,7 @@ def _investigate(
     if fault is None and Kind.LOWERING not in errors:
         return _without_compiler_fault(result), False
     experiments.say("Loading the HLO tools (their first use builds them)")
-    if death := experiments.runner.run_in_reference(samples.load_tools).death:
-        raise UsageError(f"The HLO tools do not work: {death.message}.\n{death.detail}")
+    load_tools(experiments.runner)
     reproducer.clear(folder)
     if fault and fault.stage == Stage.BUILDING:
         return Explanation("model", "The case's builder does not finish."), False
@@ -183,6 +183,11 @@ def _investigate(
         return compiler_fault(experiments, fault, fresh, folder)
     disagreeing = [each.output for each in found if each.kind == Kind.LOWERING]
     return lowering_fault(experiments, list(filter(None, disagreeing)), folder), False
+
+
+def load_tools(runner: Runner) -> None:
+    if death := runner.run_in_reference(samples.load_tools).death:
+        raise UsageError(f"The HLO tools do not work: {death.message}.\n{death.detail}")
 
 
 def _with_first_difference(
@@ -240,15 +245,28 @@ def compiler_fault(
     # A flag that ends the check early would hide the fault, and not mend it.
     others = {each for each in errors(checked) if each[0] not in _ENDING_A_CHECK}
     others -= {(finding.kind, finding.output)}
-    symptom, varies = rerun(experiments, sample, finding.kind)
+    errors_under = functools.partial(blame.errors_of_check, experiments)
+    return explain_sample(experiments, sample, finding.kind, folder, errors_under, others)
+
+
+def explain_sample(
+    experiments: Experiments,
+    sample: Sample,
+    kind: str,
+    folder: Path,
+    errors_under: Callable[[str], blame.Errors],
+    others: blame.Errors,
+) -> tuple[Explanation, bool]:
+    """Blames, reduces and writes the reproducer. The last two arguments judge a workaround."""
+    symptom, varies = rerun(experiments, sample, kind)
     if symptom is None:
         cause = "The module compiles and runs rightly on its own, so the fault is in the runtime."
         caveat = "a fault that shows only now and then would look the same"
         return with_workaround(
-            experiments, Explanation("codegen", cause, caveats=(caveat,)), others
+            experiments, Explanation("codegen", cause, caveats=(caveat,)), errors_under, others
         ), False
     found = blame.blame(experiments, sample, symptom)
-    found = with_workaround(experiments, found, others)
+    found = with_workaround(experiments, found, errors_under, others)
     reduction, interrupted = Reduction(experiments, sample, symptom), False
     try:
         reduction.run()

@@ -1,5 +1,6 @@
 """Runs an explanation's experiments, each in a worker, and keeps count of their cost."""
 
+import contextlib
 import functools
 import math
 import os
@@ -10,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, ParamSpec, TypeVar
 
 from xla_golden.backends import flags, registry
-from xla_golden.backends.base import Platform, Target
+from xla_golden.backends.base import Observed, Platform, Target
 from xla_golden.cases.case import Listing
 from xla_golden.cases.settings import Settings
 from xla_golden.commands.explain import samples
@@ -21,16 +22,19 @@ from xla_golden.engine.task import Setup, plan
 from xla_golden.engine.verify import death_finding, verify
 from xla_golden.errors import CompileError, UnsupportedError
 from xla_golden.numerics.compare import Precision
-from xla_golden.numerics.dtypes import Arrays
+from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.verdict.finding import Kind
 from xla_golden.verdict.result import Result
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.protocol import enter_stage
+from xla_golden.workers.worker import Death
 
 P = ParamSpec("P")
 T = TypeVar("T")
 #: Each is a fresh process and a compile.
 _RUNS = 4
+#: The file and the text of a CHECK of XLA's that failed.
+_FAILED_CHECK = re.compile(r"^F\d{4} .* (\S+):\d+\] (.*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,8 @@ class Experiments:
     compiles: int = 0
     #: How often something must pass to count as right: more than once, if the fault comes and goes.
     tries: int = 1
+    #: Whether jobs take turns in one worker, which is quicker.
+    shares_workers: bool = False
     _started: float = field(default_factory=time.monotonic)
 
     @property
@@ -68,7 +74,9 @@ class Experiments:
 
     def ask(self, job: Callable[P, Iterator[T]], *args: P.args, **kwargs: P.kwargs) -> T | None:
         """Runs a job beside the interpreter. None if it yields nothing, or dies."""
-        outcome = self.runner.run_in_reference(functools.partial(job, *args, **kwargs))
+        outcome = self.runner.run_in_reference(
+            functools.partial(job, *args, **kwargs), self.shares_workers
+        )
         return outcome.events[-1] if outcome.events and not outcome.death else None
 
     def attempt(self, sample: Sample, extra: Sequence[str] = ()) -> Symptom | None:
@@ -76,15 +84,17 @@ class Experiments:
         symptoms = (self.attempt_once(sample, extra) for _ in range(self.tries))
         return next(filter(None, symptoms), None)
 
-    def attempt_once(self, sample: Sample, extra: Sequence[str] = ()) -> Symptom | None:
+    def attempt_once(
+        self, sample: Sample, extra: Sequence[str] = (), fresh: bool = False
+    ) -> Symptom | None:
+        """With `fresh` or `extra` flags, it always has a process of its own."""
         self.compiles += 1
         given = [flag for flag in self.flags() if not flag.startswith("--xla_dump_")]
         environment = {"XLA_FLAGS": " ".join(flags.overridden(given, extra))}
-        job = functools.partial(_compile_and_run, self.setup.platform, sample)
-        outcome = self.runner.pool(self.setup.platform).run(job, environment)
-        if outcome.death:
-            return Symptom(death_finding(outcome.death).kind, outcome.death.message)
-        return outcome.events[0] if outcome.events else None
+        job = functools.partial(_if_supported, self.setup.platform, sample)
+        shared = self.shares_workers and not (fresh or extra)
+        outcome = self.runner.run_once(self.setup.platform, job, environment, shared)
+        return symptom_of(outcome.death) if outcome.death else next(iter(outcome.events), None)
 
     def check(self, extra: Sequence[str] = (), record: bool = False) -> Result:
         """Runs the case's own check, by the route that the user does."""
@@ -93,11 +103,18 @@ class Experiments:
         return verify(self.runner, [plan(self.settings, self.listing, setup)], record=record)[0]
 
 
+def symptom_of(death: Death) -> Symptom:
+    failed = _FAILED_CHECK.search(death.detail)
+    cause = f"{failed[1]}: {failed[2]}" if failed else ""
+    return Symptom(death_finding(death).kind, f"{death.message}\n{cause}".strip(), cause=cause)
+
+
 def same_failure(a: Symptom | None, b: Symptom) -> bool:
-    """Any wrong output counts as the same, and any signal; a refusal must start the same way."""
-    if a is None or a.kind != b.kind:
-        return False
-    return a.kind != Kind.COMPILE_ERROR or message_pattern(a.message) == message_pattern(b.message)
+    """Any wrong output counts as the same, and any signal; XLA's own words must start alike."""
+    return a is not None and (a.kind, message_pattern(a.cause)) == (
+        b.kind,
+        message_pattern(b.cause),
+    )
 
 
 def message_pattern(message: str, length: int | None = 50) -> str:
@@ -110,7 +127,12 @@ def is_cpu(target: Target) -> bool:
     return (target.name or "").endswith(os.uname().machine)
 
 
-def _compile_and_run(platform: Platform, sample: Sample) -> Iterator[Symptom]:
+def _if_supported(platform: Platform, sample: Sample) -> Iterator[Symptom]:
+    with contextlib.suppress(UnsupportedError):
+        yield from compile_and_run(platform, sample)
+
+
+def compile_and_run(platform: Platform, sample: Sample) -> Iterator[Symptom]:
     """Yields a symptom if the sample fails."""
     given = os.environ.get("XLA_FLAGS", "")
     backend = registry.start(platform)
@@ -120,13 +142,27 @@ def _compile_and_run(platform: Platform, sample: Sample) -> Iterator[Symptom]:
         executable = backend.compile(sample.lowered)
         got = executable.run(sample.arrays) if backend.target.runs else None
     except CompileError as error:
-        yield Symptom(error.kind, str(error))
-    except UnsupportedError:
-        return
+        cause = re.sub(
+            r"^XLA [a-z ]+: ([A-Z_]+: )?", "", str(error)
+        )  # each route has its own start
+        yield Symptom(error.kind, str(error), cause=cause)
     else:
         if got is not None and (wrong := wrong_outputs(got, sample, backend.target.precision)):
             name, message = next(iter(wrong.items()))
-            yield Symptom(Kind.OUTPUTS, f"output '{name}' {message}", wrong, dict(got))
+            same = all(n in got and _differs_only_in_zeros(got[n], sample, n) for n in wrong)
+            cause = "only the sign of a zero is wrong" if same else ""
+            yield Symptom(Kind.OUTPUTS, f"output '{name}' {message}", wrong, dict(got), cause)
+        elif isinstance(got, Observed) and got.faults:
+            yield Symptom(Kind.OUTPUTS, got.faults[0].message, got=dict(got))
+
+
+def _differs_only_in_zeros(got: Array, sample: Sample, name: str) -> bool:
+    assert sample.expected is not None
+    expected = sample.expected["full"]
+    if name not in expected.signed_zeros:
+        return False
+    unsigned = replace(expected, outputs={name: expected.outputs[name]}, signed_zeros=())
+    return not unsigned.mismatches({name: got})
 
 
 def wrong_outputs(got: Arrays, sample: Sample, precision: Precision) -> dict[str, str]:
@@ -138,7 +174,7 @@ def rerun(experiments: Experiments, sample: Sample, kind: str) -> tuple[Symptom 
     """Returns how the sample fails with a fault of this kind, and how that varies between runs."""
     experiments.say("Running it again")
     count = _RUNS if kind in (Kind.OUTPUTS, Kind.CRASH) else 1
-    runs = [experiments.attempt_once(sample) for _ in range(count)]
+    runs = [experiments.attempt_once(sample, fresh=True) for _ in range(count)]
     failed = [each for each in runs if each and each.kind == kind]
     if not failed:
         return None, None
@@ -154,7 +190,7 @@ def variation_of(
     failed = [each for each in runs if each and each.kind == kind]
     if len(failed) < len(runs):
         return f"the fault comes and goes: it showed in {len(failed)} of {len(runs)} runs"
-    if kind != Kind.OUTPUTS or not sample.expected:
+    if not (failed[0].outputs and sample.expected):
         return None
     expected = sample.expected[precision]
 
@@ -193,12 +229,17 @@ class Reduction:
         self._tried: set[bytes] = set()
 
     def run(self) -> None:
+        if self.drop_ops():
+            self._shrink()
+
+    def drop_ops(self) -> bool:
+        """Returns False if the fault does not even outlast the inlining of calls."""
         whole = self._current
         results = whole.lowered.results
         # The other outputs go first, and with them any fault that is theirs alone.
         alone = whole.focus and self._try(whole, Cut("result", results.index(whole.focus)))
         if not alone and not self._try(whole, Cut("flatten")):
-            return
+            return False
         self._narrow()
         position = 0
         while position < len(self._current.cuts) and not self._experiments.exhausted:
@@ -208,7 +249,7 @@ class Reduction:
             elif cut.kind == "open":  # the fault is inside: look for it there
                 self._narrow()
                 position = 0
-        self._shrink()
+        return True
 
     def _shrink(self) -> None:
         """Shortens each group of axes, the longest first."""

@@ -260,11 +260,8 @@ def _script_fails(experiments: Experiments, script: Path, evidence: Reproducer) 
         return death_finding(outcome.death).kind == symptom.kind
     if not outcome.events or outcome.events[0].kind != symptom.kind:
         return False
-    # Each route puts its own words before XLA's.
-    refusal = re.sub(r"^XLA [a-z ]+: ([A-Z_]+: )?", "", symptom.message)
-    return symptom.kind == Kind.OUTPUTS or message_pattern(refusal) in message_pattern(
-        outcome.events[0].message, None
-    )
+    said = message_pattern(outcome.events[0].message, None)
+    return symptom.kind == Kind.OUTPUTS or message_pattern(symptom.cause) in said
 
 
 def _run(script: Path) -> Iterator[Symptom]:

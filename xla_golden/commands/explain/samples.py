@@ -163,6 +163,8 @@ class Symptom:
     outputs: Mapping[str, str] = field(default_factory=dict)
     #: For `outputs`, what the compiled program gave.
     got: Arrays = field(default_factory=dict, repr=False, compare=False)
+    #: What sets it apart from others of its kind, such as XLA's own words.
+    cause: str = ""
 
 
 @dataclass(frozen=True)
@@ -227,7 +229,7 @@ def cut_down(sample: Sample, cut: Cut, judged: bool) -> Iterator[Sample]:
         arguments = [arguments[i] for i in surgery.without_unused_parameters(module)]
         if cut.kind in ("parameter", "bypass") and surgery.size(module) >= sample.size:
             return
-        smaller = _sample_of(module, arguments)
+        smaller = sample_of(module, arguments)
         if smaller.lowered.results:
             yield with_outline(with_expected_values(smaller) if judged else smaller)
     except CaseError:
@@ -332,7 +334,7 @@ def _values(module: proto.Module, arguments: list[Array], ids: Sequence[int]) ->
     if not ids:
         return []
     exposed = toolbox.flatten(surgery.with_results(module, ids))
-    sample = _sample_of(exposed, arguments)
+    sample = sample_of(exposed, arguments)
     try:
         program = Interpreter().compile(sample.lowered)
         return list(program.measure(sample.arrays, limit=_WORK_LIMIT)[0].values())
@@ -357,7 +359,7 @@ def _values(module: proto.Module, arguments: list[Array], ids: Sequence[int]) ->
         ]
 
 
-def _sample_of(module: proto.Module, arguments: Sequence[Array]) -> Sample:
+def sample_of(module: proto.Module, arguments: Sequence[Array]) -> Sample:
     """With the names that `from_hlo` would give."""
     arrays: Arrays = {f"input.{i}": array for i, array in enumerate(arguments)}
     results = names.numbered_outputs(len(proto.result_shapes(module)))

@@ -1,0 +1,212 @@
+"""Confirms what a variant shows, reduces it, and groups it with others of the same cause."""
+
+import hashlib
+import re
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from xla_golden.cases.case import Listing
+from xla_golden.cases.declarations import Known
+from xla_golden.commands.explain import blame, reproducer, samples
+from xla_golden.commands.explain.cli import COMPILER_FAULTS, explain_sample
+from xla_golden.commands.explain.experiments import (
+    Experiments,
+    Limits,
+    Reduction,
+    message_pattern,
+    same_failure,
+)
+from xla_golden.commands.explain.samples import Explanation, Sample, Symptom
+from xla_golden.commands.hunt.pieces import weight_of
+from xla_golden.engine import frameworks
+from xla_golden.engine.runner import Runner
+from xla_golden.engine.suite import no_progress
+from xla_golden.engine.task import Setup, plan
+from xla_golden.protos import proto, rounding
+from xla_golden.verdict import declared
+
+#: For each fault. A declared one is only needed for its cause.
+_LIMITS, _FOR_DECLARED = Limits(60, 150), Limits(20, 80)
+_PLUMBING = frozenset(
+    "parameter constant tuple get-tuple-element call custom-call broadcast reshape iota".split()
+)
+#: After so many variants of one cause, others that look like them are no longer reduced.
+_ENOUGH = 2
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """A variant that failed once."""
+
+    case: Listing
+    setup: Setup
+    sample: Sample
+    symptom: Symptom
+    #: Its module, if that was split over several devices.
+    split: bytes = b""
+
+
+@dataclass(frozen=True)
+class Cause:
+    """What is alike in the faults of one group."""
+
+    compiler: str
+    kind: str
+    is_partitioned: bool
+    #: XLA's own words, without names and numbers. If it has none, the reduced program's main ops.
+    signature: str
+
+
+@dataclass
+class Fault:
+    cause: Cause
+    #: The golden that its first variant came from, or that declares it.
+    case: str
+    platform: str
+    ops: tuple[str, ...]
+    message: str
+    explanation: Explanation | None = None
+    known: Known | None = None
+    variants: int = 1
+
+
+@dataclass
+class _Trial(Experiments):
+    """Experiments that end early once the hunt does."""
+
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def exhausted(self) -> bool:
+        return self.stop.is_set() or super().exhausted
+
+
+@dataclass
+class Triage:
+    """Takes one suspect at a time."""
+
+    runner: Runner
+    #: All the project's goldens, for the faults that they declare.
+    recorded: Sequence[Listing]
+    folder: Path
+    faults: list[Fault] = field(default_factory=list)
+    #: How many suspects did not fail again.
+    unconfirmed: int = 0
+    stop: threading.Event = field(default_factory=threading.Event)
+    _declared: dict[object, Cause | None] = field(default_factory=dict)
+
+    def take(self, suspect: Suspect) -> None:
+        trial, symptom = self._trial(suspect.case, suspect.setup, _LIMITS), suspect.symptom
+        module = suspect.split or suspect.sample.lowered.module
+        if not (sample := trial.ask(blame.with_module, suspect.sample, module)):
+            self.unconfirmed += 1
+        elif not self._counted(trial, sample, symptom, _ENOUGH):
+            if again := next(
+                filter(None, (trial.attempt_once(sample, fresh=True) for _ in "ab")), None
+            ):
+                self._confirmed(trial, sample, again)
+            else:
+                self.unconfirmed += 1
+
+    def _confirmed(self, trial: _Trial, sample: Sample, symptom: Symptom) -> None:
+        sample, symptom = _reduced(trial, sample, symptom)
+        if self._counted(trial, sample, symptom, 1):
+            return
+        cause, ops = _cause_of(trial, sample, symptom)
+        fault = Fault(cause, trial.listing.id, trial.setup.platform.name, ops, symptom.message)
+        if owner := self._declaring(trial.setup, cause, ops):
+            self.faults.append(replace(fault, case=owner[0], known=owner[1]))
+            return
+        digest = hashlib.sha256(f"{cause} {len(self._like(cause))}".encode()).hexdigest()[:6]
+        folder = self.folder / re.sub(r"\W", "_", "_".join([symptom.kind, *ops[:3], digest]))
+        reproducer.clear(folder)
+        alone = self._trial(trial.listing, trial.setup, _LIMITS)
+
+        def errors_under(flag: str) -> blame.Errors:
+            found = None if alone.stop.is_set() else alone.attempt(sample, [flag])
+            return {(symptom.kind, None)} if found or alone.stop.is_set() else set()
+
+        found = explain_sample(alone, sample, symptom.kind, folder, errors_under, set())[0]
+        if found.reproducer:
+            self.faults.append(replace(fault, explanation=found))
+        else:
+            self.unconfirmed += 1
+
+    def _trial(self, case: Listing, setup: Setup, limits: Limits) -> _Trial:
+        settings = self.runner.settings
+        made = _Trial(self.runner, settings, case, setup, limits, no_progress, stop=self.stop)
+        made.shares_workers = True
+        return made
+
+    def _like(self, cause: Cause) -> list[Fault]:
+        return [each for each in self.faults if each.cause == cause]
+
+    def _counted(self, trial: _Trial, sample: Sample, symptom: Symptom, least: int) -> bool:
+        """Adds it to a group of at least so many that has its cause, and whose workaround helps."""
+        for fault in self._like(_cause_of(trial, sample, symptom)[0]):
+            flag = fault.explanation and fault.explanation.workaround
+            if fault.variants >= least and not (flag and trial.attempt(sample, [flag])):
+                fault.variants += 1
+                return True
+        return False
+
+    def _declaring(
+        self, setup: Setup, cause: Cause, ops: Sequence[str]
+    ) -> tuple[str, Known] | None:
+        """Returns a case that declares a fault with this cause, and its declaration."""
+        mesh = self.runner.settings.all_configs["mesh-4"]
+        own = replace(setup, config=mesh) if cause.is_partitioned else setup
+        tried: set[str] = set()
+        for case in (each for each in self.recorded if each.declarations.known):
+            task = frameworks.as_expected(self.runner, plan(self.runner.settings, case, own))
+            in_force = declared.in_force(task.owed, task.setup.ran_on.toolchain)
+            for known in (
+                e for e in in_force if e.kind == cause.kind and e.kind in COMPILER_FAULTS
+            ):
+                text = task.folder.lowered_text()
+                if known.reason in tried or not all(f" {opcode}(" in text for opcode in ops):
+                    continue
+                tried.add(known.reason)
+                if (key := (case.id, known, task.setup.stem)) not in self._declared:
+                    self._declared[key] = self._cause_in(case, task.setup, known)
+                if self._declared[key] == cause:
+                    return case.id, known
+        return None
+
+    def _cause_in(self, case: Listing, setup: Setup, known: Known) -> Cause | None:
+        trial = self._trial(case, setup, _FOR_DECLARED)
+        if not (whole := trial.ask(samples.whole_program, self.runner.settings, case, None)):
+            return None
+        for sample in blame.every_split(trial, whole):
+            if (symptom := trial.attempt(sample)) and symptom.kind == known.kind:
+                return _cause_of(trial, *_reduced(trial, sample, symptom))[0]
+        return None
+
+
+def _reduced(trial: _Trial, sample: Sample, symptom: Symptom) -> tuple[Sample, Symptom]:
+    """It ends on one device, if the fault needs no more."""
+    alone = trial.ask(blame.on_one_device, sample) if sample.devices > 1 else None
+    if alone and (same := trial.attempt(alone)) and same_failure(same, symptom):
+        sample, symptom = alone, same
+    if not symptom.cause:
+        focused = replace(sample, focus=next(iter(symptom.outputs), None))
+        (reduction := Reduction(trial, focused, symptom)).drop_ops()
+        return reduction.best, reduction.symptom
+    return sample, symptom
+
+
+def _cause_of(trial: _Trial, sample: Sample, symptom: Symptom) -> tuple[Cause, tuple[str, ...]]:
+    ops = trial.ask(_main_ops, sample.lowered.module) or ()
+    words = message_pattern(symptom.cause, 90)
+    compiler = trial.setup.target.compiler
+    return Cause(compiler, symptom.kind, sample.devices > 1, words or " ".join(ops)), ops
+
+
+def _main_ops(serialized: bytes) -> Iterator[tuple[str, ...]]:
+    """Yields the opcodes in which there is most to get wrong."""
+    steps = rounding.control_flow_computations(module := proto.load(serialized))
+    found = {e.opcode for c in module.computations if c.id in steps for e in c.instructions}
+    main = {opcode for opcode in found if weight_of(opcode) > 6 or opcode == "while"}
+    yield tuple(sorted(main or found - _PLUMBING))
