@@ -79,6 +79,8 @@ def _window(op: Draft, sizes: list[int], is_plain: bool = False) -> tuple[list[A
     """Returns the window for axes of these sizes, and the sizes of the result."""
     window, dims = op.per_axis(op.old.window.dimensions, len(sizes)), []
     for size, each in zip(sizes, window, strict=True):
+        if op.changes():  # as if it were an axis of a batch
+            each.Clear()
         each.size = op.varied(each.size or 1, (1, 2, 2, 3, 4, size))
         each.stride = op.varied(each.stride or 1, (1, 2, 3, each.size))
         for name in ("window_dilation", "base_dilation"):

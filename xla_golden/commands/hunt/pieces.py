@@ -1,5 +1,6 @@
 """Cuts pieces out of modules, and edits them. A piece has no loop, and only ops with a rule."""
 
+import contextlib
 import math
 import random
 from collections import defaultdict
@@ -16,7 +17,14 @@ _OPS_IN_A_PIECE = (1, 2, 2, 3, 3, 4, 4, 5, 6, 8, 12, 24)
 #: Compilers choose other code at powers of two: for a vector, a tile, or another thread.
 _SIZES = [1, 1, 2, 3, 5, 6, *(2**n + d for n in range(2, 18) for d in (-1, 0, 1, 2 ** (n - 2)))]
 #: The largest array of a fresh piece, and that of one whose sizes are varied.
-_USUAL, _LARGE = 1 << 13, 1 << 19
+_USUAL, _LARGE = 1 << 13, 3 << 17
+_LONG = 200
+#: The operands that are indices.
+_INDICES = {
+    **dict.fromkeys(("gather", "scatter"), slice(1, 2)),
+    "dynamic-slice": slice(1, None),
+    "dynamic-update-slice": slice(2, None),
+}
 _CHANGES = (0.1, 0.25, 0.5)
 _ELEMENT = "get-tuple-element"
 
@@ -116,8 +124,10 @@ def _resize(own: list[Instruction], rng: random.Random, most: int, size: int = 0
     groups = Groups(module)
     sizes = {groups.group(axis): groups.size(axis) for axis in range(len(groups.places))}
     sources = (each for each in own if each.opcode in (*repair.SOURCES, "broadcast"))
-    free = [groups.group(axis) for each in sources for axis in groups.of(each.id)]
-    if (chosen := rng.choice(free) if size and free else None) is not None:
+    free = sorted({groups.group(axis) for each in sources for axis in groups.of(each.id)})
+    chosen = None
+    if size and free:  # mostly an axis that is long already, as that of a batch is
+        chosen = rng.choices(free, [sizes[group] ** 0.5 for group in free])[0]
         sizes[chosen] = size
     for each in own:
         axes = [groups.group(axis) for axis in groups.of(each.id)]
@@ -136,11 +146,19 @@ class _Edit:
         *self.own, root = map(_copy, proto.entry(module).instructions)
         self.results = list(root.operand_ids)
 
-    def size(self) -> None:
-        _resize(self.own, self.rng, _LARGE, self.rng.choice(_SIZES))
+    def short_axis(self) -> None:
+        _resize(self.own, self.rng, _LARGE, self.rng.choice([n for n in _SIZES if n < _LONG]))
 
-    def small_size(self) -> None:
-        _resize(self.own, self.rng, _LARGE, self.rng.choice(_SIZES[:34]))
+    def long_axis(self) -> None:
+        _resize(self.own, self.rng, _LARGE, self.rng.choice([n for n in _SIZES if n >= _LONG]))
+
+    def index_type(self) -> None:
+        """The indices become a parameter. What computed them may have kept them in range."""
+        each, name = self._one_of(_INDICES), self.rng.choice(movement.INDEX_TYPES)
+        for position in range(len(each.operand_ids))[_INDICES[each.opcode]]:
+            shape = array_shape(name, dims_of(self._by_id(each.operand_ids[position])))
+            self.own.insert(0, type(each)(id=self._new_id(), opcode="parameter", shape=shape))
+            each.operand_ids[position] = self.own[0].id
 
     def element_type(self) -> None:
         old = self.rng.choice(self._arrays()).shape.element_type
@@ -168,7 +186,7 @@ class _Edit:
         """It comes after a value, and may take that or an earlier one as its second operand too."""
         value = self.rng.choice([*self._arrays(), self._by_id(self.rng.choice(self.results))])
         made, position = _copy(value), self.own.index(value) + 1
-        made.id, made.operand_ids[:] = max(each.id for each in self.own) + 1, [value.id]
+        made.id, made.operand_ids[:] = self._new_id(), [value.id]
         self._make_anew(made, self._any_opcode())
         if self.rng.random() < 0.5 and made.opcode not in ("gather", "scatter", "dynamic-slice"):
             made.operand_ids.append(self.rng.choice([value, *self._arrays(position)]).id)
@@ -190,6 +208,9 @@ class _Edit:
     def _arrays(self, end: int | None = None) -> list[Instruction]:
         return [each for each in self.own[:end] if not each.shape.tuple_shapes]
 
+    def _new_id(self) -> int:
+        return int(max(each.id for each in self.own) + 1)
+
     def _by_id(self, number: int) -> Instruction:
         return next(each for each in self.own if each.id == number)
 
@@ -209,23 +230,30 @@ class _Edit:
         self.changes[each.id] = self.rng.choice(_CHANGES[1:])
 
 
-#: Each kind of change, with how often it is made.
-_EDITS: Sequence[tuple[Callable[[_Edit], None], int]] = (
-    (_Edit.size, 4),
-    (_Edit.small_size, 3),
-    (_Edit.element_type, 3),
-    (_Edit.rank, 1),
-    (_Edit.attributes, 7),
-    (_Edit.opcode, 1),
-    (_Edit.further_op, 6),
-    (_Edit.operand, 2),
-    (_Edit.constant_to_parameter, 1),
-    (_Edit.further_result, 1),
+#: Each kind of change, with its chance. Most faults need two or three at once.
+_EDITS: Sequence[tuple[Callable[[_Edit], None], float]] = (
+    (_Edit.opcode, 0.06),
+    (_Edit.further_op, 0.3),
+    (_Edit.further_op, 0.15),
+    (_Edit.operand, 0.1),
+    (_Edit.constant_to_parameter, 0.08),
+    (_Edit.further_result, 0.06),
+    (_Edit.rank, 0.08),
+    (_Edit.attributes, 0.45),
+    (_Edit.attributes, 0.1),
+    (_Edit.element_type, 0.22),
+    (_Edit.index_type, 0.4),
+    (_Edit.short_axis, 0.25),
+    (_Edit.long_axis, 0.35),
 )
 
 
 def edited(piece: proto.Module, rng: random.Random) -> proto.Module:
-    """Returns the piece with one change, or raises `CaseError` if that came to nothing."""
-    kinds, weights = zip(*_EDITS, strict=True)
-    rng.choices(kinds, weights)[0](edit := _Edit(piece, rng))
-    return repair.repaired(piece, edit.own, edit.results, rng, edit.changes)
+    """Returns the piece with some changes. One that comes to nothing is left out."""
+    for change in [change for change, chance in _EDITS if rng.random() < chance] or [
+        _Edit.attributes
+    ]:
+        with contextlib.suppress(CaseError):
+            change(edit := _Edit(piece, rng))
+            piece = repair.repaired(piece, edit.own, edit.results, rng, edit.changes)
+    return piece

@@ -32,7 +32,7 @@ _LAG = 64
 _MOST_WAITING = 3
 _OPCODE = re.compile(r"[\]})] ([a-z][a-z-]+)\(")
 #: The shares of the variants that go on from an earlier one, that stay whole, and that are split.
-_GOING_ON, _WHOLE, _SPLIT = 0.5, 0.03, 0.06
+_GOING_ON, _WHOLE, _SPLIT = 0.4, 0.02, 0.05
 
 
 class _Plan(NamedTuple):

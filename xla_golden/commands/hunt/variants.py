@@ -29,8 +29,7 @@ from xla_golden.store import golden_file
 from xla_golden.workers.protocol import enter_stage
 
 _TRIES = 12
-_EDITS = (1, 1, 2, 2, 3, 4)
-_MOST_OPS, _MOST_FLOPS, _MOST_RANKED = 60, 3e7, 1 << 13
+_MOST_OPS, _MOST_FLOPS, _MOST_RANKED = 60, 1e7, 1 << 13
 _FLOAT_EDGES = (0.0, -0.0, 1.0, -1.0, 0.5, 2.0, math.inf, -math.inf, math.nan)
 _LARGEST_CONSTANT = 1 << 12
 
@@ -89,9 +88,7 @@ def _of_piece(origin: Origin, rng: random.Random) -> Variant:
         piece = proto.load(origin.piece)
     else:
         piece = pieces.cut(_flat(origin.golden), origin.opcode, rng)
-    for _ in range(rng.choice(_EDITS)):
-        with contextlib.suppress(CaseError):
-            piece = pieces.edited(piece, rng)
+    piece = pieces.edited(piece, rng)
     _require_small(piece, 1)
     arguments, trips = _data_for(piece, rng), rng.choice((0, 0, 0, 0, 0, 0, 0, 0, 2, 3))
     if found := undefined.first_undefined(_unrolled(piece, trips), arguments):
