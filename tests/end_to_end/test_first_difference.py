@@ -132,7 +132,12 @@ def other_branch(w, x):
         return h * 1.5
     return jax.lax.cond(abs(x).mean() > (9 if NEW else 0), jnp.cos, scaled, x @ w["a"])  # here
 
-@xg.case(params={f.__name__: f for f in (wrong_weight, further_trip, other_branch)})
+def first_state(w, x):
+    def body(h, row):
+        return jnp.tanh(h @ w["a"] + row), None
+    return jax.lax.scan(body, jnp.full(8, 1.0 * NEW), x)[0]  # here
+
+@xg.case(params={f.__name__: f for f in (wrong_weight, further_trip, other_branch, first_state)})
 def f(function):
     return xg.Program(jax.jit(function), INPUTS)
 """
@@ -145,7 +150,8 @@ def test_a_right_line_that_is_wrongly_reached_is_not_blamed(project):
     lines = enumerate((project.root / "models/m.py").read_text().splitlines(), 1)
     planted = [f"models/m.py:{number}" for number, text in lines if "# here" in text]
     run = project.run("explain")
-    for name, line in zip(("wrong_weight", "further_trip", "other_branch"), planted, strict=True):
+    names = "wrong_weight", "further_trip", "other_branch", "first_state"
+    for name, line in zip(names, planted, strict=True):
         found = run.result(f"f-{name}")["explanation"]
         assert found["source"] is None and line in [e.split()[0] for e in found["candidates"]]
 

@@ -154,3 +154,21 @@ def test_a_card_names_its_target_and_precision():
     assert slug("NVIDIA H100 80GB HBM3") == "h100-80gb-hbm3"
     assert slug("TPU v5 lite") == "tpu-v5-lite"
     assert [gpu_precision(major) for major in (7, 8, 9)] == ["full", "tf32", "tf32"]
+
+
+def test_the_one_result_in_a_tuple_can_take_a_donated_buffer(project):
+    project.write(
+        "models/one.hlo",
+        """HloModule m, input_output_alias={ {0}: (0, {}, may-alias) }
+        ENTRY main {
+          x = f32[4] parameter(0)
+          y = f32[4] negate(x)
+          ROOT result = (f32[4]) tuple(y)
+        }""",
+    )
+    project.cases("""
+        @xg.case
+        def one():
+            return xg.from_hlo(__file__.replace("m.py", "one.hlo"))
+    """)
+    assert project.run("record", "--platform", "cpu", *PJRT).code == 0

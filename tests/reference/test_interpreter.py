@@ -10,7 +10,7 @@ from direct import Answers
 
 import xla_golden as xg
 from xla_golden.errors import NoReferenceError, UsageError, WorkLimitError
-from xla_golden.native import build
+from xla_golden.native import build, toolbox
 from xla_golden.numerics import dtypes
 from xla_golden.protos import proto
 from xla_golden.reference import binding
@@ -158,3 +158,15 @@ def test_a_convolution_multiplies_its_padding_by_the_kernel(dtype, padding, dila
     dtype = dtypes.resolve(dtype)
     answers = Answers(convolve, np.ones((1, 1, 4), dtype), np.array([[[np.inf, 1, 1]]], dtype))
     np.testing.assert_array_equal(answers.expected["output"].astype("float32"), [[expected]])
+
+
+def test_an_unsigned_index_beyond_the_sign_bit_is_past_the_end():
+    module = toolbox.parse("""HloModule m
+        ENTRY main {
+          x = s32[3] constant({5, 6, 7})
+          i = u64[] parameter(0)
+          ROOT y = s32[1] dynamic-slice(x, i), dynamic_slice_sizes={1}
+        }""")
+    prepared = binding.prepare(proto.dump(module))
+    got = [binding.evaluate(prepared, [np.array(i, "uint64")]).results[0] for i in (1, 2**64 - 1)]
+    assert [each.item() for each in got] == [6, 7]

@@ -237,3 +237,10 @@ def test_a_floor_may_flip_only_to_its_near_side(dtype):
     answers = Answers(lambda x: tf.cast(tf.floor(x * np.float32(1 / 3)), dtype), x)
     passes = [not answers.mismatches({"output": np.array([v, 2], dtype)}) for v in range(5)]
     assert passes == [False, True, True, False, False]
+
+
+def test_complex_numbers_that_a_sort_moves_are_no_indices():
+    def by_real_part(z):
+        return jax.lax.sort(((z := z * z).real, z), num_keys=1)[1]
+
+    assert Answers(jax.jit(by_real_part), xg.normal(9, "complex64")).budget().all()

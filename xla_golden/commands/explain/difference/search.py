@@ -144,6 +144,7 @@ class Search:
         behind = self._doubts.get(found.value, frozenset()) - {_line(value)}
         doubted = [e.place for e in self._trail.values if _line(e) in behind]
         others += self._unverified(found.value)
+        others += self._other_starts(found)
         others += [each.place for each in self._conditions(value)]
         if strays := self._strays(found):
             data = (each.place for each in strays if each.opcode == "parameter")
@@ -162,6 +163,26 @@ class Search:
         """A branch may be right, and wrongly chosen."""
         found = list(value.conditions)
         return [*found, *(e for e in _inputs(found) if e.opcode == "compare")]
+
+    def _other_starts(self, found: _Trial) -> list[Place]:
+        """A loop's body may be right, and start from a constant that its counterpart never gets."""
+
+        def constants(values: Iterable[Value]) -> set[bytes]:
+            arrays = (each.array for each in values if each.opcode == "constant")
+            return {np.unique(dtypes.widened(e)).tobytes() for e in arrays if e is not None}
+
+        def behind(value: Value, lost: Collection[Value] = ()) -> list[Value]:
+            return _sources(value, lost, lambda _: False)
+
+        theirs = behind(found.counterpart, self._missed_all)
+        starts = [each for each in theirs if each.starts]
+        given = constants([*starts, *(e for each in starts for e in behind(each))] or theirs)
+        return [
+            place
+            for each in behind(found.value, self._trail.lost)
+            if each.starts and not each.computes and not constants([each, *behind(each)]) <= given
+            for place in (each.place, each.starts)
+        ]
 
     def _strays(self, found: _Trial) -> list[Value]:
         """Returns the right values that go into the wrong one, and not into its counterpart.

@@ -50,6 +50,8 @@ class Value:
     key: Key = (0, 0)
     #: The conditions that chose the branches which it is in.
     conditions: Sequence["Value"] = field(default=(), repr=False)
+    #: The loop whose first state it is, if any.
+    starts: Place | None = None
 
     @property
     def computes(self) -> bool:
@@ -130,6 +132,8 @@ class Watched:
                     value = operands[0]
                     while call(called[1], [value], place).array:
                         value = call(called[0], [value], place)
+                    for first, last in zip(_flat(operands), _flat([value]), strict=True):
+                        first.starts = place if first is not last else first.starts
                 elif each.opcode == "conditional":
                     branch = _branch(operands[0].array, len(called))
                     start, value = len(values), call(called[branch], [operands[1 + branch]], place)

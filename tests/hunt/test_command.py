@@ -1,0 +1,75 @@
+"""`hunt` as it is run, on a fault of jaxlib's: https://github.com/openxla/xla/issues/48718."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import jaxlib.version
+import pytest
+
+CASES = """
+@xg.case
+def bump():
+    axes = jax.lax.ScatterDimensionNumbers((), (0,), (0,))
+    inputs = [xg.normal(280), np.arange(30, 200, 10, dtype="int32")[:, None], xg.normal(17)]
+    return xg.Program(jax.jit(lambda *given: jax.lax.scatter_add(*given, axes)), inputs)
+"""
+HUNT = ("hunt", "m/bump", "--seed", "SEED", "--json", "hunt.json", "--programs")
+
+
+def report(project):
+    return json.loads((project.root / "hunt.json").read_text())
+
+
+@pytest.fixture(scope="module")
+def healthy(new_project):
+    (project := new_project()).jax_cases(CASES)
+    assert project.run("record").code == 0
+    return project
+
+
+@pytest.mark.skipif(jaxlib.version.__version__ != "0.10.2", reason="others may lack the fault")
+def test_a_fault_beside_a_healthy_golden_is_found_and_can_then_be_declared(project, healthy):
+    run = project.copy_of(healthy).run(*HUNT, 6)
+    (fault,) = report(project)["faults"]
+    assert (run.code, fault["case"], fault["kind"]) == (1, "m/bump", "outputs"), run.text
+    assert report(project)["programs"] == 6 and project.files() == healthy.files()
+    folder = Path(fault["path"])
+    assert "xla_golden" not in (folder / "standalone.py").read_text()
+    done = subprocess.run(
+        [sys.executable, folder / "standalone.py"], capture_output=True, text=True
+    )
+    assert done.returncode == 1 and "XLA gives" in done.stderr
+
+    shutil.copytree(folder, project.root / "models/found")
+    known = '@xg.case(known=xg.Known("outputs", "narrow indices"))'
+    project.edit("@xg.case", known, "models/found/reproduce.py")
+    assert set(project.run("record", "found").statuses.values()) == {"xfail"}
+    run = project.run(*HUNT, 6)
+    assert (run.code, report(project)["faults"]) == (0, []), run.text
+    assert [each["case"] for each in report(project)["known"]] == ["found/reproduce/reproducer"]
+
+
+def test_the_interpreter_has_no_fault_and_no_time_is_no_pass(project, healthy):
+    run = project.copy_of(healthy).run(*HUNT, 20, "--platform", "interpreter")
+    assert (run.code, report(project)["programs"], report(project)["faults"]) == (0, 20, [])
+    run = project.run(*HUNT, 1, "--minutes", 0)
+    assert run.code == 2 and "No variant was judged" in run.text
+    assert "among the goldens" in project.run("hunt", "--output", "goldens/x").text
+
+
+def test_ctrl_c_still_gives_the_report(project, healthy):
+    script = "from xla_golden.commands import _output as o; o.LINE_SECONDS = 0.2; "
+    script += "from xla_golden.cli import main; main()"
+    command = [sys.executable, "-c", script, *HUNT[:-1], "--platform", "interpreter"]
+    root = project.copy_of(healthy).root
+    with subprocess.Popen(command, cwd=root, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "Variants: " in line)
+        time.sleep(0.1)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130 and report(project)["programs"] > 0
