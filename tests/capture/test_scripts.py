@@ -42,6 +42,7 @@ if sys.argv[1:]:
     sys.exit()
 jax.jit(closed)(x)
 jax.lax.scan(body, 0.0, np.random.default_rng().normal(size=(2, 3)))
+jax.jit(lambda x: jax.lax.fori_loop(0, 200_000, lambda _, x: jnp.cos(x * x + 1), x))(x)
 jax.jit(lambda x: jax.pure_callback(np.sin, x, x * 2) * 3 + x)(x)
 with warnings.catch_warnings(record=True) as caught:
     jax.jit(donating, donate_argnums=0)(jnp.array(x))
@@ -99,6 +100,7 @@ def test_a_jax_script_and_its_child_leak_nothing_and_still_show_edits(project):
     run = project.run("capture", "s", "--json", "result.json", *command, **theirs)
     cases = {f"s/{name}" for name in ("closed", "factor", "donating", "scan_body")}
     assert run.statuses == dict.fromkeys(cases, "pass"), run.text
+    assert "Left out 1: their scans run over 500,000 ops" in run.text
     assert "s/lambda: it calls back into Python for values" in run.text
     assert 'command = ["python", "./train.py"]' in (project.root / "pyproject.toml").read_text()
     assert "lapack_" in next(project.goldens.glob("s/factor/jax-*.hlo")).read_text()

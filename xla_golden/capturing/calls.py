@@ -76,6 +76,10 @@ def is_too_small(stem: str, ops: int) -> bool:
     return ops < spool.request().capture.min_ops and stem not in spool.request().recorded
 
 
+def is_too_long(stem: str, ops_in_a_run: int) -> bool:
+    return ops_in_a_run > spool.request().capture.max_ops and stem not in spool.request().recorded
+
+
 def may_store(size: int = 0) -> bool:
     """Whether a golden may hold the real values of an array with so many elements."""
     return spool.request().capture.keep_data or (bool(places.current()) and size <= SMALL)

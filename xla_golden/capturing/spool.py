@@ -39,6 +39,7 @@ class LeftOut(enum.Enum):
 
     JAX_OWN = "JAX's own functions and eager ops (jax-functions = true keeps them)"
     SMALL = "they have fewer than {min_ops} ops (the setting is min-ops)"
+    LONG = "their scans run over {max_ops:,} ops, which is slow to record (the setting is max-ops)"
     EXCLUDED = "they are listed in exclude"
     WITHOUT_XLA = "Keras ran them without XLA (pass jit_compile=True to model.compile)"
     UNUSABLE = "they cannot be captured; write a case for each that matters"

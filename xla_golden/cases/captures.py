@@ -23,6 +23,8 @@ class Capture:
     folder: str = "."
     keep_data: bool = False
     min_ops: int = MIN_OPS
+    #: Counted with each trip of a scan. So many take the reference about a minute.
+    max_ops: int = 500_000
     #: Whether to keep JAX's own functions too.
     jax_functions: bool = False
     #: What the arrays are that a function closes over. A check ignores a change in data.

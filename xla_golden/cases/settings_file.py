@@ -84,6 +84,7 @@ _CAPTURE: _Keys = {
     "folder": _TEXT,
     "keep-data": _SWITCH,
     "min-ops": (Annotated[int, Meta(ge=0)], "a whole number"),
+    "max-ops": (Annotated[int, Meta(ge=0)], "a whole number"),
     "jax-functions": _SWITCH,
     "constants": (Literal["program", "data"], '"program" or "data"'),
     "tags": _NAMES,

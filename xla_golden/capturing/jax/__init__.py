@@ -12,7 +12,7 @@ from xla_golden.capturing import calls, places, spool
 from xla_golden.capturing.jax import private
 from xla_golden.capturing.jax.program import Program
 from xla_golden.capturing.spool import LeftOut, Seen
-from xla_golden.frontends.jax import leaves
+from xla_golden.frontends.jax import equations, leaves
 
 
 @dataclass
@@ -87,5 +87,8 @@ def _is_wanted(program: Program, stem: str) -> bool:
         return False
     if calls.is_too_small(stem, program.ops):
         spool.log(left_out(LeftOut.SMALL))
+        return False
+    if calls.is_too_long(stem, equations.run_count(jaxpr.jaxpr)):
+        spool.log(left_out(LeftOut.LONG))
         return False
     return True

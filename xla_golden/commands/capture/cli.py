@@ -77,7 +77,7 @@ def _summary(capture: Capture, found: captures.Found) -> Iterator[str]:
     total = kept + sum(map(len, found.left_out.values()))
     yield f"The command ran {text.counted(total, 'program')}. Kept {kept}."
     for reason, programs in found.left_out.items():
-        yield f"Left out {len(programs)}: {reason.value.format(min_ops=capture.min_ops)}."
+        yield f"Left out {len(programs)}: {reason.value.format_map(vars(capture))}."
         for each in programs if reason is LeftOut.UNUSABLE else ():
             yield f"  {capture.name}/{each.stem}: {each.problem}"
 

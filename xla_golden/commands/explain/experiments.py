@@ -22,7 +22,7 @@ from xla_golden.engine.task import Setup, plan
 from xla_golden.engine.verify import death_finding, verify
 from xla_golden.errors import CompileError, UnsupportedError
 from xla_golden.numerics.compare import Precision
-from xla_golden.numerics.dtypes import Array, Arrays
+from xla_golden.numerics.dtypes import Arrays
 from xla_golden.verdict.finding import Kind
 from xla_golden.verdict.result import Result
 from xla_golden.verdict.stages import Stage
@@ -65,6 +65,10 @@ class Experiments:
     def exhausted(self) -> bool:
         late = time.monotonic() - self._started > self.limits.seconds
         return late or self.compiles >= self.limits.compiles - 8  # the last steps need those
+
+    def admits(self, sample: Sample) -> bool:
+        """Whether a reduction may go on with this sample."""
+        return True
 
     def flags(self, extra: Sequence[str] = ()) -> list[str]:
         return flags.overridden(flags.in_force(self.setup.config.flags), extra)
@@ -149,20 +153,9 @@ def compile_and_run(platform: Platform, sample: Sample) -> Iterator[Symptom]:
     else:
         if got is not None and (wrong := wrong_outputs(got, sample, backend.target.precision)):
             name, message = next(iter(wrong.items()))
-            same = all(n in got and _differs_only_in_zeros(got[n], sample, n) for n in wrong)
-            cause = "only the sign of a zero is wrong" if same else ""
-            yield Symptom(Kind.OUTPUTS, f"output '{name}' {message}", wrong, dict(got), cause)
+            yield Symptom(Kind.OUTPUTS, f"output '{name}' {message}", wrong, dict(got))
         elif isinstance(got, Observed) and got.faults:
             yield Symptom(Kind.OUTPUTS, got.faults[0].message, got=dict(got))
-
-
-def _differs_only_in_zeros(got: Array, sample: Sample, name: str) -> bool:
-    assert sample.expected is not None
-    expected = sample.expected["full"]
-    if name not in expected.signed_zeros:
-        return False
-    unsigned = replace(expected, outputs={name: expected.outputs[name]}, signed_zeros=())
-    return not unsigned.mismatches({name: got})
 
 
 def wrong_outputs(got: Arrays, sample: Sample, precision: Precision) -> dict[str, str]:
@@ -317,6 +310,8 @@ class Reduction:
             return True
         if not same_failure(symptom := self._experiments.attempt(smaller), self._symptom):
             self._tried.add(smaller.lowered.module)
+            return False
+        if not self._experiments.admits(smaller):
             return False
         assert symptom is not None
         self._current, self._symptom = smaller, symptom

@@ -163,7 +163,7 @@ class Symptom:
     outputs: Mapping[str, str] = field(default_factory=dict)
     #: For `outputs`, what the compiled program gave.
     got: Arrays = field(default_factory=dict, repr=False, compare=False)
-    #: What sets it apart from others of its kind, such as XLA's own words.
+    #: For a refusal or a crash, what XLA itself said.
     cause: str = ""
 
 

@@ -88,7 +88,7 @@ def _lines(search: Search) -> Iterator[str]:
             yield f"       {fault.known.reason}"
             continue
         assert fault.explanation is not None
-        ops = ", ".join(fault.ops) or "data movement"
+        ops = ", ".join(fault.cause.ops) or "data movement"
         yield f"\nnew    {fault.cause.kind} in {ops} {where}, from {fault.case} ({seen})"
         rows = {
             "": "\n".join(fault.message.splitlines()[:2])[:300],
@@ -116,7 +116,7 @@ def _path(fault: Fault) -> str:
 def _fields(search: Search) -> dict[str, Any]:
     def row(fault: Fault) -> dict[str, Any]:
         found = {"case": fault.case, "kind": fault.cause.kind, "platform": fault.platform}
-        more = {"ops": fault.ops, "variants": fault.variants, "message": fault.message}
+        more = {"ops": fault.cause.ops, "variants": fault.variants, "message": fault.message}
         if fault.explanation:
             found["path"] = _path(fault)
             more |= {

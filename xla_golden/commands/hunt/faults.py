@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
+
 from xla_golden.cases.case import Listing
 from xla_golden.cases.declarations import Known
 from xla_golden.commands.explain import blame, reproducer, samples
@@ -19,11 +21,13 @@ from xla_golden.commands.explain.experiments import (
     same_failure,
 )
 from xla_golden.commands.explain.samples import Explanation, Sample, Symptom
+from xla_golden.commands.hunt import undefined
 from xla_golden.commands.hunt.pieces import weight_of
 from xla_golden.engine import frameworks
 from xla_golden.engine.runner import Runner
 from xla_golden.engine.suite import no_progress
 from xla_golden.engine.task import Setup, plan
+from xla_golden.numerics import dtypes
 from xla_golden.protos import proto, rounding
 from xla_golden.verdict import declared
 
@@ -55,8 +59,9 @@ class Cause:
     compiler: str
     kind: str
     is_partitioned: bool
-    #: XLA's own words, without names and numbers. If it has none, the reduced program's main ops.
-    signature: str
+    #: What is wrong, in XLA's own words or in ours. Where there are none, the main ops.
+    signature: str | tuple[str, ...]
+    ops: tuple[str, ...] = field(compare=False, repr=False)
 
 
 @dataclass
@@ -65,7 +70,6 @@ class Fault:
     #: The golden that its first variant came from, or that declares it.
     case: str
     platform: str
-    ops: tuple[str, ...]
     message: str
     explanation: Explanation | None = None
     known: Known | None = None
@@ -81,6 +85,10 @@ class _Trial(Experiments):
     @property
     def exhausted(self) -> bool:
         return self.stop.is_set() or super().exhausted
+
+    def admits(self, sample: Sample) -> bool:
+        """A cut can bring in what is undefined, such as a division by zero."""
+        return not self.ask(undefined.in_sample, sample)
 
 
 @dataclass
@@ -102,7 +110,7 @@ class Triage:
         module = suspect.split or suspect.sample.lowered.module
         if not (sample := trial.ask(blame.with_module, suspect.sample, module)):
             self.unconfirmed += 1
-        elif not self._counted(trial, sample, symptom, _ENOUGH):
+        elif not self._counted(trial, sample, symptom, 1 if symptom.cause else _ENOUGH):
             if again := next(
                 filter(None, (trial.attempt_once(sample, fresh=True) for _ in "ab")), None
             ):
@@ -114,13 +122,13 @@ class Triage:
         sample, symptom = _reduced(trial, sample, symptom)
         if self._counted(trial, sample, symptom, 1):
             return
-        cause, ops = _cause_of(trial, sample, symptom)
-        fault = Fault(cause, trial.listing.id, trial.setup.platform.name, ops, symptom.message)
-        if owner := self._declaring(trial.setup, cause, ops):
+        cause = _cause_of(trial, sample, symptom)
+        fault = Fault(cause, trial.listing.id, trial.setup.platform.name, symptom.message)
+        if owner := self._declaring(trial.setup, cause):
             self.faults.append(replace(fault, case=owner[0], known=owner[1]))
             return
         digest = hashlib.sha256(f"{cause} {len(self._like(cause))}".encode()).hexdigest()[:6]
-        folder = self.folder / re.sub(r"\W", "_", "_".join([symptom.kind, *ops[:3], digest]))
+        folder = self.folder / re.sub(r"\W", "_", "_".join([symptom.kind, *cause.ops[:3], digest]))
         reproducer.clear(folder)
         alone = self._trial(trial.listing, trial.setup, _LIMITS)
 
@@ -145,20 +153,18 @@ class Triage:
 
     def _counted(self, trial: _Trial, sample: Sample, symptom: Symptom, least: int) -> bool:
         """Adds it to a group of at least so many that has its cause, and whose workaround helps."""
-        for fault in self._like(_cause_of(trial, sample, symptom)[0]):
+        for fault in self._like(_cause_of(trial, sample, symptom)):
             flag = fault.explanation and fault.explanation.workaround
             if fault.variants >= least and not (flag and trial.attempt(sample, [flag])):
                 fault.variants += 1
                 return True
         return False
 
-    def _declaring(
-        self, setup: Setup, cause: Cause, ops: Sequence[str]
-    ) -> tuple[str, Known] | None:
+    def _declaring(self, setup: Setup, cause: Cause) -> tuple[str, Known] | None:
         """Returns a case that declares a fault with this cause, and its declaration."""
         mesh = self.runner.settings.all_configs["mesh-4"]
         own = replace(setup, config=mesh) if cause.is_partitioned else setup
-        tried: set[str] = set()
+        tried, ops = set[str](), cause.ops if cause.signature == cause.ops else ()
         for case in (each for each in self.recorded if each.declarations.known):
             task = frameworks.as_expected(self.runner, plan(self.runner.settings, case, own))
             in_force = declared.in_force(task.owed, task.setup.ran_on.toolchain)
@@ -181,7 +187,7 @@ class Triage:
             return None
         for sample in blame.every_split(trial, whole):
             if (symptom := trial.attempt(sample)) and symptom.kind == known.kind:
-                return _cause_of(trial, *_reduced(trial, sample, symptom))[0]
+                return _cause_of(trial, *_reduced(trial, sample, symptom))
         return None
 
 
@@ -190,23 +196,37 @@ def _reduced(trial: _Trial, sample: Sample, symptom: Symptom) -> tuple[Sample, S
     alone = trial.ask(blame.on_one_device, sample) if sample.devices > 1 else None
     if alone and (same := trial.attempt(alone)) and same_failure(same, symptom):
         sample, symptom = alone, same
-    if not symptom.cause:
-        focused = replace(sample, focus=next(iter(symptom.outputs), None))
-        (reduction := Reduction(trial, focused, symptom)).drop_ops()
-        return reduction.best, reduction.symptom
-    return sample, symptom
+    focused = replace(sample, focus=next(iter(symptom.outputs), None))
+    (reduction := Reduction(trial, focused, symptom)).drop_ops()
+    return reduction.best, reduction.symptom
 
 
-def _cause_of(trial: _Trial, sample: Sample, symptom: Symptom) -> tuple[Cause, tuple[str, ...]]:
+def _cause_of(trial: _Trial, sample: Sample, symptom: Symptom) -> Cause:
+    words = message_pattern(symptom.cause, 90) or _of_special_values(sample, symptom)
     ops = trial.ask(_main_ops, sample.lowered.module) or ()
-    words = message_pattern(symptom.cause, 90)
-    compiler = trial.setup.target.compiler
-    return Cause(compiler, symptom.kind, sample.devices > 1, words or " ".join(ops)), ops
+    return Cause(trial.setup.target.compiler, symptom.kind, sample.devices > 1, words or ops, ops)
+
+
+def _of_special_values(sample: Sample, symptom: Symptom) -> str:
+    """One such fault shows in many ops, and would hide the others there."""
+    if not (sample.expected and symptom.outputs):
+        return ""
+    expected = sample.expected["full"]
+    wrong = [e for e in expected.mismatches(symptom.got) if e.output in symptom.outputs]
+    if not all(each.in_values for each in wrong):
+        return ""
+    got, right = (
+        np.concatenate([dtypes.widened(side[e.output]).flat[e.elements] for e in wrong])
+        for side in (symptom.got, expected.outputs)
+    )
+    return (
+        "a NaN is lost" if np.isnan(right).all() else "a zero's sign" * bool((got == right).all())
+    )
 
 
 def _main_ops(serialized: bytes) -> Iterator[tuple[str, ...]]:
     """Yields the opcodes in which there is most to get wrong."""
     steps = rounding.control_flow_computations(module := proto.load(serialized))
     found = {e.opcode for c in module.computations if c.id in steps for e in c.instructions}
-    main = {opcode for opcode in found if weight_of(opcode) > 6 or opcode == "while"}
+    main = {opcode for opcode in found if weight_of(opcode) > 6}
     yield tuple(sorted(main or found - _PLUMBING))

@@ -1,28 +1,37 @@
 """Tells whether a run of a piece does something for which there is no one right answer."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from xla_golden.commands.explain.samples import Sample
 from xla_golden.commands.hunt import combining
 from xla_golden.commands.hunt.builder import dims_of
 from xla_golden.commands.hunt.elementwise import SIGNATURES
+from xla_golden.errors import CaseError
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.dtypes import Array
-from xla_golden.protos import proto, surgery
+from xla_golden.protos import one_device, proto, surgery
 from xla_golden.protos.proto import Instruction
 from xla_golden.reference import binding
 
 
+def in_sample(sample: Sample) -> Iterator[str]:
+    arguments = [sample.arrays[name] for name in sample.lowered.parameters]
+    with contextlib.suppress(CaseError):
+        yield first_undefined(proto.load(one_device.unsharded(sample.lowered.module)), arguments)
+
+
 def first_undefined(piece: proto.Module, arguments: Sequence[Array]) -> str:
-    """Returns what is undefined in the run, if anything is. `piece` has no loop and no call."""
+    """Returns what is undefined in the run, if anything is, outside any loop or call."""
     ops = list(proto.entry(piece).instructions)
     ids = [each.id for each in ops if not each.shape.tuple_shapes]
     exposed = binding.prepare(proto.dump(surgery.with_results(piece, ids)))
     values = dict(zip(ids, binding.evaluate(exposed, arguments).results, strict=True))
     with np.errstate(all="ignore"):
-        for each in (e for e in ops if e.operand_ids and "tuple" not in e.opcode):
+        for each in (e for e in ops if e.operand_ids and values.keys() >= {*e.operand_ids}):
             operands = [values[number] for number in each.operand_ids]
             if found := _of_floats(piece, each, operands, values.get(each.id)) or _of_integers(
                 piece, each, operands
@@ -44,9 +53,7 @@ def _of_floats(
         elif any(np.isinf(e).any() for e in floats):
             infinite = np.zeros((), bool)
         if infinite.any():
-            return (
-                "an overflow or a pole, which depends on the order, the precision or a zero's sign"
-            )
+            return "an overflow or a pole depends on the order, the precision or a zero's sign"
         if wide.dtype.kind == "c" and not np.isfinite(wide).all():
             return "a complex number that is not finite"
     if each.opcode in ("sort", "select-and-scatter", "bitcast-convert") and has_nan:
@@ -56,6 +63,9 @@ def _of_floats(
         breaks_ties = any(e.comparison_direction == "EQ" for e in called.instructions)
         if has_nan or not (breaks_ties or np.unique(operands[0]).size == operands[0].size):
             return "with a NaN or a tie, the order matters"
+    multiplies = each.called_computation_ids and combining.combiner_of(piece, each) == "multiply"
+    if floats and multiplies and _product_may_overflow(each, floats, operands[0].dtype):
+        return "in another order, a part of the product may overflow"
     if each.opcode == "convolution" and not finite:
         return "padding may be skipped or multiplied"
     if each.opcode == "convert" and floats and proto.type_name(each.shape)[0] in "SU":
@@ -63,6 +73,17 @@ def _of_floats(
         if not ((floats[0].real > low - 1) & (floats[0].real < high)).all():
             return "the number is outside the type"
     return ""
+
+
+def _product_may_overflow(each: Instruction, floats: list[Array], dtype: dtypes.DType) -> bool:
+    factors = np.concatenate([abs(e[np.isfinite(e) & (e != 0)]) for e in floats])
+    window = [axis.size for axis in each.window.dimensions]
+    terms = math.prod(
+        window or [floats[0].shape[axis] for axis in each.dimensions] or [factors.size]
+    )
+    return bool(
+        terms * abs(np.log(factors)).max(initial=0) > -math.log(dtypes.smallest_normal(dtype))
+    )
 
 
 def _of_integers(piece: proto.Module, each: Instruction, operands: list[Array]) -> str:

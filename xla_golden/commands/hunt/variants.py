@@ -29,6 +29,8 @@ from xla_golden.store import golden_file
 from xla_golden.workers.protocol import enter_stage
 
 _TRIES = 12
+#: A reduction can unroll a loop of this length.
+_TRIPS = 4
 _MOST_OPS, _MOST_FLOPS, _MOST_RANKED = 60, 1e7, 1 << 13
 _FLOAT_EDGES = (0.0, -0.0, 1.0, -1.0, 0.5, 2.0, math.inf, -math.inf, math.nan)
 _LARGEST_CONSTANT = 1 << 12
@@ -90,7 +92,7 @@ def _of_piece(origin: Origin, rng: random.Random) -> Variant:
         piece = pieces.cut(_flat(origin.golden), origin.opcode, rng)
     piece = pieces.edited(piece, rng)
     _require_small(piece, 1)
-    arguments, trips = _data_for(piece, rng), rng.choice((0, 0, 0, 0, 0, 0, 0, 0, 2, 3))
+    arguments, trips = _data_for(piece, rng), _TRIPS * (rng.random() < 0.12)
     if found := undefined.first_undefined(_unrolled(piece, trips), arguments):
         raise CaseError(found)
     return Variant(_judged(*_called(piece, arguments, trips, rng), rng), proto.dump(piece))

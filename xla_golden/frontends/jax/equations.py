@@ -16,6 +16,15 @@ def of(traced: Any) -> list[Any]:
     return _within(traced.jaxpr.jaxpr)
 
 
+def run_count(jaxpr: Any) -> int:
+    """Counts them with each trip of a scan. Any other loop counts once."""
+    return sum(
+        (each.params["length"] if each.primitive.name == "scan" else 1)
+        * (sum(map(run_count, private.inner_jaxprs(each))) or 1)
+        for each in jaxpr.eqns
+    )
+
+
 def constants(traced: Any) -> Iterator[Any]:
     """Yields the arrays that are compiled in, which a printed jaxpr leaves out."""
     yield from traced.jaxpr.consts
