@@ -29,7 +29,7 @@ def origin(number):
 
 
 def test_every_edit_is_repaired_to_valid_hlo(monkeypatch):
-    refused, opcodes, types, sizes = [], set(), set(), set()
+    refused, opcodes, types, sizes, ranks = [], set(), set(), set(), set()
     flatten = toolbox.flatten
 
     def verified(module):
@@ -50,9 +50,12 @@ def test_every_edit_is_repaired_to_valid_hlo(monkeypatch):
                 opcodes.add(each.opcode)
                 types.add(proto.type_name(each.shape))
                 sizes.update(each.shape.dimensions)
+                ranks.add(len(each.shape.dimensions))
     assert refused == []
     assert {name for name in repair.RULES if pieces.weight_of(name) > 1} <= opcodes
-    assert {"U8", "S64", "BF16", "C64", "PRED"} <= types and {1, 127, 129, 4097} <= sizes
+    assert {"U8", "S64", "BF16", "C64", "PRED"} <= types and {1, 2, 3, 4, 5, 6, 7} <= ranks
+    for step in (-1, 0, 1):
+        assert sizes & {2**power + step for power in range(10, 18)}
 
 
 def test_a_seed_gives_the_same_variant():

@@ -92,7 +92,7 @@ def write(folder: Path, evidence: Reproducer, explanation: Explanation) -> None:
         "explanation": explanation,
         "pass_dumps": pass_dumps,
         "compiler": evidence.setup.target.compiler,
-        "platform": _platform_for_modules(evidence.setup),
+        "platform": platform_for_modules(evidence.setup),
         "flags": " ".join(evidence.flags),
         "command": _run_hlo_module(evidence),
         "script": (folder / SCRIPT).read_text("utf-8") if explanation.script else "",
@@ -124,7 +124,7 @@ def write_text(path: Path, text: str) -> None:
         path.write_text(text.strip() + "\n", encoding="utf-8")
 
 
-def _platform_for_modules(setup: Setup) -> str:
+def platform_for_modules(setup: Setup) -> str:
     """On `cpu` and `gpu`, an HLO file would go to TensorFlow's XLA, and not to JAX's."""
     platform = setup.platform
     return f"pjrt-{platform.name}" if platform.framework is Framework.JAX else platform.name

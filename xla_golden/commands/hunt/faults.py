@@ -23,7 +23,6 @@ from xla_golden.commands.explain.experiments import (
 from xla_golden.commands.explain.samples import Explanation, Sample, Symptom
 from xla_golden.commands.hunt import undefined
 from xla_golden.commands.hunt.pieces import weight_of
-from xla_golden.engine import frameworks
 from xla_golden.engine.runner import Runner
 from xla_golden.engine.suite import no_progress
 from xla_golden.engine.task import Setup, plan
@@ -133,8 +132,8 @@ class Triage:
         alone = self._trial(trial.listing, trial.setup, _LIMITS)
 
         def errors_under(flag: str) -> blame.Errors:
-            found = None if alone.stop.is_set() else alone.attempt(sample, [flag])
-            return {(symptom.kind, None)} if found or alone.stop.is_set() else set()
+            stays = alone.exhausted or alone.attempt(sample, [flag])
+            return {(symptom.kind, None)} if stays else set()
 
         found = explain_sample(alone, sample, symptom.kind, folder, errors_under, set())[0]
         if found.reproducer:
@@ -161,13 +160,21 @@ class Triage:
         return False
 
     def _declaring(self, setup: Setup, cause: Cause) -> tuple[str, Known] | None:
-        """Returns a case that declares a fault with this cause, and its declaration."""
+        """Returns a case that declares a fault with this cause, and its declaration.
+
+        Each is tried with the XLA of `setup`, whichever framework traced it.
+        """
         mesh = self.runner.settings.all_configs["mesh-4"]
         own = replace(setup, config=mesh) if cause.is_partitioned else setup
         tried, ops = set[str](), cause.ops if cause.signature == cause.ops else ()
         for case in (each for each in self.recorded if each.declarations.known):
-            task = frameworks.as_expected(self.runner, plan(self.runner.settings, case, own))
-            in_force = declared.in_force(task.owed, task.setup.ran_on.toolchain)
+            task = plan(self.runner.settings, case, own)
+            as_module = replace(task.owed, platform=reproducer.platform_for_modules(own))
+            in_force = [
+                known
+                for owed in (task.owed, as_module)
+                for known in declared.in_force(owed, own.ran_on.toolchain)
+            ]
             for known in (
                 e for e in in_force if e.kind == cause.kind and e.kind in COMPILER_FAULTS
             ):

@@ -15,10 +15,11 @@ from xla_golden.protos.proto import Instruction
 
 _OPS_IN_A_PIECE = (1, 2, 2, 3, 3, 4, 4, 5, 6, 8, 12, 24)
 #: Compilers choose other code at powers of two: for a vector, a tile, or another thread.
-_SIZES = [1, 1, 2, 3, 5, 6, *(2**n + d for n in range(2, 18) for d in (-1, 0, 1, 2 ** (n - 2)))]
+_SIZES = [1, 2, 3, 5, 6, *(2**n + d for n in range(2, 18) for d in (-1, 0, 1, 2 ** (n - 2)))]
 #: The largest array of a fresh piece, and that of one whose sizes are varied.
 _USUAL, _LARGE = 1 << 13, 3 << 17
 _LONG = 200
+_MOST_AXES = 9
 #: The operands that are indices.
 _INDICES = {
     **dict.fromkeys(("gather", "scatter"), slice(1, 2)),
@@ -125,9 +126,10 @@ def _resize(own: list[Instruction], rng: random.Random, most: int, size: int = 0
     sizes = {groups.group(axis): groups.size(axis) for axis in range(len(groups.places))}
     sources = (each for each in own if each.opcode in (*repair.SOURCES, "broadcast"))
     free = sorted({groups.group(axis) for each in sources for axis in groups.of(each.id)})
+    free = [group for group in free if sizes[group] != size]
     chosen = None
-    if size and free:  # mostly an axis that is long already, as that of a batch is
-        chosen = rng.choices(free, [sizes[group] ** 0.5 for group in free])[0]
+    if size and free:  # a long size goes mostly to an axis that is long already, as a batch's is
+        chosen = rng.choices(free, [sizes[e] ** (0.5 * (size >= _LONG)) for e in free])[0]
         sizes[chosen] = size
     for each in own:
         axes = [groups.group(axis) for axis in groups.of(each.id)]
@@ -145,6 +147,9 @@ class _Edit:
         self.rng, self.changes = rng, dict[int, float]()
         *self.own, root = map(_copy, proto.entry(module).instructions)
         self.results = list(root.operand_ids)
+
+    def unit_axis(self) -> None:
+        _resize(self.own, self.rng, _LARGE, 1)
 
     def short_axis(self) -> None:
         _resize(self.own, self.rng, _LARGE, self.rng.choice([n for n in _SIZES if n < _LONG]))
@@ -168,9 +173,10 @@ class _Edit:
                 each.shape.element_type = new
 
     def rank(self) -> None:
-        """The sources of one rank get a further axis, or lose one."""
+        """The sources of one rank get further axes, or lose one."""
         rank = len(dims_of(self._one_of(repair.SOURCES)))
-        at, added = self.rng.randint(0, rank), self.rng.choice([[], [1], [2], [3], [8]])
+        count = self.rng.choice((0, 1, 1, self.rng.randint(1, max(_MOST_AXES - rank, 1))))
+        at, added = self.rng.randint(0, rank), self.rng.choices((1, 1, 2, 2, 3, 8), k=count)
         for each in self._arrays():
             if len(dims := dims_of(each)) == rank and each.opcode in repair.SOURCES:
                 dims[at : at + (not added)] = added
@@ -187,7 +193,9 @@ class _Edit:
         value = self.rng.choice([*self._arrays(), self._by_id(self.rng.choice(self.results))])
         made, position = _copy(value), self.own.index(value) + 1
         made.id, made.operand_ids[:] = self._new_id(), [value.id]
-        self._make_anew(made, self._any_opcode())
+        # Compilers join two ops of one kind.
+        is_twin = value.opcode in repair.RULES and self.rng.random() < 0.25
+        self._make_anew(made, value.opcode if is_twin else self._any_opcode())
         if self.rng.random() < 0.5 and made.opcode not in ("gather", "scatter", "dynamic-slice"):
             made.operand_ids.append(self.rng.choice([value, *self._arrays(position)]).id)
         for numbers in (self.results, *(each.operand_ids for each in self.own)):
@@ -238,12 +246,13 @@ _EDITS: Sequence[tuple[Callable[[_Edit], None], float]] = (
     (_Edit.operand, 0.1),
     (_Edit.constant_to_parameter, 0.08),
     (_Edit.further_result, 0.06),
-    (_Edit.rank, 0.08),
+    (_Edit.rank, 0.16),
     (_Edit.attributes, 0.45),
     (_Edit.attributes, 0.1),
     (_Edit.element_type, 0.22),
     (_Edit.index_type, 0.4),
-    (_Edit.short_axis, 0.25),
+    (_Edit.unit_axis, 0.2),
+    (_Edit.short_axis, 0.2),
     (_Edit.long_axis, 0.35),
 )
 
