@@ -137,19 +137,43 @@ def first_state(w, x):
         return jnp.tanh(h @ w["a"] + row), None
     return jax.lax.scan(body, jnp.full(8, 1.0 * NEW), x)[0]  # here
 
-@xg.case(params={f.__name__: f for f in (wrong_weight, further_trip, other_branch, first_state)})
+def flat_vector(w, x):
+    def update(v):
+        root = jnp.sqrt(v * v + 1e-3) if NEW else abs(v) + 1e-3  # certain
+        return 0.5 * v - 0.1 * (v / root) if NEW else 0.1 * (5 * v - v / root)
+    if NEW:
+        return jnp.split(update(jnp.concatenate([w["a"], w["b"]])), 2)
+    return [update(w["a"]), update(w["b"])]
+
+def step_left_out(w, x):
+    kept = x @ w["a"]
+    shown = (kept if NEW else jnp.tanh(kept)) @ w["b"]  # certain
+    return shown * jnp.cos(kept @ w["c"])
+
+def op_too_many(w, x):
+    h = x @ w["a"]
+    return jnp.exp(-h if NEW else h)  # certain
+
+UNSURE = wrong_weight, further_trip, other_branch, first_state
+
+@xg.case(params={f.__name__: f for f in (*UNSURE, flat_vector, step_left_out, op_too_many)})
 def f(function):
     return xg.Program(jax.jit(function), INPUTS)
 """
 
 
-def test_a_right_line_that_is_wrongly_reached_is_not_blamed(project):
+def test_a_line_is_blamed_only_if_it_is_not_just_wrongly_reached(project):
     project.jax_cases(WIRING)
     project.run("record")
     project.edit("NEW = False", "NEW = True")
-    lines = enumerate((project.root / "models/m.py").read_text().splitlines(), 1)
-    planted = [f"models/m.py:{number}" for number, text in lines if "# here" in text]
+    lines = list(enumerate((project.root / "models/m.py").read_text().splitlines(), 1))
+    planted, certain = (
+        [f"models/m.py:{number}" for number, text in lines if mark in text]
+        for mark in ("# here", "# certain")
+    )
     run = project.run("explain")
+    names = "flat_vector", "step_left_out", "op_too_many"
+    assert [run.result(f"f-{name}")["explanation"]["source"] for name in names] == certain
     names = "wrong_weight", "further_trip", "other_branch", "first_state"
     for name, line in zip(names, planted, strict=True):
         found = run.result(f"f-{name}")["explanation"]

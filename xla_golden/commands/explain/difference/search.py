@@ -192,8 +192,15 @@ class Search:
         pool = _sources(found.counterpart, self._missed_all, lambda _: False)
         theirs = Counterparts([replace(e, operands=()) for e in pool], self._tolerance)
 
+        # If the line goes on from there, then it is needed, and only has an op too many.
+        users = (each for each in self._new.values if found.value in each.operands)
+        goes_on = any(each.computes and each.place == found.value.place for each in users)
+
         def is_theirs(value: Value) -> bool:
-            return value.array is not None and theirs.have(value.array)
+            return value.array is not None and (
+                theirs.have(value.array)
+                or (goes_on and distance(value.array, found.array) <= self._tolerance)
+            )
 
         return [
             each
@@ -387,7 +394,16 @@ class Search:
             helping += itertools.islice((e for e in tries if makes_it_right([e])), 1)
         if new := next(filter(self._is_new, helping), None):
             return self._earliest(new)
-        return found, [each.value.place for each in reversed(helping)]
+        rivals = (each for each in reversed(helping) if not self._spoils(each, found))
+        return found, [each.value.place for each in rivals]
+
+    def _spoils(self, trial: _Trial, better: _Trial) -> bool:
+        """Whether it mends the other's value too, but makes its own further uses wrong."""
+        own, other = (
+            run and {e.key for e in _Trail(run, self._changed, self._olds).values if e.computes}
+            for run in (self._patched([trial]), self._patched([better]))
+        )
+        return bool(own and other is not None and own > other and better.value.key not in own)
 
     def _is_unchanged(self, value: Value) -> bool:
         return value.array is not None and self._olds.have_exactly(value.array, Moves.NONE)

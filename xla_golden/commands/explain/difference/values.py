@@ -4,7 +4,8 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,10 +21,18 @@ from xla_golden.reference.interpreter import Interpreted
 
 #: Larger arrays are passed over, and a run that would keep more in all is given up.
 LARGEST, MOST_ELEMENTS, _MOST_VALUES = 1 << 21, 1 << 26, 200_000
+_MOST_UNFUSED = 40
 _UNWATCHED = frozenset({"broadcast", "call", "conditional", "copy", "tuple", "while"})
 
-#: An instruction's id, and how often it had run before.
-Key = tuple[int, int]
+#: An element of their result comes from several of an operand's.
+_MIXING = rounding.MATMULS | frozenset(
+    "custom-call fft reduce reduce-window scatter select-and-scatter sort".split()
+)
+
+#: For each axis of an array, the indices of a part. Empty for the whole.
+Region = tuple[range, ...]
+#: An instruction's id, how often it had run before, and the part of its result.
+Key = tuple[int, int, Region]
 
 
 class Place(NamedTuple):
@@ -47,7 +56,7 @@ class Value:
     #: None where it was not watched.
     array: Array | None = field(repr=False)
     place: Place
-    key: Key = (0, 0)
+    key: Key = (0, 0, ())
     #: The conditions that chose the branches which it is in.
     conditions: Sequence["Value"] = field(default=(), repr=False)
     #: The loop whose first state it is, if any.
@@ -89,7 +98,7 @@ class Watched:
         types = (proto.type_name(each.shape) for each in proto.instructions(self._module))
         self.has_narrow_floats = not rounding.NARROW_TYPES.isdisjoint(types)
 
-    def run(self, patches: Mapping[Key, Array] | None = None) -> Run:
+    def run(self, patches: Mapping[Key, Array] = MappingProxyType({})) -> Run:
         """Runs it with these arrays in the place of its own. Raises `WorkLimitError`."""
         seen, totals = defaultdict[int, list[Array]](list), Counter[str]()
 
@@ -98,8 +107,8 @@ class Watched:
             totals.update(elements=array.size, values=1)
             if totals["elements"] > MOST_ELEMENTS or totals["values"] > _MOST_VALUES:
                 raise WorkLimitError("its values do not fit in memory. Give it smaller inputs")
-            if patches and (number, visit) in patches:
-                np.copyto(array, patches[number, visit], casting="unsafe")
+            for key in (each for each in patches if each[:2] == (number, visit)):
+                np.copyto(_view(array, key[2]), patches[key], casting="unsafe")
             before = self._first.get(number, [])[visit : visit + 1]
             seen[number] += (
                 before if before and np.array_equal(before[0], array) else [array.copy()]
@@ -142,12 +151,15 @@ class Watched:
                 else:
                     inherits = each.opcode == "get-tuple-element"
                     place = operands[0].place if inherits else place
+                    if each.opcode == "slice":
+                        region = (range(e.start, e.limit, e.stride) for e in each.slice_dimensions)
+                        operands = [_unfused(operands[0], tuple(region), values)]
                     values.append(value := Value(each.opcode, _flat(operands), None, place))
                 if isinstance(value, str):  # the name of an input or a weight
                     data = Place(scope=f"'{value}'")
                     values.append(value := Value("parameter", (), None, data))
                 if each.id in seen:
-                    key, visits[each.id] = (each.id, visits[each.id]), visits[each.id] + 1
+                    key, visits[each.id] = (each.id, visits[each.id], ()), visits[each.id] + 1
                     if value.array is None:
                         value.array, value.key = seen[each.id][key[1]], key
                 made[each.id] = value
@@ -174,6 +186,54 @@ def scope_of(metadata: Any) -> Place:
     if name.startswith("jit("):
         name = name.partition("/")[2].partition(";")[0]
     return Place(scope=origins.layer(name) if "/" in name else "")
+
+
+def _view(array: Array, region: Region) -> Array:
+    return array[(*(slice(each.start, each.stop, each.step) for each in region), ...)]
+
+
+def _unfused(whole: Value, region: Region, values: list[Value]) -> Value:
+    """Returns that part as if it had been computed alone, and adds what it needs to `values`.
+
+    That is where arrays were joined, worked on element by element and split again, as by an
+    optimizer on one flat vector. Otherwise it returns the whole.
+    """
+    parts, joined = dict[Value, Value](), list[Value]()
+
+    def part_of(value: Value) -> Value:
+        if value.array is None or not value.array.ndim or value in parts:
+            return parts.get(value, value)
+        if value.opcode == "concatenate" and (found := _operand_at(value, region)):
+            joined.append(found)
+            return found
+        is_elementwise = value.computes and value.operands and value.opcode not in _MIXING
+        if is_elementwise and len(parts) < _MOST_UNFUSED:
+            parts[value] = value  # so that it counts
+            made = replace(value, operands=list(map(part_of, value.operands)))
+            del parts[value]
+        else:
+            made = replace(value, opcode="slice", operands=[value])
+        made.array, made.key = _view(value.array, region), (*value.key[:2], region)
+        return parts.setdefault(value, made)
+
+    if (part := part_of(whole)) is whole or not joined or not parts:
+        return whole
+    values += parts.values()
+    return part
+
+
+def _operand_at(joined: Value, region: Region) -> Value | None:
+    """Returns the operand of a concatenation that fills just this region."""
+    assert joined.array is not None
+    shape, start = joined.array.shape, 0
+    for each in joined.operands:
+        if each.array is None:
+            break
+        sizes = list(zip(each.array.shape, shape, strict=True))
+        if region == tuple(range(a) if a == b else range(start, start + a) for a, b in sizes):
+            return each
+        start += sum(a for a, b in sizes if a != b)
+    return None
 
 
 def _flat(values: Sequence[Any]) -> list[Value]:
