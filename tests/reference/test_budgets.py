@@ -296,6 +296,15 @@ def test_a_long_running_sum_raises_no_alarm_and_a_wrong_one_does(dtype):
     assert "disagree on output" in "".join(short.alarms())
 
 
+def test_a_matrix_vector_product_may_be_summed_into_its_bias():
+    rng = np.random.default_rng(0)
+    x, w, bias = (np.float32(rng.normal(0, *e)) for e in [(1, 300), (1e-3, (300, 200)), (1, 200)])
+    answers = Answers(lambda x, w, bias: x[None] @ w + bias, x, w, bias)
+    as_jaxlib_may = np.cumsum([bias, *(x[:, None] * w)], 0, dtype=np.float32)[-1:]
+    assert answers.mismatches({"output": as_jaxlib_may}) == []
+    assert answers.mismatches({"output": as_jaxlib_may * np.float32(1.00002)})
+
+
 def test_a_bias_gradient_over_many_pixels_raises_no_alarm():
     layers = [
         keras.layers.Conv2D(8, 1),

@@ -78,6 +78,7 @@ class _Noise:
             proto.entry(module)
         )
         self._entry = module.entry_computation_id
+        self._by_id = {each.id: each for each in proto.instructions(module)}
 
     def __call__(self, editor: Editor, instruction: Instruction) -> Instruction:
         opcode = instruction.opcode
@@ -108,7 +109,19 @@ class _Noise:
             if plain or not _narrows(operands[0].shape, instruction.shape):
                 return value
             return nudge(editor, value, Rule.CONVERT, operands)
+        if opcode == "add" and (terms := max(map(self._terms_summed_in, instruction.operand_ids))):
+            return nudge(editor, value, Rule.ADD, operands, _sum_gain(terms))
         return _elementwise(editor, value, operands)
+
+    def _terms_summed_in(self, number: int) -> int:
+        """XLA may add a matrix-vector product's terms, one by one, to what is added to it."""
+        each = self._by_id[number]
+        while each.opcode in ("convert", "reshape", "transpose"):
+            each = self._by_id[each.operand_ids[0]]
+        is_vector = sum(size > 1 for size in each.shape.dimensions) < 2
+        if each.opcode == "dot" and is_vector and proto.type_name(each.shape) in ("F32", "F64"):
+            return rounding.matmul_terms(each, [self._by_id[i] for i in each.operand_ids])
+        return 0
 
     def _computes(self, instruction: Instruction) -> bool:
         if instruction.opcode in rounding.COMBINERS:

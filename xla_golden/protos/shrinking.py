@@ -40,7 +40,10 @@ def shrink(module: proto.Module, group: int, size: int, keep_end: bool = False) 
         _adapt_attributes(each, sizes)
     for (shape, position), new in [(p, sizes[a]) for a, p in enumerate(sizes.groups.places)]:
         shape.dimensions[position] = new
+    shapes = {each.id: each.shape for each in proto.instructions(module)}
     for each in proto.instructions(module):
+        for shape, number in zip(each.operand_shapes_with_layout, each.operand_ids, strict=False):
+            shape.dimensions[:] = shapes[number].dimensions
         if each.opcode == "constant" and each.literal.shape.dimensions != each.shape.dimensions:
             values = cropped(array_literals.read(each.literal), each.shape.dimensions, keep_end)
             array_literals.write(each.literal, each.shape, values)

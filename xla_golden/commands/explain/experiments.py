@@ -122,8 +122,8 @@ def same_failure(a: Symptom | None, b: Symptom) -> bool:
 
 
 def message_pattern(message: str, length: int | None = 50) -> str:
-    """Returns the start of a message, without its names, numbers and shapes."""
-    return re.sub(r"%\S+|\d+|\[[^\]]*\]|\{[^}]*\}", "", message)[:length]
+    """Returns the start of a message, without its names, numbers, types and shapes."""
+    return re.sub(r"%\S+|\b[SUFC]\d+\b|\d+|\[[^\]]*\]|\{[^}]*\}", "", message)[:length]
 
 
 def is_cpu(target: Target) -> bool:
