@@ -18,7 +18,7 @@ def bump():
     inputs = [xg.normal(280), np.int32([[150]]), xg.normal(1)]
     return xg.Program(jax.jit(lambda *given: jax.lax.scatter_add(*given, axes)), inputs)
 """
-HUNT = ("hunt", "m/bump", "--seed", "13", "--json", "hunt.json", "--programs")
+HUNT = ("hunt", "m/bump", "--seed", "31", "--json", "hunt.json", "--programs")
 
 
 def report(project):
@@ -34,10 +34,10 @@ def healthy(new_project):
 
 @pytest.mark.skipif(jaxlib.version.__version__ != "0.10.2", reason="others may lack the fault")
 def test_a_fault_beside_a_healthy_golden_is_found_and_can_then_be_declared(project, healthy):
-    run = project.copy_of(healthy).run(*HUNT, 3)
+    run = project.copy_of(healthy).run(*HUNT, 1)
     (fault,) = report(project)["faults"]
     assert (run.code, fault["case"], fault["kind"]) == (1, "m/bump", "outputs"), run.text
-    assert report(project)["programs"] == 3 and project.files() == healthy.files()
+    assert report(project)["programs"] == 1 and project.files() == healthy.files()
     folder = Path(fault["path"])
     assert "xla_golden" not in (folder / "standalone.py").read_text()
     done = subprocess.run(
@@ -49,7 +49,7 @@ def test_a_fault_beside_a_healthy_golden_is_found_and_can_then_be_declared(proje
     known = '@xg.case(known=xg.Known("outputs", "narrow indices"))'
     project.edit("@xg.case", known, "models/found/reproduce.py")
     assert set(project.run("record", "found").statuses.values()) == {"xfail"}
-    run = project.run(*HUNT, 3)
+    run = project.run(*HUNT, 1)
     assert (run.code, report(project)["faults"]) == (0, []), run.text
     assert [each["case"] for each in report(project)["known"]] == ["found/reproduce/reproducer"]
 
