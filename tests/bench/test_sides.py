@@ -31,6 +31,11 @@ def test_the_verdict(after, verdict):
     assert sides.change(times(1), after, "time").verdict == verdict
 
 
+def test_a_yardstick_that_was_often_disturbed_gives_no_alarm():
+    disturbed = [sides.Sample(1, (1 + 0.6 * bool(n),)) for n in range(9)]
+    assert sides.change(sides.Times({"time": disturbed}), times(1), "time").verdict == "same"
+
+
 def test_bisect_skips_a_build_that_may_be_either():
     def build(*arguments):
         return Compiled(Result("m/a", "cpu", "default", "pass"), None, times(*arguments))

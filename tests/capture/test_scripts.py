@@ -44,6 +44,8 @@ jax.jit(closed)(x)
 jax.lax.scan(body, 0.0, np.random.default_rng().normal(size=(2, 3)))
 jax.jit(lambda x: jax.lax.fori_loop(0, 200_000, lambda _, x: jnp.cos(x * x + 1), x))(x)
 jax.jit(lambda x: jax.pure_callback(np.sin, x, x * 2) * 3 + x)(x)
+jax.jit(lambda x: jnp.sin(jnp.stack(list(TABLE)) * x + 1))(x)
+jax.jit(lambda files: jnp.sin(files[__file__] * 2 + 1) / 3)({{__file__: x}})
 with warnings.catch_warnings(record=True) as caught:
     jax.jit(donating, donate_argnums=0)(jnp.array(x))
 assert "not usable" in str(caught[0].message) and sys.modules["sitecustomize"].THEIRS
@@ -102,6 +104,7 @@ def test_a_jax_script_and_its_child_leak_nothing_and_still_show_edits(project):
     assert run.statuses == dict.fromkeys(cases, "pass"), run.text
     assert "Left out 1: their scans run over 500,000 ops" in run.text
     assert "s/lambda: it calls back into Python for values" in run.text
+    assert "it stacks numbers that may be data" in run.text and "is a path of this" in run.text
     assert 'command = ["python", "./train.py"]' in (project.root / "pyproject.toml").read_text()
     assert "lapack_" in next(project.goldens.glob("s/factor/jax-*.hlo")).read_text()
     assert not leaks(project)
@@ -114,9 +117,9 @@ def test_a_jax_script_and_its_child_leak_nothing_and_still_show_edits(project):
     assert (run.statuses["s/donating"], run.kinds("factor")) == ("pass", {"unused-golden"})
 
     run = project.run("capture", "s", "--keep-data", *command, **theirs)
-    assert leaks(project) == {"s/closed", "s/donating"}, run.text
+    assert leaks(project) == {"s/closed", "s/donating", "s/lambda"}, run.text
     project.edit("keep-data = true", "", "pyproject.toml")
-    project.run("record", "--prune", **theirs)
+    project.run("record", "--prune", "s", "s/lambda", **theirs)
     assert not leaks(project) and project.golden("s/factor")  # the script may have ended early
 
 
@@ -161,6 +164,14 @@ def test_a_command_that_gives_nothing_is_not_saved(project, command, words):
         "train hf_abcdefghijklmnopqrstuvwxyz",
         "train --data=/home/someone/patients",
         "/home/someone/train",
+        "train --pwd abcdefg",
+        "train --secret-value abc",
+        "train --password=-abc",
+        "train -u me:abc",
+        "train https://abcdefghijklmnopq@host/data",
+        "train -d/mnt/patients",
+        "train /dev/shm/someone",
+        "train ~someone/patients",
     ],
 )
 def test_a_secret_or_an_outside_path_is_refused(tmp_path, given):
@@ -177,6 +188,7 @@ def test_a_known_secret_becomes_its_variable_and_the_rest_stays(tmp_path, monkey
         "train",
         "--pad-token",
         "0",
+        *("--sort-key", "accuracy", "--eos-token", "<|endoftext|>", "/usr/bin/env", "-u", "a.py"),
         "--no-auth",
         "tests",
         "test_key.py::test_token",

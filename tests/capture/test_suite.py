@@ -2,7 +2,7 @@
 
 import pytest
 
-from xla_golden.capturing import lookalikes
+from xla_golden.capturing import lookalikes, places
 from xla_golden.numerics.generate import generate
 
 LIBRARY = """
@@ -95,7 +95,7 @@ def test_another_order_and_xdist_change_no_file(suite):
         "norm(draw(2000)), norm(draw(size))",
         "test_all.py",
     )
-    suite.edit("def test_b():", "def test_0():", "test_all.py")
+    suite.write("conftest.py", "def pytest_collection_modifyitems(items): items.reverse()")
     run = suite.run("capture", "unit", *COMMAND, PYTEST_ADDOPTS="-n 2")
     assert run.code == 0, run.text
     assert (suite.files(), (suite.root / "pyproject.toml").read_bytes()) == before
@@ -148,7 +148,30 @@ def test_prune_removes_what_a_test_that_passed_or_is_gone_no_longer_runs(suite, 
     suite.edit("def test_a():", "def test_c():", "test_all.py")
     assert suite.run("record", "--prune").code == 0
     left = {name.rpartition("/")[0] for name in suite.files()}
-    assert left == {"unit/test_all/test_b/update", norm_id(captured)}
+    assert left == {"unit", "unit/test_all/test_b/update", norm_id(captured)}
+    shared = ["test_all/test_c/update -> unit/test_all/test_b/update"]
+    assert (suite.goldens / "unit/shared.txt").read_text().splitlines() == shared
+
+
+def test_a_test_that_turns_to_another_recorded_program_fails(suite):
+    other = "def test_c(): norm(draw(4))\nclass TestNorm:"
+    suite.edit("class TestNorm:", other, "test_all.py")
+    assert suite.run("record").code == 0
+    suite.edit("norm(draw(4))", "norm(draw(2000))", "test_all.py")
+    run = suite.run("check")
+    assert run.code == 1 and "test_all/test_c/norm ran the program of unit/" in run.text
+
+
+def test_running_only_the_last_failures_prunes_nothing(suite):
+    before = suite.files()
+    suite.write(".pytest_cache/v/cache/lastfailed", '{"test_other.py::test_d": true}')
+    suite.write("test_other.py", "def test_d(): pass")
+    suite.edit('"-p", "no:cacheprovider"', '"--lf"', "pyproject.toml")
+    assert (suite.run("record", "--prune").code, suite.files()) == (1, before)
+
+
+def test_a_token_among_the_params_is_in_no_id():
+    assert "abc" not in places.folder_name("test_login[me-hf_abcdefghijklmnopqrstuvwxyz]")
 
 
 def test_the_settings_declare_and_exclude(suite):

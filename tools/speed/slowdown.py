@@ -2,7 +2,7 @@
 
     python tools/speed/slowdown.py
 
-It needs an idle machine. The exit status is 1 if the slow line is not named, or on a false alarm.
+It needs an idle x86-64 machine. It fails if the slow line is not named, or on a false alarm.
 """
 
 import json
@@ -13,7 +13,7 @@ from pathlib import Path
 
 SETTINGS = """[tool.xla-golden]
 configs.same = { fast-math = false }
-configs.slow = { optimization-level = 0 }
+configs.slow = { flags = ["--xla_cpu_max_isa=SSE4_2"] }
 """
 MODEL = """import jax
 import jax.numpy as jnp
@@ -21,12 +21,12 @@ import xla_golden as xg
 
 def step(w, x):
     h = x @ w
-    h = jnp.tanh(h) * jnp.exp(-h * h) + jnp.log1p(h * h)  # which LLVM no longer vectorizes
+    h = jnp.tanh(h) * jnp.exp(-h * h) + jnp.log1p(h * h)  # which the flag gives shorter vectors
     return h @ w
 
 @xg.case
 def block():
-    return xg.Program(jax.jit(step), [xg.normal((128, 128), stddev=0.1), xg.normal((512, 128))])
+    return xg.Program(jax.jit(step), [xg.normal((16, 16), stddev=0.1), xg.normal((16384, 16))])
 """
 SLOW_LINE = "models/m.py:7"
 

@@ -8,14 +8,15 @@ import sys
 import threading
 import warnings
 from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 
 import numpy as np
 
 from xla_golden.backends import flags
 from xla_golden.capturing import lookalikes, places, spool
 from xla_golden.capturing.spool import LeftOut, Seen
-from xla_golden.errors import XlaGoldenError
-from xla_golden.frontends.captured import DIGEST, Values
+from xla_golden.errors import CaseError, XlaGoldenError
+from xla_golden.frontends.captured import DIGEST, Compiled, Values
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.dtypes import Array, Arrays
 from xla_golden.numerics.generate import digest, seed_of
@@ -125,6 +126,13 @@ def structure_to_store(structure: str) -> str:
 
 def is_new(key: str) -> bool:
     return not (spool.folder() / key).exists()
+
+
+def keep_program(key: str, compiled: Compiled) -> None:
+    for name in (*compiled.lowered.parameters, *compiled.lowered.results):
+        if any(Path(*Path(each).parts[:2]).is_dir() for each in _PATH.findall(name)):
+            raise CaseError("a key of its arguments or results is a path of this machine")
+    spool.write(key, compiled)
 
 
 def keep_first(

@@ -23,6 +23,10 @@ def like(real: Array, name: str) -> Array | Recipe:
     seed, shape, dtype = seed_of(name), real.shape, real.dtype
     if not real.size:
         return real
+    if dtype.kind in "iu" and (mark := _ignore_index(real)) is not None:
+        others = like(np.where(real == mark, real[real != mark][0], real), name)
+        others = generate(others) if isinstance(others, Recipe) else others
+        return np.where(_mask(shape, seed), others, mark).astype(dtype)
     if dtype.kind == "c":
         return Recipe("normal", shape, dtype.name, (0.0, _scale(np.abs(real))), seed)
     numbers = real.astype(np.float64 if real.itemsize > 4 else np.float32)
@@ -54,6 +58,14 @@ def like(real: Array, name: str) -> Array | Recipe:
         array = generate(made) if isinstance(made, Recipe) else made
         return np.sort(array.reshape(-1)).reshape(shape)
     return made
+
+
+def _ignore_index(labels: Array) -> int | None:
+    """Returns the value that marks some labels as absent, if there is a usual one."""
+    values = np.unique(labels).tolist()
+    if len(values) > 1 and values[0] in (-1, -100) and values[1] >= 0:
+        return int(values[0])
+    return 255 if len(values) > 1 and values[-1] == 255 and values[-2] < 160 else None
 
 
 def _mask(shape: tuple[int, ...], seed: int) -> Array:

@@ -11,6 +11,8 @@ from typing import Any
 VARIABLE = "XLA_GOLDEN_PLACE"
 #: Called whenever the place changes.
 on_change: list[Callable[[], None]] = []
+#: How the tokens of well-known services start.
+TOKEN = r"\b(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[bp]-|AKIA|eyJ)[\w-]{16}"
 _LONGEST = 100
 _current = os.environ.get(VARIABLE, "")
 
@@ -38,8 +40,9 @@ def _set(place: str) -> None:
 
 
 def folder_name(name: str) -> str:
-    """Returns a name that any file system takes. Distinct ones stay distinct, and no path stays."""
+    """Returns a distinct name that any file system takes, with no path or token in it."""
     plain = re.sub(r"\[(.*)\]$", r"-\1", name, flags=re.DOTALL)
+    plain = re.sub(f"{TOKEN}.*", "/", plain)
     if re.fullmatch(r"\w[\w.+-]*", plain, re.ASCII) and len(plain) <= _LONGEST:
         return plain
     start = re.sub(r"[^\w.+-]+", "_", re.sub(r"[^-]*/.*", "", plain), flags=re.ASCII)

@@ -28,8 +28,9 @@ def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, A
         if isinstance(collector, pytest.Directory):  # also what pytest was told to ignore
             names = [each.name for each in collector.path.iterdir()]
             spool.log(spool.Collected(_place(collector), tuple(map(_name, names))))
-        elif isinstance(collector, pytest.Module | pytest.Class):
-            names = [each.name for each in report.result]
+        elif isinstance(collector, pytest.Module | pytest.Class) and "_obj" in vars(collector):
+            # A plugin can shorten the report or, as `--lf` does, make one without an import.
+            names = [*(each.name for each in report.result), *dir(collector.obj)]
             spool.log(spool.Collected(_place(collector), tuple(map(_name, names))))
     return report
 

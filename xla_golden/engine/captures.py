@@ -20,7 +20,8 @@ from xla_golden.cases import captures
 from xla_golden.cases.captures import Capture
 from xla_golden.cases.case import Listing
 from xla_golden.cases.settings import Settings
-from xla_golden.engine import snapshots
+from xla_golden.engine import sharing, snapshots
+from xla_golden.engine.sharing import Sharing, stem_of
 from xla_golden.errors import BadGoldenError, UsageError, suggestion
 from xla_golden.frontends import captured
 from xla_golden.numerics import dtypes
@@ -47,12 +48,13 @@ class Found:
     sources: set[str]
     #: Why the command failed, if it did.
     failure: str
+    sharing: Sharing
 
 
 def run(settings: Settings, capture: Capture, folder: Path, records: bool, shown: bool) -> Found:
     """Leaves the programs in `folder`. With `shown`, the command has the user's terminal."""
     stored = [each for each in case_ids(settings.goldens) if capture.holds(each)]
-    stems = frozenset(_stem(each) for each in stored)
+    stems = frozenset(stem_of(each) for each in stored)
     request = spool.Request(capture, settings.root, stems, records, tuple(flags.in_force()))
     (folder / spool.REQUEST).write_bytes(pickle.dumps(request))
     with activity.working_on(f"the command of '{capture.name}'"):
@@ -63,6 +65,9 @@ def run(settings: Settings, capture: Capture, folder: Path, records: bool, shown
     listings = list(matching.listings(failure))
     ids = [each.id for each in listings]
     error = failure or ("" if ids else "its command ran no program that is kept")
+    shared = matching.sharing()
+    if not (error or records) and (switches := list(shared.switches())):
+        error = "\n".join([*switches, f"If that is meant, run: xla-golden record {capture.name}"])
     for pattern in capture.declared:
         if not error and not any(captures.matches(pattern, each) for each in ids):
             error = f"its settings name '{pattern}', and there is none. {suggestion(pattern, ids)}"
@@ -70,7 +75,7 @@ def run(settings: Settings, capture: Capture, folder: Path, records: bool, shown
         declared = capture.declarations_of("")
         listings.append(Listing(capture.name, declared, error=error, capture=capture.name))
     sources = {file for each in events if isinstance(each, Imported) for file in each.files}
-    return Found(listings, matching.left_out(), sources, failure)
+    return Found(listings, matching.left_out(), sources, failure, shared)
 
 
 def _run_command(settings: Settings, capture: Capture, folder: Path, shown: bool) -> str:
@@ -128,10 +133,6 @@ def _without_params(test: str) -> str:
     return test.partition("-")[0]
 
 
-def _stem(case_id: str) -> str:
-    return re.sub(r"-\d+$", "", case_id.partition("/")[2])
-
-
 @dataclass
 class _Matching:
     """Each golden first gets a call of its own test and function. Any program that is then left
@@ -171,10 +172,10 @@ class _Matching:
 
         Otherwise an edit that makes them trade programs would pass.
         """
-        stems, alike = Counter(map(_stem, self.cases)), defaultdict(list)
+        stems, alike = Counter(map(stem_of, self.cases)), defaultdict(list)
         for case_id, call in self.cases.items():
-            if stems[_stem(case_id)] > 1:
-                alike[_stem(case_id), call.stem, self._signature(call)].append(case_id)
+            if stems[stem_of(case_id)] > 1:
+                alike[stem_of(case_id), call.stem, self._signature(call)].append(case_id)
         for ids in alike.values():
             calls = sorted((self.cases[each] for each in ids), key=lambda each: each.order)
             if len({each.thread for each in calls}) == 1:
@@ -188,7 +189,7 @@ class _Matching:
     def _match_within_tests(self) -> None:
         by_stem = defaultdict(list)
         for case_id in sorted(self.stored, key=_by_number):
-            by_stem[_stem(case_id)].append(case_id)
+            by_stem[stem_of(case_id)].append(case_id)
         claimed: set[str] = set()
         for stem, ids in sorted(by_stem.items(), key=lambda item: len(self._calls[item[0]])):
             calls = sorted(self._calls[stem].values(), key=lambda e: (e.key in claimed, e.is_small))
@@ -207,7 +208,7 @@ class _Matching:
             return re.split("[/.]", stem)[-1]
 
         def fits(case_id: str, call: Seen) -> bool:
-            same_name = function(_stem(case_id)) == function(call.stem)
+            same_name = function(stem_of(case_id)) == function(call.stem)
             return same_name and self._is_same_program(case_id, call)
 
         self._pair(ids, calls, fits)
@@ -264,7 +265,7 @@ class _Matching:
 
     def _test_is_gone(self, case_id: str) -> bool:
         """Whether pytest has listed the folder, file or class that the test was in, without it."""
-        *parts, _ = _stem(case_id).split("/")
+        *parts, _ = stem_of(case_id).split("/")
         above = ("".join(f"{each}/" for each in parts[:end]) for end in range(len(parts)))
         return any(
             place in self._names and _without_params(name) not in self._names[place]
@@ -286,7 +287,7 @@ class _Matching:
 
     def _why_not(self, case_id: str, failure: str) -> str:
         """Says why the golden's program may still exist; empty if it is known to be gone."""
-        stem = _stem(case_id)
+        stem = stem_of(case_id)
         if problems := [each.problem for each in self._seen if each.stem == stem and each.problem]:
             return f"it can no longer be captured: {problems[0]}"
         if failure:
@@ -294,6 +295,16 @@ class _Matching:
         if f"{stem.rpartition('/')[0]}/" in self._passed or self._test_is_gone(case_id):
             return ""
         return "its test did not run" if "/" in stem else "it is gone, or the command ended early"
+
+    def sharing(self) -> Sharing:
+        path = self.settings.goldens / self.capture.name / sharing.FILE
+        ids, ran = defaultdict[str, frozenset[str]](frozenset), defaultdict(set)
+        for case_id, call in self.cases.items():
+            ids[call.key] |= {case_id}
+        for each in (e for e in self._seen if e.left_out is not LeftOut.JAX_OWN):
+            ran[each.stem].add(ids[each.key])
+        stored = sharing.read(path).items()
+        return Sharing(path, {s: e for s, e in stored if not self._test_is_gone(f"/{s}")}, ran)
 
     def left_out(self) -> dict[LeftOut, list[Seen]]:
         found: dict[LeftOut, dict[str, Seen]] = defaultdict(dict)

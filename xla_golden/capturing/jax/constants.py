@@ -14,6 +14,9 @@ from xla_golden.frontends.jax import equations, leaves
 from xla_golden.frontends.jax.private import bytecode_of
 from xla_golden.numerics.dtypes import Array
 
+#: So few numbers are more likely settings than data.
+_FEW = 4
+
 
 def to_take_out(traced: private.Traced, module: Any) -> dict[str, Array]:
     """Returns those of the module's constants that must not stay in it, each with a name."""
@@ -26,6 +29,22 @@ def to_take_out(traced: private.Traced, module: Any) -> dict[str, Array]:
     used = dict.fromkeys(_value(op, types) for op in _operations(module.operation))
     found = (by_value[each] for each in used if each in by_value)
     return {calls.constant_name(number): each for number, each in enumerate(found)}
+
+
+def refuse_stacked_numbers(traced: private.Traced) -> None:
+    """An array that the program joins from single numbers may be data, and cannot be taken out."""
+    numbers: dict[int, Any] = {}
+    for each in equations.of(traced):
+        given = [getattr(one, "val", numbers.get(id(one))) for one in each.invars]
+        if not given or any(one is None or np.ndim(one) for one in given):
+            continue
+        is_private = len(given) > _FEW and not calls.may_store(len(given))
+        if each.primitive.name not in ("concatenate", "stack"):
+            numbers |= dict.fromkeys(map(id, each.outvars), given[0])
+        elif is_private and calls.must_leave_the_program(np.array(given)):
+            raise CaseError(
+                "it stacks numbers that may be data. Pass them as an array, or use --keep-data"
+            )
 
 
 def as_parameters(module: Any, arrays: Iterable[Array]) -> Any:

@@ -92,6 +92,7 @@ class Program:
         )
         if not calls.is_new(key):
             return key
+        constants.refuse_stacked_numbers(self.traced)
         if _needs_answers(self.traced.jaxpr.jaxpr):
             raise CaseError("it calls back into Python for values")
 
@@ -111,7 +112,7 @@ class Program:
         if spool.request().records and lower.calls_lapack(self):
             accurate, _ = lower.described(module(stand_ins.ACCURATE), parameters, results)
             compiled = replace(compiled, accurate=accurate.module)
-        spool.write(key, compiled)
+        calls.keep_program(key, compiled)
         return key
 
     @property

@@ -45,7 +45,7 @@ def capture(stem: str, function: Any, arguments: Sequence[Any]) -> None:
     key = spool.digest(lowered.module, lowered, digests, structure, calls.own_flags())
     if calls.is_new(key):
         weights = tuple(name for name in data.weights if name in arrays)
-        spool.write(key, Compiled(lowered, VERSIONS, structure, values, with_lines, weights))
+        calls.keep_program(key, Compiled(lowered, VERSIONS, structure, values, with_lines, weights))
     calls.keep_first(stem, key, ops, arrays, closed_over, calls.own_flags())
 
 

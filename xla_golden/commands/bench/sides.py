@@ -9,7 +9,7 @@ from typing import NamedTuple
 from xla_golden.cases.case import Listing
 from xla_golden.commands.bench import fusions, measurements
 from xla_golden.commands.bench.fusions import OpTime
-from xla_golden.commands.bench.measurements import FEWEST_ROUNDS, Change, estimate
+from xla_golden.commands.bench.measurements import FEWEST_ROUNDS, Change, Estimate, estimate
 from xla_golden.commands.bench.race import Entrant, Race
 from xla_golden.commands.bench.runtimes import base
 from xla_golden.engine import frameworks
@@ -74,16 +74,15 @@ def change(before: Times, after: Times, measure: str, limit: float = MAX_SLOWDOW
     """Judges as `bench --baseline` does, against each yardstick."""
     if measure not in before.samples or measure not in after.samples:
         return Change(measure, "lost" if measure in before.samples else "new")
-    new, old = (
-        [estimate(list(each)) for each in zip(*map(_relative, side.samples[measure]), strict=True)]
-        for side in (after, before)
-    )
+    new, old = (_relative(side.samples[measure]) for side in (after, before))
     factors = list(map(measurements.quotient, new, old))
     return measurements.judged(measure, factors, measurements.YARDSTICK, limit)
 
 
-def _relative(sample: Sample) -> list[float]:
-    return [sample.seconds / each for each in sample.yardsticks]
+def _relative(samples: Sequence[Sample]) -> list[Estimate]:
+    """Against each yardstick at its fastest: it varies more than most models do."""
+    fastest = map(min, zip(*(each.yardsticks for each in samples), strict=True))
+    return [estimate([each.seconds / unit for each in samples]) for unit in fastest]
 
 
 def in_words(found: Change) -> str:

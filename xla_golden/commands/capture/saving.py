@@ -11,25 +11,31 @@ from typing import Any
 
 import tomlkit
 
+from xla_golden.capturing import places
 from xla_golden.cases.captures import Capture
 from xla_golden.commands import _output as output
 from xla_golden.engine.captures import OWN_PROGRAMS
 from xla_golden.errors import UsageError
 
 #: Ends the name of an option or a variable that holds a secret.
-_SECRET = r"(?:secret|passw(?:or)?d|credentials?|(?:api|access|private)[-_]?key)"
+_SECRET = r"(?:secret(?:[-_]value)?|passw(?:or)?d|credentials?|(?:api|access|private)[-_]?keys?)"
 #: The same for a name that may hold something else, as `--pad-token` does.
-_PERHAPS_SECRET = r"(?:token|key|pass|auth(?:orization)?|bearer|sig(?:nature)?)"
+_PERHAPS_SECRET = r"(?:token|key|pass|pwd|auth(?:orization)?|bearer|sig(?:nature)?)"
 #: A name, and after it a value that is no variable and no further option.
 _NAMED = re.compile(
-    rf"""(?i)([\w.-]*?(?:({_SECRET})|{_PERHAPS_SECRET}))(["']?\s*[=:]\s*|\s+)["']?(?=([^\s"'$&-][^\s"'&]*))"""
+    rf"""(?i)([\w.-]*?(?:({_SECRET})|{_PERHAPS_SECRET}))(["']?\s*[=:]\s*|\s+)["']?(?=((?:(?<==)-|[^\s"'$&-]|\$(?![{{A-Z]))[^\s"'&]*))"""
 )
-#: A password in an address, and the starts that well-known services give their tokens.
+#: A password or a token in an address, a password after a user's name, or a service's token.
 _SECRET_VALUE = re.compile(
-    r"://[^/\s]*:[^/\s$]+@|\b(hf_|gh[pousr]_|github_pat_|glpat-|sk-|xox[bp]-|AKIA|eyJ)[\w-]{16}"
+    rf"://(?:[^/\s]*:[^/\s$]+|[\w-]{{16,}})@|(?:^| )(?:-u|--user)[ =]\w+:[^\s$:]|{places.TOKEN}"
+)
+#: These name a token of a vocabulary, or a column.
+_HARMLESS = re.compile(
+    r"(?i)(?:pad|[be]os|unk|mask|sep|cls|stop|sort|label|text)[-_]?(?:token|key)$"
 )
 _PATH = re.compile(
-    r"""(?:(?<![\w.~}/*-])(?:///+|/)(?!(?:dev|usr|bin)/)[\w.]|/(?:home|Users)/)[^\s,'")\]]*"""
+    r"""(?:(?:(?<![\w.~}/*-])|(?<= -\w))(?:///+|/)(?!dev/(?:null|std)|(?:usr/)?bin/)[\w.]"""
+    r"""|/(?:home|Users)/|(?<![^ =])~\w+/)[^\s,'")\]]*"""
 )
 _SHORTEST_SECRET = 6
 _REMEDY = "Put it in an environment variable, and write '${NAME}', in those quotes, in its place."
@@ -61,6 +67,8 @@ def _is_secret(name: str, surely: str | None, between: str, value: str) -> bool:
     takes_value = bool(between.strip()) or name.startswith("-") or name.lower() == "bearer"
     is_a_file = os.path.exists(value.partition("::")[0])  # noqa: PTH110 (pathlib raises for a long one)
     is_telling = surely or (len(value) >= _SHORTEST_SECRET and "::" not in between + value)
+    if not surely and _HARMLESS.search(name):
+        return False
     return bool(takes_value and is_telling and not is_a_file and value.lower() != "bearer")
 
 

@@ -1,0 +1,68 @@
+"""Remembers which tests run a program whose case is named after another test.
+
+Such a test has no golden of its own. Without this, it could turn to a second recorded program
+unseen, as when a flag for training is passed by mistake.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+FILE = "shared.txt"
+_ARROW = " -> "
+#: For a test's function, the ids of its programs' cases.
+Uses = Mapping[str, frozenset[str]]
+
+
+@dataclass(frozen=True)
+class Sharing:
+    path: Path
+    stored: Uses
+    #: For each function that ran, each of its programs: its cases' ids, or none if it is left out.
+    ran: Mapping[str, Collection[frozenset[str]]]
+
+    def switches(self) -> Iterator[str]:
+        """Describes each function that has lost one of its programs and runs another."""
+        for function in sorted(self.stored.keys() & self.ran.keys()):
+            old, programs = self.stored[function], self.ran[function]
+            lost = old.difference(*programs)
+            if lost and (others := [sorted(each) for each in programs if not each & old]):
+                now = f"that of {max(others)[0]}" if max(others) else "one that is left out"
+                yield f"{function} ran the program of {min(lost)}, and now runs {now}"
+
+    def save(self, recorded: set[str]) -> None:
+        """Brings up to date what concerns these cases."""
+        uses = dict(self.stored)
+        for function, programs in self.ran.items():
+            ids = frozenset[str]().union(*programs)
+            if recorded & (ids | uses.get(function, frozenset())):
+                uses[function] = ids
+        lines = sorted(
+            f"{function}{_ARROW}{each}\n"
+            for function, ids in uses.items()
+            if any(stem_of(each) != function for each in ids)
+            for each in ids
+        )
+        if not lines:
+            self.path.unlink(missing_ok=True)
+        elif self.path.parent.is_dir() and read(self.path) != _parsed("".join(lines)):
+            self.path.write_text("".join(lines), "utf-8")
+
+
+def stem_of(case_id: str) -> str:
+    """Returns its test and function: the id without the capture's name and a variant's number."""
+    return re.sub(r"-\d+$", "", case_id.partition("/")[2])
+
+
+def read(path: Path) -> Uses:
+    return _parsed(path.read_text("utf-8-sig") if path.exists() else "")
+
+
+def _parsed(text: str) -> Uses:
+    found: dict[str, frozenset[str]] = defaultdict(frozenset)
+    for function, _, case_id in (line.strip().partition(_ARROW) for line in text.splitlines()):
+        if case_id:
+            found[function] |= {case_id}
+    return dict(found)
