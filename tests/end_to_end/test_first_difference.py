@@ -154,9 +154,25 @@ def op_too_many(w, x):
     h = x @ w["a"]
     return jnp.exp(-h if NEW else h)  # certain
 
+def heads(w, x, scale, shift):
+    q, k = ((x @ w[name]).reshape(4, 2, 4) for name in "ab")
+    if NEW:
+        scores = jnp.einsum("qhd,khd->hqk", q, k) * scale  # certain
+    else:
+        scores = jnp.stack([q[:, h] @ k[:, h].T / 2 for h in range(2)])
+    visible = jnp.arange(4)[:, None] >= jnp.arange(4) + shift  # certain
+    return jax.nn.softmax(jnp.where(visible, scores, -1e9))
+
+def scale_of_joined_heads(w, x):
+    return heads(w, x, 0.25, 0)
+
+def mask_that_hides_most(w, x):
+    return heads(w, x, 0.5, int(NEW))
+
+SURE = flat_vector, step_left_out, op_too_many, scale_of_joined_heads, mask_that_hides_most
 UNSURE = wrong_weight, further_trip, other_branch, first_state
 
-@xg.case(params={f.__name__: f for f in (*UNSURE, flat_vector, step_left_out, op_too_many)})
+@xg.case(params={f.__name__: f for f in (*UNSURE, *SURE)})
 def f(function):
     return xg.Program(jax.jit(function), INPUTS)
 """
@@ -173,6 +189,7 @@ def test_a_line_is_blamed_only_if_it_is_not_just_wrongly_reached(project):
     )
     run = project.run("explain")
     names = "flat_vector", "step_left_out", "op_too_many"
+    names += "scale_of_joined_heads", "mask_that_hides_most"
     assert [run.result(f"f-{name}")["explanation"]["source"] for name in names] == certain
     names = "wrong_weight", "further_trip", "other_branch", "first_state"
     for name, line in zip(names, planted, strict=True):

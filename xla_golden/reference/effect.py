@@ -19,7 +19,7 @@ def hidden_parts(lowered: Lowered, arrays: Arrays, outputs: Arrays) -> Iterator[
     if idle := _unmoved(lowered, module, arrays, outputs):
         others = f" and {len(idle) - 1} more" if idle[1:] else ""
         yield (
-            f"'{idle[0]}'{others} come out just as they went in, so their update is not tested, "
+            f"'{idle[0]}'{others} came out unchanged, so the update is not tested, "
             "as under a warm-up from 0. Start at a later step, or give more steps="
         )
     if not all(dtypes.is_inexact(each.dtype) for each in outputs.values()):

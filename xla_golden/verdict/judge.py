@@ -82,6 +82,8 @@ def _edit(edited: Edited | None, outputs: CheckResult | None, findings: Sequence
         return ""
     if Kind.OUTPUTS in errors:
         return Edit.OUTPUTS
+    if Kind.SAME_AS in errors:
+        return Edit.PORT
     if Kind.STALE_GOLDEN in errors:  # they were compared on other data than the case's
         return ""
     return Edit.NAMES if edited.only_names else Edit.PROGRAM

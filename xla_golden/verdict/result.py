@@ -32,6 +32,7 @@ class Edit(enum.StrEnum):
     OUTPUTS = "the outputs changed"
     PROGRAM = "the program changed, and its outputs did not"
     NAMES = "only names changed"
+    PORT = "it disagrees with its same_as"
 
 
 @dataclass(frozen=True)

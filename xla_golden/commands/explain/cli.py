@@ -90,14 +90,18 @@ def command(
     with output.progress_bar() as progress:
         explained = explain(settings, request, limits, folder.absolute(), progress)
     results = [each.result for each in explained]
-    # The explanation takes the place of each finding's advice.
-    bare = [replace(r, findings=tuple(replace(f, remedy="") for f in r.findings)) for r in results]
-    output.show(terminal.render(bare))
+    output.show(terminal.render(list(map(_without_advice, results))))
     for each in explained:
         output.show(f"\n{render(each)}")
     if json_file:
         output.write(json_file, render_json(explained))
     raise typer.Exit(130 if explained[-1].interrupted else exit_status(results))
+
+
+def _without_advice(result: Result) -> Result:
+    """The explanation takes its place and, after an edit, that of the HLO's diff."""
+    bare = (replace(e, remedy="", detail="" if result.edit else e.detail) for e in result.findings)
+    return replace(result, findings=tuple(bare))
 
 
 def explain(

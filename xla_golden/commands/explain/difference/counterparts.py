@@ -3,7 +3,8 @@
 import enum
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from xla_golden.numerics.dtypes import Array
 #: Fewer distinct elements could be met by chance, so those must also be in the same order.
 _FEW = 8
 _MOST_AXES = 5
+_MASKING = 5e3
 
 
 class Moves(enum.Enum):
@@ -35,7 +37,7 @@ class Counterparts:
         for each in values:
             if each.array is not None:
                 self._by_size[each.array.size].append((_largest(each.array), each.array))
-                if (each.computes or not each.operands) and is_rich(each.array):
+                if (each.computes or not each.operands) and not each.parts and is_rich(each.array):
                     distinct = np.unique(_plain(each.array))
                     sets[hash(distinct.tobytes())] = distinct
         self._sets = [np.zeros(1), *sets.values()]
@@ -69,7 +71,7 @@ class Counterparts:
     def _cover(self, array: Array) -> bool:
         plain = _plain(array)
         some = plain[:: max(1, plain.size // 61)]
-        floor = compare.typical(abs(some))
+        floor = _typical(abs(some))
         if not self._near(some, self._elements, floor).all():
             return False
         left = wanted = np.unique(plain)
@@ -99,6 +101,23 @@ class Counterparts:
         return np.asarray(np.minimum(*gaps) <= self._tolerance * np.maximum(abs(these), floor))
 
 
+def stacked(values: Sequence[Value], sizes: Collection[int]) -> list[Value]:
+    """Returns what is computed side by side, as for each head, as single values of these sizes."""
+    heights, groups = dict[Value, int](), defaultdict(list)
+    for each in values:
+        heights[each] = max((heights[e] for e in each.operands), default=0) + each.computes
+        if each.computes and each.array is not None:
+            groups[each.opcode, each.array.shape, heights[each]].append(each)
+    wholes: dict[Value, Value] = {}
+    for parts in groups.values():
+        arrays = [each.array for each in parts if each.array is not None]
+        if len(parts) > 1 and len(parts) * arrays[0].size in sizes:
+            operands = dict.fromkeys(wholes.get(e, e) for each in parts for e in each.operands)
+            whole = replace(parts[0], operands=list(operands), array=np.stack(arrays), parts=parts)
+            wholes |= dict.fromkeys(parts, whole)
+    return list(dict.fromkeys(wholes.values()))
+
+
 def is_rich(array: Array) -> bool:
     """Whether its elements alone identify it, unlike those of a mask or of indices."""
     if not dtypes.is_inexact(array.dtype) or array.size < _FEW:
@@ -123,12 +142,17 @@ def gaps(array: Array, other: Array) -> Array:
     if a.shape != b.shape:
         return np.ones(1)
     size = np.maximum(abs(a), abs(b))
-    floor = compare.typical(size[:: max(1, size.size // 251)]) or 1.0
+    floor = _typical(size[:: max(1, size.size // 251)]) or 1.0
     return np.asarray(abs(a - b) / np.maximum(size, floor))
 
 
 def distance(array: Array, other: Array) -> float:
     return float(gaps(array, other).max(initial=0))
+
+
+def _typical(sizes: Array) -> float:
+    """Leaves out the huge numbers that mask logits, beside which all others would be equal."""
+    return compare.typical(sizes[sizes < _MASKING]) or compare.typical(sizes)
 
 
 def _largest(array: Array) -> float:

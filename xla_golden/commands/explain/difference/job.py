@@ -151,11 +151,11 @@ def _in_words(found: Difference, whose: str) -> Explanation:
     if candidates:
         cause = (
             f"The value of {whose} mends it at {found.value.place}. The values cannot tell "
-            "whether that line is wrong, or one that leads to it."
+            "which of the candidates is wrong."
         )
         return replace(explanation, cause=cause, candidates=candidates)
     place = found.value.place
-    cause = f"The first difference is a `{found.value.opcode}`. The value of {whose} mends it."
+    cause = f"The first difference is in `{found.value.opcode}`. The value of {whose} mends it."
     return replace(
         explanation,
         cause=cause,

@@ -20,6 +20,16 @@ from xla_golden.commands.explain.difference.counterparts import (
     distance,
     gaps,
     is_rich,
+    stacked,
+)
+from xla_golden.commands.explain.difference.trail import (
+    MOST_INPUTS,
+    Trail,
+    inputs_of,
+    kind_of,
+    line_of,
+    made_from,
+    sources_of,
 )
 from xla_golden.commands.explain.difference.values import Key, Place, Run, Value
 from xla_golden.errors import WorkLimitError
@@ -29,7 +39,7 @@ from xla_golden.numerics.dtypes import Array
 #: A difference counts if it is at least this share of that in the outputs.
 MATTERS = 1 / 30
 #: How far the search goes: lines before a value, values to try, and counterparts for each.
-_MOST_LINES, _MOST_VALUES, _MOST_INPUTS, _NEAREST, _EARLIEST = 8, 60, 24, 3, 4
+_MOST_LINES, _MOST_VALUES, _NEAREST, _EARLIEST = 8, 60, 3, 4
 #: A right result of these says nothing about the elements that they drop.
 _SELECTIVE = frozenset(
     "clamp compare dynamic-slice dynamic-update-slice gather maximum minimum reduce reduce-window "
@@ -59,50 +69,6 @@ class _Trial(NamedTuple):
     array: Array
 
 
-class _Trail:
-    """The values without a counterpart that lead to the changed outputs, earliest first."""
-
-    def __init__(self, run: Run, changed: Collection[str], others: Counterparts) -> None:
-        self.lost: set[Value] = set()
-        masks: set[Value] = set()
-        for each in run.values:
-            has_lost = not self.lost.isdisjoint(each.operands)
-            # What a wrong mask or index lets through are elements of the old program too.
-            is_masked = not masks.isdisjoint(each.operands)
-            if each.array is None:
-                is_lost = has_lost
-            elif is_masked:
-                is_lost = not others.have_exactly(each.array)
-            else:
-                is_lost = (each.computes or has_lost or not each.operands) and not others.have(
-                    each.array
-                )
-            if is_lost:
-                self.lost.add(each)
-                if (
-                    is_masked
-                    if each.array is None
-                    else each.array.size > 1 and not is_rich(each.array)
-                ):
-                    masks.add(each)
-        self.depth = {run.results[name]: 0 for name in changed if name in run.results}
-        for each in reversed(run.values):
-            for operand in self.lost.intersection(each.operands) if each in self.depth else ():
-                self.depth[operand] = max(self.depth.get(operand, 0), self.depth[each] + 1)
-        self.values = sorted(
-            (each for each in run.values if each in self.depth), key=lambda e: -self.depth[e]
-        )
-
-
-def _line(value: Value) -> Place:
-    return Place(value.place.line) if value.place.line else value.place
-
-
-def _kind(value: Value) -> object:
-    """Is the same each time that one op of a line runs."""
-    return _line(value), value.opcode
-
-
 class Search:
     """`changed` names the outputs that differ. `rerun` runs the new program with patches."""
 
@@ -117,10 +83,13 @@ class Search:
     ) -> None:
         self._old, self._new, self._changed, self._rerun = old, new, changed, rerun
         self._deadline, self._error = deadline, error(old, new, changed)
-        self._olds = Counterparts(old.values, tolerance)
-        self._trail = _Trail(new, changed, self._olds)
-        missed = _Trail(old, changed, Counterparts(new.values, tolerance))
+        wholes = stacked(old.values, {e.array.size for e in new.values if e.array is not None})
+        self._olds = Counterparts([*old.values, *wholes], tolerance)
+        self._trail = Trail(new, changed, self._olds)
+        missed = Trail(old, changed, Counterparts(new.values, tolerance))
         self._missed, self._missed_all = missed.values, missed.lost
+        self._missed_wholes = [each for each in wholes if set(each.parts) & missed.depth.keys()]
+        self._missed_all |= {each for each in wholes if missed.lost.intersection(each.parts)}
         self._tolerance, self._fits = tolerance, dict[Value, list[tuple[float, _Trial]]]()
         self._right = self._shown_right()
         self._doubts = self._lines_behind()
@@ -135,15 +104,15 @@ class Search:
         if found is None:
             first = [each for each in early if each.computes][:1]
             callers = (Place(line) for each in first for line in each.place.callers)
-            places = [*(e.place for e in (*first, *_inputs(first)[:_EARLIEST])), *callers]
+            places = [*(e.place for e in (*first, *inputs_of(first)[:_EARLIEST])), *callers]
             places += [each.place for each in early]
             missed = next((e for e in self._missed if e.computes and any(e.place)), None)
             return Difference(None, missed, None, _distinct(places))
         found, others = self._earliest(found)
         value = self._maker(found.value)
-        behind = self._doubts.get(found.value, frozenset()) - {_line(value)}
-        doubted = [e.place for e in self._trail.values if _line(e) in behind]
-        others += self._unverified(found.value)
+        behind = self._doubts.get(found.value, frozenset()) - {line_of(value)}
+        doubted = [e.place for e in self._trail.values if line_of(e) in behind]
+        others += self._unverified(found.value, _is_linear(found))
         others += self._other_starts(found)
         others += [each.place for each in self._conditions(value)]
         if strays := self._strays(found):
@@ -153,16 +122,17 @@ class Search:
             others += [value.place, *map(Place, value.place.callers)]
         candidates: tuple[Place, ...] = ()
         if doubted or others:
-            moves = [
-                e.place for e in _inputs(self._firsts(found.value)) if not e.computes and e.operands
-            ]
-            candidates = _distinct([*doubted, *others, value.place, *moves])
+            firsts = self._firsts(found.value)
+            moves = (each for each in inputs_of(firsts) if not each.computes and each.operands)
+            callers = (Place(line) for each in firsts for line in each.place.callers)
+            further = (each.place for each in (*firsts, *moves))
+            candidates = _distinct([*doubted, *others, value.place, *further, *callers])
         return Difference(value, found.counterpart, (found.own, found.array), candidates)
 
     def _conditions(self, value: Value) -> list[Value]:
         """A branch may be right, and wrongly chosen."""
         found = list(value.conditions)
-        return [*found, *(e for e in _inputs(found) if e.opcode == "compare")]
+        return [*found, *(e for e in inputs_of(found) if e.opcode == "compare")]
 
     def _other_starts(self, found: _Trial) -> list[Place]:
         """A loop's body may be right, and start from a constant that its counterpart never gets."""
@@ -172,7 +142,7 @@ class Search:
             return {np.unique(dtypes.widened(e)).tobytes() for e in arrays if e is not None}
 
         def behind(value: Value, lost: Collection[Value] = ()) -> list[Value]:
-            return _sources(value, lost, lambda _: False)
+            return sources_of(value, lost, lambda _: False)
 
         theirs = behind(found.counterpart, self._missed_all)
         starts = [each for each in theirs if each.starts]
@@ -189,7 +159,7 @@ class Search:
 
         Then the line may be right, and be called with the wrong weight, or once too often.
         """
-        pool = _sources(found.counterpart, self._missed_all, lambda _: False)
+        pool = sources_of(found.counterpart, self._missed_all, lambda _: False)
         theirs = Counterparts([replace(e, operands=()) for e in pool], self._tolerance)
 
         # If the line goes on from there, then it is needed, and only has an op too many.
@@ -204,7 +174,7 @@ class Search:
 
         return [
             each
-            for each in _sources(found.value, self._trail.lost, is_theirs)
+            for each in sources_of(found.value, self._trail.lost, is_theirs)
             if (each.computes or each.opcode == "parameter") and each not in self._trail.lost
             if each.array is not None and is_rich(each.array) and not is_theirs(each)
         ]
@@ -218,10 +188,10 @@ class Search:
             )
         return list(found)
 
-    def _unverified(self, value: Value) -> list[Place]:
+    def _unverified(self, value: Value, is_in_order: bool) -> list[Place]:
         """Returns the other lines that fill its inputs, or arrange them in a new way."""
         found, seen, pending = [], {value}, [value]
-        while pending and len(seen) < 20 * _MOST_INPUTS:
+        while pending and len(seen) < 20 * MOST_INPUTS:
             for each in set(pending.pop().operands) - seen - self._right:
                 seen.add(each)
                 if each.array is None or each in self._trail.lost:
@@ -236,8 +206,10 @@ class Search:
                 elif (
                     each.operands and not each.computes and not self._olds.have_exactly(each.array)
                 ):
-                    is_elsewhere = any(each.place) and _line(each) != _line(value)
-                    found += [each.place] * (is_elsewhere and is_rich(each.array))
+                    is_elsewhere = any(each.place) and line_of(each) != line_of(value)
+                    found += [each.place] * (
+                        is_elsewhere and is_rich(each.array) and not is_in_order
+                    )
                     pending.append(each)
         return sorted(found)
 
@@ -274,14 +246,14 @@ class Search:
                 each.array is not None and each.array.size == 1 and each.array.dtype.kind != "f"
             )
             doubted = (each.computes or each.opcode == "parameter") and any(each.place)
-            own = {_line(each)} if doubted and not counts else set()
+            own = {line_of(each)} if doubted and not counts else set()
             lines[each] = frozenset() if each in self._right else before | own
         return lines
 
     def _candidates(self) -> dict[int, list[Value]]:
         """By size: the old values that the new program lacks, and what those are made from."""
         found: dict[Value, None] = {}
-        for each in self._missed:
+        for each in (*self._missed, *self._missed_wholes):
             pending = [each]
             while pending:
                 if (one := pending.pop()) not in found:
@@ -314,14 +286,14 @@ class Search:
         fitting = [each for each in self._fitting(value) if each[0] > 0]
         nearest = sorted(fitting, key=lambda each: each[0])[:_NEAREST]
         # The line may run several times side by side, as for queries and for keys.
-        later, made_of = _made_from(self._new, [value]), [each.opcode for each in value.operands]
+        later, made_of = made_from(self._new, [value]), [each.opcode for each in value.operands]
         twins = [
             each
             for each in self._trail.values
             if each not in later
             and [operand.opcode for operand in each.operands] == made_of
             and each.array is not None
-            and _kind(each) == _kind(value)
+            and kind_of(each) == kind_of(value)
             and self._doubts[each] == self._doubts[value]
         ]
         chosen = [each for _, each in (*nearest, *fitting[:_EARLIEST])]
@@ -349,10 +321,10 @@ class Search:
             return run is not None
         if distance(trial.own, trial.array) < MATTERS * min(self._error, 1):
             return False
-        trail = _Trail(run, self._changed, self._olds)
+        trail = Trail(run, self._changed, self._olds)
         self._olds.forget(but={id(each.array) for each in self._new.values})
         were_lost, patched = {e.key for e in self._trail.values}, trial.value.key
-        after = _made_from(run, (each for each in run.values if each.key == patched))
+        after = made_from(run, (each for each in run.values if each.key == patched))
         mended = (
             each
             for each in after - trail.lost
@@ -360,8 +332,14 @@ class Search:
             if each.array is not None and is_rich(each.array)
         )
         first = next((e for e in trail.values if e.computes and e in after), None)
-        is_again = first is not None and _kind(first) in map(_kind, self._firsts(trial.value))
-        return is_again and first in _made_from(run, mended)
+        firsts = self._firsts(trial.value)
+        if first is None or line_of(first) not in map(line_of, firsts):
+            return False
+        # Another op of the line counts only if other lines have run in between.
+        is_same_op = kind_of(first) in map(kind_of, firsts)
+        return first in made_from(
+            run, (e for e in mended if is_same_op or line_of(e) != line_of(first))
+        )
 
     def _earliest(self, found: _Trial) -> tuple[_Trial, list[Place]]:
         """Asks whether the line is right after all, and only gets the wrong input.
@@ -380,10 +358,10 @@ class Search:
             limit = MATTERS * distance(found.own, found.array)
             return now is not None and distance(now, found.array) <= limit
 
-        inputs = [e for e in _inputs([found.value]) if _line(e) != _line(found.value)]
+        inputs = [e for e in inputs_of([found.value]) if line_of(e) != line_of(found.value)]
         inputs = [each for each in inputs if each not in self._trail.lost and any(each.place)]
         inputs = [each for each in inputs if each.operands or not self._is_unchanged(each)]
-        theirs = _inputs([found.counterpart, *_inputs([found.counterpart])[:1]])
+        theirs = inputs_of([found.counterpart, *inputs_of([found.counterpart])[:1]])
         choices = [[e for other in theirs for e in _in_its_place(one, other)] for one in inputs]
         # Queries and keys may both be wrongly split, so that neither helps alone.
         together = [e for own in choices for e in filter(self._is_rearranged, own)]
@@ -399,11 +377,10 @@ class Search:
 
     def _spoils(self, trial: _Trial, better: _Trial) -> bool:
         """Whether it mends the other's value too, but makes its own further uses wrong."""
-        own, other = (
-            run and {e.key for e in _Trail(run, self._changed, self._olds).values if e.computes}
-            for run in (self._patched([trial]), self._patched([better]))
-        )
-        return bool(own and other is not None and own > other and better.value.key not in own)
+        runs = filter(None, (self._patched([trial]), self._patched([better])))
+        trails = (Trail(run, self._changed, self._olds) for run in runs)
+        lost = [{each.key for each in trail.values if each.computes} for trail in trails]
+        return len(lost) == 2 and lost[0] > lost[1] and better.value.key not in lost[0]
 
     def _is_unchanged(self, value: Value) -> bool:
         return value.array is not None and self._olds.have_exactly(value.array, Moves.NONE)
@@ -420,23 +397,11 @@ class Search:
         return distance(*ordered) <= self._tolerance and self._is_new(trial)
 
 
-def _sources(value: Value, lost: Collection[Value], ends: Callable[[Value], bool]) -> list[Value]:
-    """Returns what it is made from, back through moves and through values with no counterpart."""
-    found, pending = dict[Value, None](), [value]
-    while pending:
-        for each in (e for e in pending.pop().operands if e not in found):
-            found[each] = None
-            pending += [each] if (each in lost or not each.computes) and not ends(each) else []
-    return list(found)
-
-
-def _made_from(run: Run, values: Iterable[Value]) -> set[Value]:
-    """Returns these, and all that is computed from them."""
-    found = set(values)
-    for each in run.values:
-        if not found.isdisjoint(each.operands):
-            found.add(each)
-    return found
+def _is_linear(trial: _Trial) -> bool:
+    """Whether the two differ only by a factor and an offset, which no wrong order would give."""
+    own, other = (dtypes.widened(each).real.reshape(-1) for each in (trial.own, trial.array))
+    with np.errstate(all="ignore"):
+        return np.unique(own).size > 3 and bool(abs(np.corrcoef(own, other)[0, 1]) > 1 - 1e-12)
 
 
 def _in_its_place(value: Value, other: Value) -> list[_Trial]:
@@ -444,21 +409,9 @@ def _in_its_place(value: Value, other: Value) -> list[_Trial]:
     if own is None or array is None or own.size != array.size:
         return []
     fits = dtypes.is_inexact(own.dtype) == dtypes.is_inexact(array.dtype)
-    return [_Trial(value, other, own, each) for each in arrangements(array, own.shape) if fits]
-
-
-def _inputs(values: Sequence[Value]) -> list[Value]:
-    """Returns what these are made from, nearest first: back through their own lines, and then
-    through moves, masks and indices."""
-    found = dict.fromkeys(operand for each in values for operand in each.operands)
-    pending, lines = list(found), {_line(each) for each in values if each.place.line}
-    while pending and len(found) < 20 * _MOST_INPUTS:
-        each = pending.pop(0)
-        is_told_apart = each.computes and each.array is not None and is_rich(each.array)
-        if not is_told_apart or _line(each) in lines:
-            pending += (new := [e for e in dict.fromkeys(each.operands) if e not in found])
-            found |= dict.fromkeys(new)
-    return [e for e in found if e.array is not None and e.opcode != "constant"][:_MOST_INPUTS]
+    joined = (np.moveaxis(array, 0, axis) for axis in range(1, array.ndim) if other.parts)
+    found = (*arrangements(array, own.shape), *(each.reshape(own.shape) for each in joined))
+    return [_Trial(value, other, own, each) for each in found if fits]
 
 
 def error(old: Run, new: Run, changed: Collection[str]) -> float:

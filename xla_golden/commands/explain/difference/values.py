@@ -61,6 +61,8 @@ class Value:
     conditions: Sequence["Value"] = field(default=(), repr=False)
     #: The loop whose first state it is, if any.
     starts: Place | None = None
+    #: The values that its first axis runs through, if the program computes each alone.
+    parts: Sequence["Value"] = field(default=(), repr=False)
 
     @property
     def computes(self) -> bool:
@@ -189,7 +191,8 @@ def scope_of(metadata: Any) -> Place:
 
 
 def _view(array: Array, region: Region) -> Array:
-    return array[(*(slice(each.start, each.stop, each.step) for each in region), ...)]
+    index: Any = (*(slice(each.start, each.stop, each.step) for each in region), ...)
+    return np.asarray(array[index])
 
 
 def _unfused(whole: Value, region: Region, values: list[Value]) -> Value:
