@@ -31,6 +31,9 @@ def closed(x):
 def factor(x):
     return jnp.linalg.cholesky(jnp.diag(x) + 1)
 
+def stacking(x):
+    return jnp.sin(jnp.stack(list(TABLE)) * x + 1)
+
 def donating(x):
     return (jnp.cos(x) * x / 3).sum()
 
@@ -44,7 +47,7 @@ jax.jit(closed)(x)
 jax.lax.scan(body, 0.0, np.random.default_rng().normal(size=(2, 3)))
 jax.jit(lambda x: jax.lax.fori_loop(0, 200_000, lambda _, x: jnp.cos(x * x + 1), x))(x)
 jax.jit(lambda x: jax.pure_callback(np.sin, x, x * 2) * 3 + x)(x)
-jax.jit(lambda x: jnp.sin(jnp.stack(list(TABLE)) * x + 1))(x)
+jax.jit(stacking)(x)
 jax.jit(lambda files: jnp.sin(files[__file__] * 2 + 1) / 3)({{__file__: x}})
 with warnings.catch_warnings(record=True) as caught:
     jax.jit(donating, donate_argnums=0)(jnp.array(x))
@@ -117,9 +120,9 @@ def test_a_jax_script_and_its_child_leak_nothing_and_still_show_edits(project):
     assert (run.statuses["s/donating"], run.kinds("factor")) == ("pass", {"unused-golden"})
 
     run = project.run("capture", "s", "--keep-data", *command, **theirs)
-    assert leaks(project) == {"s/closed", "s/donating", "s/lambda"}, run.text
+    assert leaks(project) == {"s/closed", "s/donating", "s/stacking"}, run.text
     project.edit("keep-data = true", "", "pyproject.toml")
-    project.run("record", "--prune", "s", "s/lambda", **theirs)
+    project.run("record", "--prune", "s", "s/stacking", **theirs)
     assert not leaks(project) and project.golden("s/factor")  # the script may have ended early
 
 
