@@ -54,6 +54,23 @@ def test_a_further_candidate_is_an_alarm(history):
     assert "more values are allowed" in history.alarms()
 
 
+def test_a_token_that_moved_to_a_tied_one_has_no_share_of_a_budget(empty):
+    tied = {"full": {"y": Candidates(np.array([1]), np.int32([7]))}}
+    for tokens in ([3, 4], [3, 7]):
+        stored = golden({"y": np.int32(tokens)}, 0)
+        empty.record(stored=replace(stored, budgets=replace(stored.budgets, candidates=tied)))
+        if tokens == [3, 4]:
+            empty.commit()
+    assert "each to a value that was tied" in empty.text() and "0%" not in empty.text()
+
+
+def test_a_rewrite_with_the_same_outputs_is_not_red_for_its_budget(empty):
+    empty.record(stored=golden({"y": np.ones(8, "float32")}))
+    empty.commit()
+    empty.record(stored=golden({"y": np.ones(8, "float32")}, 2 * BUDGET, ("sine",)))
+    assert "the budget of `y` grew" in empty.text() and not empty.alarms()
+
+
 def test_sketches_with_other_levels_are_compared_by_their_samples(empty):
     def sketched(budget):
         whole = golden({"y": np.ones(300_000, "float32")}, budget)
