@@ -52,7 +52,8 @@ test-lowest: .venv/for-check
 # Its HLO is not that of the goldens, so the zoo is recorded anew, in a copy.
 NEWEST := .venv-newest/bin
 NEWEST_CASES ?= jax_programs
-NEWEST_TESTS ?= tests/end_to_end/test_jax_libraries.py tests/end_to_end/test_jax_linalg.py
+NEWEST_TESTS ?= tests/end_to_end/test_jax_libraries.py tests/end_to_end/test_jax_linalg.py \
+	tests/capture/test_suite.py
 test-newest: .venv/for-check
 	python="$$($(BIN)/python tools/python_for.py jaxlib)" && \
 		$(BIN)/uv venv --quiet --clear --python "$$python" .venv-newest

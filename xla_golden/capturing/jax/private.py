@@ -57,9 +57,8 @@ class Traced:
 def _efforts_of_settings() -> dict[str, Any]:
     """Returns the compiler options that `jax.config` has changed."""
     settings = {name: getattr(jax.config, f"jax_{name}", None) for name in EFFORTS}
-    numbers = {
-        n: config.EffortLevel(e).value if isinstance(e, str) else e for n, e in settings.items()
-    }
+    level = getattr(compiler, "CompilerEffortLevel", None) or config.EffortLevel  # before JAX 0.11
+    numbers = {n: level(e).value if isinstance(e, str) else e for n, e in settings.items()}
     return {name: number for name, number in numbers.items() if number}
 
 

@@ -37,7 +37,11 @@ class Counterparts:
         for each in values:
             if each.array is not None:
                 self._by_size[each.array.size].append((_largest(each.array), each.array))
-                if (each.computes or not each.operands) and not each.parts and is_rich(each.array):
+                if (
+                    (each.computes or not each.operands)
+                    and not each.parts
+                    and is_rich(each.array, 2)
+                ):
                     distinct = np.unique(_plain(each.array))
                     sets[hash(distinct.tobytes())] = distinct
         self._sets = [np.zeros(1), *sets.values()]
@@ -118,12 +122,12 @@ def stacked(values: Sequence[Value], sizes: Collection[int]) -> list[Value]:
     return list(dict.fromkeys(wholes.values()))
 
 
-def is_rich(array: Array) -> bool:
+def is_rich(array: Array, fewest: int = _FEW) -> bool:
     """Whether its elements alone identify it, unlike those of a mask or of indices."""
-    if not dtypes.is_inexact(array.dtype) or array.size < _FEW:
+    if not dtypes.is_inexact(array.dtype) or array.size < fewest:
         return False
     some = _plain(array.flat[:: max(1, array.size // 251)])
-    return np.unique(some[some != np.rint(some)]).size >= _FEW
+    return np.unique(some[some != np.rint(some)]).size >= fewest
 
 
 def arrangements(array: Array, shape: tuple[int, ...]) -> Iterator[Array]:

@@ -5,6 +5,7 @@ if giving it the old program's value mends the outputs, and no earlier line coul
 """
 
 import contextlib
+import functools
 import itertools
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -91,7 +92,7 @@ class Search:
         self._missed_wholes = [each for each in wholes if set(each.parts) & missed.depth.keys()]
         self._missed_all |= {each for each in wholes if missed.lost.intersection(each.parts)}
         self._tolerance, self._fits = tolerance, dict[Value, list[tuple[float, _Trial]]]()
-        self._right = self._shown_right()
+        self._right = _shown_right(new, self._trail.lost)
         self._doubts = self._lines_behind()
         self._stand_ins = self._candidates()
 
@@ -113,7 +114,8 @@ class Search:
         behind = self._doubts.get(found.value, frozenset()) - {line_of(value)}
         doubted = [e.place for e in self._trail.values if line_of(e) in behind]
         others += self._unverified(found.value, _is_linear(found))
-        others += self._other_starts(found)
+        others += self._other_starts(found) + self._other_arrangers(found)
+        others += [value.place] * self._takes_a_new_table(found.value)
         others += [each.place for each in self._conditions(value)]
         if strays := self._strays(found):
             data = (each.place for each in strays if each.opcode == "parameter")
@@ -128,6 +130,30 @@ class Search:
             further = (each.place for each in (*firsts, *moves))
             candidates = _distinct([*doubted, *others, value.place, *further, *callers])
         return Difference(value, found.counterpart, (found.own, found.array), candidates)
+
+    def _other_arrangers(self, found: _Trial) -> list[Place]:
+        """An op that gives the right elements in a wrong order may only have been given them so."""
+
+        @functools.cache
+        def is_in_order(value: Value) -> bool:
+            array = value.array
+            return array is not None and (
+                not is_rich(array) or self._olds.have_exactly(array, Moves.AXES)
+            )
+
+        if not self._has_the_same_elements(found):
+            return []
+        return [
+            each.place
+            for each in sources_of(found.value, set(self._new.values), is_in_order)
+            if each.operands and not each.computes and line_of(each) != line_of(found.value)
+            if each.array is not None and not is_in_order(each)
+        ]
+
+    def _takes_a_new_table(self, value: Value) -> bool:
+        """A table has the line that uses it, and NumPy may have computed it on any other."""
+        tables = (e.array for e in self._firsts(value) if e.opcode == "constant")
+        return any(each is not None and np.unique(each).size > 1 for each in tables)
 
     def _conditions(self, value: Value) -> list[Value]:
         """A branch may be right, and wrongly chosen."""
@@ -227,15 +253,17 @@ class Search:
             value = lost[0]
         return value
 
-    def _shown_right(self) -> set[Value]:
-        """Returns the values from which one with a counterpart was computed."""
-        right: set[Value] = set()
-        for each in reversed(self._new.values):
-            found = each.computes and each not in self._trail.lost
-            if each in right or (found and each.array is not None and is_rich(each.array)):
-                needed = 1 if each.opcode == "select" else 0 if each.opcode in _SELECTIVE else None
-                right.update(each.operands[:needed])
-        return right
+    def _learn_from(self, run: Run, patched: Collection[Key]) -> None:
+        """Once the program is mended, its right values show more of those before them right."""
+        if len(run.values) == len(self._new.values):
+            lost = Trail(run, self._changed, self._olds).lost
+            right, pairs = (
+                _shown_right(run, lost, patched),
+                zip(run.values, self._new.values, strict=True),
+            )
+            changed = made_from(run, (each for each in run.values if each.key in patched))
+            self._right |= {own for each, own in pairs if each in right and each not in changed}
+            self._doubts = self._lines_behind()
 
     def _lines_behind(self) -> dict[Value, frozenset[Place]]:
         """For each value on the trail: the lines up to it whose values nothing has shown right."""
@@ -304,7 +332,8 @@ class Search:
             for own in map(self._fitting, twins):
                 same = [e for e in own if e[1].counterpart.opcode == trial.counterpart.opcode]
                 trials += [min(same, key=lambda each: each[0])[1]] if same else []
-            if self._mends(trial, self._patched(trials)):
+            if (run := self._patched(trials)) and self._mends(trial, run):
+                self._learn_from(run, {each.value.key for each in trials})
                 return trial
         return None
 
@@ -315,10 +344,10 @@ class Search:
                 return self._rerun({each.value.key: each.array for each in trials})
         return None
 
-    def _mends(self, trial: _Trial, run: Run | None) -> bool:
+    def _mends(self, trial: _Trial, run: Run) -> bool:
         """Whether the outputs are right, or else all is right until the same line runs again."""
-        if run is None or error(self._old, run, self._changed) <= MATTERS * self._error:
-            return run is not None
+        if error(self._old, run, self._changed) <= MATTERS * self._error:
+            return True
         if distance(trial.own, trial.array) < MATTERS * min(self._error, 1):
             return False
         trail = Trail(run, self._changed, self._olds)
@@ -358,7 +387,7 @@ class Search:
             limit = MATTERS * distance(found.own, found.array)
             return now is not None and distance(now, found.array) <= limit
 
-        inputs = [e for e in inputs_of([found.value]) if line_of(e) != line_of(found.value)]
+        inputs = inputs_of([found.value])
         inputs = [each for each in inputs if each not in self._trail.lost and any(each.place)]
         inputs = [each for each in inputs if each.operands or not self._is_unchanged(each)]
         theirs = inputs_of([found.counterpart, *inputs_of([found.counterpart])[:1]])
@@ -366,7 +395,7 @@ class Search:
         # Queries and keys may both be wrongly split, so that neither helps alone.
         together = [e for own in choices for e in filter(self._is_rearranged, own)]
         helping = together[::-1] if together and makes_it_right(together[::-1]) else []
-        for own in choices:
+        for own in (e for e in choices if e and line_of(e[0].value) != line_of(found.value)):
             other = {hash(e.array.tobytes()): e for e in own if distance(e.own, e.array) > 1e-12}
             tries = itertools.islice(other.values(), 2 * _EARLIEST)
             helping += itertools.islice((e for e in tries if makes_it_right([e])), 1)
@@ -392,9 +421,22 @@ class Search:
         has_it = self._olds.have_exactly(trial.own, Moves.AXES)
         return is_alike and bool(trial.value.operands) and not has_it
 
+    def _has_the_same_elements(self, trial: _Trial) -> bool:
+        return distance(np.sort(trial.own, None), np.sort(trial.array, None)) <= self._tolerance
+
     def _is_rearranged(self, trial: _Trial) -> bool:
-        ordered = np.sort(trial.own, None), np.sort(trial.array, None)
-        return distance(*ordered) <= self._tolerance and self._is_new(trial)
+        return self._has_the_same_elements(trial) and self._is_new(trial)
+
+
+def _shown_right(run: Run, lost: Collection[Value], patched: Collection[Key] = ()) -> set[Value]:
+    """Returns the values from which one with a counterpart was computed, and not just patched."""
+    right: set[Value] = set()
+    for each in (each for each in reversed(run.values) if each.key not in patched):
+        found = each.computes and each not in lost
+        if each in right or (found and each.array is not None and is_rich(each.array)):
+            needed = 1 if each.opcode == "select" else 0 if each.opcode in _SELECTIVE else None
+            right.update(each.operands[:needed])
+    return right
 
 
 def _is_linear(trial: _Trial) -> bool:
