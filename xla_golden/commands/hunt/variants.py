@@ -31,7 +31,7 @@ from xla_golden.workers.protocol import enter_stage
 _TRIES = 12
 #: A reduction can unroll a loop of this length.
 _TRIPS = 4
-_MOST_OPS, _MOST_FLOPS, _MOST_RANKED = 60, 1e7, 1 << 13
+_MOST_OPS, _MOST_FLOPS, _MOST_RANKED, _MOST_GROUPS = 60, 1e7, 1 << 13, 1024
 _FLOAT_EDGES = (0.0, -0.0, 1.0, -1.0, 0.5, 2.0, math.inf, -math.inf, math.nan)
 _LARGEST_CONSTANT = 1 << 12
 
@@ -105,6 +105,8 @@ def _require_small(module: proto.Module, times: int) -> None:
     ranking = (e for e in by_id.values() if e.opcode in ("sort", "select-and-scatter"))
     if any(rounding.size(by_id[each.operand_ids[0]]) > _MOST_RANKED for each in ranking):
         raise CaseError("it may have too many ties to try")
+    if any(max(e.feature_group_count, e.batch_group_count) > _MOST_GROUPS for e in by_id.values()):
+        raise CaseError("XLA compiles each group of a convolution alone, which looks like a hang")
     if binding.cost(proto.dump(module)).get("flops", 0) > _MOST_FLOPS:
         raise CaseError("it takes too long")
 
