@@ -3,6 +3,7 @@
 import textwrap
 
 import ml_dtypes
+import numpy as np
 import pytest
 
 CASES = """
@@ -160,6 +161,18 @@ def test_a_replay_notices_wrong_arguments_to_a_callback(recorded):
     (x := golden.data.inputs["input.0"].copy()).flat[x.argmin()] *= 1.001  # it has the least answer
     got = Interpreter().compile(golden.lowered).run({"input.0": x})
     assert golden.expected().mismatches(got)
+
+
+def test_a_callback_may_round_differently_on_another_machine(project):
+    project.jax_cases("""
+        @xg.case
+        def exact():
+            return xg.Program(jax.jit(lambda x: jax.pure_callback(np.arctan, x, x)), [xg.normal(9)])
+    """)
+    assert project.run("record").code == 0
+    golden = project.golden("m/exact")
+    next_floats = {name: np.nextafter(each, each * 2) for name, each in golden.outputs.items()}
+    assert golden.expected().mismatches(next_floats) == []
 
 
 def test_equinoxs_compiler_options_reach_xla(recorded):

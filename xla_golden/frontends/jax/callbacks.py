@@ -234,17 +234,23 @@ def _answers(site: _Site, *arguments: Any) -> list[Any]:
     if not (calls := _distinct(site)):  # as for a check that did not trip
         return list(map(jnp.asarray, site.blanks()))
     nearest, distance = _nearest(calls, arguments)
-    moved = []
+    moved, spreads = [], distance + _own_rounding()
     for answers in zip(*(call.answers for call in calls), strict=True):
         answer = jnp.asarray(np.stack([each.values for each in answers]))[nearest]
         if dtypes.is_inexact(answer.dtype):
             signs = generate(Recipe("integers", answer.shape, "int8", (0, 2), 0)) * 2 - 1
             steps = np.stack([each.spread * signs for each in answers])
-            step = jnp.asarray(steps, _wide(answer))[nearest] * distance
-            moved.append(jnp.where(distance > 0, (answer + step).astype(answer.dtype), answer))
+            step = jnp.asarray(steps, _wide(answer))[nearest] * spreads
+            moved.append(jnp.where(spreads > 0, (answer + step).astype(answer.dtype), answer))
         else:
             moved.append(answer ^ (distance > _FAR).astype(answer.dtype))
     return moved
+
+
+def _own_rounding() -> Any:
+    """Is zero, and in a nudged run a few spreads: NumPy rounds differently on other processors."""
+    one, other = map(jnp.exp, jax.lax.optimization_barrier([jnp.float32(0.5)] * 2))
+    return abs(one - other) * 2.0**21
 
 
 def _exception(site: _Site, *arguments: Any) -> list[Any]:
