@@ -69,10 +69,10 @@ class Project:
         """Writes a case file, with the usual imports."""
         self.write(f"models/{file}.py", IMPORTS + textwrap.dedent(source))
 
-    def jax_cases(self, source):
+    def jax_cases(self, source, file="m"):
         """Does as `cases` without TensorFlow, whose import would cost each JAX worker seconds."""
         imports = IMPORTS.replace("import keras", "").replace("tensorflow as tf", "jax")
-        self.write("models/m.py", imports + textwrap.dedent(source))
+        self.write(f"models/{file}.py", imports + textwrap.dedent(source))
 
     def edit(self, old, new, path="models/m.py"):
         text = (self.root / path).read_text()

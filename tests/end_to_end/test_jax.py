@@ -113,16 +113,24 @@ def test_it_replays_and_can_be_audited_and_timed(recorded):
     assert "only TensorFlow" in run.text
 
 
-def test_one_file_mixes_frameworks_and_bad_cases_say_why(project):
+def test_one_file_mixes_frameworks(project):
+    source = """
+        import tensorflow as tf
+
+        @xg.case(params={"tensorflow": tf.sin, "jax": jax.jit(jnp.sin)})
+        def of(function):
+            return xg.Program(function, [xg.normal(3)])
+    """
+    write(project, source)
+    found = [(each["status"], each["target"]) for each in project.run("record").results]
+    assert found == [("pass", f"jax-{CPU_HLO[:-4]}"), ("pass", CPU_HLO[:-4])]
+
+
+def test_a_module_is_a_program_and_bad_cases_say_why(project):
     write(
         project,
         """
         import equinox as eqx
-        import tensorflow as tf
-
-        @xg.case
-        def of_tensorflow():
-            return xg.Program(tf.sin, [xg.normal(3)])
 
         @xg.case
         def of_equinox():
@@ -144,8 +152,7 @@ def test_one_file_mixes_frameworks_and_bad_cases_say_why(project):
         """,
     )
     run = project.run("record")
-    assert run.result("of_tensorflow")["target"] == CPU_HLO[:-4]
-    assert run.result("of_equinox")["status"] == run.result("of_tensorflow")["status"] == "pass"
+    assert run.result("of_equinox")["status"] == "pass"
     assert "model/layers/0/weight" in project.golden("m/of_equinox").data.recipes
     for case in ("plain-traced", "plain-at_hand"):
         assert "jax.jit(fn)" in run.message("bad-case", case)

@@ -10,9 +10,6 @@ from review.histories import commit, git
 from xla_golden.store.golden_file import write_golden
 
 CASES = """
-import equinox as eqx
-import jax
-
 SHARED = keras.layers.Dense(4, name="made_on_import")
 SHARED.build((2, 4))
 
@@ -34,6 +31,9 @@ def stored():
 def trained():
     (model := layers()).compile(keras.optimizers.SGD(0.1, momentum=0.9), "mse")
     return xg.training(model, xg.normal((2, 4)), xg.normal((2, 4)), steps=2, weights="generated")
+"""
+PYTREE = """
+import equinox as eqx
 
 class Net(eqx.Module):
     inner: jax.Array
@@ -54,6 +54,7 @@ NAME_THE_FIRST = "first = keras.layers.Dense(4,", 'first = keras.layers.Dense(4,
 def committed(new_project):
     project = new_project()
     project.cases(CASES.replace('"tanh"', 'activation="tanh"'))
+    project.jax_cases(PYTREE, file="j")
     run = project.run("record")
     assert run.code == 0, run.text
     assert project.run("record", "m/trained", "--platform", "pjrt-cpu").code == 0
@@ -82,7 +83,7 @@ def move(project, old, new):
 
 def test_renamed_layers_pass_and_are_recorded_with_the_same_numbers(committed, recorded):
     recorded.edit(*NAME_THE_FIRST)
-    recorded.edit("inner", "projection")
+    recorded.edit("inner", "projection", "models/j.py")
     before, run = recorded.files(), recorded.run("check")
     assert (set(run.statuses.values()), recorded.files()) == ({"pass"}, before), run.text
     for result in run.results:
@@ -107,10 +108,10 @@ def test_renamed_layers_pass_and_are_recorded_with_the_same_numbers(committed, r
 
 def test_layers_that_trade_places_fail_beside_a_renaming_and_with_hlo_off(recorded):
     recorded.edit("first, second,", "second, first,")
-    recorded.edit("self.inner) @ self.outer", "self.outer) @ self.inner")
+    recorded.edit("self.inner) @ self.outer", "self.outer) @ self.inner", "models/j.py")
     recorded.edit('"head"', '"logits"')
-    recorded.edit("inner", "projection")
-    run = recorded.run("check", "m/generated", "m/pytree", "--hlo", "off")
+    recorded.edit("inner", "projection", "models/j.py")
+    run = recorded.run("check", "m/generated", "j/pytree", "--hlo", "off")
     assert ["outputs" in run.kinds(case) for case in ("generated", "pytree")] == [True, True]
 
 
@@ -170,18 +171,18 @@ def test_cases_move_with_their_goldens(recorded):
     move(recorded, "m", "vision/nets")
     recorded.edit("def stored", "def kept", "models/vision/nets.py")
     (recorded.goldens / "vision/nets/stored").rename(recorded.goldens / "vision/nets/kept")
-    before, run = recorded.files(), recorded.run("check")
+    before, run = recorded.files(), recorded.run("check", "vision")
     assert run.code == 0, run.text
     assert (recorded.run("record", "vision/nets/generated").code, recorded.files()) == (0, before)
     shown = recorded.run("diff").text
     assert "renamed  vision/nets/kept" in shown
     assert "renamed from `m/stored`" in shown
-    assert "Cases: 4 renamed." in shown
+    assert "Cases: 3 renamed," in shown
 
     recorded.edit("np.random.normal(", "np.random.uniform(", "models/vision/nets.py")
     assert recorded.run("check", "vision/nets/kept").kinds() == {"stale-golden"}
     assert recorded.run("record", "vision/nets/kept").code == 0
-    assert "Cases: 1 changed, 3 renamed." in recorded.run("diff").text
+    assert "Cases: 1 changed, 2 renamed," in recorded.run("diff").text
 
 
 def test_git_tells_the_seed_of_a_moved_golden_from_an_earlier_release(committed, recorded):
@@ -194,7 +195,7 @@ def test_git_tells_the_seed_of_a_moved_golden_from_an_earlier_release(committed,
     assert "has moved from m/stored. One record keeps" in recorded.run("check", "n/stored").text
     assert recorded.run("record", "n/stored").code == 0
     assert numbers(recorded, "n/stored") == numbers(committed, "m/stored")
-    assert "Cases: 4 renamed." in recorded.run("diff", "HEAD~").text
+    assert "Cases: 3 renamed," in recorded.run("diff", "HEAD~").text
 
 
 TWO_LAYERS = """
@@ -231,11 +232,12 @@ def one_weight():
 
 @pytest.mark.parametrize("backend", ["tensorflow", "jax"])
 def test_a_turn_to_another_layer_is_no_renaming(project, backend):
-    project.cases(TWO_LAYERS)
-    assert project.spawn("record", KERAS_BACKEND=backend).code == 0
+    project.write("models/m.py", f"import keras\nimport xla_golden as xg\n{TWO_LAYERS}")
+    command = project.spawn if backend == "jax" else project.run
+    assert command("record", KERAS_BACKEND=backend).code == 0
     project.edit("self.online(x)", "self.target(x)")
     project.edit("pair.online.", "pair.target.")
-    run = project.spawn("check", "--hlo", "off", KERAS_BACKEND=backend)
+    run = command("check", "--hlo", "off", KERAS_BACKEND=backend)
     for case in ("lazy", "copied", "one_weight"):
         assert "stale-golden" in run.kinds(case), run.text
 
