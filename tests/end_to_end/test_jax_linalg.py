@@ -109,3 +109,23 @@ def test_equal_columns_or_a_nan_in_the_batch_leave_singular_values_tight(project
     expected = project.golden("m/tied").expected()
     np.testing.assert_allclose(expected.outputs["output"][0], [1.9, 1, 1], rtol=1e-6)
     assert expected.limits["output"][0].max() < 1e-4
+
+
+SIGNS = """
+@xg.case(params={"svd": jnp.linalg.svd, "eigh": jnp.linalg.eigh})
+def signs(method):
+    def f(a):
+        vectors = method(a + a.T)[0 if method is jnp.linalg.svd else 1][:, :2]
+        return {"vectors": vectors, "projector": vectors @ vectors.T}
+    return xg.Program(jax.jit(f), [xg.normal((6, 6))])
+"""
+
+
+def test_an_output_that_depends_on_the_signs_of_vectors_is_weak_and_not_wrong(project):
+    project.write("models/m.py", CASES + SIGNS)
+    run = project.run("record", "m/signs")
+    for case in ("signs-svd", "signs-eigh"):
+        assert [(e["kind"], e["output"]) for e in run.findings(case)] == [
+            ("weak-golden", "vectors")
+        ]
+        assert project.golden(f"m/{case}").expected().limits["projector"].max() < 1e-3

@@ -24,12 +24,25 @@ def scale_of(matrix: Any, axes: tuple[int, ...] = (-2, -1)) -> Any:
 def normalized(matrix: Any) -> Any:
     """Divides by the scale, and adds zeros that can round as the largest element does.
 
-    LAPACK's eigenvalues and singular values may be off by that much, however small they are. The
-    runs that measure budgets nudge each of the two quotients, and so allow for it.
+    LAPACK's eigenvalues and singular values may be off by that much, however small they are.
     """
     matrix /= scale_of(matrix)
     size = jnp.broadcast_to(abs(matrix).max((-2, -1), keepdims=True), matrix.shape)
-    return matrix + (size / 0.3 + size / -0.3)
+    return matrix + _rounded_zeros(size)
+
+
+def arbitrary_signs(matrix: Any) -> Any:
+    """Returns a row of ones, to multiply its vectors by. The runs that measure budgets get other
+    signs, so an output that depends on them is seen to have no one right answer.
+    """
+    size = jnp.fmax(abs(matrix).max((-2, -1), keepdims=True), 1)
+    zeros = _rounded_zeros(jnp.repeat(size, max(matrix.shape[-2:]), -1))
+    return jnp.where(zeros < 0, -1, 1).astype(matrix.dtype)
+
+
+def _rounded_zeros(size: Any) -> Any:
+    """The runs that measure budgets nudge each of the two quotients."""
+    return size / 0.3 + size / -0.3
 
 
 def hermitian(matrix: Any, lower: bool) -> Any:

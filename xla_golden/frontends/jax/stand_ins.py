@@ -50,12 +50,15 @@ def _accurate_eigh(shown: Callable[[Any], Any], matrix: Any, **options: Any) -> 
     given = linalg.normalized(whole := linalg.hermitian(matrix, options["lower"]))
     is_wide = jnp.finfo(matrix.dtype).bits == 64  # XLA's method is accurate only in 32 bits
     vectors, values = linalg.eigh(given) if is_wide else shown(given)
-    return [vectors, values * linalg.scale_of(whole)[..., 0]]
+    return [vectors * linalg.arbitrary_signs(given), values * linalg.scale_of(whole)[..., 0]]
 
 
 def _accurate_svd(_: Callable[[Any], Any], matrix: Any, **options: Any) -> list[Any]:
     wanted = options["full_matrices"], options["compute_uv"]
-    values, *vectors = linalg.svd(linalg.normalized(matrix), *wanted)
+    values, *vectors = linalg.svd(given := linalg.normalized(matrix), *wanted)
+    if vectors:
+        signs, (left, right) = linalg.arbitrary_signs(given), vectors
+        vectors = [left * signs[..., : left.shape[-1]], right * signs[..., : right.shape[-2]].mT]
     return [values * linalg.scale_of(matrix)[..., 0], *vectors]
 
 
