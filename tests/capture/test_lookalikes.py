@@ -16,6 +16,8 @@ KINDS = {
     "labels as floats": (RANDOM.integers(0, 5, 99) / 1, lambda x: set(x) == {0, 1, 2, 3, 4}),
     "labels to ignore": (np.resize([-100, 3, 0, 7, 1], 99), lambda x: {*x} == {-100, *range(5)}),
     "pixels to ignore": (np.resize(np.uint8([255, 0, 2]), 99), lambda x: {*x} == {255, 0, 1, 2}),
+    "segments to ignore": (np.repeat([-1, 0, 3, 7], 9), lambda x: (np.diff(x) >= 0).all()),
+    "places, one to ignore": (RANDOM.permutation(20) - 1, lambda x: {*x} == {*range(-1, 19)}),
     "divisors": (RANDOM.integers(3, 50, 99, "uint8"), lambda x: x.min() > 0),
     "a count": (np.array(1234567), lambda x: 0 < x < 1234567),
     "variances": (RANDOM.random(99) * 3, lambda x: x.min() > 0),

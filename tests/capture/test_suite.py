@@ -1,5 +1,6 @@
 """`capture` on a pytest suite: ids, edits, partial runs and declarations."""
 
+import jax
 import pytest
 
 from xla_golden.capturing import lookalikes, places
@@ -159,7 +160,15 @@ def test_a_test_that_turns_to_another_recorded_program_fails(suite):
     assert suite.run("record").code == 0
     suite.edit("norm(draw(4))", "norm(draw(2000))", "test_all.py")
     run = suite.run("check")
-    assert run.code == 1 and "test_all/test_c/norm ran the program of unit/" in run.text
+    assert run.code == 1 and "test_all/test_c/norm runs the program of unit/" in run.text
+
+
+def test_a_lost_list_of_shared_programs_fails_until_pytest_records_it(suite):
+    before = suite.files()
+    (suite.goldens / "unit/shared.txt").unlink()
+    assert "shared.txt does not say so" in suite.run("check", UPDATE).text
+    assert suite.pytest("--snapshot-update", "-k", "command").code == 0
+    assert suite.files() == before
 
 
 def test_running_only_the_last_failures_prunes_nothing(suite):
@@ -199,3 +208,33 @@ def test_pytest_runs_the_captured_cases(suite):
     run = suite.pytest("-q")
     assert "2 failed, 5 passed" in run.text, run.text
     assert "unit/test_all/test_a/tiny: there is no golden" in run.text
+
+
+def test_every_setting_of_jaxs_that_is_a_flag_is_kept_and_a_path_is_not(project):
+    """`make test-newest` runs it too."""
+    script = """
+        import os, sys, jax, numpy as np
+        os.environ["XLA_FLAGS"] = " ".join(sys.argv[1:])
+        jax.config.update("jax_compilation_cache_dir", "cache")
+        jax.config.update("jax_compiler_enable_remat_pass", False)
+        if hasattr(jax.config, "jax_cpu_flush_subnormals"):
+            jax.config.update("jax_cpu_flush_subnormals", False)
+        jax.jit(lambda x: jax.numpy.sin(x * 2) * x + 1)(np.float32([1, 2, 3]))
+    """
+    project.write("run.py", script)
+    assert project.run("capture", "s", "--", "python", "run.py").code == 0
+    newer = ["--xla_cpu_ftz=false"] * hasattr(jax.config, "jax_cpu_flush_subnormals")
+    flags = project.golden("s/lambda").declarations.flags
+    assert flags == (*newer, "--xla_disable_hlo_passes=rematerialization")
+    project.edit(
+        '"run.py"', '"run.py", "--xla_gpu_load_autotune_results_from=a/b"', "pyproject.toml"
+    )
+    run = project.run("check")
+    assert "--xla_gpu_load_autotune_results_from has a path" in run.message(
+        "unused-golden", "lambda"
+    )
+
+
+def test_an_array_that_is_drawn_anew_in_each_run_is_named_as_a_cause(suite):
+    suite.edit("np.float32([1, 2, 4])", "np.random.default_rng().random(3, 'f')", "library.py")
+    assert 'write constants = "data" under' in suite.run("check", UPDATE).text

@@ -7,7 +7,7 @@ import re
 import sys
 import threading
 import warnings
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,7 @@ LAST_CALL = 3
 #: So few whole numbers, if they are below this, are sizes or axes, and no data.
 _FEW, _LARGEST_SIZE = 4, 1 << 16
 _PATH = re.compile(r"(?<![\w/])/[^\s'\"]+")
+_FOR_A_CACHE = re.compile(r"--xla_gpu_\w*cache_(file|dir|mode)=")
 _thread = threading.local()
 _logged_imports: set[str] = set()
 
@@ -60,10 +61,14 @@ def unnoticed(stem: str) -> Iterator[None]:
 def own_flags() -> tuple[str, ...]:
     """Returns the XLA_FLAGS that the command has added, and that may change a program.
 
-    XLA reads them once, so call it at the first program. One that names a file is not for a golden.
+    XLA reads them once, so call it at the first program.
     """
-    added = (each for each in flags.in_force() if each not in spool.request().flags)
-    return tuple(each for each in flags.affecting_code(" ".join(added)) if "/" not in each)
+    return flags_to_store(each for each in flags.in_force() if each not in spool.request().flags)
+
+
+def flags_to_store(given: Iterable[str]) -> tuple[str, ...]:
+    """Leaves out those that change no program, and those for a cache: a check compiles anew."""
+    return tuple(e for e in flags.affecting_code(" ".join(given)) if not _FOR_A_CACHE.match(e))
 
 
 def stem_of(function: str) -> str:
@@ -147,6 +152,11 @@ def keep_first(
 
     `closed_over` names the parameters that the user did not pass, and so takes for the program's.
     """
+    if with_a_path := [each.partition("=")[0] for each in xla_flags if "/" in each]:
+        raise CaseError(
+            f"its flag {with_a_path[0]} has a path, which no golden may hold. Set that flag in "
+            "XLA_FLAGS before you start xla-golden"
+        )
     capture = spool.request().capture
     seen = Seen(
         stem, key, order=spool.next_order(), is_small=ops < capture.min_ops, flags=xla_flags

@@ -24,9 +24,7 @@ def like(real: Array, name: str) -> Array | Recipe:
     if not real.size:
         return real
     if dtype.kind in "iu" and (mark := _ignore_index(real)) is not None:
-        others = like(np.where(real == mark, real[real != mark][0], real), name)
-        others = generate(others) if isinstance(others, Recipe) else others
-        return np.where(_mask(shape, seed), others, mark).astype(dtype)
+        return _with_ignore_index(real, mark, name)
     if dtype.kind == "c":
         return Recipe("normal", shape, dtype.name, (0.0, _scale(np.abs(real))), seed)
     numbers = real.astype(np.float64 if real.itemsize > 4 else np.float32)
@@ -55,9 +53,24 @@ def like(real: Array, name: str) -> Array | Recipe:
     if not is_float and real.size > 1 and np.unique(real).size == real.size:
         made = _distinct(real, low, max(end, low + real.size), seed)
     if _is_sorted(numbers):
-        array = generate(made) if isinstance(made, Recipe) else made
-        return np.sort(array.reshape(-1)).reshape(shape)
+        return np.sort(_array(made), None).reshape(shape)
     return made
+
+
+def _array(made: Array | Recipe) -> Array:
+    return generate(made) if isinstance(made, Recipe) else made
+
+
+def _with_ignore_index(real: Array, mark: int, name: str) -> Array:
+    others = real[real != mark]
+    if np.unique(real).size == real.size:
+        made = np.append(_array(like(others, name)), mark)
+    else:
+        labels = _array(like(np.where(real == mark, others[0], real), name))
+        made = np.where(_mask(real.shape, seed_of(name)), labels, mark)
+    return (
+        (np.sort(made, None) if _is_sorted(real) else made).reshape(real.shape).astype(real.dtype)
+    )
 
 
 def _ignore_index(labels: Array) -> int | None:
@@ -104,7 +117,7 @@ def _floats(numbers: Array, dtype: str, seed: int) -> Recipe:
 
 def _is_sorted(numbers: Array) -> bool:
     flat = numbers.reshape(-1)
-    return flat.size >= _ORDERED_FROM and flat[0] < flat[-1] and bool((np.diff(flat) >= 0).all())
+    return flat.size >= _ORDERED_FROM and flat[0] < flat[-1] and bool((flat[1:] >= flat[:-1]).all())
 
 
 def _is_positive_definite(numbers: Array) -> bool:

@@ -9,7 +9,7 @@ import shlex
 import subprocess
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -50,6 +50,11 @@ class Found:
     failure: str
     sharing: Sharing
 
+    def save_sharing(self, recorded: Iterable[str]) -> None:
+        """Call it after these cases are recorded. A failed command has not shown every use."""
+        if not self.failure:
+            self.sharing.save(set(recorded))
+
 
 def run(settings: Settings, capture: Capture, folder: Path, records: bool, shown: bool) -> Found:
     """Leaves the programs in `folder`. With `shown`, the command has the user's terminal."""
@@ -66,8 +71,8 @@ def run(settings: Settings, capture: Capture, folder: Path, records: bool, shown
     ids = [each.id for each in listings]
     error = failure or ("" if ids else "its command ran no program that is kept")
     shared = matching.sharing()
-    if not (error or records) and (switches := list(shared.switches())):
-        error = "\n".join([*switches, f"If that is meant, run: xla-golden record {capture.name}"])
+    if not (error or records) and (changes := list(shared.changes(set(stored)))):
+        error = "\n".join([*changes, f"If that is meant, run: xla-golden record {capture.name}"])
     for pattern in capture.declared:
         if not error and not any(captures.matches(pattern, each) for each in ids):
             error = f"its settings name '{pattern}', and there is none. {suggestion(pattern, ids)}"

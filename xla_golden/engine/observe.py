@@ -430,9 +430,8 @@ def _stale(task: Task, changes: list[str]) -> Iterator[Observation]:
     if task.recorded is Recorded.SUCCEEDED:
         yield from (Irreproducible(), Compared(Check.DATA, (_irreproducible(message),)))
     else:
-        yield Compared(
-            Check.DATA, (Fact(Kind.STALE_GOLDEN, message, remedy=task.record_if_intended),)
-        )
+        remedy = task.record_if_constants_should_change
+        yield Compared(Check.DATA, (Fact(Kind.STALE_GOLDEN, message, remedy=remedy),))
 
 
 def _irreproducible(difference: str) -> Fact:

@@ -23,14 +23,23 @@ class Sharing:
     #: For each function that ran, each of its programs: its cases' ids, or none if it is left out.
     ran: Mapping[str, Collection[frozenset[str]]]
 
-    def switches(self) -> Iterator[str]:
-        """Describes each function that has lost one of its programs and runs another."""
-        for function in sorted(self.stored.keys() & self.ran.keys()):
-            old, programs = self.stored[function], self.ran[function]
+    def changes(self, recorded: Collection[str]) -> Iterator[str]:
+        """Describes each function that runs another's program, where the file does not say so, or
+        that has turned from such a program to one that is left out.
+        """
+        for function, programs in sorted(self.ran.items()):
+            old = self.stored.get(function, frozenset())
             lost = old.difference(*programs)
-            if lost and (others := [sorted(each) for each in programs if not each & old]):
-                now = f"that of {max(others)[0]}" if max(others) else "one that is left out"
-                yield f"{function} ran the program of {min(lost)}, and now runs {now}"
+            unknown = [
+                min(ids)
+                for ids in programs
+                if not (ids & old or ids.isdisjoint(recorded) or function in map(stem_of, ids))
+            ]
+            if unknown:
+                before = f"before that of {min(lost)}" if lost else f"{FILE} does not say so"
+                yield f"{function} runs the program of {min(unknown)}, and {before}"
+            elif lost and any(not ids & old for ids in programs):
+                yield f"{function} ran the program of {min(lost)}, and now runs another"
 
     def save(self, recorded: set[str]) -> None:
         """Brings up to date what concerns these cases."""

@@ -271,10 +271,16 @@ def _changed(
     comparison = hlo.compare(*(replace(e, footprint={}) for e in (old, new)))  # `cost` tells that
     more = f" and {len(lines) - _LINES} more" if len(lines) > _LINES else ""
     where = f", at {', '.join(lines[:_LINES])}{more}" if lines else ""
+    if name != LOWERED:
+        remedy = task.record_if_compiled_as_intended
+    elif {each.kind for each in comparison.changes} == {"constant"}:
+        remedy = task.record_if_constants_should_change
+    else:
+        remedy = task.record_if_intended
     return Fact(
         kind,
         f"the HLO differs from {name}{where}\n{comparison.summary()}",
-        remedy=task.record_if_intended if name == LOWERED else task.record_if_compiled_as_intended,
+        remedy=remedy,
         detail=hlo.bounded_diff(old, new),
         evidence=hlo_change(name, old, new, comparison),
     )

@@ -131,8 +131,7 @@ def run_with(
     except KeyboardInterrupt as interrupt:
         raise Interrupted(so_far()) from interrupt
     for name in {each.capture for each in cases if each.captured and record and traces}:
-        if not (found := runner.captured(settings.captures[name])).failure:
-            found.sharing.save({each.id for each in cases})
+        runner.captured(settings.captures[name]).save_sharing(each.id for each in cases)
     return so_far()
 
 

@@ -130,6 +130,17 @@ class Task:
         return f"If the change is intended, run: {self.golden_command}"
 
     @property
+    def record_if_constants_should_change(self) -> str:
+        """A capture's command may draw them anew in each run, which nothing else could tell."""
+        capture = self.settings.captures.get(self.listing.capture)
+        if not capture or capture.constants == "data":
+            return self.record_if_intended
+        return (
+            'If the function closes over random arrays, seed them, or write constants = "data" '
+            f"under [tool.xla-golden.captures.{capture.name}]. {self.record_if_intended}"
+        )
+
+    @property
     def record_if_compiled_as_intended(self) -> str:
         """The remedy for a change in the optimized HLO, or in its costs."""
         if not self.flags_affect_code:

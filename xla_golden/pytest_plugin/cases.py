@@ -213,6 +213,8 @@ class CasePlugin:
             return self._verify(fresh[case.id], index)
         collected = {each.id for each in self.listings[self.settings.goldens / case.id][1:]}
         results = [self._verify(fresh[each], index) for each in sorted(fresh.keys() - collected)]
+        if self._update:
+            self.runner.captured(self.settings.captures[case.id]).save_sharing(fresh)
         findings = (
             replace(each, message=f"{result.case}: {each.message}")
             for result in results

@@ -63,11 +63,17 @@ def _efforts_of_settings() -> dict[str, Any]:
 
 
 def flags_of_settings() -> list[str]:
-    """Returns the flags that JAX sets because of `jax.config`."""
-    quick = ["--xla_backend_optimization_level=0", "--xla_llvm_disable_expensive_passes=true"]
-    return quick * bool(compiler._DISABLE_MOST_OPTIMIZATIONS.value) + [
-        "--xla_disable_hlo_passes=rematerialization"
-    ] * (not config.enable_remat_opt_pass.value)
+    """Returns the flags that JAX sets because of `jax.config`: those in which its options differ
+    from XLA's own.
+    """
+    both = compiler.get_compile_options(1, 1), _jax.CompileOptions()  # which own what is read
+    jaxs, xlas = (each.executable_build_options.debug_options for each in both)
+    values = {name: getattr(jaxs, name) for name in dir(jaxs) if name.startswith("xla_")}
+    return [
+        f"--{name}={str(value).lower() if isinstance(value, bool) else value}"
+        for name, value in values.items()
+        if value != getattr(xlas, name)
+    ]
 
 
 #: Gets a program and its flat arguments, and must make the call. Returns what that gave, and

@@ -50,7 +50,7 @@ class Program:
 
     @property
     def flags(self) -> tuple[str, ...]:
-        return *calls.own_flags(), *private.flags_of_settings()
+        return *calls.own_flags(), *calls.flags_to_store(private.flags_of_settings())
 
     @property
     def outline(self) -> object:
