@@ -305,6 +305,25 @@ def test_a_matrix_vector_product_may_be_summed_into_its_bias():
     assert answers.mismatches({"output": as_jaxlib_may * np.float32(1.00002)})
 
 
+def test_constants_may_be_added_first():
+    a, b = f32(1.3156505, -np.inf, 1), f32(0.68918335, 1, 2)
+    for fn in (lambda x: x + a + b, lambda x: b - (-a - x), lambda x: x - -a + 0.5 + (b - 0.5)):
+        answers = Answers(fn, x := f32(-1.3, 1, 3))
+        assert answers.mismatches({"output": x + (a + b)}) == []
+        assert answers.budget()[0] < 1e-5 and not answers.budget()[1:].any()
+
+
+@pytest.mark.parametrize(
+    ("fn", "x"),
+    [
+        (lambda x: x[0] / tf.sqrt(x[1]), xg.uniform((2, 500_000), 0.1, 4)),
+        (tf.sigmoid, xg.normal(200_000, "float16")),
+    ],
+)
+def test_xlas_rewrites_of_a_root_and_a_logistic_raise_no_alarm(fn, x):
+    assert Answers(fn, x).alarms() == []
+
+
 def test_a_bias_gradient_over_many_pixels_raises_no_alarm():
     layers = [
         keras.layers.Conv2D(8, 1),

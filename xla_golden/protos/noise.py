@@ -79,6 +79,12 @@ class _Noise:
         )
         self._entry = module.entry_computation_id
         self._by_id = {each.id: each for each in proto.instructions(module)}
+        self._constants: set[int] = set()
+        for each in self._by_id.values():
+            if each.opcode != "parameter" and self._constants.issuperset(each.operand_ids):
+                self._constants.add(each.id)
+        #: For each `x + a`, `x + a - b` and so on, the sum of its constants.
+        self._joined: dict[int, Instruction] = {}
 
     def __call__(self, editor: Editor, instruction: Instruction) -> Instruction:
         opcode = instruction.opcode
@@ -109,15 +115,48 @@ class _Noise:
             if plain or not _narrows(operands[0].shape, instruction.shape):
                 return value
             return nudge(editor, value, Rule.CONVERT, operands)
+        if opcode == "divide" and self._source(instruction.operand_ids[1]).opcode == "sqrt":
+            return nudge(editor, value, Rule.ALWAYS, gain=_FUNCTION_GAIN)  # XLA uses rsqrt for it
         if opcode == "add" and (terms := max(map(self._terms_summed_in, instruction.operand_ids))):
-            return nudge(editor, value, Rule.ADD, operands, _sum_gain(terms))
-        return _elementwise(editor, value, operands)
+            value = nudge(editor, value, Rule.ADD, operands, _sum_gain(terms))
+        else:
+            value = _elementwise(editor, value, operands)
+        if opcode in ("add", "subtract") and not proto.type_name(value.shape).startswith("C"):
+            return self._with_joined_constants(editor, instruction, value, operands)
+        return value
 
-    def _terms_summed_in(self, number: int) -> int:
-        """XLA may add a matrix-vector product's terms, one by one, to what is added to it."""
+    def _with_joined_constants(
+        self, editor: Editor, step: Instruction, value: Instruction, operands: list[Instruction]
+    ) -> Instruction:
+        """XLA computes `x + a + b` as `x + (a + b)`, which may round where neither step does."""
+        is_constant = [number in self._constants for number in step.operand_ids]
+        if sum(is_constant) != 1:
+            return value
+        other = is_constant.index(False)
+        if step.operand_ids[other] not in self._joined:
+            own = operands[1 - other]
+            is_taken_away = step.opcode == "subtract" and other == 0
+            self._joined[step.id] = editor.add("negate", own.shape, [own]) if is_taken_away else own
+            return value
+        terms = list(operands)
+        terms[other] = self._joined[step.operand_ids[other]]
+        joined = self._joined[step.id] = editor.copy(step, terms)
+        rounded = nudge(editor, joined, rounding.ARITHMETIC[step.opcode], terms)
+        error = editor.add("subtract", step.shape, [joined, rounded])
+        moved = editor.add("subtract", step.shape, [value, error])  # which keeps a zero's sign
+        is_finite = editor.add("is-finite", step.shape, [joined])
+        is_finite.shape.element_type = proto.element_type("PRED")
+        return editor.add("select", step.shape, [is_finite, moved, value])
+
+    def _source(self, number: int) -> Instruction:
         each = self._by_id[number]
         while each.opcode in ("convert", "reshape", "transpose"):
             each = self._by_id[each.operand_ids[0]]
+        return each
+
+    def _terms_summed_in(self, number: int) -> int:
+        """XLA may add a matrix-vector product's terms, one by one, to what is added to it."""
+        each = self._source(number)
         is_vector = sum(size > 1 for size in each.shape.dimensions) < 2
         if each.opcode == "dot" and is_vector and proto.type_name(each.shape) in ("F32", "F64"):
             return rounding.matmul_terms(each, [self._by_id[i] for i in each.operand_ids])
@@ -176,8 +215,10 @@ def _elementwise(editor: Editor, value: Instruction, operands: list[Instruction]
     elif opcode in rounding.ARITHMETIC:
         return nudge(editor, value, rounding.ARITHMETIC[opcode], operands)
     elif opcode not in rounding.EXACT:
-        # Narrow types are computed in float32, so only their last rounding counts.
-        gain = 1.0 if proto.type_name(value.shape) in rounding.NARROW_TYPES else _FUNCTION_GAIN
+        # Narrow types are computed in float32, so only their last rounding counts. But XLA
+        # expands a logistic into three ops, and each of those rounds.
+        is_narrow = proto.type_name(value.shape) in rounding.NARROW_TYPES
+        gain = 1.0 if is_narrow and opcode != "logistic" else _FUNCTION_GAIN
         if opcode not in rounding.FUNCTIONS:
             return nudge(editor, value, Rule.ALWAYS, gain=gain)
         return nudge(editor, value, rounding.FUNCTIONS[opcode], operands[-1:], gain)

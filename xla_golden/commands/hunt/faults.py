@@ -1,5 +1,6 @@
 """Confirms what a variant shows, reduces it, and groups it with others of the same cause."""
 
+import functools
 import hashlib
 import re
 import threading
@@ -28,6 +29,7 @@ from xla_golden.engine.suite import no_progress
 from xla_golden.engine.task import Setup, plan
 from xla_golden.numerics import dtypes
 from xla_golden.protos import proto, rounding
+from xla_golden.store.folder import Folder
 from xla_golden.verdict import declared
 
 #: For each fault. A declared one is only needed for its cause.
@@ -167,7 +169,7 @@ class Triage:
         mesh = self.runner.settings.all_configs["mesh-4"]
         own = replace(setup, config=mesh) if cause.is_partitioned else setup
         tried, ops = set[str](), cause.ops if cause.signature == cause.ops else ()
-        for case in (each for each in self.recorded if each.declarations.known):
+        for case, text in self._declaring_cases:
             task = plan(self.runner.settings, case, own)
             as_module = replace(task.owed, platform=reproducer.platform_for_modules(own))
             in_force = [
@@ -178,7 +180,6 @@ class Triage:
             for known in (
                 e for e in in_force if e.kind == cause.kind and e.kind in COMPILER_FAULTS
             ):
-                text = task.folder.lowered_text()
                 if known.reason in tried or not all(f" {opcode}(" in text for opcode in ops):
                     continue
                 tried.add(known.reason)
@@ -187,6 +188,13 @@ class Triage:
                 if self._declared[key] == cause:
                     return case.id, known
         return None
+
+    @functools.cached_property
+    def _declaring_cases(self) -> list[tuple[Listing, str]]:
+        """Each with its HLO. The shortest come first, which are quickest to reduce."""
+        goldens, cases = self.runner.settings.goldens, self.recorded
+        found = [(e, Folder(goldens / e.id).lowered_text()) for e in cases if e.declarations.known]
+        return sorted(found, key=lambda each: len(each[1]))
 
     def _cause_in(self, case: Listing, setup: Setup, known: Known) -> Cause | None:
         trial = self._trial(case, setup, _FOR_DECLARED)

@@ -66,6 +66,12 @@ def _of_floats(
     multiplies = each.called_computation_ids and combining.combiner_of(piece, each) == "multiply"
     if floats and multiplies and _product_may_overflow(each, floats, operands[0].dtype):
         return "in another order, a part of the product may overflow"
+    if each.opcode == "power" and operands[0].dtype.kind == "c" and not operands[0].all():
+        return "the logarithm of its base has a pole"
+    if each.opcode == "reduce-precision":
+        sizes = abs(floats[0])
+        if ((sizes > 0) & (sizes < dtypes.smallest_normal(operands[0].dtype))).any():
+            return "a subnormal's digits may be counted from its own first, or from its type's"
     if each.opcode == "convolution" and not finite:
         return "padding may be skipped or multiplied"
     if each.opcode == "convert" and floats and proto.type_name(each.shape)[0] in "SU":
