@@ -169,8 +169,16 @@ def scale_of_joined_heads(w, x):
 def mask_that_hides_most(w, x):
     return heads(w, x, 0.5, int(NEW))
 
+def wrong_order(w, x):
+    rolled = jnp.roll(jnp.tanh(x @ w["a"]), 3 if NEW else -1, 0)[::-1 if NEW else 1]  # here
+    return jnp.sin(rolled.reshape(2, 16) * 3)
+
+def new_table(w, x):
+    speeds = np.geomspace(1, 9 if NEW else 100, 8, dtype="f")
+    return jnp.sin(x * speeds)  # here
+
 SURE = flat_vector, step_left_out, op_too_many, scale_of_joined_heads, mask_that_hides_most
-UNSURE = wrong_weight, further_trip, other_branch, first_state
+UNSURE = wrong_weight, further_trip, other_branch, first_state, wrong_order, new_table
 
 @xg.case(params={f.__name__: f for f in (*UNSURE, *SURE)})
 def f(function):
@@ -178,10 +186,14 @@ def f(function):
 """
 
 
+NO_EDITS = "; import xla_golden.commands.explain.difference.edits as e; e.of_line = lambda *_: ()"
+
+
 def test_a_line_is_blamed_only_if_it_is_not_just_wrongly_reached(project):
     project.jax_cases(WIRING)
     project.run("record")
     project.edit("NEW = False", "NEW = True")
+    project.edit("import jax.numpy as jnp", "import jax.numpy as jnp" + NO_EDITS)
     lines = list(enumerate((project.root / "models/m.py").read_text().splitlines(), 1))
     planted, certain = (
         [f"models/m.py:{number}" for number, text in lines if mark in text]
@@ -192,6 +204,7 @@ def test_a_line_is_blamed_only_if_it_is_not_just_wrongly_reached(project):
     names += "scale_of_joined_heads", "mask_that_hides_most"
     assert [run.result(f"f-{name}")["explanation"]["source"] for name in names] == certain
     names = "wrong_weight", "further_trip", "other_branch", "first_state"
+    names += "wrong_order", "new_table"
     for name, line in zip(names, planted, strict=True):
         found = run.result(f"f-{name}")["explanation"]
         assert found["source"] is None and line in [e.split()[0] for e in found["candidates"]]
@@ -201,3 +214,40 @@ def test_keys_that_trade_places_under_a_new_key_are_no_renaming(project, recorde
     project.copy_of(recorded).edit('"attn"', '"attention"')
     project.edit('["q"]) * (x @ w["attention"]["k"])', '["k"]) * (x @ w["attention"]["q"])')
     assert "stale-golden" in project.run("check", "m/train-4").kinds()
+
+
+HELPER = """
+import {library} as ops
+
+def gated(x):
+    gate, up = x[:4], x[4:]
+    return ops.tanh(gate) * up
+
+def scores(x, y):
+    scaled = x * 0.5  # é
+    return ops.tanh(scaled * y)
+"""
+
+
+@pytest.mark.parametrize(("library", "wrap"), [("jax.numpy", "jax.jit"), ("tensorflow", "")])
+def test_a_line_is_named_if_only_an_edit_to_it_mends_the_outputs(project, library, wrap):
+    project.write("models/_helper.py", HELPER.format(library=library))
+    (project.jax_cases if wrap else project.cases)(f"""
+        import _helper
+
+        @xg.case(params={{"gated": 1, "scores": 2}})
+        def f(count):
+            function = _helper.gated if count == 1 else _helper.scores
+            return xg.Program({wrap}(function), [xg.normal((8, 8), seed=n) for n in range(count)])
+    """)
+    project.edit("x * 0.5  # é", "x * y", "models/_helper.py")
+    project.edit("scaled * y", "scaled / 2", "models/_helper.py")
+    assert project.run("record").code == 0
+    helper = HELPER.format(library=library).replace("gate, up =", "up, gate =")
+    project.write("models/_helper.py", written := helper.replace("0.5", "0.25"))
+    run = project.run("explain")
+    scale, swap = (run.result(name)["explanation"] for name in ("f-scores", "f-gated"))
+    assert (scale["source"], scale["candidates"]) == ("models/_helper.py:9", [])
+    assert "With `x * 0.5` for `x * 0.25`, every output is right" in scale["cause"]
+    assert swap["source"] is None and swap["cause"].count("every output is right") == 2
+    assert (project.root / "models/_helper.py").read_text() == written

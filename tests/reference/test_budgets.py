@@ -316,12 +316,13 @@ def test_constants_may_be_added_first():
 @pytest.mark.parametrize(
     ("fn", "x"),
     [
-        (lambda x: x[0] / tf.sqrt(x[1]), xg.uniform((2, 500_000), 0.1, 4)),
-        (tf.sigmoid, xg.normal(200_000, "float16")),
+        (lambda x: x[0] / tf.sqrt(x[1]), f32(3, 4)),
+        (tf.sigmoid, np.full(4, -0.1, "float16")),
     ],
 )
-def test_xlas_rewrites_of_a_root_and_a_logistic_raise_no_alarm(fn, x):
-    assert Answers(fn, x).alarms() == []
+def test_what_xla_expands_may_be_two_ulps_off_in_every_element(fn, x):
+    right = np.asarray(fn(x))
+    assert Answers(fn, x).mismatches({"output": right + 2 * np.spacing(right)}) == []
 
 
 def test_a_bias_gradient_over_many_pixels_raises_no_alarm():

@@ -1,12 +1,15 @@
 """Imports a case file, and finds its cases."""
 
+import contextlib
 import importlib.machinery
 import importlib.util
+import io
+import linecache
 import os
 import sys
 import traceback
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -19,6 +22,8 @@ from xla_golden.workers.reads import INSTALLED
 #: Case files are imported inside this package, so that none can shadow a real module.
 _PACKAGE = "xla_golden_models"
 _OURS = str(Path(__file__).parents[1])
+#: By path, the source that is imported in the place of a file's own.
+_edited: dict[str, str] = {}
 
 
 def listings_in(settings: Settings, file: str) -> list[Listing]:
@@ -54,6 +59,32 @@ def cases_in(settings: Settings, file: str) -> dict[str, Case]:
             )
         cases[case_id] = _with_outer_decorators(case, module)
     return cases
+
+
+@contextlib.contextmanager
+def edited(root: Path, file: str, source: str) -> Iterator[None]:
+    """Inside it, a case that is built sees this source in the place of the project's file."""
+    path, getlines = str(root / file), linecache.getlines
+
+    def lines_of(name: str, *others: Any) -> list[str]:
+        """TensorFlow's AutoGraph reads a function's source again."""
+        return io.StringIO(source).readlines() if name == path else getlines(name, *others)
+
+    _forget_modules(root)
+    _edited[path], linecache.getlines = source, lines_of  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        del _edited[path]
+        linecache.getlines = getlines
+
+
+def _forget_modules(root: Path) -> None:
+    for name, module in list(sys.modules.items()):
+        path = str(getattr(module, "__dict__", {}).get("__file__"))
+        is_own = path.startswith(f"{root}/") and not path.startswith((*INSTALLED, _OURS))
+        if is_own and path.endswith(".py"):
+            del sys.modules[name]
 
 
 def id_prefix(file: str) -> str:
@@ -135,7 +166,7 @@ def _ignore_bytecode_of_users() -> None:
         path = os.fspath(self.get_filename(name))
         if path.startswith((*INSTALLED, _OURS)):
             return get_code(self, name)
-        return self.source_to_code(self.get_data(path), path)
+        return self.source_to_code(_edited.get(path) or self.get_data(path), path)
 
     loader.get_code = from_source_unless_installed
 
@@ -154,5 +185,6 @@ def _imported(settings: Settings, file: str) -> types.ModuleType:
     spec = importlib.util.spec_from_file_location(".".join([_PACKAGE, *parts]), path)
     assert spec is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    source = _edited.get(str(path)) or path.read_bytes()
+    exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     return module

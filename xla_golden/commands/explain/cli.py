@@ -34,6 +34,7 @@ from xla_golden.reports.text import counted, title
 from xla_golden.store.folder import FAILED_RECORD, GOLDEN, Folder
 from xla_golden.verdict.finding import Finding, Kind
 from xla_golden.verdict.judge import exit_status
+from xla_golden.verdict.observations import last_of
 from xla_golden.verdict.result import Result
 from xla_golden.verdict.runs import Run
 from xla_golden.verdict.stages import Stage
@@ -205,11 +206,13 @@ def _with_first_difference(
     experiments.say("Comparing values")
     names = [each.output for each in wrong if each.kind == kind and each.output]
     case, seconds = experiments.listing, experiments.limits.seconds
-    first = experiments.ask(
-        first_difference, stored or experiments.settings, case, names, kind == Kind.SAME_AS, seconds
-    ) or Explanation("model", "", caveats=("the worker that compares the values died",))
+    settings, same_as = stored or experiments.settings, kind == Kind.SAME_AS
+    job = functools.partial(first_difference, settings, case, names, same_as, seconds)
+    outcome = experiments.runner.run_in_reference(job)
+    first = last_of(Explanation, outcome.events) or Explanation("model", "")
+    died = [f"the search ended early: {outcome.death.message}"] if outcome.death else []
     cause = f"{found.cause} {first.cause}".strip()
-    return replace(first, cause=cause, caveats=(*found.caveats, *first.caveats))
+    return replace(first, cause=cause, caveats=(*found.caveats, *first.caveats, *died))
 
 
 def _without_compiler_fault(result: Result) -> Explanation | None:

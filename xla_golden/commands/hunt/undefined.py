@@ -103,8 +103,8 @@ def _of_integers(piece: proto.Module, each: Instruction, operands: list[Array]) 
             return "a division by zero, or one that overflows"
         case "convolution" if _may_overflow(each, a, b):
             return "a sum beyond the type may wrap around or saturate"
-        case "power" if (b < 0).any():
-            return "a negative exponent"
+        case "power" if ((b < 0) | (abs(a.astype(float)) ** b > np.iinfo(a.dtype).max)).any():
+            return "a negative exponent, or a power beyond the type"
         case opcode if opcode.startswith("shift") and ((b < 0) | (b >= 8 * b.itemsize)).any():
             return "a shift beyond the type"
     return ""

@@ -13,6 +13,7 @@ from xla_golden.cases.program import Program
 from xla_golden.cases.settings import Settings
 from xla_golden.commands.explain.difference import places, pytorch, search
 from xla_golden.commands.explain.difference.counterparts import gaps
+from xla_golden.commands.explain.difference.mending import Mending
 from xla_golden.commands.explain.difference.search import Difference, Search
 from xla_golden.commands.explain.difference.values import Run, Watched
 from xla_golden.commands.explain.samples import Explanation
@@ -26,6 +27,7 @@ from xla_golden.protos.lowered import Lowered
 from xla_golden.reference import measure
 from xla_golden.store import pins
 from xla_golden.store.folder import Folder
+from xla_golden.store.golden import Golden
 from xla_golden.verdict.stages import Stage
 from xla_golden.workers.imports import after_import
 from xla_golden.workers.protocol import enter_stage
@@ -39,18 +41,21 @@ _Other = Callable[[bool], Run | None]
 def first_difference(
     settings: Settings, listing: Listing, changed: Collection[str], same_as: bool, seconds: float
 ) -> Iterator[Explanation]:
-    """Holds the case against its golden's program or, with `same_as`, against that function."""
+    """Holds the case against its golden's program or, with `same_as`, against that function.
+
+    Each explanation that it yields says more than the one before.
+    """
     layers = places.KerasLayers(settings.root)
     after_import("jax", places.show_lines_of_custom_gradients)
+
+    def built(stored: Golden) -> tuple[Lowered, Arrays]:
+        program, _, arrays = _on_the_goldens_data(settings, listing, stored)
+        return _lowered(program, arrays), arrays
+
     try:
-        program, golden = (
-            tracing.trace(settings, listing),
-            Folder(settings.goldens / listing.id).golden(),
-        )
-        assert golden is not None
-        golden = renamed.golden if (renamed := renames.adopt(program, golden)) else golden
-        golden = pins.with_pinned_weights(golden, settings.root) if golden.data.pins else golden
-        arrays = data.overlay(program.data, golden.data)
+        stored = Folder(settings.goldens / listing.id).golden()
+        assert stored is not None
+        program, golden, arrays = _on_the_goldens_data(settings, listing, stored)
         lowered = places.with_lines(_lowered(program, arrays), settings.root)
         enter_stage(Stage.MEASURING, 3 * seconds + 60)
         new = functools.partial(Watched, lowered, arrays, place_of=layers.placer(program))
@@ -60,9 +65,20 @@ def first_difference(
             old, whose = functools.partial(_run, golden.lowered, golden.data.arrays), "the golden"
         order = golden.reading_order()
         names = sorted(changed, key=lambda name: order.get(name, 0))
-        yield _explained(old, new, names, whose, time.monotonic() + seconds)
+        again = functools.partial(built, stored)
+        mending = functools.partial(Mending, settings.root, again) if listing.file else None
+        yield from _explained(old, new, mending, names, whose, time.monotonic() + seconds)
     except (CaseError, NoReferenceError, WorkLimitError) as error:
         yield Explanation("model", "", caveats=(f"the values could not be compared: {error}",))
+
+
+def _on_the_goldens_data(
+    settings: Settings, listing: Listing, golden: Golden
+) -> tuple[Traced, Golden, Arrays]:
+    program = tracing.trace(settings, listing)
+    golden = renamed.golden if (renamed := renames.adopt(program, golden)) else golden
+    golden = pins.with_pinned_weights(golden, settings.root) if golden.data.pins else golden
+    return program, golden, data.overlay(program.data, golden.data)
 
 
 def _lowered(program: Traced, arrays: Arrays) -> Lowered:
@@ -106,12 +122,18 @@ def _of_traced(own: Program, program: Traced, lowered: Lowered, arrays: Arrays, 
 
 
 def _explained(
-    old: _Other, new: Callable[..., Watched], names: Collection[str], whose: str, deadline: float
-) -> Explanation:
+    old: _Other,
+    new: Callable[..., Watched],
+    mending: Callable[[Run, Run, bool], Mending] | None,
+    names: Collection[str],
+    whose: str,
+    deadline: float,
+) -> Iterator[Explanation]:
     for wide in (True, False):
         if (before := old(wide)) is None:
             caveat = f"{whose} shows no values but its outputs; PyTorch, TensorFlow and JAX do"
-            return Explanation("model", "", caveats=(caveat,))
+            yield Explanation("model", "", caveats=(caveat,))
+            return
         after = (watched := new(wide=wide)).run()
         both = (name for name in names if name in before.outputs and name in after.outputs)
         errors = {name: search.error(before, after, [name]) for name in both}
@@ -119,7 +141,8 @@ def _explained(
             break
     else:
         caveat = "the numbers that both give are the same, so only names, shapes or types differ"
-        return Explanation("model", "", caveats=(caveat,))
+        yield Explanation("model", "", caveats=(caveat,))
+        return
     # One output is followed. Where a loss is wrong, its gradients only say the same later.
     name = next(name for name, error in errors.items() if error > max(worst / 1e4, _TOLERANCE / 10))
     coarse = search.MATTERS * min(errors[name], 0.1)
@@ -130,8 +153,13 @@ def _explained(
         places = guess.candidates or (guess.value and (guess.value.place,)) or ()
         found = replace(found, candidates=tuple(dict.fromkeys([*places, *found.candidates])))
     caveats = ["in float64 the two agree, so they differ only in how they round"] * (not wide)
-    caveats += ["the search reached --time-limit"] * (time.monotonic() > deadline)
-    return replace(_in_words(found, whose), caveats=tuple(caveats))
+    yield (explanation := replace(_in_words(found, whose), caveats=tuple(caveats)))
+    if found.candidates and mending:
+        explanation = mending(before, after, wide).explained(
+            explanation, found.candidates, deadline
+        )
+    late = ["the search reached --time-limit"] * (time.monotonic() > deadline)
+    yield replace(explanation, caveats=(*explanation.caveats, *late))
 
 
 def _in_words(found: Difference, whose: str) -> Explanation:

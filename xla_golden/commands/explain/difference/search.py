@@ -8,7 +8,7 @@ import contextlib
 import functools
 import itertools
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -401,7 +401,9 @@ class Search:
             helping += itertools.islice((e for e in tries if makes_it_right([e])), 1)
         if new := next(filter(self._is_new, helping), None):
             return self._earliest(new)
-        rivals = (each for each in reversed(helping) if not self._spoils(each, found))
+        rivals = [each for each in reversed(helping) if not self._spoils(each, found)]
+        swaps = itertools.islice(_swaps(inputs, line_of(found.value)), 2 * _EARLIEST)
+        rivals += next((each for each in swaps if makes_it_right(each)), [])
         return found, [each.value.place for each in rivals]
 
     def _spoils(self, trial: _Trial, better: _Trial) -> bool:
@@ -437,6 +439,13 @@ def _shown_right(run: Run, lost: Collection[Value], patched: Collection[Key] = (
             needed = 1 if each.opcode == "select" else 0 if each.opcode in _SELECTIVE else None
             right.update(each.operands[:needed])
     return right
+
+
+def _swaps(inputs: Sequence[Value], line: Place) -> Iterator[list[_Trial]]:
+    """Yields trials that swap two inputs from another line. Neither of them would help alone."""
+    for a, b in itertools.combinations(inputs, 2):
+        if kind_of(a) == kind_of(b) and line_of(a) != line:
+            yield from filter(None, [_in_its_place(a, b)[:1] + _in_its_place(b, a)[:1]])
 
 
 def _is_linear(trial: _Trial) -> bool:
