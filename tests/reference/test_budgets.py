@@ -320,9 +320,18 @@ def test_constants_may_be_added_first():
         (tf.sigmoid, np.full(4, -0.1, "float16")),
     ],
 )
-def test_what_xla_expands_may_be_two_ulps_off_in_every_element(fn, x):
+def test_what_xla_expands_may_be_three_ulps_off_in_every_element(fn, x):
     right = np.asarray(fn(x))
-    assert Answers(fn, x).mismatches({"output": right + 2 * np.spacing(right)}) == []
+    assert Answers(fn, x).mismatches({"output": right + 3 * np.spacing(right)}) == []
+
+
+def test_a_narrow_sum_may_round_each_partial_sum():
+    answers = Answers(
+        jax.jit(lambda x: jax.lax.reduce_sum(x, [1])), xg.normal((9999, 22), "bfloat16")
+    )
+    running = np.add.accumulate(answers.trace.arguments()[0], 1)[:, -1]
+    assert answers.mismatches({"output": running}) == []
+    assert answers.mismatches({"output": running + np.array(0.5, running.dtype)})
 
 
 def test_a_bias_gradient_over_many_pixels_raises_no_alarm():

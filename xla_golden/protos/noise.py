@@ -186,6 +186,8 @@ class _Noise:
         gain = max(
             _sum_gain(terms if terms <= 64 else 8 * math.sqrt(terms)), _drift(operands[0], terms)
         )
+        if terms > 2 and proto.type_name(operands[0].shape) in rounding.NARROW_TYPES:
+            gain *= 2  # their nudges are half as large, and XLA rounds each partial sum
         rule = Rule.SUM if opcodes == {"add"} else Rule.ALWAYS
         summed = [operands[i] for i in positions if proto.is_inexact(operands[i].shape)]
         if instruction.opcode == "scatter" and proto.is_inexact(operands[0].shape):
