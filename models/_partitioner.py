@@ -45,6 +45,13 @@ NEGATIVE_PAD = _fault(
 INT64_SCATTER = _fault(
     "crash", "a scatter with 64-bit indices aborts", "scatter_int64_indices", match="compiling the"
 )
+NARROW_INDICES = _fault(
+    "crash",
+    "a gather with indices of 8 bits aborts",
+    "gather_int8_indices",
+    match="compiling the",
+    versions="jaxlib<0.11",
+)
 HEAP = _fault(
     "crash",
     "partitioning corrupts the heap",

@@ -39,6 +39,23 @@ def int4_input():
     return xg.Program(lambda w: (tf.cast(w, tf.int32) * 3)[1:], [weights])
 
 
+@_fault(
+    "outputs",
+    "of tied maxima, a padded pool's gradient goes to another than the first",
+    platforms=("cpu", "pjrt-cpu", "aot-cpu"),
+)
+def pool_gradient_tie():
+    """Without padding it goes to the first, as in eager TensorFlow and in XLA's semantics."""
+
+    def gradient(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            pooled = tf.nn.max_pool2d(x, 2, 1, "SAME")
+        return tape.gradient(pooled, x)
+
+    return xg.Program(gradient, [np.float32([0, 1, 1, 0]).reshape(1, 2, 2, 1)])
+
+
 @_fault("no-reference", "the interpreter has no complex128 FFT", match="must be .*complex64")
 def complex128_fft():
     """The CPU compiles this too."""

@@ -45,7 +45,7 @@ platform and config that the fault is limited to, shrinks a wrong result or a cr
 SECTIONS = {
     "reported": "## Reported\n",
     "unreported": "## Seemingly unreported\n\nNo public report of these has been found. Each links "
-    "to a script that shows it with only TensorFlow.\n",
+    "to a script that shows it with only TensorFlow, or only JAX.\n",
     "partitioner": "## On several devices\n\nThese show under [`mesh-4`](reference/meshes.md). "
     "Each links to a script that shows it with only JAX.\n",
     "accelerator": "## In the accelerators' compilers\n\nThe whole zoo has been compiled for "

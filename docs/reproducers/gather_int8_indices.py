@@ -1,0 +1,28 @@
+"""A gather from split rows with indices of 8 bits aborts the compiler.
+
+Needs only JAX, and fails while the fault is there. Seen with jaxlib 0.10.2 on a CPU.
+"""
+
+import jax
+import numpy as np
+
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_num_cpu_devices", 4)
+mesh = jax.sharding.Mesh(np.reshape(jax.devices(), (2, 2)), ["x", "y"])
+
+
+def split(array, *axes):
+    return jax.lax.with_sharding_constraint(array, jax.NamedSharding(mesh, jax.P(*axes)))
+
+
+def compute(x):
+    numbers = jax.lax.GatherDimensionNumbers((1,), (0,), (0,))
+    return jax.lax.gather(x, np.int8([[1], [5]]), numbers, (1, 1))
+
+
+inputs = [np.arange(8).reshape(8, 1)]
+expected = jax.jit(compute)(*inputs)
+print("One device gives", expected, flush=True)
+whole = jax.NamedSharding(mesh, jax.P())
+got = jax.jit(lambda x: compute(split(x, ("x", "y"))), out_shardings=whole)(*inputs)
+np.testing.assert_allclose(got, expected, atol=1e-4)

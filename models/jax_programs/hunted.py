@@ -1,0 +1,46 @@
+"""Faults that `xla-golden hunt` found, and of which there seems to be no public report."""
+
+import _partitioner as partitioner
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+import xla_golden as xg
+
+CPUS = ("cpu", "pjrt-cpu", "aot-cpu")
+
+
+def _fault(kind, reason, **limits):
+    return xg.case(tags=["jax", "known"], known=xg.Known(kind, reason, platforms=CPUS, **limits))
+
+
+@_fault("outputs", "constant folding takes a start of 2**63 or more for a negative one")
+def folded_update_start():
+    """A start past the end should be clamped to the end. It is, if it is an argument."""
+
+    def run(x):
+        start = [jnp.uint64(2**63)]
+        table, update = jnp.float32([1, 2, 3]), jnp.float32([9])
+        return x + lax.dynamic_update_slice(table, update, start, allow_negative_indices=False)
+
+    return xg.Program(jax.jit(run), [xg.normal(3, "float64")])
+
+
+@_fault(
+    "outputs",
+    "constant folding gives a negative number -32 leading zeros",
+    configs="!mesh-4",
+    versions="jaxlib<0.11",
+)
+def folded_leading_zeros():
+    """It has none. On a mesh the constant is split, and so is not folded."""
+    return xg.Program(jax.jit(lambda x: x + lax.clz(jnp.int32([-90, 5]))), [np.int32([1, 2])])
+
+
+@xg.case(tags=["jax", "known"], known=partitioner.NARROW_INDICES)
+def narrow_indices():
+    """With indices of 32 bits, the same gather is partitioned."""
+    numbers = lax.GatherDimensionNumbers((1,), (0,), (0,))
+    gather = jax.jit(lambda x, rows: lax.gather(x, rows, numbers, (1, 4)))
+    return xg.Program(gather, [xg.normal((8, 4)), np.int8([[1], [5], [2]])])
