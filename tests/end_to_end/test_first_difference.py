@@ -177,8 +177,13 @@ def new_table(w, x):
     speeds = np.geomspace(1, 9 if NEW else 100, 8, dtype="f")
     return jnp.sin(x * speeds)  # here
 
+def right_by_chance(w, x):
+    far = 1 - x @ x.T if NEW else 2 - 2 * x @ x.T  # here
+    return jax.nn.softmax(-far / 0.5)
+
 SURE = flat_vector, step_left_out, op_too_many, scale_of_joined_heads, mask_that_hides_most
 UNSURE = wrong_weight, further_trip, other_branch, first_state, wrong_order, new_table
+UNSURE += (right_by_chance,)
 
 @xg.case(params={f.__name__: f for f in (*UNSURE, *SURE)})
 def f(function):
@@ -204,7 +209,7 @@ def test_a_line_is_blamed_only_if_it_is_not_just_wrongly_reached(project):
     names += "scale_of_joined_heads", "mask_that_hides_most"
     assert [run.result(f"f-{name}")["explanation"]["source"] for name in names] == certain
     names = "wrong_weight", "further_trip", "other_branch", "first_state"
-    names += "wrong_order", "new_table"
+    names += "wrong_order", "new_table", "right_by_chance"
     for name, line in zip(names, planted, strict=True):
         found = run.result(f"f-{name}")["explanation"]
         assert found["source"] is None and line in [e.split()[0] for e in found["candidates"]]
@@ -251,3 +256,26 @@ def test_a_line_is_named_if_only_an_edit_to_it_mends_the_outputs(project, librar
     assert "With `x * 0.5` for `x * 0.25`, every output is right" in scale["cause"]
     assert swap["source"] is None and swap["cause"].count("every output is right") == 2
     assert (project.root / "models/_helper.py").read_text() == written
+
+
+def test_an_edit_that_makes_up_for_another_line_names_none_and_writes_no_file(project):
+    project.jax_cases(f"""
+        def net(x):
+            middle = (x[1:] + x[:-1]) / 2
+            return x[1:] + 0.1 * middle
+
+        @xg.case(params={{"plain": False, "exporting": True}})
+        def f(exports):
+            if exports:
+                with open({str(project.root / "export.txt")!r}, "a") as file:
+                    print(jax.make_jaxpr(net)(np.ones(4)), file=file, end="@")
+            return xg.Program(jax.jit(net), [xg.normal((8, 6))])
+    """)
+    assert project.run("record").code == 0
+    project.edit(" / 2", "")
+    (project.root / "export.txt").unlink()
+    run = project.run("explain")
+    plain, exporting = (run.result(name)["explanation"] for name in ("f-plain", "f-exporting"))
+    assert plain["source"] is None and "With `x[1:] + 0.05 * middle` at" in plain["cause"]
+    assert "no edits were tried" in exporting["caveats"][0]
+    assert len({*(project.root / "export.txt").read_text().split("@")} - {""}) == 1

@@ -77,6 +77,7 @@ def edited(root: Path, file: str, source: str) -> Iterator[None]:
     finally:
         del _edited[path]
         linecache.getlines = getlines
+        _forget_modules(root)
 
 
 def _forget_modules(root: Path) -> None:

@@ -210,7 +210,8 @@ def _with_first_difference(
     job = functools.partial(first_difference, settings, case, names, same_as, seconds)
     outcome = experiments.runner.run_in_reference(job)
     first = last_of(Explanation, outcome.events) or Explanation("model", "")
-    died = [f"the search ended early: {outcome.death.message}"] if outcome.death else []
+    when = "the tries of edits" if outcome.events else "the search"
+    died = [f"{when} ended early: {outcome.death.message}"] if outcome.death else []
     cause = f"{found.cause} {first.cause}".strip()
     return replace(first, cause=cause, caveats=(*found.caveats, *first.caveats, *died))
 

@@ -5,13 +5,15 @@ import copy
 import io
 import itertools
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+_PRODUCTS = (ast.Mult, ast.Div)
 _OPERATORS: Sequence[Sequence[type]] = (
     (ast.Add, ast.Sub),
-    (ast.Mult, ast.Div),
+    _PRODUCTS,
     (ast.Lt, ast.LtE, ast.Gt, ast.GtE),
     (ast.Eq, ast.NotEq),
 )
@@ -33,6 +35,8 @@ class Edit(NamedTuple):
     after: str
     #: The whole file with the edit.
     source: str
+    #: The numbers that it no longer multiplies or divides by.
+    factors: Collection[float]
 
 
 class Hints(NamedTuple):
@@ -56,7 +60,7 @@ def of_line(source: str, line: int, hints: Hints) -> Iterator[Edit]:
     editor = _Editor(sorted({n for e in functions for n in _variables(e, statement.lineno)}), hints)
     parts = [each for each in ast.iter_child_nodes(statement) if isinstance(each, ast.expr)]
     for part in parts:
-        whole = *editor.with_names_traded(part), ast.UnaryOp(ast.USub(), part)
+        whole = *editor.with_names_traded(part), _negated(part)
         yield from _spliced(
             source, part, [*editor.inside(part), *((part.lineno, e) for e in whole)]
         )
@@ -71,9 +75,22 @@ def _spliced(source: str, part: Any, others: Iterable[tuple[int, ast.AST]]) -> I
     rows, last, before = io.StringIO(source).readlines(), part.end_lineno, ast.unparse(part)
     head = "".join(rows[: part.lineno - 1]) + _cut(rows[part.lineno - 1], 0, part.col_offset)
     tail = _cut(rows[last - 1], part.end_col_offset, None) + "".join(rows[last:])
-    for after, line in {ast.unparse(new): line for line, new in others}.items():
+    for after, (line, new) in {ast.unparse(new): (line, new) for line, new in others}.items():
         if after != before:
-            yield Edit(line, before, after, f"{head}({after}){tail}")
+            factors = _factors(part) - _factors(new)
+            yield Edit(line, before, after, f"{head}({after}){tail}", factors)
+
+
+def _factors(node: ast.AST) -> Counter[float]:
+    products = (e for e in ast.walk(node) if isinstance(e, ast.BinOp) and type(e.op) in _PRODUCTS)
+    numbers = (_number(side) for each in products for side in (each.left, each.right))
+    return Counter(map(abs, filter(None, numbers)))
+
+
+def _negated(node: ast.expr) -> ast.expr:
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+        return node.operand
+    return ast.UnaryOp(ast.USub(), node)
 
 
 def _names_in(node: ast.AST) -> set[str]:
@@ -135,10 +152,10 @@ class _Editor:
                 yield from map(ast.Constant, self.hints.keys)
             case ast.Name(name, ast.Load()) if name in self.variables:
                 yield from map(ast.Name, self.variables)
-                yield ast.UnaryOp(ast.USub(), node)
+                yield _negated(node)
             case ast.Tuple(items) | ast.List(items):
                 yield from (_with(node, "elts", each) for each in _swaps(items))
-                yield _with(node, "elts", [ast.UnaryOp(ast.USub(), each) for each in items])
+                yield _with(node, "elts", list(map(_negated, items)))
             case ast.UnaryOp(_, inner) | ast.Attribute(inner, "T" | "mT"):
                 yield inner
             case ast.BinOp(left, operator, right):

@@ -136,7 +136,8 @@ def _explained(
             return
         after = (watched := new(wide=wide)).run()
         both = (name for name in names if name in before.outputs and name in after.outputs)
-        errors = {name: search.error(before, after, [name]) for name in both}
+        losses_first = sorted(both, key=lambda name: after.outputs[name].size > 1)
+        errors = {name: search.error(before, after, [name]) for name in losses_first}
         if (worst := max(errors.values(), default=0)) > _TOLERANCE / 10:
             break
     else:
@@ -177,10 +178,8 @@ def _in_words(found: Difference, whose: str) -> Explanation:
     )
     explanation = Explanation("model", "", difference=size, counterpart=counterpart)
     if candidates:
-        cause = (
-            f"The value of {whose} mends it at {found.value.place}. The values cannot tell "
-            "which of the candidates is wrong."
-        )
+        where = f" at {found.value.place}" if any(found.value.place) else ""
+        cause = f"The value of {whose} mends it{where}. The values cannot tell which line is wrong."
         return replace(explanation, cause=cause, candidates=candidates)
     place = found.value.place
     cause = f"The first difference is in `{found.value.opcode}`. The value of {whose} mends it."

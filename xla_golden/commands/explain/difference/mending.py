@@ -13,6 +13,7 @@ import numpy as np
 from xla_golden.cases import importing
 from xla_golden.commands.explain.difference import edits
 from xla_golden.commands.explain.difference.counterparts import distance
+from xla_golden.commands.explain.difference.edits import Edit
 from xla_golden.commands.explain.difference.values import Place, Run
 from xla_golden.commands.explain.samples import Explanation
 from xla_golden.errors import CaseError
@@ -22,6 +23,7 @@ from xla_golden.protos.lowered import Lowered
 from xla_golden.reference import binding, budgets
 from xla_golden.reference.interpreter import Interpreted
 from xla_golden.workers.protocol import set_timeout
+from xla_golden.workers.read_only import read_only
 
 #: Outputs are right if they are this near, and far nearer than they were.
 _NEAR, _NEARER = 1e-4, 100
@@ -50,54 +52,69 @@ class Mending:
         self, found: Explanation, places: Iterable[Place], deadline: float
     ) -> Explanation:
         """Names a line if an edit to it mends every output, and no edit to another does."""
-        started, mending = time.monotonic(), dict[Place, edits.Edit]()
+        started, tries = time.monotonic(), self._tries(places)
         try:
             self._limit = min(_NEAR, self._error() / _NEARER)
         except CaseError as error:
-            caveat = f"no edits were tried, since the case cannot be built again: {error}"
-            return replace(found, caveats=(*found.caveats, caveat))
+            return _with_caveat(found, f"no edits were tried, since {error}")
         set_timeout(30 + 5 * (each_try := time.monotonic() - started))  # a loop may become endless
-        tries: dict[tuple[str, str], tuple[Place, edits.Edit]] = {}
-        for place in places:
-            file, _, number = place.line.rpartition(":")
-            for edit in self._edits(file, int(number)) if file.endswith(".py") else ():
-                own = place if edit.line == int(number) else Place(f"{file}:{edit.line}")
-                if own is place or (file, edit.source) not in tries:
-                    tries[file, edit.source] = own, edit
         if (seconds := _SHARE * each_try * len(tries)) > deadline - started:
-            caveat = f"no edits were tried, which needs a --time-limit of over {seconds:.0f}"
-            return replace(found, caveats=(*found.caveats, caveat))
-        for (file, _), (own, edit) in tries.items():
-            if time.monotonic() > deadline:
-                break
-            if all(own.line != each.line for each in mending) and self._mends(file, edit):
-                mending[own] = edit
-        else:
-            if len(mending) == 1:
-                ((own, edit),) = mending.items()
+            return _with_caveat(found, f"trying edits needs a --time-limit of over {seconds:.0f}")
+        mending: dict[Place, Edit] = {}
+        for (file, _), (place, edit) in tries.items():
+            is_open = time.monotonic() < deadline and all(place.line != e.line for e in mending)
+            if is_open and self._mends(file, edit):
+                mending[place] = edit
+        is_whole = time.monotonic() < deadline
+        with contextlib.suppress(CaseError), read_only():
+            self._build()  # so that whatever native code has written is from the real source
+        if len(mending) == 1 and is_whole:
+            ((place, edit),) = mending.items()
+            if not self._may_only_compensate(edit):
                 cause = f"With `{edit.after}` for `{edit.before}`, every output is right."
-                scope = own.scope or None
-                return replace(found, cause=cause, source=own.line, scope=scope, candidates=())
+                scope = place.scope or None
+                return replace(found, cause=cause, source=place.line, scope=scope, candidates=())
         shown = (
             f" With `{e.after}` at {p.line}, every output is right." for p, e in mending.items()
         )
         candidates = tuple(dict.fromkeys([*map(str, mending), *found.candidates]))
         return replace(found, cause=found.cause + "".join(shown), candidates=candidates)
 
-    def _edits(self, file: str, line: int) -> list[edits.Edit]:
+    def _tries(self, places: Iterable[Place]) -> dict[tuple[str, str], tuple[Place, Edit]]:
+        """Returns each edit once, by its file and that file's new source."""
+        tries: dict[tuple[str, str], tuple[Place, Edit]] = {}
+        for place in places:
+            file, _, number = place.line.rpartition(":")
+            for edit in self._edits(file, int(number)) if file.endswith(".py") else ():
+                own = place if edit.line == int(number) else Place(f"{file}:{edit.line}")
+                if own is place or (file, edit.source) not in tries:
+                    tries[file, edit.source] = own, edit
+        return tries
+
+    def _may_only_compensate(self, edit: Edit) -> bool:
+        """A factor that the other program has too is likely right, and another line lacks one."""
+        theirs = [abs(each) for each in self._hints.constants]
+        return any(np.isclose(theirs, [[e], [1 / e]], 1e-6, 0).any() for e in edit.factors)
+
+    def _edits(self, file: str, line: int) -> list[Edit]:
         with tokenize.open(self._root / file) as source:
             return list(edits.of_line(source.read(), line, self._hints))
 
-    def _mends(self, file: str, edit: edits.Edit) -> bool:
+    def _mends(self, file: str, edit: Edit) -> bool:
         # Most edits give a program that cannot be traced.
         with contextlib.suppress(Exception), importing.edited(self._root, file, edit.source):
             return self._error() <= self._limit
         return False
 
     def _error(self) -> float:
-        lowered, arrays = self._build()
+        with read_only():
+            lowered, arrays = self._build()
         module = binding.prepare(lowered.module)
         program = Interpreted(lowered, widen.widened(module) if self._wide else module)
         outputs, work, _ = program.measure(arrays, limit=self._work_limit)
         self._work_limit = self._work_limit or budgets.work_limit(work)
         return max(distance(self._right.outputs[n], outputs[n]) for n in self._names)
+
+
+def _with_caveat(found: Explanation, caveat: str) -> Explanation:
+    return replace(found, caveats=(*found.caveats, caveat))

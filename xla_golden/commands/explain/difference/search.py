@@ -115,13 +115,15 @@ class Search:
         doubted = [e.place for e in self._trail.values if line_of(e) in behind]
         others += self._unverified(found.value, _is_linear(found))
         others += self._other_starts(found) + self._other_arrangers(found)
+        others += self._right_by_chance(value)
         others += [value.place] * self._takes_a_new_table(found.value)
         others += [each.place for each in self._conditions(value)]
         if strays := self._strays(found):
             data = (each.place for each in strays if each.opcode == "parameter")
             others += [value.place, *map(Place, value.place.callers), *data]
         if not value.place.line and any(e.place.line for e in self._new.values):
-            others += [value.place, *map(Place, value.place.callers)]
+            before = (each.place for each in inputs_of([value]))
+            others += [value.place, *map(Place, value.place.callers), *before]
         candidates: tuple[Place, ...] = ()
         if doubted or others:
             firsts = self._firsts(found.value)
@@ -148,6 +150,18 @@ class Search:
             for each in sources_of(found.value, set(self._new.values), is_in_order)
             if each.operands and not each.computes and line_of(each) != line_of(found.value)
             if each.array is not None and not is_in_order(each)
+        ]
+
+    def _right_by_chance(self, value: Value) -> list[Place]:
+        """A line's first step may turn a wrong input into another of the old program's values."""
+        lost, line = self._trail.lost, line_of(value)
+        steps = (each for each in inputs_of(self._firsts(value)) if line_of(each) == line)
+        return [
+            each.place
+            for step in steps
+            if step.computes and step not in lost
+            for each in sources_of(step, lost, lambda other: line_of(other) != line)
+            if each.computes and each in lost and line_of(each) != line
         ]
 
     def _takes_a_new_table(self, value: Value) -> bool:
