@@ -67,7 +67,8 @@ def page(listings: Iterable[Listing]) -> str:
             sharing[alike].append(listing)
     for known, them in sharing.items():
         listing = max(them, key=lambda each: "known" in each.declarations.tags)
-        fault = "missing" if known.kind in ("compile-error", "no-reference") else "unreported"
+        is_refusal = known.kind in ("compile-error", "no-reference")
+        fault = "missing" if is_refusal and not _script(listing) else "unreported"
         fault = "reported" if known.link else fault
         fault = "partitioner" if "mesh-4" in known.configs else fault
         fault = "accelerator" if any(p.startswith("offline-") for p in known.platforms) else fault
@@ -80,8 +81,7 @@ def page(listings: Iterable[Listing]) -> str:
 
 
 def _cells(listing: Listing, known: Known, others: int) -> list[str]:
-    script = f"docs/reproducers/{listing.id.rpartition('/')[2]}.py"
-    link = known.link or (script if (ROOT / script).exists() else "")
+    link = known.link or _script(listing)
     title = link.rstrip("/").rpartition("/")[2]
     report = f" ([{title}]({link.removeprefix('docs/')}))" if link else ""
     replayed = not (ROOT / "goldens" / listing.id / FAILED_RECORD).exists()
@@ -103,6 +103,12 @@ def _cells(listing: Listing, known: Known, others: int) -> list[str]:
         *marks,
         ", ".join(limits),
     ]
+
+
+def _script(listing: Listing) -> str:
+    """Returns the path of the script that has the case's name, if there is one."""
+    script = f"docs/reproducers/{listing.id.rpartition('/')[2]}.py"
+    return script if (ROOT / script).exists() else ""
 
 
 def _source(listing: Listing) -> str:

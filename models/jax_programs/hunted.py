@@ -44,3 +44,21 @@ def narrow_indices():
     numbers = lax.GatherDimensionNumbers((1,), (0,), (0,))
     gather = jax.jit(lambda x, rows: lax.gather(x, rows, numbers, (1, 4)))
     return xg.Program(gather, [xg.normal((8, 4)), np.int8([[1], [5], [2]])])
+
+
+@_fault(
+    "compile-error",
+    "a gather whose indices are split within each index is partitioned into an invalid broadcast",
+    match="hlo verifier.*broadcast",
+)
+def split_index_vector():
+    """The operand must be split too."""
+    mesh = jax.sharding.Mesh(np.reshape(jax.devices()[:4], (2, 2)), ["x", "y"])
+    split = tuple(jax.NamedSharding(mesh, each) for each in (jax.P("x"), jax.P(None, "x")))
+
+    @jax.jit
+    def gather(*operands):
+        numbers = lax.GatherDimensionNumbers((), (0, 1), (0, 1))
+        return lax.gather(*lax.with_sharding_constraint(operands, split), numbers, (1, 1))
+
+    return xg.Program(gather, [xg.normal((4, 4)), np.int32([[0, 1], [3, 2], [2, 2]])])

@@ -260,3 +260,14 @@ def test_an_interrupted_search_keeps_its_best_result(project, monkeypatch):
     assert (run.code, "was interrupted" in run.text) == (130, True)
     assert 30 < found["sizes"][1] < found["sizes"][0]
     assert Path(found["reproducer"]).exists()
+
+
+def test_a_zeros_wrong_sign_gets_a_script(project):
+    project.jax_cases("""
+        @xg.case
+        def net():
+            fn = jax.jit(lambda x: jax.numpy.concatenate([x * 0, x]))
+            return xg.Program(fn, [np.float32([-1, -2, 3])])
+    """)
+    run = project.run("explain", "--config", "fast-math", "--max-compiles", "2")
+    assert run.result()["explanation"]["script"], run.text

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from harness import REPO
 
 from xla_golden import hlo
 from xla_golden.protos.tiles import Tiling
@@ -176,3 +177,11 @@ def test_bytes_count_each_step_of_a_loop_and_an_asynchronous_collective_once():
           ROOT g = bf16[6] all-gather(w), dimensions={0}
         }"""  # noqa: E501
     assert str(hlo.traffic(text)) == "1 all-gather (12 bytes), 1 collective-permute (30 bytes)"
+
+
+def test_a_refusal_on_a_mesh_gets_a_script(project):
+    source = (REPO / "models/jax_programs/hunted.py").read_text()
+    case = source[source.index("def split_index_vector") :]
+    project.jax_cases(f"from jax import lax\n@xg.case\n{case}")
+    run = project.run("explain", "--max-compiles", "2")
+    assert run.result()["explanation"]["script"], run.text

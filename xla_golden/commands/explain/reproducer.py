@@ -20,6 +20,7 @@ from xla_golden.commands.explain.experiments import Experiments, is_cpu, message
 from xla_golden.commands.explain.samples import Explanation, Forms, PassDumps, Sample, Symptom
 from xla_golden.engine.task import Setup
 from xla_golden.engine.verify import death_finding
+from xla_golden.native import messages
 from xla_golden.numerics import dtypes
 from xla_golden.numerics.dtypes import Array
 from xla_golden.reports import markdown
@@ -219,7 +220,8 @@ def _write(folder: Path, evidence: Reproducer, framework: str) -> Path:
         each.dtype.kind == "c" or not each.size for each in arrays.values()
     )
     values = {name: _expression(name, array, inline) for name, array in arrays.items()}
-    names = list(sample.expected["full"].outputs) if sample.expected and judged else []
+    expected = sample.expected["full"] if sample.expected and judged else None
+    names, signed = (expected.outputs, expected.signed_zeros) if expected else ((), ())
     context = {
         "framework": framework,
         "devices": sample.devices,
@@ -230,7 +232,7 @@ def _write(folder: Path, evidence: Reproducer, framework: str) -> Path:
         "inline": inline,
         "inputs": [values[name] for name in inputs],
         "judged": [
-            (i, values[f"expected{i}"], values[f"budget{i}"])
+            (i, values[f"expected{i}"], values[f"budget{i}"], name in signed)
             for i, name in enumerate(names)
             if name in evidence.symptom.outputs
         ],
@@ -272,4 +274,4 @@ def _run(script: Path) -> Iterator[Symptom]:
     except SystemExit as stop:
         yield Symptom(Kind.OUTPUTS, str(stop))
     except Exception as error:
-        yield Symptom(Kind.COMPILE_ERROR, " ".join(str(error).split()))
+        yield Symptom(Kind.COMPILE_ERROR, messages.summary(error, 10_000))
