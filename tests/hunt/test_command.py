@@ -6,10 +6,15 @@ import signal
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from pathlib import Path
+from unittest.mock import Mock
 
 import jaxlib.version
 import pytest
+
+from xla_golden.commands.explain.samples import Symptom
+from xla_golden.commands.hunt import faults, search
 
 CASES = """
 @xg.case
@@ -45,6 +50,13 @@ def test_a_fault_beside_a_healthy_golden_is_found_and_can_then_be_declared(proje
     )
     assert done.returncode == 1 and "XLA gives" in done.stderr
 
+    (folder / "report.md").write_text("My notes.")
+    with pytest.MonkeyPatch.context() as patch:  # Ctrl-C, while the fault is being reduced
+        patch.setattr(search, "_finish", lambda _: signal.raise_signal(signal.SIGINT))
+        assert project.run(*HUNT, 1).code == 130
+    assert Path(report(project)["faults"][0]["path"]) != folder
+    assert (folder / "report.md").read_text() == "My notes."
+
     shutil.copytree(folder, project.root / "models/found")
     known = '@xg.case(known=xg.Known("outputs", "narrow indices"))'
     project.edit("@xg.case", known, "models/found/reproduce.py")
@@ -73,3 +85,16 @@ def test_ctrl_c_still_gives_the_report(project, healthy):
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == 130 and report(project)["programs"] > 0
+
+
+def test_two_failed_checks_of_one_pass_are_two_causes():
+    trial, sample = Mock(), Mock(devices=1)
+    trial.settings.all_configs, trial.ask.return_value = defaultdict(Mock), ("dot",)
+    start = "algebraic_simplifier.cc: Check failed: computation->Accept(this) is OK (INTERNAL: "
+    a, b, c = (
+        faults._cause_of(trial, sample, Symptom("crash", "", cause=f"{start}RET_CHECK failure {e}"))
+        for e in ("(x.cc:1) Compatible %dot.1", "(x.cc:2) Compatible %dot.22", "(y.cc:1) rank > 0")
+    )
+    assert a == b != c
+    trial.ask.return_value = ("pad",)
+    assert faults._cause_of(trial, sample, Symptom("crash", "", cause=a.words)) != a

@@ -104,10 +104,10 @@ def _set_attributes(module: Any, lowered: Lowered, signature: Signature) -> None
         own[_ALIASES] = ir.Attribute.parse(text)
     sides = ("parameter", lowered.parameters, "arg_attrs"), ("result", lowered.results, "res_attrs")
     for side, names, key in sides if added else ():
-        own = main.attributes[key] if key in main.attributes else [()] * len(names)
+        present = main.attributes[key] if key in main.attributes else [()] * len(names)
         merged = (
             {each.name: each.attr for each in attributes} | added.get(f"{side} {name}", {})
-            for name, attributes in zip(names, own, strict=True)
+            for name, attributes in zip(names, present, strict=True)
         )
         main.attributes[key] = ir.ArrayAttr.get(list(map(ir.DictAttr.get, merged)))
 

@@ -264,10 +264,14 @@ def explain_sample(
     folder: Path,
     errors_under: Callable[[str], blame.Errors],
     others: blame.Errors,
+    seen: Symptom | None = None,
 ) -> tuple[Explanation, bool]:
-    """Blames, reduces and writes the reproducer. The last two arguments judge a workaround."""
+    """Blames, reduces and writes the reproducer. `errors_under` and `others` judge a workaround.
+
+    `seen` is how the sample has failed before, in case it does not now.
+    """
     symptom, varies = rerun(experiments, sample, kind)
-    if symptom is None:
+    if (symptom := symptom or seen) is None:
         cause = "The module compiles and runs rightly on its own, so the fault is in the runtime."
         caveat = "a fault that shows only now and then would look the same"
         return with_workaround(

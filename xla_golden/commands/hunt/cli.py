@@ -52,8 +52,9 @@ def command(
         progress("Starting", 0, 0)
         recorded = listing.cases(runner, from_models=False)
         chosen = _with_programs(settings, request.selection.apply(recorded))
-        with output.writing(folder / "any"):
-            setups = suite.setups_for(runner, request)
+        setups = suite.setups_for(runner, request)
+        with output.writing(folder):
+            folder.mkdir(exist_ok=True)
         progress("Loading the interpreter and the HLO tools (their first use builds them)", 0, 0)
         runner.require_interpreter()
         load_tools(runner)
@@ -88,13 +89,13 @@ def _lines(search: Search) -> Iterator[str]:
             yield f"       {fault.known.reason}"
             continue
         assert fault.explanation is not None
-        ops = ", ".join(fault.cause.ops) or "data movement"
+        ops = ", ".join(fault.cause.ops) or "any op"
         yield f"\nnew    {fault.cause.kind} in {ops} {where}, from {fault.case} ({seen})"
         rows = {
             "": "\n".join(fault.message.splitlines()[:2])[:300],
             "Pass: ": fault.explanation.pass_name,
             "Workaround: XLA_FLAGS=": fault.explanation.workaround,
-            "Report: ": f"{_path(fault)}/report.md",
+            "Report: ": (path := _path(fault)) and f"{path}/report.md",
         }
         yield from (textwrap.indent(name + text, " " * 7) for name, text in rows.items() if text)
     new = sum(not each.known for each in faults)
@@ -105,12 +106,13 @@ def _lines(search: Search) -> Iterator[str]:
     for message, count in search.troubles.most_common(3):
         yield f"{counted(count, 'variant')} got no verdict: {message}."
     if count := search.triage.unconfirmed:
-        yield f"{counted(count, 'variant')} failed once, and not again in a fresh process."
+        yield f"{counted(count, 'variant')} failed once, which a fresh process did not confirm."
 
 
-def _path(fault: Fault) -> str:
-    assert fault.explanation is not None and fault.explanation.reproducer
-    return str(Path(fault.explanation.reproducer).parent)
+def _path(fault: Fault) -> str | None:
+    """None for a module that cannot be written as text."""
+    file = fault.explanation and fault.explanation.reproducer
+    return str(Path(file).parent) if file else None
 
 
 def _fields(search: Search) -> dict[str, Any]:
@@ -118,8 +120,8 @@ def _fields(search: Search) -> dict[str, Any]:
         found = {"case": fault.case, "kind": fault.cause.kind, "platform": fault.platform}
         more = {"ops": fault.cause.ops, "variants": fault.variants, "message": fault.message}
         if fault.explanation:
-            found["path"] = _path(fault)
             more |= {
+                "path": _path(fault),
                 "pass": fault.explanation.pass_name,
                 "workaround": fault.explanation.workaround,
             }
@@ -132,4 +134,5 @@ def _fields(search: Search) -> dict[str, Any]:
         "faults": [row(each) for each in faults if not each.known],
         "known": [row(each) for each in faults if each.known],
         "unconfirmed": search.triage.unconfirmed,
+        "unjudged": search.troubles.total(),
     }

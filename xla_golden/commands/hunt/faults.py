@@ -1,7 +1,7 @@
 """Confirms what a variant shows, reduces it, and groups it with others of the same cause."""
 
 import functools
-import hashlib
+import itertools
 import re
 import threading
 from collections.abc import Iterator, Sequence
@@ -39,6 +39,7 @@ _PLUMBING = frozenset(
 )
 #: After so many variants of one cause, others that look like them are no longer reduced.
 _ENOUGH = 2
+_LOST_NAN = "a NaN is lost"
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,10 @@ class Cause:
     compiler: str
     kind: str
     is_partitioned: bool
-    #: What is wrong, in XLA's own words or in ours. Where there are none, the main ops.
-    signature: str | tuple[str, ...]
-    ops: tuple[str, ...] = field(compare=False, repr=False)
+    #: What is wrong, in XLA's own words or in ours. It may be empty.
+    words: str
+    #: The main ops. There are none for a cause that shows in any op.
+    ops: tuple[str, ...]
 
 
 @dataclass
@@ -101,7 +103,7 @@ class Triage:
     recorded: Sequence[Listing]
     folder: Path
     faults: list[Fault] = field(default_factory=list)
-    #: How many suspects did not fail again.
+    #: How many suspects were not seen to fail again.
     unconfirmed: int = 0
     stop: threading.Event = field(default_factory=threading.Event)
     _declared: dict[object, Cause | None] = field(default_factory=dict)
@@ -111,7 +113,7 @@ class Triage:
         module = suspect.split or suspect.sample.lowered.module
         if not (sample := trial.ask(blame.with_module, suspect.sample, module)):
             self.unconfirmed += 1
-        elif not self._counted(trial, sample, symptom, 1 if symptom.cause else _ENOUGH):
+        elif not self._counted(trial, sample, symptom, _ENOUGH):
             if again := next(
                 filter(None, (trial.attempt_once(sample, fresh=True) for _ in "ab")), None
             ):
@@ -128,20 +130,17 @@ class Triage:
         if owner := self._declaring(trial.setup, cause):
             self.faults.append(replace(fault, case=owner[0], known=owner[1]))
             return
-        digest = hashlib.sha256(f"{cause} {len(self._like(cause))}".encode()).hexdigest()[:6]
-        folder = self.folder / re.sub(r"\W", "_", "_".join([symptom.kind, *cause.ops[:3], digest]))
-        reproducer.clear(folder)
+        name = re.sub(r"\W", "_", "_".join([symptom.kind, *cause.ops[:3]]))
+        folders = (self.folder / f"{name}_{number}" for number in itertools.count(1))
+        folder = next(each for each in folders if not each.exists())
         alone = self._trial(trial.listing, trial.setup, _LIMITS)
 
         def errors_under(flag: str) -> blame.Errors:
             stays = alone.exhausted or alone.attempt(sample, [flag])
             return {(symptom.kind, None)} if stays else set()
 
-        found = explain_sample(alone, sample, symptom.kind, folder, errors_under, set())[0]
-        if found.reproducer:
-            self.faults.append(replace(fault, explanation=found))
-        else:
-            self.unconfirmed += 1
+        found = explain_sample(alone, sample, symptom.kind, folder, errors_under, set(), symptom)[0]
+        self.faults.append(replace(fault, explanation=found))
 
     def _trial(self, case: Listing, setup: Setup, limits: Limits) -> _Trial:
         settings = self.runner.settings
@@ -168,7 +167,7 @@ class Triage:
         """
         mesh = self.runner.settings.all_configs["mesh-4"]
         own = replace(setup, config=mesh) if cause.is_partitioned else setup
-        tried, ops = set[str](), cause.ops if cause.signature == cause.ops else ()
+        tried = set[str]()
         for case, text in self._declaring_cases:
             task = plan(self.runner.settings, case, own)
             as_module = replace(task.owed, platform=reproducer.platform_for_modules(own))
@@ -180,7 +179,7 @@ class Triage:
             for known in (
                 e for e in in_force if e.kind == cause.kind and e.kind in COMPILER_FAULTS
             ):
-                if known.reason in tried or not all(f" {opcode}(" in text for opcode in ops):
+                if known.reason in tried or not all(f" {opcode}(" in text for opcode in cause.ops):
                     continue
                 tried.add(known.reason)
                 if (key := (case.id, known, task.setup.stem)) not in self._declared:
@@ -217,13 +216,18 @@ def _reduced(trial: _Trial, sample: Sample, symptom: Symptom) -> tuple[Sample, S
 
 
 def _cause_of(trial: _Trial, sample: Sample, symptom: Symptom) -> Cause:
-    words = message_pattern(symptom.cause, 90) or _of_special_values(sample, symptom)
-    ops = trial.ask(_main_ops, sample.lowered.module) or ()
-    return Cause(trial.setup.target.compiler, symptom.kind, sample.devices > 1, words or ops, ops)
+    innermost = re.split(r"RET_CHECK failure \S*", symptom.cause)[-1]
+    words = message_pattern(innermost, 90) or _of_special_values(sample, symptom)
+    strict = trial.settings.all_configs["strict-min-max"].flags
+    if words == _LOST_NAN and not trial.attempt(sample, strict):
+        words, ops = "the fast maximum loses a NaN", tuple[str, ...]()
+    else:
+        ops = trial.ask(_main_ops, sample.lowered.module) or ()
+    return Cause(trial.setup.target.compiler, symptom.kind, sample.devices > 1, words, ops)
 
 
 def _of_special_values(sample: Sample, symptom: Symptom) -> str:
-    """One such fault shows in many ops, and would hide the others there."""
+    """Such a fault would hide the others in its ops."""
     if not (sample.expected and symptom.outputs):
         return ""
     expected = sample.expected["full"]
@@ -234,9 +238,7 @@ def _of_special_values(sample: Sample, symptom: Symptom) -> str:
         np.concatenate([dtypes.widened(side[e.output]).flat[e.elements] for e in wrong])
         for side in (symptom.got, expected.outputs)
     )
-    return (
-        "a NaN is lost" if np.isnan(right).all() else "a zero's sign" * bool((got == right).all())
-    )
+    return _LOST_NAN if np.isnan(right).all() else "a zero's sign" * bool((got == right).all())
 
 
 def _main_ops(serialized: bytes) -> Iterator[tuple[str, ...]]:
@@ -244,4 +246,4 @@ def _main_ops(serialized: bytes) -> Iterator[tuple[str, ...]]:
     steps = rounding.control_flow_computations(module := proto.load(serialized))
     found = {e.opcode for c in module.computations if c.id in steps for e in c.instructions}
     main = {opcode for opcode in found if weight_of(opcode) > 6}
-    yield tuple(sorted(main or found - _PLUMBING))
+    yield tuple(sorted(main or found - _PLUMBING or found))

@@ -5,7 +5,7 @@ import random
 import re
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -93,14 +93,16 @@ class Search:
                     waiting[0].result()
                     waiting.popleft()
                 progress(self._state(end), 0, 0)
-        except BaseException:
-            self.triage.stop.set()
-            raise
-        finally:
             progress("Finishing the faults that were found", 0, 0)
             trying.shutdown(cancel_futures=True)
-            for each in waiting:
-                each.result()
+            _finish(waiting)
+        except BaseException:
+            self.triage.stop.set()
+            progress("Writing the faults that were found", 0, 0)
+            raise
+        finally:
+            trying.shutdown(cancel_futures=True)
+            triage.shutdown()
 
     def _state(self, end: float) -> str:
         new = sum(not each.known for each in self.triage.faults)
@@ -160,3 +162,8 @@ class Search:
                 if each not in self._smallest or len(tried.piece) < len(self._smallest[each].piece):
                     self._smallest[each] = tried._replace(features=None)
         return tried.suspect
+
+
+def _finish(waiting: Iterable[Future[None]]) -> None:
+    for each in waiting:
+        each.result()
