@@ -28,7 +28,7 @@ def read_only() -> Iterator[None]:
 
 @functools.cache
 def _add_hook() -> None:
-    allowed = (f"{tempfile.gettempdir()}/", os.devnull)
+    allowed = f"{tempfile.gettempdir()}/", f"{os.devnull}/"
 
     def refuse(event: str, arguments: tuple[Any, ...]) -> None:
         if not _in_force:
@@ -38,7 +38,7 @@ def _add_hook() -> None:
         if event in _CHANGES or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
             paths = arguments[: 2 if event in ("os.link", "os.rename", "os.symlink") else 1]
             for path in (os.fsdecode(each) for each in paths if not isinstance(each, int)):
-                if not path.startswith(allowed):
+                if not f"{path}/".startswith(allowed):
                     raise PermissionError(f"it writes to {path}")
 
     sys.addaudithook(refuse)

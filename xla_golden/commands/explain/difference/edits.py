@@ -129,6 +129,9 @@ class _Editor:
                     for line, new in self.inside(child):
                         others = [*children[:position], new, *children[position + 1 :]]
                         yield line, _with(node, field, others if children is value else new)
+                        if field == "elts":  # a slip may be repeated, as for height and width
+                            same = [new if ast.dump(e) == ast.dump(child) else e for e in children]
+                            yield line, _with(node, field, same)
 
     def with_names_traded(self, part: ast.expr) -> Iterator[ast.expr]:
         used = _names_in(part).intersection(self.variables)

@@ -165,9 +165,12 @@ class Search:
         ]
 
     def _takes_a_new_table(self, value: Value) -> bool:
-        """A table has the line that uses it, and NumPy may have computed it on any other."""
+        """A table has the line that uses it, and NumPy may have computed it on any other.
+
+        A range counts as a single number does, which is placed where it is used.
+        """
         tables = (e.array for e in self._firsts(value) if e.opcode == "constant")
-        return any(each is not None and np.unique(each).size > 1 for each in tables)
+        return any(e is not None and not _is_a_range(e) for e in tables)
 
     def _conditions(self, value: Value) -> list[Value]:
         """A branch may be right, and wrongly chosen."""
@@ -460,6 +463,11 @@ def _swaps(inputs: Sequence[Value], line: Place) -> Iterator[list[_Trial]]:
     for a, b in itertools.combinations(inputs, 2):
         if kind_of(a) == kind_of(b) and line_of(a) != line:
             yield from filter(None, [_in_its_place(a, b)[:1] + _in_its_place(b, a)[:1]])
+
+
+def _is_a_range(table: Array) -> bool:
+    steps = np.unique(np.diff(dtypes.widened(table).reshape(-1)))
+    return steps.tolist() in ([], [0], [1])
 
 
 def _is_linear(trial: _Trial) -> bool:
