@@ -15,6 +15,11 @@ def _fault(kind, reason, **limits):
     return xg.case(tags=["jax", "known"], known=xg.Known(kind, reason, platforms=CPUS, **limits))
 
 
+def _split(array, *axes):
+    mesh = jax.sharding.Mesh(np.reshape(jax.devices()[:4], (2, 2)), ["x", "y"])
+    return lax.with_sharding_constraint(array, jax.NamedSharding(mesh, jax.P(*axes)))
+
+
 @_fault("outputs", "constant folding takes a start of 2**63 or more for a negative one")
 def folded_update_start():
     """A start past the end should be clamped to the end. It is, if it is an argument."""
@@ -53,12 +58,33 @@ def narrow_indices():
 )
 def split_index_vector():
     """The operand must be split too."""
-    mesh = jax.sharding.Mesh(np.reshape(jax.devices()[:4], (2, 2)), ["x", "y"])
-    split = tuple(jax.NamedSharding(mesh, each) for each in (jax.P("x"), jax.P(None, "x")))
-
-    @jax.jit
-    def gather(*operands):
-        numbers = lax.GatherDimensionNumbers((), (0, 1), (0, 1))
-        return lax.gather(*lax.with_sharding_constraint(operands, split), numbers, (1, 1))
-
+    numbers = lax.GatherDimensionNumbers((), (0, 1), (0, 1))
+    gather = jax.jit(
+        lambda x, at: lax.gather(_split(x, "x"), _split(at, None, "x"), numbers, (1, 1))
+    )
     return xg.Program(gather, [xg.normal((4, 4)), np.int32([[0, 1], [3, 2], [2, 2]])])
+
+
+@_fault("outputs", "a split array has its neighbours' elements in the place of interior padding")
+def split_interior_pad():
+    """Each of four devices has the whole operand, and one element of the result."""
+    padded = jax.jit(lambda x: _split(lax.pad(_split(x), 0.0, [(1, 0, 1)]), ("x", "y")))
+    return xg.Program(padded, [np.float32([7, 8])])
+
+
+@xg.case(
+    tags=["jax", "known"],
+    known=[
+        xg.Known(
+            kind, "a padded window as long as a split axis sums the whole axis", platforms=CPUS
+        )
+        for kind in ("outputs", "lowering")
+    ],
+)
+def split_padded_window():
+    """The padding pushes the last element out of the window. Op by op, XLA splits it too."""
+
+    def pooled(x):
+        return lax.reduce_window(_split(x, ("x", "y")), 0.0, lax.add, (4,), (4,), [(1, 0)])
+
+    return xg.Program(jax.jit(pooled), [np.float32([1, 2, 4, 8])])

@@ -1,5 +1,7 @@
 """Programs on several devices: `mesh-N`, shardings of their own, and their reference."""
 
+import shutil
+
 import numpy as np
 import pytest
 from harness import REPO
@@ -181,7 +183,22 @@ def test_bytes_count_each_step_of_a_loop_and_an_asynchronous_collective_once():
 
 def test_a_refusal_on_a_mesh_gets_a_script(project):
     source = (REPO / "models/jax_programs/hunted.py").read_text()
-    case = source[source.index("def split_index_vector") :]
-    project.jax_cases(f"from jax import lax\n@xg.case\n{case}")
-    run = project.run("explain", "--max-compiles", "2")
+    project.write("models/m.py", source)
+    shutil.copy(REPO / "models/_partitioner.py", project.root / "models")
+    run = project.run("explain", "m/split_index_vector", "--max-compiles", "2")
     assert run.result()["explanation"]["script"], run.text
+
+
+def test_a_zero_may_lose_its_sign_on_several_devices(project):
+    project.jax_cases("""
+        @xg.case(params={"own": True, "plain": False})
+        def f(is_split):
+            mesh = jax.sharding.Mesh(np.array(jax.devices()[:4]), ["x"])
+            split = {"in_shardings": jax.NamedSharding(mesh, jax.P("x"))} if is_split else {}
+            x = np.float32([0, 1, 0, 2] if is_split else [0, 1])
+            return xg.Program(jax.jit(lambda x: -x, **split), [x])
+    """)
+    assert project.run("record").code == 0
+    signed = [project.golden(f"m/f-{name}").budgets.signed_zeros for name in ("own", "plain")]
+    assert signed == [(), ("output",)]
+    assert project.run("check", "m/f-plain", *MESH).code == 0

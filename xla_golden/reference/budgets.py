@@ -267,7 +267,9 @@ def _rounds_of_ties(
 
 def _signed_zeros(trials: Trials, outputs: Arrays) -> tuple[str, ...]:
     lowered = trials.program.lowered
-    flags = dataflow.signed_zero_results(proto.load(lowered.module))
+    if one_device.devices_of(module := proto.load(lowered.module)) > 1:
+        return ()  # the partitioner joins parts by adding them to zeros
+    flags = dataflow.signed_zero_results(module)
     # Over several steps, a result can take its zeros from another that blurs their signs.
     signed = lowered.outputs_from(flags) if lowered.steps == 1 else set()
     return tuple(

@@ -159,7 +159,10 @@ def compile_and_run(platform: Platform, sample: Sample) -> Iterator[Symptom]:
 
 
 def wrong_outputs(got: Arrays, sample: Sample, precision: Precision) -> dict[str, str]:
-    found = sample.expected[precision].mismatches(got) if sample.expected else []
+    expected = sample.expected[precision] if sample.expected else None
+    if expected and sample.devices > 1:
+        expected = replace(expected, signed_zeros=())
+    found = expected.mismatches(got) if expected else []
     return {each.output: each.message for each in found if sample.focus in (None, each.output)}
 
 

@@ -40,7 +40,7 @@ def try_out(
             assert isinstance(backend, Partitions)
             if splits := list(backend.splits(sample.lowered, devices).values()):
                 yield (split := splits[choice % len(splits)])
-                sample = replace(sample, lowered=split)
+                sample = replace(sample, lowered=split, devices=devices)
         yield from compile_and_run(platform, sample)
     except UnsupportedError:
         return
