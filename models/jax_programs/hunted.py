@@ -11,8 +11,11 @@ import xla_golden as xg
 CPUS = ("cpu", "pjrt-cpu", "aot-cpu")
 
 
-def _fault(kind, reason, **limits):
-    return xg.case(tags=["jax", "known"], known=xg.Known(kind, reason, platforms=CPUS, **limits))
+def _fault(kind, reason, also_eagerly=False, **limits):
+    """Even op by op, JAX compiles with XLA."""
+    kinds = [kind, "lowering"] if also_eagerly else [kind]
+    known = [xg.Known(each, reason, platforms=CPUS, **limits) for each in kinds]
+    return xg.case(tags=["jax", "known"], known=known)
 
 
 def _split(array, *axes):
@@ -54,6 +57,7 @@ def narrow_indices():
 @_fault(
     "compile-error",
     "a gather whose indices are split within each index is partitioned into an invalid broadcast",
+    also_eagerly=True,
     match="hlo verifier.*broadcast",
 )
 def split_index_vector():
@@ -72,17 +76,9 @@ def split_interior_pad():
     return xg.Program(padded, [np.float32([7, 8])])
 
 
-@xg.case(
-    tags=["jax", "known"],
-    known=[
-        xg.Known(
-            kind, "a padded window as long as a split axis sums the whole axis", platforms=CPUS
-        )
-        for kind in ("outputs", "lowering")
-    ],
-)
+@_fault("outputs", "a padded window as long as a split axis sums the whole axis", also_eagerly=True)
 def split_padded_window():
-    """The padding pushes the last element out of the window. Op by op, XLA splits it too."""
+    """The padding pushes the last element out of the window."""
 
     def pooled(x):
         return lax.reduce_window(_split(x, ("x", "y")), 0.0, lax.add, (4,), (4,), [(1, 0)])
