@@ -290,16 +290,20 @@ def test_explain_names_the_op_of_a_lowering_finding(project):
         import jax
         import xla_golden as xg
 
-        def vectors(x):
-            return jax.numpy.linalg.eigh(x @ x.T)[1] * 2
+        def pooled(x):
+            return jax.lax.reduce_window(split(x), 0.0, jax.lax.add, (4,), (4,), [(1, 0)]) * 2
 
-        @xg.case(known=xg.Known("outputs", "signs are arbitrary"))
+        def split(x):
+            mesh = jax.sharding.Mesh(jax.devices()[:4], "d")
+            return jax.lax.with_sharding_constraint(x, jax.NamedSharding(mesh, jax.P("d")))
+
+        @xg.case(known=xg.Known("outputs", "the partitioner sums the whole axis"))
         def f():
-            return xg.Program(jax.jit(vectors), [xg.normal((6, 6))])
+            return xg.Program(jax.jit(pooled), [xg.normal(4)])
     """
     project.write("models/m.py", textwrap.dedent(program).lstrip())
     assert project.run("record").kinds("f") == {"lowering"}
-    assert "eigh at models/m.py:5" in project.run("explain").text
+    assert "reduce_window_sum at models/m.py:5" in project.run("explain").text
 
 
 FORMATS = """
