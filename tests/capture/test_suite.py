@@ -151,7 +151,7 @@ def test_prune_removes_what_a_test_that_passed_or_is_gone_no_longer_runs(suite, 
     left = {name.rpartition("/")[0] for name in suite.files()}
     assert left == {"unit", "unit/test_all/test_b/update", norm_id(captured)}
     shared = ["test_all/test_c/update -> unit/test_all/test_b/update"]
-    assert (suite.goldens / "unit/shared.txt").read_text().splitlines() == shared
+    assert (suite.goldens / "unit/shared.txt").read_text().splitlines()[1:] == shared
 
 
 def test_a_test_that_turns_to_another_recorded_program_fails(suite):
@@ -166,7 +166,10 @@ def test_a_test_that_turns_to_another_recorded_program_fails(suite):
 def test_a_lost_list_of_shared_programs_fails_until_pytest_records_it(suite):
     before = suite.files()
     (suite.goldens / "unit/shared.txt").unlink()
-    assert "shared.txt does not say so" in suite.run("check", UPDATE).text
+    suite.edit("update(draw(3), draw(3))", "jax.jit(abs)(draw(3))", "test_all.py")
+    run = suite.run("check", UPDATE)
+    assert run.code == 1 and "shared.txt is missing" in run.text
+    suite.edit("jax.jit(abs)(draw(3))", "update(draw(3), draw(3))", "test_all.py")
     assert suite.pytest("--snapshot-update", "-k", "command").code == 0
     assert suite.files() == before
 

@@ -308,8 +308,9 @@ class _Matching:
             ids[call.key] |= {case_id}
         for each in (e for e in self._seen if e.left_out is not LeftOut.JAX_OWN):
             ran[each.stem].add(ids[each.key])
-        stored = sharing.read(path).items()
-        return Sharing(path, {s: e for s, e in stored if not self._test_is_gone(f"/{s}")}, ran)
+        if stored := sharing.read(path):
+            stored = {stem: e for stem, e in stored.items() if not self._test_is_gone(f"/{stem}")}
+        return Sharing(path, stored, ran)
 
     def left_out(self) -> dict[LeftOut, list[Seen]]:
         found: dict[LeftOut, dict[str, Seen]] = defaultdict(dict)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 FILE = "shared.txt"
 _ARROW = " -> "
+_HEADING = "# The tests that run a program whose case is named after another test.\n"
 #: For a test's function, the ids of its programs' cases.
 Uses = Mapping[str, frozenset[str]]
 
@@ -19,7 +20,8 @@ Uses = Mapping[str, frozenset[str]]
 @dataclass(frozen=True)
 class Sharing:
     path: Path
-    stored: Uses
+    #: None if the file is not there.
+    stored: Uses | None
     #: For each function that ran, each of its programs: its cases' ids, or none if it is left out.
     ran: Mapping[str, Collection[frozenset[str]]]
 
@@ -27,6 +29,9 @@ class Sharing:
         """Describes each function that runs another's program, where the file does not say so, or
         that has turned from such a program to one that is left out.
         """
+        if self.stored is None:
+            yield from [f"{FILE} is missing from its goldens"] * bool(recorded)
+            return
         for function, programs in sorted(self.ran.items()):
             old = self.stored.get(function, frozenset())
             lost = old.difference(*programs)
@@ -43,7 +48,7 @@ class Sharing:
 
     def save(self, recorded: set[str]) -> None:
         """Brings up to date what concerns these cases."""
-        uses = dict(self.stored)
+        uses = dict(self.stored or {})
         for function, programs in self.ran.items():
             ids = frozenset[str]().union(*programs)
             if recorded & (ids | uses.get(function, frozenset())):
@@ -54,10 +59,9 @@ class Sharing:
             if any(stem_of(each) != function for each in ids)
             for each in ids
         )
-        if not lines:
-            self.path.unlink(missing_ok=True)
-        elif self.path.parent.is_dir() and read(self.path) != _parsed("".join(lines)):
-            self.path.write_text("".join(lines), "utf-8")
+        text = "".join([_HEADING, *lines])
+        if self.path.parent.is_dir() and read(self.path) != _parsed(text):
+            self.path.write_text(text, "utf-8")
 
 
 def stem_of(case_id: str) -> str:
@@ -65,8 +69,8 @@ def stem_of(case_id: str) -> str:
     return re.sub(r"-\d+$", "", case_id.partition("/")[2])
 
 
-def read(path: Path) -> Uses:
-    return _parsed(path.read_text("utf-8-sig") if path.exists() else "")
+def read(path: Path) -> Uses | None:
+    return _parsed(path.read_text("utf-8-sig")) if path.exists() else None
 
 
 def _parsed(text: str) -> Uses:
