@@ -4,6 +4,7 @@ import importlib.util
 import shutil
 import subprocess
 
+import h5py
 import pytest
 from harness import REPO
 
@@ -260,6 +261,8 @@ def test_a_line_is_named_if_only_an_edit_to_it_mends_the_outputs(project, librar
 
 def test_an_edit_that_makes_up_for_another_line_names_none_and_writes_no_file(project):
     project.jax_cases(f"""
+        import h5py
+
         def net(x):
             middle = (x[1:] + x[:-1]) / 2
             return x[1:] + 0.1 * middle
@@ -267,15 +270,16 @@ def test_an_edit_that_makes_up_for_another_line_names_none_and_writes_no_file(pr
         @xg.case(params={{"plain": False, "exporting": True}})
         def f(exports):
             if exports:
-                with open({str(project.root / "export.txt")!r}, "a") as file:
-                    print(jax.make_jaxpr(net)(np.ones(4)), file=file, end="@")
+                with h5py.File({str(project.root / "export.h5")!r}, "a") as file:  # native code
+                    file.require_group(str(jax.make_jaxpr(net)(np.ones(4))))
             return xg.Program(jax.jit(net), [xg.normal((8, 6))])
     """)
     assert project.run("record").code == 0
     project.edit(" / 2", "")
-    (project.root / "export.txt").unlink()
+    (project.root / "export.h5").unlink()
     run = project.run("explain")
     plain, exporting = (run.result(name)["explanation"] for name in ("f-plain", "f-exporting"))
     assert plain["source"] is None and "With `x[1:] + 0.05 * middle` at" in plain["cause"]
-    assert "no edits were tried" in exporting["caveats"][0]
-    assert len({*(project.root / "export.txt").read_text().split("@")} - {""}) == 1
+    assert "no edits were tried, since it writes to" in exporting["caveats"][0]
+    with h5py.File(project.root / "export.h5") as file:
+        assert len(file) == 1

@@ -44,6 +44,17 @@ def relevant(log: bytes, scratch: str) -> list[Read]:
     return found
 
 
+def written(log: bytes, scratch: str) -> list[str]:
+    """Returns the files that have changed, come or gone since the job first opened them."""
+    opened = (each for each in relevant(log, scratch) if each.kind == Kind.CONTENT)
+    return [
+        each.name
+        for each in opened
+        if _identity(each.name).partition(" ")[2] != each.stamp
+        and (os.path.isfile(each.name) or not os.path.exists(each.name))
+    ]
+
+
 def describe(key: str) -> str:
     """Says in words that a dependency has changed."""
     kind, name = key[0], key[1:]

@@ -41,6 +41,8 @@ class Runner:
 
     def __init__(self, settings: Settings, cache: Cache | None = None, reuse: bool = False) -> None:
         self.settings, self.cache, self.reuse = settings, cache, reuse
+        #: With it, the pools that start from now on see what their jobs read.
+        self.tracer = cache.tracer if cache else None
         self._pools: dict[object, Pool] = {}
         self._stack = contextlib.ExitStack()
         self._lock = threading.Lock()
@@ -91,7 +93,7 @@ class Runner:
                         environment,
                         self.settings.timeout,
                         self.settings.memory_limit,
-                        self.cache.tracer if self.cache else None,
+                        self.tracer,
                     )
                 )
             device = self._device_of(platform)

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from xla_golden.backends import flags
+from xla_golden.cache import tracer
 from xla_golden.cases.settings import Settings
 from xla_golden.commands import _options as options
 from xla_golden.commands import _output as output
@@ -115,6 +116,7 @@ def explain(
     explained: list[Explained] = []
     with Runner(settings) as runner:
         progress("Starting", 0, 0)
+        runner.tracer = tracer.built()  # it shows whether edits to a case can safely be tried
         setups = suite.setups_for(runner, request)
         traced = settings.has_cases or any(setup.platform.traces for setup in setups)
         listings = listing.chosen(runner, request.selection, traced)

@@ -30,7 +30,7 @@ class Counterparts:
     """The values of one run. `tolerance` is relative to an element, or to its array's median."""
 
     def __init__(self, values: Sequence[Value], tolerance: float) -> None:
-        self._tolerance = tolerance
+        self.tolerance = tolerance
         self._by_size: dict[int, list[tuple[float, Array]]] = defaultdict(list)
         self._known: dict[int, tuple[Array, bool]] = {}
         sets = {}
@@ -64,9 +64,9 @@ class Counterparts:
         """Whether it is one of the values, after such moves."""
         largest, sizes = _largest(array), array.squeeze().shape
         return any(
-            distance(array, arranged) <= self._tolerance
+            distance(array, arranged) <= self.tolerance
             for size, other in self._by_size[array.size]
-            if abs(size - largest) <= self._tolerance * largest
+            if abs(size - largest) <= self.tolerance * largest
             for position, arranged in enumerate(arrangements(other, array.shape))
             if moves is Moves.ANY
             or (moves is Moves.AXES if position else other.squeeze().shape == sizes)
@@ -80,12 +80,12 @@ class Counterparts:
             return False
         left = wanted = np.unique(plain)
         while left.size:
-            reach = self._tolerance * max(abs(last := left[np.argmax(abs(left))]), floor)
+            reach = self.tolerance * max(abs(last := left[np.argmax(abs(left))]), floor)
             start = np.searchsorted(self._elements, last - reach)
             end = np.searchsorted(self._elements, last + reach, "right")
             for own in map(self._sets.__getitem__, np.unique(self._owners[start:end])):
                 # In a much larger array, any number has a neighbour.
-                is_sparse = own.size <= max(2 * wanted.size, 1 / self._tolerance)
+                is_sparse = own.size <= max(2 * wanted.size, 1 / self.tolerance)
                 if is_sparse and self._all_near(wanted, own, floor):
                     return True
                 if self._all_near(own, wanted, floor) and self._near(left, own, floor).any():
@@ -102,7 +102,7 @@ class Counterparts:
     def _near(self, these: Array, ordered: Array, floor: float) -> Array:
         after = np.searchsorted(ordered, these)
         gaps = (abs(ordered.take(after - side, mode="clip") - these) for side in (0, 1))
-        return np.asarray(np.minimum(*gaps) <= self._tolerance * np.maximum(abs(these), floor))
+        return np.asarray(np.minimum(*gaps) <= self.tolerance * np.maximum(abs(these), floor))
 
 
 def stacked(values: Sequence[Value], sizes: Collection[int]) -> list[Value]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import tempfile
 import time
 import tokenize
 from collections.abc import Callable, Iterable
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from xla_golden.cache import dependencies, tracer
 from xla_golden.cases import importing
 from xla_golden.commands.explain.difference import edits
 from xla_golden.commands.explain.difference.counterparts import distance
@@ -22,6 +24,7 @@ from xla_golden.protos import widen
 from xla_golden.protos.lowered import Lowered
 from xla_golden.reference import binding, budgets
 from xla_golden.reference.interpreter import Interpreted
+from xla_golden.workers import reads
 from xla_golden.workers.protocol import set_timeout
 from xla_golden.workers.read_only import read_only
 
@@ -54,6 +57,7 @@ class Mending:
         """Names a line if an edit to it mends every output, and no edit to another does."""
         started, tries = time.monotonic(), self._tries(places)
         try:
+            _require_no_writes()
             self._limit = min(_NEAR, self._error() / _NEARER)
         except CaseError as error:
             return _with_caveat(found, f"no edits were tried, since {error}")
@@ -66,8 +70,6 @@ class Mending:
             if is_open and self._mends(file, edit):
                 mending[place] = edit
         is_whole = time.monotonic() < deadline
-        with contextlib.suppress(CaseError), read_only():
-            self._build()  # so that whatever native code has written is from the real source
         if len(mending) == 1 and is_whole:
             ((place, edit),) = mending.items()
             if not self._may_only_compensate(edit):
@@ -114,6 +116,14 @@ class Mending:
         outputs, work, _ = program.measure(arrays, limit=self._work_limit)
         self._work_limit = self._work_limit or budgets.work_limit(work)
         return max(distance(self._right.outputs[n], outputs[n]) for n in self._names)
+
+
+def _require_no_writes() -> None:
+    """Nothing holds native code back, so a case that has written a file might write an edit."""
+    if (log := reads.take_log()) is None:
+        raise CaseError(tracer.MISSING)
+    for path in dependencies.written(log, tempfile.gettempdir()):
+        raise CaseError(f"it writes to {path}")
 
 
 def _with_caveat(found: Explanation, caveat: str) -> Explanation:

@@ -5,12 +5,10 @@ if giving it the old program's value mends the outputs, and no earlier line coul
 """
 
 import contextlib
-import functools
 import itertools
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,14 +21,13 @@ from xla_golden.commands.explain.difference.counterparts import (
     is_rich,
     stacked,
 )
+from xla_golden.commands.explain.difference.rivals import Rivals, Trial
 from xla_golden.commands.explain.difference.trail import (
-    MOST_INPUTS,
     Trail,
     inputs_of,
     kind_of,
     line_of,
     made_from,
-    sources_of,
 )
 from xla_golden.commands.explain.difference.values import Key, Place, Run, Value
 from xla_golden.errors import WorkLimitError
@@ -60,16 +57,6 @@ class Difference:
     candidates: tuple[Place, ...]
 
 
-class _Trial(NamedTuple):
-    """A value, and the old program's that takes its place."""
-
-    value: Value
-    counterpart: Value
-    #: The elements of each, in the value's arrangement.
-    own: Array
-    array: Array
-
-
 class Search:
     """`changed` names the outputs that differ. `rerun` runs the new program with patches."""
 
@@ -91,7 +78,7 @@ class Search:
         self._missed, self._missed_all = missed.values, missed.lost
         self._missed_wholes = [each for each in wholes if set(each.parts) & missed.depth.keys()]
         self._missed_all |= {each for each in wholes if missed.lost.intersection(each.parts)}
-        self._tolerance, self._fits = tolerance, dict[Value, list[tuple[float, _Trial]]]()
+        self._fits: dict[Value, list[tuple[float, Trial]]] = {}
         self._right = _shown_right(new, self._trail.lost)
         self._doubts = self._lines_behind()
         self._stand_ins = self._candidates()
@@ -113,148 +100,16 @@ class Search:
         value = self._maker(found.value)
         behind = self._doubts.get(found.value, frozenset()) - {line_of(value)}
         doubted = [e.place for e in self._trail.values if line_of(e) in behind]
-        others += self._unverified(found.value, _is_linear(found))
-        others += self._other_starts(found) + self._other_arrangers(found)
-        others += self._right_by_chance(value)
-        others += [value.place] * self._takes_a_new_table(found.value)
-        others += [each.place for each in self._conditions(value)]
-        if strays := self._strays(found):
-            data = (each.place for each in strays if each.opcode == "parameter")
-            others += [value.place, *map(Place, value.place.callers), *data]
-        if not value.place.line and any(e.place.line for e in self._new.values):
-            before = (each.place for each in inputs_of([value]))
-            others += [value.place, *map(Place, value.place.callers), *before]
+        rivals = Rivals(self._new, self._trail, self._olds, self._missed_all, self._right)
+        others += rivals.of(found, value)
         candidates: tuple[Place, ...] = ()
         if doubted or others:
-            firsts = self._firsts(found.value)
+            firsts = self._trail.behind(found.value)
             moves = (each for each in inputs_of(firsts) if not each.computes and each.operands)
             callers = (Place(line) for each in firsts for line in each.place.callers)
             further = (each.place for each in (*firsts, *moves))
             candidates = _distinct([*doubted, *others, value.place, *further, *callers])
         return Difference(value, found.counterpart, (found.own, found.array), candidates)
-
-    def _other_arrangers(self, found: _Trial) -> list[Place]:
-        """An op that gives the right elements in a wrong order may only have been given them so."""
-
-        @functools.cache
-        def is_in_order(value: Value) -> bool:
-            array = value.array
-            return array is not None and (
-                not is_rich(array) or self._olds.have_exactly(array, Moves.AXES)
-            )
-
-        if not self._has_the_same_elements(found):
-            return []
-        return [
-            each.place
-            for each in sources_of(found.value, set(self._new.values), is_in_order)
-            if each.operands and not each.computes and line_of(each) != line_of(found.value)
-            if each.array is not None and not is_in_order(each)
-        ]
-
-    def _right_by_chance(self, value: Value) -> list[Place]:
-        """A line's first step may turn a wrong input into another of the old program's values."""
-        lost, line = self._trail.lost, line_of(value)
-        steps = (each for each in inputs_of(self._firsts(value)) if line_of(each) == line)
-        return [
-            each.place
-            for step in steps
-            if step.computes and step not in lost
-            for each in sources_of(step, lost, lambda other: line_of(other) != line)
-            if each.computes and each in lost and line_of(each) != line
-        ]
-
-    def _takes_a_new_table(self, value: Value) -> bool:
-        """A table has the line that uses it, and NumPy may have computed it on any other.
-
-        A range counts as a single number does, which is placed where it is used.
-        """
-        tables = (e.array for e in self._firsts(value) if e.opcode == "constant")
-        return any(e is not None and not _is_a_range(e) for e in tables)
-
-    def _conditions(self, value: Value) -> list[Value]:
-        """A branch may be right, and wrongly chosen."""
-        found = list(value.conditions)
-        return [*found, *(e for e in inputs_of(found) if e.opcode == "compare")]
-
-    def _other_starts(self, found: _Trial) -> list[Place]:
-        """A loop's body may be right, and start from a constant that its counterpart never gets."""
-
-        def constants(values: Iterable[Value]) -> set[bytes]:
-            arrays = (each.array for each in values if each.opcode == "constant")
-            return {np.unique(dtypes.widened(e)).tobytes() for e in arrays if e is not None}
-
-        def behind(value: Value, lost: Collection[Value] = ()) -> list[Value]:
-            return sources_of(value, lost, lambda _: False)
-
-        theirs = behind(found.counterpart, self._missed_all)
-        starts = [each for each in theirs if each.starts]
-        given = constants([*starts, *(e for each in starts for e in behind(each))] or theirs)
-        return [
-            place
-            for each in behind(found.value, self._trail.lost)
-            if each.starts and not each.computes and not constants([each, *behind(each)]) <= given
-            for place in (each.place, each.starts)
-        ]
-
-    def _strays(self, found: _Trial) -> list[Value]:
-        """Returns the right values that go into the wrong one, and not into its counterpart.
-
-        Then the line may be right, and be called with the wrong weight, or once too often.
-        """
-        pool = sources_of(found.counterpart, self._missed_all, lambda _: False)
-        theirs = Counterparts([replace(e, operands=()) for e in pool], self._tolerance)
-
-        # If the line goes on from there, then it is needed, and only has an op too many.
-        users = (each for each in self._new.values if found.value in each.operands)
-        goes_on = any(each.computes and each.place == found.value.place for each in users)
-
-        def is_theirs(value: Value) -> bool:
-            return value.array is not None and (
-                theirs.have(value.array)
-                or (goes_on and distance(value.array, found.array) <= self._tolerance)
-            )
-
-        return [
-            each
-            for each in sources_of(found.value, self._trail.lost, is_theirs)
-            if (each.computes or each.opcode == "parameter") and each not in self._trail.lost
-            if each.array is not None and is_rich(each.array) and not is_theirs(each)
-        ]
-
-    def _firsts(self, value: Value) -> list[Value]:
-        """Returns it, and the values without a counterpart that it is made from."""
-        found = {value: None}
-        for each in reversed(self._trail.values):
-            found |= dict.fromkeys(
-                e for e in each.operands if each in found and e in self._trail.lost
-            )
-        return list(found)
-
-    def _unverified(self, value: Value, is_in_order: bool) -> list[Place]:
-        """Returns the other lines that fill its inputs, or arrange them in a new way."""
-        found, seen, pending = [], {value}, [value]
-        while pending and len(seen) < 20 * MOST_INPUTS:
-            for each in set(pending.pop().operands) - seen - self._right:
-                seen.add(each)
-                if each.array is None or each in self._trail.lost:
-                    pending.append(each)
-                    is_filled = [e.opcode for e in (each, *each.operands)] == [
-                        "broadcast",
-                        "constant",
-                    ]
-                    # As a loop's first state is. One that was hoisted out has the loop's line.
-                    is_own = each.place.line in ("", value.place.line, *value.place.callers)
-                    found += [each.place] * (is_filled and not is_own)
-                elif (
-                    each.operands and not each.computes and not self._olds.have_exactly(each.array)
-                ):
-                    is_elsewhere = any(each.place) and line_of(each) != line_of(value)
-                    found += [each.place] * (
-                        is_elsewhere and is_rich(each.array) and not is_in_order
-                    )
-                    pending.append(each)
-        return sorted(found)
 
     def _is_a_piece(self, move: Value) -> bool:
         """Whether a patch of it could do what one of its operand could not."""
@@ -311,10 +166,10 @@ class Search:
                 by_size.setdefault(each.array.size, []).append(each)
         return by_size
 
-    def _fitting(self, value: Value) -> list[tuple[float, _Trial]]:
+    def _fitting(self, value: Value) -> list[tuple[float, Trial]]:
         """Returns each old value that could stand for this one, with how far off it is."""
         if value not in self._fits:
-            found: dict[int, tuple[float, _Trial]] = {}
+            found: dict[int, tuple[float, Trial]] = {}
             for other in self._stand_ins.get(-1 if value.array is None else value.array.size, ()):
                 if trials := _in_its_place(value, other):
                     errors = [float(gaps(each.own, each.array).mean()) for each in trials]
@@ -326,7 +181,7 @@ class Search:
             self._fits[value] = list(found.values())
         return self._fits[value]
 
-    def _mending(self, value: Value) -> _Trial | None:
+    def _mending(self, value: Value) -> Trial | None:
         """Finds an old value that mends the program in the place of this one."""
         fitting = [each for each in self._fitting(value) if each[0] > 0]
         nearest = sorted(fitting, key=lambda each: each[0])[:_NEAREST]
@@ -354,14 +209,14 @@ class Search:
                 return trial
         return None
 
-    def _patched(self, trials: Iterable[_Trial]) -> Run | None:
+    def _patched(self, trials: Iterable[Trial]) -> Run | None:
         """Returns None if time is up, or a loop no longer ends."""
         with contextlib.suppress(WorkLimitError):
             if time.monotonic() < self._deadline:
                 return self._rerun({each.value.key: each.array for each in trials})
         return None
 
-    def _mends(self, trial: _Trial, run: Run) -> bool:
+    def _mends(self, trial: Trial, run: Run) -> bool:
         """Whether the outputs are right, or else all is right until the same line runs again."""
         if error(self._old, run, self._changed) <= MATTERS * self._error:
             return True
@@ -378,7 +233,7 @@ class Search:
             if each.array is not None and is_rich(each.array)
         )
         first = next((e for e in trail.values if e.computes and e in after), None)
-        firsts = self._firsts(trial.value)
+        firsts = self._trail.behind(trial.value)
         if first is None or line_of(first) not in map(line_of, firsts):
             return False
         # Another op of the line counts only if other lines have run in between.
@@ -387,14 +242,14 @@ class Search:
             run, (e for e in mended if is_same_op or line_of(e) != line_of(first))
         )
 
-    def _earliest(self, found: _Trial) -> tuple[_Trial, list[Place]]:
+    def _earliest(self, found: Trial) -> tuple[Trial, list[Place]]:
         """Asks whether the line is right after all, and only gets the wrong input.
 
         An input that the old program never had in this arrangement takes the blame. Where one is
         right and may only have been put to the wrong use, its place is returned too.
         """
 
-        def makes_it_right(trials: Sequence[_Trial]) -> bool:
+        def makes_it_right(trials: Sequence[Trial]) -> bool:
             run = self._patched(trials)
             now = (
                 next((e.array for e in run.values if e.key == found.value.key), None)
@@ -423,7 +278,7 @@ class Search:
         rivals += next((each for each in swaps if makes_it_right(each)), [])
         return found, [each.value.place for each in rivals]
 
-    def _spoils(self, trial: _Trial, better: _Trial) -> bool:
+    def _spoils(self, trial: Trial, better: Trial) -> bool:
         """Whether it mends the other's value too, but makes its own further uses wrong."""
         runs = filter(None, (self._patched([trial]), self._patched([better])))
         trails = (Trail(run, self._changed, self._olds) for run in runs)
@@ -433,18 +288,15 @@ class Search:
     def _is_unchanged(self, value: Value) -> bool:
         return value.array is not None and self._olds.have_exactly(value.array, Moves.NONE)
 
-    def _is_new(self, trial: _Trial) -> bool:
+    def _is_new(self, trial: Trial) -> bool:
         """Whether the old program has no such value, though it has one of that shape here."""
         other = trial.counterpart.array
         is_alike = other is not None and trial.own.squeeze().shape == other.squeeze().shape
         has_it = self._olds.have_exactly(trial.own, Moves.AXES)
         return is_alike and bool(trial.value.operands) and not has_it
 
-    def _has_the_same_elements(self, trial: _Trial) -> bool:
-        return distance(np.sort(trial.own, None), np.sort(trial.array, None)) <= self._tolerance
-
-    def _is_rearranged(self, trial: _Trial) -> bool:
-        return self._has_the_same_elements(trial) and self._is_new(trial)
+    def _is_rearranged(self, trial: Trial) -> bool:
+        return trial.has_the_same_elements(self._olds) and self._is_new(trial)
 
 
 def _shown_right(run: Run, lost: Collection[Value], patched: Collection[Key] = ()) -> set[Value]:
@@ -458,33 +310,21 @@ def _shown_right(run: Run, lost: Collection[Value], patched: Collection[Key] = (
     return right
 
 
-def _swaps(inputs: Sequence[Value], line: Place) -> Iterator[list[_Trial]]:
+def _swaps(inputs: Sequence[Value], line: Place) -> Iterator[list[Trial]]:
     """Yields trials that swap two inputs from another line. Neither of them would help alone."""
     for a, b in itertools.combinations(inputs, 2):
         if kind_of(a) == kind_of(b) and line_of(a) != line:
             yield from filter(None, [_in_its_place(a, b)[:1] + _in_its_place(b, a)[:1]])
 
 
-def _is_a_range(table: Array) -> bool:
-    steps = np.unique(np.diff(dtypes.widened(table).reshape(-1)))
-    return steps.tolist() in ([], [0], [1])
-
-
-def _is_linear(trial: _Trial) -> bool:
-    """Whether the two differ only by a factor and an offset, which no wrong order would give."""
-    own, other = (dtypes.widened(each).real.reshape(-1) for each in (trial.own, trial.array))
-    with np.errstate(all="ignore"):
-        return np.unique(own).size > 3 and bool(abs(np.corrcoef(own, other)[0, 1]) > 1 - 1e-12)
-
-
-def _in_its_place(value: Value, other: Value) -> list[_Trial]:
+def _in_its_place(value: Value, other: Value) -> list[Trial]:
     own, array = value.array, other.array
     if own is None or array is None or own.size != array.size:
         return []
     fits = dtypes.is_inexact(own.dtype) == dtypes.is_inexact(array.dtype)
     joined = (np.moveaxis(array, 0, axis) for axis in range(1, array.ndim) if other.parts)
     found = (*arrangements(array, own.shape), *(each.reshape(own.shape) for each in joined))
-    return [_Trial(value, other, own, each) for each in found if fits]
+    return [Trial(value, other, own, each) for each in found if fits]
 
 
 def error(old: Run, new: Run, changed: Collection[str]) -> float:

@@ -42,6 +42,13 @@ class Trail:
             (each for each in run.values if each in self.depth), key=lambda e: -self.depth[e]
         )
 
+    def behind(self, value: Value) -> list[Value]:
+        """Returns it, and the values without a counterpart that it is made from."""
+        found = {value: None}
+        for each in reversed(self.values):
+            found |= dict.fromkeys(e for e in each.operands if each in found and e in self.lost)
+        return list(found)
+
 
 def line_of(value: Value) -> Place:
     return Place(value.place.line) if value.place.line else value.place
