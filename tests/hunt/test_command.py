@@ -1,5 +1,6 @@
 """`hunt` as it is run, on a fault of jaxlib's: https://github.com/openxla/xla/issues/48718."""
 
+import functools
 import json
 import shutil
 import signal
@@ -13,8 +14,14 @@ from unittest.mock import Mock
 import jaxlib.version
 import pytest
 
+from xla_golden.cases.settings_file import load_settings
+from xla_golden.commands.explain import samples
 from xla_golden.commands.explain.samples import Symptom
-from xla_golden.commands.hunt import faults, search
+from xla_golden.commands.hunt import search
+from xla_golden.commands.hunt.causes import failure_of
+from xla_golden.commands.hunt.faults import Suspect, Triage
+from xla_golden.engine import listing, suite
+from xla_golden.engine.runner import Runner
 
 CASES = """
 @xg.case
@@ -89,12 +96,43 @@ def test_ctrl_c_still_gives_the_report(project, healthy):
 
 def test_two_failed_checks_of_one_pass_are_two_causes():
     trial, sample = Mock(), Mock(devices=1)
-    trial.settings.all_configs, trial.ask.return_value = defaultdict(Mock), ("dot",)
+    trial.settings.all_configs, trial.ask.return_value = defaultdict(Mock), None
     start = "algebraic_simplifier.cc: Check failed: computation->Accept(this) is OK (INTERNAL: "
-    a, b, c = (
-        faults._cause_of(trial, sample, Symptom("crash", "", cause=f"{start}RET_CHECK failure {e}"))
-        for e in ("(x.cc:1) Compatible %dot.1", "(x.cc:2) Compatible %dot.22", "(y.cc:1) rank > 0")
-    )
+    causes = "(x.cc:1) Compatible %dot.1", "(x.cc:2) Compatible %dot.22", "(y.cc:1) rank > 0"
+    symptoms = (Symptom("crash", "", cause=f"{start}RET_CHECK failure {e}") for e in causes)
+    a, b, c = (failure_of(trial, sample, each).signs for each in symptoms)
     assert a == b != c
-    trial.ask.return_value = ("pad",)
-    assert faults._cause_of(trial, sample, Symptom("crash", "", cause=a.words)) != a
+
+
+UPDATES = """
+def update(table, start):
+    nine = np.float32([9])
+    return jax.lax.dynamic_update_slice(table, nine, [start], allow_negative_indices=False)
+
+@xg.case(known=[xg.Known("outputs", "a start of 2**63 is folded wrongly")])
+def folded():
+    start = lambda: jax.numpy.uint64(2**63)
+    run = jax.jit(lambda x: x + update(np.float32([1, 2, 3]), start()))
+    return xg.Program(run, [xg.normal(3, "float64")])
+
+@xg.case(known=[xg.Known(kind, "a start of 8 bits wraps") for kind in ("outputs", "lowering")])
+def narrow():
+    return xg.Program(jax.jit(update), [xg.normal(280), np.uint8(150)])
+"""
+
+
+@pytest.mark.skipif(jaxlib.version.__version__ != "0.10.2", reason="others may lack the faults")
+def test_a_declared_fault_hides_no_other_in_the_same_op(project):
+    project.jax_cases(UPDATES)
+    assert set(project.run("record").statuses.values()) == {"xfail"}
+    with Runner(settings := load_settings(project.root)) as runner:
+        folded, narrow = listing.cases(runner, from_models=False)
+        (setup,) = suite.setups_for(runner, suite.Request(platforms=("pjrt-cpu",)))
+        triage = Triage(runner, [narrow], project.root / "found")
+        for case in (narrow, narrow, folded):
+            job = functools.partial(samples.whole_program, settings, case, None)
+            (sample,) = runner.run_in_reference(job).events
+            triage.take(Suspect(case, setup, sample, Symptom("outputs", "")))
+    known, new = triage.faults
+    assert known.cause.signs == new.cause.signs
+    assert (known.case, known.variants, new.case, new.known) == ("m/narrow", 2, "m/folded", None)

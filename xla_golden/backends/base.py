@@ -148,10 +148,11 @@ class CountsDevices(Protocol):
 class Partitions(Protocol):
     """A backend that can compile a program for several devices."""
 
-    def splits(self, lowered: Lowered, devices: int) -> Mapping[str, Lowered]:
+    def splits(self, lowered: Lowered, devices: int, seed: str = "") -> Mapping[str, Lowered]:
         """Returns the program with its data split over the devices in a few ways, each named.
 
-        One that has its own shardings keeps them, under an empty name.
+        One that has its own shardings keeps them, under an empty name. With a seed, there is one
+        way, which splits any of its values at random.
         """
 
 

@@ -52,14 +52,7 @@ def _is_complex_expm1(each: Instruction) -> bool:
 
 def _unsigned_indices(each: Instruction, operands: Sequence[proto.Shape]) -> list[int]:
     """Returns the operands that are 64-bit unsigned indices. The evaluator reads them as signed."""
-    middle = len(operands) // 2
-    positions = {
-        "gather": [1],
-        "scatter": [middle],
-        "dynamic-slice": range(1, len(operands)),
-        "dynamic-update-slice": range(2, len(operands)),
-    }
-    return [i for i in positions.get(each.opcode, ()) if proto.type_name(operands[i]) == "U64"]
+    return [i for i in proto.index_operands(each) if proto.type_name(operands[i]) == "U64"]
 
 
 def _below_the_sign_bit(editor: Editor, indices: Instruction) -> Instruction:

@@ -38,6 +38,17 @@ def element_type(name: str) -> int:
     return int(_data_protos().PrimitiveType.Value(name))
 
 
+def index_operands(each: Instruction) -> range:
+    """Returns the positions of the operands that are indices."""
+    count = len(each.operand_ids)
+    return {
+        "gather": range(1, 2),
+        "scatter": range(count // 2, count // 2 + 1),
+        "dynamic-slice": range(1, count),
+        "dynamic-update-slice": range(2, count),
+    }.get(each.opcode, range(0))
+
+
 def type_name(shape: Shape) -> str:
     return str(_data_protos().PrimitiveType.Name(shape.element_type))
 

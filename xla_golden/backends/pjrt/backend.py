@@ -110,10 +110,12 @@ class PjrtBackend:
     def compile(self, lowered: Lowered, trace: object = None) -> "Compiled":
         return self.compile_routed(route.routed(lowered))
 
-    def splits(self, lowered: Lowered, devices: int) -> dict[str, Lowered]:
+    def splits(self, lowered: Lowered, devices: int, seed: str = "") -> dict[str, Lowered]:
         if route.routed(lowered).devices > 1:
             return {"": lowered}
         self.devices(devices)
+        if seed:
+            return {"a random split": splits.at_random(lowered, devices, seed)}
         return splits.splits(lowered, devices)
 
     def devices(self, count: int) -> tuple[Any, ...]:

@@ -1,7 +1,7 @@
 """Chooses ways to split a program's data over several devices, and writes them into its module."""
 
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,8 +12,10 @@ from xla_golden.errors import UnsupportedError
 from xla_golden.numerics.generate import seed_of
 from xla_golden.protos.lowered import Lowered
 
-#: By parameter, the names of the mesh's axes over which each of its own axes is split.
-_Split = Mapping[str, Mapping[int, str]]
+#: For an array's axes, the names of the mesh's axes over which each is split.
+_Axes = Mapping[int, str]
+#: By parameter.
+_Split = Mapping[str, _Axes]
 _Shapes = Mapping[str, Sequence[int]]
 _MATMULS = ("stablehlo.dot", "stablehlo.dot_general", "stablehlo.convolution")
 _PARAMETERS_NAMED = 3
@@ -23,14 +25,11 @@ _MOST_MIXED = 12
 
 def splits(lowered: Lowered, devices: int) -> dict[str, Lowered]:
     """Returns a module for each different split, under words that describe it."""
-    if private.has_dynamic_shapes(lowered.module):
-        raise UnsupportedError("it has dynamic shapes, which XLA's partitioner does not take")
-    rows = max(n for n in range(1, devices + 1) if devices % n == 0 and n * n <= devices)
-    mesh = {"x": devices // rows, "y": rows}
+    mesh = _mesh(devices)
     shapes = dict(zip(lowered.parameters, private.shapes(lowered.module)[0], strict=True))
     seen: list[_Split] = []
     found = {}
-    for kind, wanted in _candidates(shapes, two_axes=rows > 1):
+    for kind, wanted in _candidates(shapes, two_axes=mesh["y"] > 1):
         split = {
             name: kept
             for name, axes in wanted.items()
@@ -38,8 +37,26 @@ def splits(lowered: Lowered, devices: int) -> dict[str, Lowered]:
         }
         if split and split not in seen:
             seen.append(split)
-            found[f"the {kind} split ({_described(split)})"] = _constrained(lowered, split, mesh)
+            found[f"the {kind} split ({_described(split)})"] = _with_split(lowered, mesh, split)
     return found
+
+
+def at_random(lowered: Lowered, devices: int, seed: str) -> Lowered:
+    """Also splits the results of ops, or makes them whole, so that XLA must move data about."""
+    mesh, generator = _mesh(devices), random.Random(seed)
+    share = generator.choice((0.3, 0.6, 1))
+
+    def axes_of(_: str, shape: Sequence[int]) -> _Axes | None:
+        if generator.random() > share or not shape:
+            return None
+        return _any_axes(shape, mesh["y"] > 1, generator) if generator.random() < 0.8 else {}
+
+    return _constrained(lowered, mesh, axes_of)
+
+
+def _mesh(devices: int) -> dict[str, int]:
+    rows = max(n for n in range(1, devices + 1) if devices % n == 0 and n * n <= devices)
+    return {"x": devices // rows, "y": rows}
 
 
 def _candidates(shapes: _Shapes, two_axes: bool) -> Iterator[tuple[str, _Split]]:
@@ -56,14 +73,16 @@ def _candidates(shapes: _Shapes, two_axes: bool) -> Iterator[tuple[str, _Split]]
             if rank > 2
         },
     )
+    first = sorted(ranks, key=lambda name: (name not in inputs, seed_of(name)))[:_MOST_MIXED]
+    generators = {name: random.Random(f"{name} {list(shapes[name])}") for name in first}
+    yield "mixed", {name: _any_axes(shapes[name], two_axes, generators[name]) for name in first}
+
+
+def _any_axes(shape: Sequence[int], two_axes: bool, generator: random.Random) -> _Axes:
     choices = [("xy",), ("x",), ("y",), ("x", "y"), ("y", "x")] if two_axes else [("xy",)]
-    mixed = {}
-    for name in sorted(ranks, key=lambda name: (name not in inputs, seed_of(name)))[:_MOST_MIXED]:
-        generator = random.Random(f"{name} {list(shapes[name])}")
-        axes = [axis for axis, size in enumerate(shapes[name]) if size > 1]
-        generator.shuffle(axes)
-        mixed[name] = dict(sorted(zip(axes, generator.choice(choices), strict=False)))
-    yield "mixed", mixed
+    axes = [axis for axis, size in enumerate(shape) if size > 1]
+    generator.shuffle(axes)
+    return dict(sorted(zip(axes, generator.choice(choices), strict=False)))
 
 
 def _described(split: _Split) -> str:
@@ -75,11 +94,20 @@ def _described(split: _Split) -> str:
     return ", ".join(parts) + (f", and {others} more" if others else "")
 
 
-def _constrained(lowered: Lowered, split: _Split, mesh: Mapping[str, int]) -> Lowered:
-    """Every device is given whole arguments, and a constraint inside the program splits them.
+def _with_split(lowered: Lowered, mesh: Mapping[str, int], split: _Split) -> Lowered:
+    return _constrained(lowered, mesh, lambda name, _: split.get(name))
+
+
+def _constrained(
+    lowered: Lowered, mesh: Mapping[str, int], axes_of: Callable[[str, Sequence[int]], _Axes | None]
+) -> Lowered:
+    """Every device is given whole arguments, and constraints inside the program split them.
 
     Unlike an argument's own sharding, that also takes an axis that does not divide evenly.
+    `axes_of` is asked about each parameter, and with no name about each op's result.
     """
+    if private.has_dynamic_shapes(lowered.module):
+        raise UnsupportedError("it has dynamic shapes, which XLA's partitioner does not take")
     module = route.routed(lowered).module
     with module.context, ir.Location.unknown():
         _drop_own_shardings(module)
@@ -89,19 +117,19 @@ def _constrained(lowered: Lowered, split: _Split, mesh: Mapping[str, int]) -> Lo
         module.body.append(declared.body.operations[0])
         main = ir.SymbolTable(module.operation)["main"]
         block = main.regions[0].blocks[0]
-        for name, argument in zip(lowered.parameters, block.arguments, strict=True):
-            if name in split:
-                rank = ir.RankedTensorType(argument.type).rank
-                axes = _axes(split[name].get(axis, "") for axis in range(rank))
-                sharding = ir.Attribute.parse(f"#sdy.sharding<@mesh, {axes}>")
+        results = [("", each) for op in block.operations for each in op.results]
+        for name, value in [*zip(lowered.parameters, block.arguments, strict=True), *results]:
+            if not isinstance(value.type, ir.RankedTensorType):
+                continue
+            if (chosen := axes_of(name, value.type.shape)) is not None:
+                axes = _axes(chosen.get(axis, "") for axis in range(value.type.rank))
+                sharding = {"sharding": ir.Attribute.parse(f"#sdy.sharding<@mesh, {axes}>")}
+                point = ir.InsertionPoint
+                place = point.at_block_begin(block) if name else point.after(value.owner)
                 constraint = ir.Operation.create(
-                    "sdy.sharding_constraint",
-                    [argument.type],
-                    [argument],
-                    {"sharding": sharding},
-                    ip=ir.InsertionPoint.at_block_begin(block),
+                    "sdy.sharding_constraint", [value.type], [value], sharding, ip=place
                 )
-                argument.replace_all_uses_except(constraint.result, constraint)
+                value.replace_all_uses_except(constraint.result, constraint)
         for key, types in (("arg_attrs", main.type.inputs), ("res_attrs", main.type.results)):
             given = main.attributes[key] if key in main.attributes else [()] * len(types)
             main.attributes[key] = ir.ArrayAttr.get(list(map(_replicated, given, types)))

@@ -160,8 +160,6 @@ def compile_and_run(platform: Platform, sample: Sample) -> Iterator[Symptom]:
 
 def wrong_outputs(got: Arrays, sample: Sample, precision: Precision) -> dict[str, str]:
     expected = sample.expected[precision] if sample.expected else None
-    if expected and sample.devices > 1:
-        expected = replace(expected, signed_zeros=())
     found = expected.mismatches(got) if expected else []
     return {each.output: each.message for each in found if sample.focus in (None, each.output)}
 

@@ -120,6 +120,11 @@ class Sample:
     #: How many devices its shardings speak of.
     devices: int = 1
 
+    def __post_init__(self) -> None:
+        if self.expected and self.devices > 1:  # the partitioner adds parts to zeros
+            unsigned = {p: replace(each, signed_zeros=()) for p, each in self.expected.items()}
+            object.__setattr__(self, "expected", unsigned)
+
 
 @dataclass(frozen=True)
 class Forms:

@@ -82,19 +82,19 @@ def _with_programs(settings: Settings, cases: list[Listing]) -> list[Listing]:
 def _lines(search: Search) -> Iterator[str]:
     faults = sorted(search.triage.faults, key=lambda each: not each.known)
     for fault in faults:
-        where = f"[{fault.platform}{', on several devices' * fault.cause.is_partitioned}]"
+        signs, found = fault.cause.signs, fault.cause.found
+        where = f"[{fault.platform}{', on several devices' * signs.is_partitioned}]"
         seen = counted(fault.variants, "variant")
         if fault.known:
-            yield f"known  {fault.cause.kind} {where}, as {fault.case} declares ({seen})"
+            yield f"known  {signs.kind} {where}, as {fault.case} declares ({seen})"
             yield f"       {fault.known.reason}"
             continue
-        assert fault.explanation is not None
-        ops = ", ".join(fault.cause.ops) or "any op"
-        yield f"\nnew    {fault.cause.kind} in {ops} {where}, from {fault.case} ({seen})"
+        ops = ", ".join(signs.ops) or "any op"
+        yield f"\nnew    {signs.kind} in {ops} {where}, from {fault.case} ({seen})"
         rows = {
             "": "\n".join(fault.message.splitlines()[:2])[:300],
-            "Pass: ": fault.explanation.pass_name,
-            "Workaround: XLA_FLAGS=": fault.explanation.workaround,
+            "Pass: ": found.pass_name,
+            "Workaround: XLA_FLAGS=": found.workaround,
             "Report: ": (path := _path(fault)) and f"{path}/report.md",
         }
         yield from (textwrap.indent(name + text, " " * 7) for name, text in rows.items() if text)
@@ -111,21 +111,23 @@ def _lines(search: Search) -> Iterator[str]:
 
 def _path(fault: Fault) -> str | None:
     """None for a module that cannot be written as text."""
-    file = fault.explanation and fault.explanation.reproducer
+    file = fault.cause.found.reproducer
     return str(Path(file).parent) if file else None
 
 
 def _fields(search: Search) -> dict[str, Any]:
     def row(fault: Fault) -> dict[str, Any]:
-        found = {"case": fault.case, "kind": fault.cause.kind, "platform": fault.platform}
-        more = {"ops": fault.cause.ops, "variants": fault.variants, "message": fault.message}
-        if fault.explanation:
-            more |= {
-                "path": _path(fault),
-                "pass": fault.explanation.pass_name,
-                "workaround": fault.explanation.workaround,
-            }
-        return found | more
+        return {
+            "case": fault.case,
+            "kind": fault.cause.signs.kind,
+            "path": _path(fault),
+            "platform": fault.platform,
+            "ops": fault.cause.signs.ops,
+            "variants": fault.variants,
+            "message": fault.message,
+            "pass": fault.cause.found.pass_name,
+            "workaround": fault.cause.found.workaround,
+        }
 
     faults = search.triage.faults
     return {

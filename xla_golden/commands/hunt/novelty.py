@@ -2,6 +2,7 @@
 
 import functools
 import os
+import random
 import re
 import shutil
 import tempfile
@@ -21,12 +22,14 @@ from xla_golden.protos.lowered import Lowered
 #: With these, XLA leaves a file for each pass that changes the program.
 FLAGS = ("--xla_dump_hlo_pass_re=.*", "--xla_dump_hlo_as_text", "--xla_dump_emitter_re=none")
 _PASS = re.compile(r"\.\d{4}\..+?\.after_(.+)\.before_.+\.txt$")
+#: The share of the splits that are not those of a check.
+_AT_RANDOM = 0.7
 #: Each is something that the compiler did, such as a pass that fired, or a kind of fusion.
 Features = frozenset[str]
 
 
 def try_out(
-    platform: Platform, sample: Sample, devices: int, choice: int
+    platform: Platform, sample: Sample, devices: int, seed: str
 ) -> Iterator[Lowered | Symptom | Features]:
     """Yields the module if it was split over devices, how it failed if it did, and its features.
 
@@ -38,8 +41,12 @@ def try_out(
         if devices > 1:
             backend = registry.start(platform)
             assert isinstance(backend, Partitions)
-            if splits := list(backend.splits(sample.lowered, devices).values()):
-                yield (split := splits[choice % len(splits)])
+            rng = random.Random(seed)
+            ways = backend.splits(
+                sample.lowered, devices, seed if rng.random() < _AT_RANDOM else ""
+            )
+            if ways:
+                yield (split := rng.choice(list(ways.values())))
                 sample = replace(sample, lowered=split, devices=devices)
         yield from compile_and_run(platform, sample)
     except UnsupportedError:

@@ -20,12 +20,6 @@ _SIZES = [1, 2, 3, 5, 6, *(2**n + d for n in range(2, 18) for d in (-1, 0, 1, 2 
 _USUAL, _LARGE = 1 << 13, 3 << 17
 _LONG = 200
 _MOST_AXES = 9
-#: The operands that are indices.
-_INDICES = {
-    **dict.fromkeys(("gather", "scatter"), slice(1, 2)),
-    "dynamic-slice": slice(1, None),
-    "dynamic-update-slice": slice(2, None),
-}
 _CHANGES = (0.1, 0.25, 0.5)
 _ELEMENT = "get-tuple-element"
 
@@ -159,8 +153,9 @@ class _Edit:
 
     def index_type(self) -> None:
         """The indices become a parameter. What computed them may have kept them in range."""
-        each, name = self._one_of(_INDICES), self.rng.choice(movement.INDEX_TYPES)
-        for position in range(len(each.operand_ids))[_INDICES[each.opcode]]:
+        each = self._one_of({e.opcode for e in self.own if proto.index_operands(e)})
+        name = self.rng.choice(movement.INDEX_TYPES)
+        for position in proto.index_operands(each):
             shape = array_shape(name, dims_of(self._by_id(each.operand_ids[position])))
             self.own.insert(0, type(each)(id=self._new_id(), opcode="parameter", shape=shape))
             each.operand_ids[position] = self.own[0].id

@@ -137,8 +137,9 @@ class Search:
         platform, sample = planned.setup.platform, made[0].sample
         given = flags.split(planned.setup.environment["XLA_FLAGS"])
         given = [*(each for each in given if not each.startswith("--xla_dump_")), *novelty.FLAGS]
-        choice = random.Random(planned.seed).randrange(12)
-        attempt = functools.partial(novelty.try_out, platform, sample, planned.devices, choice)
+        attempt = functools.partial(
+            novelty.try_out, platform, sample, planned.devices, planned.seed
+        )
         outcome = self._runner.run_once(platform, attempt, {"XLA_FLAGS": " ".join(given)}, True)
         symptom = last_of(Symptom, outcome.events)
         if outcome.death and outcome.death.cause in (Cause.CRASH, Cause.TIMEOUT):
