@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from harness import Project
 
+from xla_golden.backends import registry
 from xla_golden.cache.tracer import built
 from xla_golden.engine import runner
 from xla_golden.workers.client import Pool
@@ -23,6 +24,9 @@ def shared_pools():
     started = {}
 
     def borrow(preload, environment, timeout, memory_limit=None, tracer=None):
+        sources = (each.read_bytes() for each in Path("models").glob("*.py") if each.is_file())
+        if registry.CPU.preload[0] in preload and any(b"import jax\n" in e for e in sources):
+            preload = [*preload, "xla_golden.frontends.jax.traced"]  # or each record takes a second
         key = tuple(preload), tuple(environment.items())
         if key not in started:
             started[key] = Pool(preload, environment, timeout, tracer=built())
