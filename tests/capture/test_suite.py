@@ -241,3 +241,10 @@ def test_every_setting_of_jaxs_that_is_a_flag_is_kept_and_a_path_is_not(project)
 def test_an_array_that_is_drawn_anew_in_each_run_is_named_as_a_cause(suite):
     suite.edit("np.float32([1, 2, 4])", "np.random.default_rng().random(3, 'f')", "library.py")
     assert 'write constants = "data" under' in suite.run("check", UPDATE).text
+
+
+def test_explain_and_a_mesh_work_on_a_captured_case(suite):
+    on_a_mesh = suite.run("record", UPDATE, "--platform", "pjrt-cpu", "--config", "mesh-4")
+    assert on_a_mesh.code == 0 and "it was partitioned with" in str(on_a_mesh.results)
+    suite.edit("jnp.tanh(x)", "jnp.sin(x)", "library.py")
+    assert suite.run("explain", UPDATE).result()["explanation"]["source"] == "library.py:10"

@@ -189,16 +189,17 @@ def test_a_refusal_on_a_mesh_gets_a_script(project):
     assert run.result()["explanation"]["script"], run.text
 
 
-def test_a_zero_may_lose_its_sign_on_several_devices(project):
+def test_a_zero_may_lose_its_sign_and_a_subnormal_its_value_on_several_devices(project):
     project.jax_cases("""
         @xg.case(params={"own": True, "plain": False})
         def f(is_split):
             mesh = jax.sharding.Mesh(np.array(jax.devices()[:4]), ["x"])
             split = {"in_shardings": jax.NamedSharding(mesh, jax.P("x"))} if is_split else {}
-            x = np.float32([0, 1, 0, 2] if is_split else [0, 1])
-            return xg.Program(jax.jit(lambda x: -x, **split), [x])
+            x = np.float32([0, 1e-40, 0, 2])
+            pick = jax.jit(lambda x, at: (-x, x[at]), **split)
+            return xg.Program(pick, [x, np.int32([1, 3, 3, 3])])
     """)
     assert project.run("record").code == 0
     signed = [project.golden(f"m/f-{name}").budgets.signed_zeros for name in ("own", "plain")]
-    assert signed == [(), ("output",)]
+    assert signed == [(), ("output.0", "output.1")]
     assert project.run("check", "m/f-plain", *MESH).code == 0

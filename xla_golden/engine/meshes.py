@@ -22,8 +22,6 @@ def compare_splits(
     partitioned: dict[str, Executable] = {}
     runs: dict[str, Observed] = {}
     refusal = None
-    # The partitioner joins parts by adding them to zeros.
-    golden = replace(golden, budgets=replace(golden.budgets, signed_zeros=()))
     for name, split in backend.splits(golden.lowered, task.setup.config.devices).items():
         try:
             enter_stage(f"{Stage.COMPILING} {name}".strip())

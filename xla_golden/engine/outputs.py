@@ -29,6 +29,7 @@ _ARBITRARY_SIGNS = (
     "\nUnless it holds eigenvectors or singular vectors: their signs are arbitrary, so return "
     "their product or their absolute values."
 )
+_CHAOTIC = "\nUnless rounding decides this output too, as it does others of this program."
 _EDITED_CALLBACK = "\nUnless you have edited one of its callbacks: then record the case again."
 _WEAK_REMEDY = (
     "Choose livelier inputs or weights, or say that it is meant: "
@@ -65,9 +66,13 @@ def compare_runs(
     """Does as `compare` for runs that must all give the golden. A finding names its run."""
     enter_stage(Stage.COMPARING)
     expected = golden.expected(task.setup.target.precision, task.owed.declarations)
+    if task.setup.config.devices > 1:
+        expected = expected.on_several_devices()
     mismatches, findings = [], []
     hint = _ARBITRARY_SIGNS if '"Eigh"' in golden.hlo else ""
     hint += _EDITED_CALLBACK if PROBE_TARGET in golden.hlo and not changed else ""
+    blind = weakness.blind_outputs(expected, golden.lowered)
+    hint += _CHAOTIC if Weakness.LOOSE in blind.values() and not changed else ""
     for name, got in runs.items():
         own = expected.mismatches(got)
         order = golden.reading_order() if own else {}
@@ -91,7 +96,7 @@ def compare_runs(
         yield from known.with_elements(task, golden, Kind.OUTPUTS, compared, mismatches)
         yield from unusable
     reported = {finding.output for finding in unusable}
-    yield from (each for each in _weak(task, golden, expected) if each.output not in reported)
+    yield from (e for e in _weak(task, golden, expected, blind) if e.output not in reported)
     yield from map(Note, (*coverage.how_far_compared(expected), *golden.notes))
     if strays := task.owed.declarations.unmatched_names(golden.outputs):
         message = f"a declaration names the output '{strays[0]}', and there is none. "
@@ -138,10 +143,11 @@ def _without_a_compared_element(
         )
 
 
-def _weak(task: Task, golden: Golden, expected: Expected) -> Iterator[Fact]:
+def _weak(
+    task: Task, golden: Golden, expected: Expected, blind: Mapping[str, Weakness]
+) -> Iterator[Fact]:
     """Yields a fact for each output in which a wrong value could pass, and advice on dull ones."""
     stored = {each.output: each for each in golden.findings if each.kind == Kind.WEAK_GOLDEN}
-    blind = weakness.blind_outputs(expected, golden.lowered)
     for name, cause in blind.items():
         is_asked_for = cause is Weakness.LOOSE and task.owed.declarations.tolerance_of(name)
         here = "" if name in stored else " here"  # with this precision or tolerance

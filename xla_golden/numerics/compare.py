@@ -120,6 +120,15 @@ class Expected:
             return sketch.fixed_limits(values, rtol, atol, reached)
         return np.asarray(atol + rtol * magnitude(values))
 
+    def on_several_devices(self) -> "Expected":
+        """The partitioner joins parts by adding them to zeros. That loses a zero's sign, and may
+        flush a subnormal.
+        """
+        limits = {
+            n: np.maximum(e, dtypes.subnormals(self.outputs[n])) for n, e in self.limits.items()
+        }
+        return replace(self, limits=limits, signed_zeros=())
+
     def dtype(self, name: str) -> dtypes.DType:
         sketch = self.sketches.get(name)
         return dtypes.resolve(sketch.dtype) if sketch else self.outputs[name].dtype

@@ -49,6 +49,19 @@ def smallest_normal(dtype: DType) -> float:
     return float(_finfo(dtype).smallest_normal)
 
 
+def subnormals(array: Array) -> Array:
+    """Returns the size of each element's subnormal part, which compiled code may flush to zero."""
+    if not is_inexact(array.dtype):
+        return np.zeros(array.shape)
+    if array.dtype.kind == "c":
+        return np.asarray(subnormals(array.real) + subnormals(array.imag))
+    # Narrower types are normal numbers in the float32 that compiled code uses for them.
+    tiny = smallest_normal(np.dtype("float64" if array.dtype.itemsize == 8 else "float32"))
+    with np.errstate(all="ignore"):
+        size = np.abs(array if array.dtype.itemsize >= 4 else array.astype(np.float32))
+        return np.where(size < tiny, size, 0)
+
+
 def _finfo(dtype: DType) -> Any:
     return (np if _is_numpys(dtype) else _ml_dtypes()).finfo(dtype)
 

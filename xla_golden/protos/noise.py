@@ -333,12 +333,4 @@ def _floats(constant: proto.Instruction) -> list[Array]:
 
 
 def _has_subnormals(array: Array) -> bool:
-    if not dtypes.is_inexact(array.dtype) or not array.size:
-        return False
-    if array.dtype.kind == "c":
-        return _has_subnormals(array.real) or _has_subnormals(array.imag)
-    # Narrower types are normal numbers in the float32 that compiled code uses for them.
-    tiny = dtypes.smallest_normal(np.dtype("float64" if array.dtype.itemsize == 8 else "float32"))
-    with np.errstate(all="ignore"):
-        size = np.abs(array if array.dtype.itemsize >= 4 else array.astype(np.float32))
-        return bool(((size > 0) & (size < tiny)).any())
+    return dtypes.is_inexact(array.dtype) and bool(dtypes.subnormals(array).any())

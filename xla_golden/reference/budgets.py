@@ -10,7 +10,7 @@ import numpy as np
 from xla_golden.errors import WorkLimitError
 from xla_golden.numerics import budget, dtypes
 from xla_golden.numerics.budget import Margin
-from xla_golden.numerics.compare import PRECISIONS, Budgets, Precision
+from xla_golden.numerics.compare import PRECISIONS, Budgets, Expected, Precision
 from xla_golden.numerics.dtypes import Arrays
 from xla_golden.protos import dataflow, expand, jumps, noise, one_device, proto, rounding, widen
 from xla_golden.protos.jumps import Kind
@@ -90,15 +90,16 @@ def measure_budgets(trials: Trials, outputs: Arrays) -> Budgets:
         for slack in slacks.values():
             slack.add_candidates(saturated)
     own = {precision: slacks.get(precision, slacks["full"]) for precision in PRECISIONS}
-    limits = {
-        precision: {name: budget.stored(slack.limits[name], outputs[name]) for name in outputs}
-        for precision, slack in own.items()
-    }
+    limits, signed = {}, _signed_zeros(trials, outputs)
+    for precision, slack in own.items():
+        allowed = Expected(outputs, {name: slack.limits[name] for name in outputs}, signed)
+        allowed = allowed.on_several_devices() if sharded else allowed
+        limits[precision] = {n: budget.stored(e, outputs[n]) for n, e in allowed.limits.items()}
     candidates = {
         precision: {name: slack.candidates[name] for name in outputs if name in slack.candidates}
         for precision, slack in own.items()
     }
-    return Budgets(limits, _signed_zeros(trials, outputs), method, candidates=candidates)
+    return Budgets(limits, allowed.signed_zeros, method, candidates=candidates)
 
 
 class _Moved(NamedTuple):
@@ -267,9 +268,7 @@ def _rounds_of_ties(
 
 def _signed_zeros(trials: Trials, outputs: Arrays) -> tuple[str, ...]:
     lowered = trials.program.lowered
-    if one_device.devices_of(module := proto.load(lowered.module)) > 1:
-        return ()  # the partitioner joins parts by adding them to zeros
-    flags = dataflow.signed_zero_results(module)
+    flags = dataflow.signed_zero_results(proto.load(lowered.module))
     # Over several steps, a result can take its zeros from another that blurs their signs.
     signed = lowered.outputs_from(flags) if lowered.steps == 1 else set()
     return tuple(

@@ -121,9 +121,9 @@ class Sample:
     devices: int = 1
 
     def __post_init__(self) -> None:
-        if self.expected and self.devices > 1:  # the partitioner adds parts to zeros
-            unsigned = {p: replace(each, signed_zeros=()) for p, each in self.expected.items()}
-            object.__setattr__(self, "expected", unsigned)
+        if self.expected and self.devices > 1:
+            split = {name: each.on_several_devices() for name, each in self.expected.items()}
+            object.__setattr__(self, "expected", split)
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,7 @@ class Mending:
         started, tries = time.monotonic(), self._tries(places)
         try:
             _require_no_writes()
-            self._limit = min(_NEAR, self._error() / _NEARER)
+            self._limit = min(_NEAR, (before := self._error()) / _NEARER)
         except CaseError as error:
             return _with_caveat(found, f"no edits were tried, since {error}")
         set_timeout(30 + 5 * (each_try := time.monotonic() - started))  # a loop may become endless
@@ -74,8 +74,9 @@ class Mending:
             ((place, edit),) = mending.items()
             if not self._may_only_compensate(edit):
                 cause = f"With `{edit.after}` for `{edit.before}`, every output is right."
-                scope = place.scope or None
-                return replace(found, cause=cause, source=place.line, scope=scope, candidates=())
+                size = f"the outputs differ by up to {before:.3g} of their size"
+                named = replace(found, cause=cause, source=place.line, difference=size)
+                return replace(named, scope=place.scope or None, candidates=())
         shown = (
             f" With `{e.after}` at {p.line}, every output is right." for p, e in mending.items()
         )
