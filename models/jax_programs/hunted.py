@@ -84,3 +84,23 @@ def split_padded_window():
         return lax.reduce_window(_split(x, ("x", "y")), 0.0, lax.add, (4,), (4,), [(1, 0)])
 
     return xg.Program(jax.jit(pooled), [np.float32([1, 2, 4, 8])])
+
+
+@_fault(
+    "compile-error",
+    "a pad whose operand is shorter than a device's part of its result gets an invalid slice",
+    match="Slice dim size",
+)
+def split_short_pad():
+    """Interior padding changes nothing for one element, and the fault needs it all the same."""
+    return xg.Program(jax.jit(lambda x: _split(lax.pad(x, 0.0, [(0, 3, 3)]), "x")), [xg.normal(1)])
+
+
+@_fault("crash", "a dilated window with a split result of odd length aborts", match="compiling")
+def split_dilated_window():
+    """Each device has the whole operand. The partitioner makes its part one element too short."""
+
+    def dilated(x):
+        return _split(lax.reduce_window(_split(x), 0.0, lax.add, (1,), (1,), "VALID", (2,)), "x")
+
+    return xg.Program(jax.jit(dilated), [xg.normal(4)])

@@ -90,6 +90,7 @@ WINDOWS = (
         ("u8[2,1] convert(real)", [0, 254], [0, 256]),
         ("f16[2,1] convert(real)", [0, 65000], [0, 66000]),
         ("f32[2,1] log(real)", [1, -1], [1, 0]),
+        ("f32[2,1] atan2(real, real)", [1, -1], [1, 0]),
         (WINDOWS, [1, 9], [1, 4]),
         (f"{WINDOWS}, unique_indices=true", [0, 2], [0, 1]),
     ],

@@ -121,6 +121,16 @@ OTHER_ROUNDING = {
         lambda x: tf.floor(x * f32(1 / 7)),
         np.arange(999, dtype="float32"),
     ),
+    "a complex logarithm from the rounded modulus": (
+        lambda x: tf.math.real(tf.math.log(tf.complex(x, x / 64))),
+        lambda x: tf.math.log(tf.abs(tf.complex(x, x / 64))),
+        xg.uniform(256, 0.99, 1.01, seed=7),
+    ),
+    "a float16 sigmoid whose exponential overflows": (
+        tf.sigmoid,
+        lambda x: 1 / (1 + tf.exp(-x)),
+        np.float16([-14, -12, -3, 0.5, 4]),
+    ),
     "sigmoid by another formula": (tf.sigmoid, lambda x: tf.exp(x) / (1 + tf.exp(x)), ROWS),
     "excess precision": (
         lambda x: (x + 3) * x - x,

@@ -20,7 +20,7 @@ _READ_SUBNORMALS = frozenset(
 )
 #: Complex functions that are computed from a rounded form of their operands, as a power is from
 #: `y * log(x)`. Near a pole, or for a large exponent, that error outweighs the result's own.
-_SENSITIVE = frozenset({"power", "tan", "tanh"})
+_SENSITIVE = frozenset({"cosine", "log", "power", "sine", "tan", "tanh"})
 _PRECISION_HIGHEST = 2
 #: A device's part of a narrow matmul is rounded before the parts are added. In float32 roundings:
 _PARTIAL_SUM_GAINS = {"BF16": 2.0**15, "F16": 2.0**12}
@@ -206,6 +206,14 @@ class _Noise:
         return nudge(editor, value, rule, summed, gain, terms)
 
 
+def _expanded_logistic(editor: Editor, x: Instruction) -> Instruction:
+    """In float16 its exponential overflows where the result would be subnormal, and gives 0."""
+    one = editor.convert(editor.constant(1.0), x.shape.element_type)
+    ones = editor.add("broadcast", x.shape, [one])
+    power = editor.add("exponential", x.shape, [editor.add("negate", x.shape, [x])])
+    return editor.add("divide", x.shape, [ones, editor.add("add", x.shape, [ones, power])])
+
+
 def _elementwise(editor: Editor, value: Instruction, operands: list[Instruction]) -> Instruction:
     opcode = value.opcode
     if proto.type_name(operands[0].shape).startswith("C"):
@@ -221,6 +229,8 @@ def _elementwise(editor: Editor, value: Instruction, operands: list[Instruction]
         # expands a logistic into three ops, and each of those rounds.
         is_narrow = proto.type_name(value.shape) in rounding.NARROW_TYPES
         gain = 1.0 if is_narrow and opcode != "logistic" else _FUNCTION_GAIN
+        if opcode == "logistic" and proto.type_name(value.shape) == "F16":
+            value = _expanded_logistic(editor, operands[0])
         if opcode not in rounding.FUNCTIONS:
             return nudge(editor, value, Rule.ALWAYS, gain=gain)
         return nudge(editor, value, rounding.FUNCTIONS[opcode], operands[-1:], gain)

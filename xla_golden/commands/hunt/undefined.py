@@ -68,6 +68,8 @@ def _of_floats(
         return "in another order, a part of the product may overflow"
     if each.opcode == "power" and operands[0].dtype.kind == "c" and not operands[0].all():
         return "the logarithm of its base has a pole"
+    if each.opcode == "atan2" and ((floats[0] == 0) & (floats[1].real <= 0)).any():
+        return "the angle depends on a zero's sign, which a sum need not keep"
     if each.opcode == "reduce-precision":
         sizes = abs(floats[0])
         if ((sizes > 0) & (sizes < dtypes.smallest_normal(operands[0].dtype))).any():
