@@ -134,5 +134,5 @@ def test_a_declared_fault_hides_no_other_in_the_same_op(project):
             (sample,) = runner.run_in_reference(job).events
             triage.take(Suspect(case, setup, sample, Symptom("outputs", "")))
     known, new = triage.faults
-    assert known.cause.signs == new.cause.signs
+    assert known.cause.signs.ops == new.cause.signs.ops
     assert (known.case, known.variants, new.case, new.known) == ("m/narrow", 2, "m/folded", None)

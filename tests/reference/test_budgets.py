@@ -388,3 +388,10 @@ def test_a_complex_output_that_is_only_passed_on_keeps_the_signs_of_its_zeros():
     assert answers.mismatches(answers.expected) == []
     flipped = np.complex64([1 + 2j, complex(0, -0.0)])
     assert answers.mismatches({**answers.expected, "output.1": flipped})
+
+
+def test_a_window_with_more_results_than_terms_gets_budgets():
+    def products(x):
+        return jax.lax.reduce_window(x, 1.0, jax.lax.mul, (2,), (1,), [(0, 300_000)])
+
+    assert Answers(jax.jit(products), xg.normal(3)).alarms() == []

@@ -164,10 +164,12 @@ void NudgeReals(T* data, int64_t count, int parts, Rule rule, double gain, int64
   bool exact = rule == Rule::kFlush;
   if (rule == Rule::kSum) exact = SumsAreExact(terms * parts, witnesses, Limits::digits);
   std::vector<double> a, b, scales;
-  if (rule != Rule::kSum && parts == 1) {
-    if (witnesses.size() > 0) a = Reals(*witnesses[0]);
-    if (witnesses.size() > 1) b = Reals(*witnesses[1]);
-  }
+  // The terms of a window or a reduction are no witnesses for its elements, and may be fewer.
+  auto witness = [&](size_t i) {
+    bool fits = i < witnesses.size() && xla::ShapeUtil::ElementsIn(witnesses[i]->shape()) == count;
+    return fits ? Reals(*witnesses[i]) : std::vector<double>();
+  };
+  if (rule != Rule::kSum && parts == 1) a = witness(0), b = witness(1);
   const int64_t block = rule == Rule::kFft ? terms * parts : parts;
   if (block > 1) scales = BlockScales(data, count, block);
 

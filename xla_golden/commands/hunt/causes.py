@@ -21,7 +21,7 @@ _LOST_NAN = "a NaN is lost"
 
 @dataclass(frozen=True)
 class Signs:
-    """What a failure shows of its cause. It must be alike in all the faults of a group."""
+    """What a failure shows of its cause. Equal signs are needed for one cause, and not enough."""
 
     compiler: str
     kind: str
@@ -29,8 +29,8 @@ class Signs:
     #: What is wrong, in XLA's own words or in ours. It may be empty.
     words: str
     #: The main ops. There are none for a cause that shows in any op.
-    ops: tuple[str, ...] = ()
-    #: What is unusual in those ops. A group's other programs have all that its first one has.
+    ops: tuple[str, ...] = field(default=(), compare=False)
+    #: What is unusual in those ops.
     traits: frozenset[str] = field(default=frozenset(), compare=False)
 
 
@@ -50,10 +50,12 @@ class Cause:
     found: Explanation
 
     def explains(self, failure: Failure, trial: Experiments) -> bool:
-        """Where XLA does not say what is wrong, the traits and the guilty pass must agree too."""
+        """Where XLA does not say what is wrong, the ops, traits and guilty pass must agree too."""
         sample, symptom, signs = failure.sample, failure.symptom, failure.signs
-        is_plain = bool(symptom.cause) or not signs.ops
-        if signs != self.signs or not (is_plain or signs.traits >= self.signs.traits):
+        own, is_plain = self.signs, bool(symptom.cause) or not signs.ops
+        if signs != own or not {*signs.ops} >= {*own.ops}:
+            return False
+        if not is_plain and (signs.ops != own.ops or not signs.traits >= own.traits):
             return False
         if self.found.workaround and trial.attempt(sample, [self.found.workaround]):
             return False
