@@ -394,4 +394,4 @@ def test_a_window_with_more_results_than_terms_gets_budgets():
     def products(x):
         return jax.lax.reduce_window(x, 1.0, jax.lax.mul, (2,), (1,), [(0, 300_000)])
 
-    assert Answers(jax.jit(products), xg.normal(3)).alarms() == []
+    assert 0 < Answers(jax.jit(products), xg.normal(3)).budget()[0] < 1e-4
