@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from xla_golden.errors import UsageError
@@ -12,8 +12,7 @@ _HARMLESS = re.compile(
     r"--xla_(dump_|enable_dumping|detailed_logging|force_host_platform_device_count"
     r"|gpu_cuda_data_dir|hlo_graph_|gpu_dump_)"
 )
-
-
+_FOR_A_CACHE = re.compile(r"--xla_gpu_\w*cache_(file|dir|mode)=")
 _HOST_DEVICES = "--xla_force_host_platform_device_count="
 _USUAL_HOST_DEVICES = 8
 
@@ -83,3 +82,8 @@ def affecting_code(flags: str) -> list[str]:
     """The flags that may change a compiled program. A repeated one counts where it comes last."""
     last_first = dict.fromkeys(reversed(split(flags)))
     return [flag for flag in reversed(last_first) if not _HARMLESS.match(flag)]
+
+
+def to_store(given: Iterable[str]) -> tuple[str, ...]:
+    """Leaves out those that change no program, and those for a cache: a check compiles anew."""
+    return tuple(each for each in affecting_code(" ".join(given)) if not _FOR_A_CACHE.match(each))

@@ -7,7 +7,7 @@ import re
 import sys
 import threading
 import warnings
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +29,6 @@ LAST_CALL = 3
 #: So few whole numbers, if they are below this, are sizes or axes, and no data.
 _FEW, _LARGEST_SIZE = 4, 1 << 16
 _PATH = re.compile(r"(?<![\w/])/[^\s'\"]+")
-_FOR_A_CACHE = re.compile(r"--xla_gpu_\w*cache_(file|dir|mode)=")
 _thread = threading.local()
 _logged_imports: set[str] = set()
 
@@ -63,12 +62,7 @@ def own_flags() -> tuple[str, ...]:
 
     XLA reads them once, so call it at the first program.
     """
-    return flags_to_store(each for each in flags.in_force() if each not in spool.request().flags)
-
-
-def flags_to_store(given: Iterable[str]) -> tuple[str, ...]:
-    """Leaves out those that change no program, and those for a cache: a check compiles anew."""
-    return tuple(e for e in flags.affecting_code(" ".join(given)) if not _FOR_A_CACHE.match(e))
+    return flags.to_store(each for each in flags.in_force() if each not in spool.request().flags)
 
 
 def stem_of(function: str) -> str:

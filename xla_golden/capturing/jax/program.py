@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from xla_golden.backends import flags
 from xla_golden.capturing import calls, spool
 from xla_golden.capturing.jax import constants, private
 from xla_golden.errors import CaseError
@@ -48,9 +49,9 @@ class Program:
     def ops(self) -> int:
         return sum(not inner_jaxprs(each) for each in equations.of(self.traced))
 
-    @property
+    @functools.cached_property
     def flags(self) -> tuple[str, ...]:
-        return *calls.own_flags(), *calls.flags_to_store(private.flags_of_settings())
+        return *calls.own_flags(), *flags.to_store(private.flags_of_settings())
 
     @property
     def outline(self) -> object:
