@@ -123,7 +123,7 @@ def same_failure(a: Symptom | None, b: Symptom) -> bool:
 
 def message_pattern(message: str, length: int | None = 50) -> str:
     """Returns the start of a message, without its names, numbers, types and shapes."""
-    return re.sub(r"%\S+|[\w.-]*\d[\w.]*|\[[^\]]*\]|\{[^}]*\}", "", message)[:length]
+    return re.sub(r"%\S+|\"[^\"]*\"|[\w.-]*\d[\w.]*|\[[^\]]*\]|\{[^}]*\}", "", message)[:length]
 
 
 def is_cpu(target: Target) -> bool:

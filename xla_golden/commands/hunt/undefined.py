@@ -63,6 +63,8 @@ def _of_floats(
         breaks_ties = any(e.comparison_direction == "EQ" for e in called.instructions)
         if has_nan or not (breaks_ties or np.unique(operands[0]).size == operands[0].size):
             return "with a NaN or a tie, the order matters"
+        if np.isin(operands[len(operands) // 2], operands[0]):
+            return "the initial value ties with an element, and may be used any number of times"
     multiplies = each.called_computation_ids and combining.combiner_of(piece, each) == "multiply"
     if floats and multiplies and _product_may_overflow(each, floats, operands[0].dtype):
         return "in another order, a part of the product may overflow"
