@@ -1,5 +1,7 @@
 """`capture` on a pytest suite: ids, edits, partial runs and declarations."""
 
+import re
+
 import jax
 import pytest
 
@@ -154,13 +156,63 @@ def test_prune_removes_what_a_test_that_passed_or_is_gone_no_longer_runs(suite, 
     assert (suite.goldens / "unit/shared.txt").read_text().splitlines()[1:] == shared
 
 
-def test_a_test_that_turns_to_another_recorded_program_fails(suite):
-    other = "def test_c(): norm(draw(4))\nclass TestNorm:"
-    suite.edit("class TestNorm:", other, "test_all.py")
-    assert suite.run("record").code == 0
-    suite.edit("norm(draw(4))", "norm(draw(2000))", "test_all.py")
-    run = suite.run("check")
-    assert run.code == 1 and "test_all/test_c/norm runs the program of unit/" in run.text
+SHARERS = """
+import os, random
+import jax, jax.numpy as jnp, pytest
+
+EDITED = "EDITED" in os.environ
+X = jnp.linspace(0.1, 1, 8)
+apply = jax.jit(lambda x, trains: jnp.sin(x) * (2 if trains else 3) + x * x, static_argnums=1)
+
+def test_a_private(): apply(X, True)
+def test_b_eval(): apply(X, False)
+def test_b_train(): apply(X, True)
+def test_turns(): apply(X, EDITED)
+def test_drops_one(): apply(X, True), apply(X, EDITED)
+def test_swaps(): apply(X, EDITED), apply(X, not EDITED)
+def test_stops(): jnp.tanh(X) if EDITED else apply(X, True)
+def test_stays(): apply(X, True), apply(X, False)
+
+@pytest.mark.parametrize("make", [jax.random.key, jax.random.PRNGKey], ids=["typed", "raw"])
+def test_new_key(make):
+    key = make(random.getrandbits(31))
+    jax.jit(lambda x: x * jax.random.normal(key, x.shape))(X)
+
+if not EDITED:
+    def test_optional(): jax.jit(lambda x: jnp.cos(x) * x + x * 3)(X)
+
+for scale in (2, 5)[:: -1 if EDITED else 1]:
+    class Tests:
+        @pytest.fixture(scope="class")
+        @classmethod
+        def model(cls, scale=scale): jax.jit(lambda x: jnp.exp(x * scale) * x - x)(X)
+        def test_it(self, model): pass
+    globals()[f"Test{scale}"] = Tests
+del Tests
+"""
+
+
+def test_each_test_that_shares_a_program_is_held_to_it_and_nothing_else_fails(project):
+    project.write("test_all.py", SHARERS)
+    excluded = '[tool.xla-golden.captures.unit]\nexclude = ["unit/test_all/test_a_private"]\n'
+    project.write("pyproject.toml", excluded)
+    run = project.run("capture", "unit", "-v", *COMMAND)
+    assert run.code == 0 and "added    unit/shared.txt" in run.text, run.text
+    before = project.files()
+    assert b"private" not in before["unit/shared.txt"] + str(list(before)).encode()
+    run = project.run("check", EDITED="1")
+    failed = {case for case, status in run.statuses.items() if status != "pass"}
+    assert failed == {"unit", "unit/test_all/test_optional/lambda"}, run.text
+    (error,) = next(each["findings"] for each in run.results if each["case"] == "unit")
+    changed = re.findall(r"test_all/(\w+)/lambda runs", error["message"])
+    assert changed == ["test_drops_one", "test_stops", "test_swaps", "test_turns"]
+    project.run("record", "--prune", "unit/test_all/test_optional", EDITED="1")
+    assert project.files() == before
+
+
+def test_a_command_that_compiles_nothing_prunes_nothing(suite):
+    before = suite.files()
+    assert (suite.run("record", "--prune", JAX_DISABLE_JIT="1").code, suite.files()) == (2, before)
 
 
 def test_a_lost_list_of_shared_programs_fails_until_pytest_records_it(suite):

@@ -1,5 +1,6 @@
 """A pytest plugin for the command: says which test is running, and which tests there are."""
 
+import re
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,8 @@ def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, A
         elif isinstance(collector, pytest.Module | pytest.Class) and "_obj" in vars(collector):
             # A plugin can shorten the report or, as `--lf` does, make one without an import.
             names = [*(each.name for each in report.result), *dir(collector.obj)]
+            # A test may be defined only on some machines.
+            names += re.findall(r"(?:def|class) (\w+)", collector.path.read_text(errors="replace"))
             spool.log(spool.Collected(_place(collector), tuple(map(_name, names))))
     return report
 
@@ -42,12 +45,12 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, Any, Any]:
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_fixture_setup(fixturedef: Any) -> Generator[None, Any, Any]:
+def pytest_fixture_setup(fixturedef: Any, request: Any) -> Generator[None, Any, Any]:
     """A shared fixture is run by whichever test comes first, so it has a place of its own."""
-    own = f"{places.folder_name(fixturedef.argname)}."
     if fixturedef.scope == "function":
         return (yield)
-    with places.entered(own):
+    scope = "" if isinstance(request.node, pytest.Session) else _place(request.node)
+    with places.entered(f"{scope}{places.folder_name(fixturedef.argname)}."):
         return (yield)
 
 

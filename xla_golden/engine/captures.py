@@ -9,7 +9,7 @@ import shlex
 import subprocess
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -28,6 +28,7 @@ from xla_golden.numerics import dtypes
 from xla_golden.store.folder import Folder, case_ids
 from xla_golden.store.golden import Golden
 from xla_golden.verdict.observations import all_of
+from xla_golden.verdict.result import FileChange
 from xla_golden.workers import activity
 from xla_golden.workers.worker import tail
 
@@ -50,10 +51,10 @@ class Found:
     failure: str
     sharing: Sharing
 
-    def save_sharing(self, recorded: Iterable[str]) -> None:
+    def save_sharing(self, recorded: Iterable[str]) -> FileChange:
         """Call it after these cases are recorded. A failed command has not shown every use."""
-        if not self.failure:
-            self.sharing.save(set(recorded))
+        existing = {each.id for each in self.listings if each.captured}
+        return "unchanged" if self.failure else self.sharing.save(existing, set(recorded))
 
 
 def run(settings: Settings, capture: Capture, folder: Path, records: bool, shown: bool) -> Found:
@@ -69,7 +70,8 @@ def run(settings: Settings, capture: Capture, folder: Path, records: bool, shown
     matching = _Matching(settings, capture, folder, stored, events)
     listings = list(matching.listings(failure))
     ids = [each.id for each in listings]
-    error = failure or ("" if ids else "its command ran no program that is kept")
+    is_any_kept = any(each.captured for each in listings)
+    error = failure or ("" if is_any_kept else "its command ran no program that is kept")
     shared = matching.sharing()
     if not (error or records) and (changes := list(shared.changes(set(stored)))):
         error = "\n".join([*changes, f"If that is meant, run: xla-golden record {capture.name}"])
@@ -133,6 +135,10 @@ def _by_number(case_id: str) -> tuple[int, str]:
     return len(case_id), case_id
 
 
+def _test_of(stem: str) -> str:
+    return stem[: stem.rfind("/") + 1]
+
+
 def _without_params(test: str) -> str:
     """Which params a test has may depend on the machine, so one that is absent may not be gone."""
     return test.partition("-")[0]
@@ -153,12 +159,16 @@ class _Matching:
     cases: dict[str, Seen] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self._seen = [each for each in self.events if isinstance(each, Seen)]
+        self._seen = [
+            replace(each, left_out=LeftOut.EXCLUDED) if self._is_of_excluded_test(each) else each
+            for each in all_of(Seen, self.events)
+        ]
         self._names: dict[str, set[str]] = defaultdict(set)
         for listed in all_of(Collected, self.events):  # pytest lists a file again for its doctests
             self._names[listed.place].update(map(_without_params, listed.names))
         ended = all_of(Ended, self.events)
-        self._passed = {e.place for e in ended} - {e.place for e in ended if not e.passed}
+        self._ended = {each.place for each in ended}
+        self._passed = self._ended - {each.place for each in ended if not each.passed}
         self._calls: dict[str, dict[str, Seen]] = defaultdict(dict)
         for each in sorted(self._seen, key=lambda each: (each.stem, each.order, each.key)):
             if not each.left_out:
@@ -171,6 +181,11 @@ class _Matching:
             ids = (f"{self.capture.name}/{call.stem}{number}" for number in numbers)
             self.cases[next(e for e in ids if e not in self.cases and e not in self.stored)] = call
         self._keep_the_order_of_calls()
+
+    def _is_of_excluded_test(self, call: Seen) -> bool:
+        """Its programs are then left to the other tests that run them."""
+        any_function = f"{self.capture.name}/{_test_of(call.stem)}\0"
+        return not call.left_out and self.capture.excludes(any_function)
 
     def _keep_the_order_of_calls(self) -> None:
         """Only their order tells two calls apart that take the same, as for training and testing.
@@ -207,6 +222,7 @@ class _Matching:
     def _match_across_tests(self) -> None:
         """As under `-k`, where a program comes only from another of its tests."""
         ids = [e for e in self.stored if e not in self.cases and not self._test_is_gone(e)]
+        ids = [each for each in ids if not self.capture.excludes(each)]
         calls = self._left_over()
 
         def function(stem: str) -> str:
@@ -297,25 +313,37 @@ class _Matching:
             return f"it can no longer be captured: {problems[0]}"
         if failure:
             return "the command failed"
-        if f"{stem.rpartition('/')[0]}/" in self._passed or self._test_is_gone(case_id):
+        if _test_of(stem) in self._passed or self._test_is_gone(case_id):
             return ""
         return "its test did not run" if "/" in stem else "it is gone, or the command ended early"
 
     def sharing(self) -> Sharing:
         path = self.settings.goldens / self.capture.name / sharing.FILE
-        ids, ran = defaultdict[str, frozenset[str]](frozenset), defaultdict(set)
+        ids = defaultdict[str, frozenset[str]](frozenset)
         for case_id, call in self.cases.items():
-            ids[call.key] |= {case_id}
-        for each in (e for e in self._seen if e.left_out is not LeftOut.JAX_OWN):
-            ran[each.stem].add(ids[each.key])
+            ids[call.key] |= set() if self.capture.excludes(case_id) else {case_id}
         if stored := sharing.read(path):
             stored = {stem: e for stem, e in stored.items() if not self._test_is_gone(f"/{stem}")}
-        return Sharing(path, stored, ran)
+        stems = {stem for stem in stored or () if not self._ended or _test_of(stem) in self._ended}
+        stems |= {each.stem for each in self._seen}
+        return Sharing(path, stored, {stem: self._programs_of(stem, ids) for stem in stems})
+
+    def _programs_of(self, stem: str, ids: Mapping[str, frozenset[str]]) -> list[frozenset[str]]:
+        """In the order of their ids or, where they take the same, of their calls."""
+        calls = [each for each in self._calls[stem].values() if ids[each.key]]
+        calls.sort(key=lambda each: min(ids[each.key]))
+        if len(calls) > 1 and len({each.thread for each in calls}) == 1:
+            alike = defaultdict(list)
+            for each in calls:
+                alike[self._signature(each)].append(each)
+            calls = [e for own in alike.values() for e in sorted(own, key=lambda e: e.order)]
+        return [ids[each.key] for each in calls]
 
     def left_out(self) -> dict[LeftOut, list[Seen]]:
         found: dict[LeftOut, dict[str, Seen]] = defaultdict(dict)
+        kept = {each.key for each in self.cases.values()}
         for each in self._seen:
-            if each.left_out:
+            if each.left_out and each.key not in kept:
                 found[each.left_out].setdefault(each.key, each)
         for each in self._left_over():
             found[LeftOut.SMALL][each.key] = each

@@ -1,67 +1,69 @@
-"""Remembers which tests run a program whose case is named after another test.
+"""Remembers what each test runs, if any of its programs has a case that is named after another.
 
-Such a test has no golden of its own. Without this, it could turn to a second recorded program
-unseen, as when a flag for training is passed by mistake.
+Such a test has no golden of its own. Without this, it could turn to another program unseen, as
+when a flag for training is passed by mistake.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from xla_golden.verdict.result import FileChange
+
 FILE = "shared.txt"
 _ARROW = " -> "
-_HEADING = "# The tests that run a program whose case is named after another test.\n"
+_HEADING = "# The tests that run a program whose case is named after another test."
 #: For a test's function, the ids of its programs' cases.
-Uses = Mapping[str, frozenset[str]]
+Uses = Mapping[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
 class Sharing:
     path: Path
-    #: None if the file is not there.
+    #: None if the file is missing or damaged.
     stored: Uses | None
-    #: For each function that ran, each of its programs: its cases' ids, or none if it is left out.
-    ran: Mapping[str, Collection[frozenset[str]]]
+    #: For each function of the tests that ran, its programs. Each is the ids of its cases.
+    ran: Mapping[str, Sequence[frozenset[str]]]
 
     def changes(self, recorded: Collection[str]) -> Iterator[str]:
-        """Describes each function that runs another's program, where the file does not say so, or
-        that has turned from such a program to one that is left out.
-        """
+        """Describes each function that does not run what the file says."""
         if self.stored is None:
-            yield from [f"{FILE} is missing from its goldens"] * bool(recorded)
+            yield from [f"{FILE} is missing from its goldens, or damaged"] * bool(recorded)
             return
-        for function, programs in sorted(self.ran.items()):
-            old = self.stored.get(function, frozenset())
-            lost = old.difference(*programs)
-            unknown = [
-                min(ids)
-                for ids in programs
-                if not (ids & old or ids.isdisjoint(recorded) or function in map(stem_of, ids))
-            ]
-            if unknown:
-                before = f"before that of {min(lost)}" if lost else f"{FILE} does not say so"
-                yield f"{function} runs the program of {min(unknown)}, and {before}"
-            elif lost and any(not ids & old for ids in programs):
-                yield f"{function} ran the program of {min(lost)}, and now runs another"
+        for function, (old, new) in self._changed(recorded).items():
+            before = f"it used to run {_in_words(old)}" if old else f"{FILE} does not say so"
+            yield f"{function} runs {_in_words(new)}, and {before}"
 
-    def save(self, recorded: set[str]) -> None:
-        """Brings up to date what concerns these cases."""
-        uses = dict(self.stored or {})
-        for function, programs in self.ran.items():
-            ids = frozenset[str]().union(*programs)
-            if recorded & (ids | uses.get(function, frozenset())):
-                uses[function] = ids
-        lines = sorted(
-            f"{function}{_ARROW}{each}\n"
-            for function, ids in uses.items()
-            if any(stem_of(each) != function for each in ids)
-            for each in ids
-        )
-        text = "".join([_HEADING, *lines])
-        if self.path.parent.is_dir() and read(self.path) != _parsed(text):
-            self.path.write_text(text, "utf-8")
+    def save(self, existing: Collection[str], chosen: set[str]) -> FileChange:
+        """Takes the changes that concern only the chosen cases."""
+        uses, before = dict(self.stored or {}), read(self.path)
+        for function, (old, new) in self._changed(existing).items():
+            if chosen >= ({*old} ^ {*new} or {*new}).intersection(existing):
+                uses[function] = new
+        uses = {function: ids for function, ids in sorted(uses.items()) if ids}
+        if uses == before or not self.path.parent.is_dir():
+            return "unchanged"
+        lines = (f"{function}{_ARROW}{each}\n" for function, ids in uses.items() for each in ids)
+        self.path.write_text("".join([f"{_HEADING}\n", *lines]), "utf-8")
+        return "added" if before is None else "changed"
+
+    def _changed(self, existing: Collection[str]) -> dict[str, tuple[Sequence[str], list[str]]]:
+        """By function, its stored lines and the ones that it should have now.
+
+        A program without a golden does not count, since that is reported anyway.
+        """
+        found = {}
+        for function, programs in sorted(self.ran.items()):
+            old = (self.stored or {}).get(function, [])
+            known = filter(None, (ids.intersection(existing) for ids in programs))
+            new = [
+                min(ids, key=lambda e: (e not in old, stem_of(e) != function, e)) for ids in known
+            ]
+            if (new := new if any(stem_of(each) != function for each in new) else []) != old:
+                found[function] = old, new
+        return found
 
 
 def stem_of(case_id: str) -> str:
@@ -70,12 +72,15 @@ def stem_of(case_id: str) -> str:
 
 
 def read(path: Path) -> Uses | None:
-    return _parsed(path.read_text("utf-8-sig")) if path.exists() else None
-
-
-def _parsed(text: str) -> Uses:
-    found: dict[str, frozenset[str]] = defaultdict(frozenset)
-    for function, _, case_id in (line.strip().partition(_ARROW) for line in text.splitlines()):
+    lines = path.read_text("utf-8-sig", "replace").splitlines() if path.exists() else []
+    if _HEADING not in map(str.strip, lines):
+        return None
+    found = defaultdict(list)
+    for function, _, case_id in (line.strip().partition(_ARROW) for line in lines):
         if case_id:
-            found[function] |= {case_id}
+            found[function].append(case_id)
     return dict(found)
+
+
+def _in_words(ids: Sequence[str]) -> str:
+    return f"the program of {', then '.join(ids)}" if ids else "no other test's program"

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import posixpath
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ from xla_golden.cases import selection
 from xla_golden.cases.case import Listing
 from xla_golden.cases.selection import Selection
 from xla_golden.cases.settings import Settings
-from xla_golden.engine import listing, setups
+from xla_golden.engine import listing, setups, sharing
 from xla_golden.engine.runner import Runner
 from xla_golden.engine.task import Setup, Task, plan
 from xla_golden.engine.verify import verify
@@ -131,7 +132,10 @@ def run_with(
     except KeyboardInterrupt as interrupt:
         raise Interrupted(so_far()) from interrupt
     for name in {each.capture for each in cases if each.captured and record and traces}:
-        runner.captured(settings.captures[name]).save_sharing(each.id for each in cases)
+        change = runner.captured(settings.captures[name]).save_sharing(each.id for each in cases)
+        first = next(finished[i] for i, e in enumerate(batches) if e[0].listing.capture == name)
+        beside = posixpath.relpath(f"{name}/{sharing.FILE}", first[0].case)
+        first[0] = replace(first[0], files={**first[0].files, beside: change})
     return so_far()
 
 

@@ -1,6 +1,7 @@
 """Plain-text pieces that the other reports share."""
 
 import math
+import posixpath
 import re
 import textwrap
 from collections import Counter
@@ -119,7 +120,7 @@ def share_words(share: float) -> str:
 def file_summary(results: Sequence[Result]) -> str:
     """What `record` added, changed, removed and left alone."""
     files = {
-        f"{result.case}/{name}": change
+        posixpath.normpath(f"{result.case}/{name}"): change
         for result in results
         for name, change in result.files.items()
     }

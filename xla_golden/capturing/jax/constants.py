@@ -18,10 +18,20 @@ from xla_golden.numerics.dtypes import Array
 _FEW = 4
 
 
-def to_take_out(traced: private.Traced, module: Any) -> dict[str, Array]:
+def keys_in(traced: private.Traced) -> list[Array]:
+    """Returns the random keys that it closes over. Suites often draw new ones, so they are data."""
+    jaxpr = traced.jaxpr
+    by_variable = dict(zip(map(id, jaxpr.jaxpr.constvars), jaxpr.consts, strict=True))
+    wrapped = (e.invars[0] for e in equations.of(traced) if e.primitive.name == "random_wrap")
+    raw = (getattr(each, "val", by_variable.get(id(each))) for each in wrapped)
+    found = (*filter(leaves.is_key, equations.constants(traced)), *raw)
+    return [leaves.to_array(each) for each in found if each is not None]
+
+
+def to_take_out(traced: private.Traced, module: Any, keys: list[Array]) -> dict[str, Array]:
     """Returns those of the module's constants that must not stay in it, each with a name."""
     arrays = map(_as_lowered, (e for e in equations.constants(traced) if np.ndim(e)))
-    if not (wanted := list(filter(calls.must_leave_the_program, arrays))):
+    if not (wanted := [*filter(calls.must_leave_the_program, arrays), *keys]):
         return {}
     with module.context, ir.Location.unknown():
         values = list(map(private.attribute_of, wanted))

@@ -84,8 +84,10 @@ class Program:
 
     def write(self, arguments: Sequence[Any]) -> str:
         """Writes the program into the spool, unless it is there. Returns its key."""
-        taken = constants.to_take_out(self.traced, self.lowered.compiler_ir())
-        digests = calls.digests_of(taken | self._tables_of_the_loop(arguments))
+        keys = constants.keys_in(self.traced)
+        taken = constants.to_take_out(self.traced, self.lowered.compiler_ir(), keys)
+        fixed = {name: each for name, each in taken.items() if id(each) not in map(id, keys)}
+        digests = calls.digests_of(fixed | self._tables_of_the_loop(arguments))
         parameters = (*(self.argument_names[i] for i in kept_arguments(self.lowered)), *taken)
         results, options = self._output_names(), self.traced.all_compiler_options()
         key = spool.digest(
