@@ -246,7 +246,8 @@ def _matmul(
     wide = proto.element_type("F32") if narrow else instruction.shape.element_type
     factors = [editor.convert(each, wide) for each in operands]
     terms = rounding.matmul_terms(instruction, factors)
-    gain = max(_sum_gain(terms), _drift(instruction, terms))
+    parts = 2 if proto.type_name(instruction.shape).startswith("C") else 1  # real products in each
+    gain = max(_sum_gain(parts * terms), _drift(instruction, terms))
     smaller = min((0, 1), key=lambda i: size(factors[i]))
     nudged = list(factors)
     nudged[smaller] = nudge(editor, factors[smaller], Rule.SUM, factors, gain, terms)
