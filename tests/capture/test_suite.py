@@ -300,3 +300,25 @@ def test_explain_and_a_mesh_work_on_a_captured_case(suite):
     assert on_a_mesh.code == 0 and "it was partitioned with" in str(on_a_mesh.results)
     suite.edit("jnp.tanh(x)", "jnp.sin(x)", "library.py")
     assert suite.run("explain", UPDATE).result()["explanation"]["source"] == "library.py:10"
+
+
+SOLVERS = """
+import equinox as eqx, jax, jax.numpy as jnp, numpy as np
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+A = np.float32([[3, 1], [-1, 2]])
+
+def guarded(method):
+    return jax.jit(lambda a: method(eqx.error_if(a, a[0, 0] > 9, "large")))(A)
+
+def test_values(): guarded(jnp.linalg.svdvals)
+def test_product(): guarded(lambda a: jax.scipy.linalg.qr_multiply(a, a)[0])
+def test_general(): guarded(jnp.linalg.eigvals)
+"""
+
+
+def test_lapack_works_beside_a_guard_and_under_strict_promotion(project):
+    project.write("test_all.py", SOLVERS)
+    run = project.run("capture", "unit", "--json", "result.json", *COMMAND[:7])
+    kinds = {e["case"].split("/")[2]: [f["kind"] for f in e["findings"]] for e in run.results}
+    assert kinds == {"test_general": ["no-reference"], "test_product": [], "test_values": []}

@@ -83,8 +83,7 @@ class JaxBackend:
             made.env_option_overrides = list(given.items())
             return made
 
-        if b"lapack_" in own.code:
-            private.load_lapack()
+        private.load_lapack_for(own.code)
         with private.mlir_context():
             module = ir.Module.parse(own.code)
         signature, devices = execution.Signature.of(lowered), sharded.devices_needed(lowered.module)

@@ -108,6 +108,7 @@ class PjrtBackend:
             )
 
     def compile(self, lowered: Lowered, trace: object = None) -> "Compiled":
+        private.load_lapack_for(lowered.module)
         return self.compile_routed(route.routed(lowered))
 
     def splits(self, lowered: Lowered, devices: int, seed: str = "") -> dict[str, Lowered]:

@@ -64,9 +64,10 @@ def host_devices(count: int) -> list[Any]:
     return list(xla_client.make_cpu_client(num_devices=count).local_devices())
 
 
-def load_lapack() -> None:
-    """JAX does this only when it lowers a call to LAPACK."""
-    importlib.import_module("jaxlib.cpu._lapack").initialize()
+def load_lapack_for(module: bytes) -> None:
+    """JAX does this only when it lowers a call to LAPACK. Without it, such a call crashes."""
+    if b"lapack_" in module:
+        importlib.import_module("jaxlib.cpu._lapack").initialize()
 
 
 def devices_of(executable: Any) -> tuple[Any, ...]:

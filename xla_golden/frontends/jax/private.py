@@ -23,8 +23,8 @@ from xla_golden.protos.raising import RAISE_TARGET
 
 _CONSTANT = re.compile(r"^\s*(?:ROOT )?%?([\w.-]+) = .*? constant\((.*?)\)(?:, \w+=.*)?$", re.M)
 geqrf_p = linalg.geqrf_p
-_LAPACK = "cholesky geqrf householder_product lu svd triangular_solve tridiagonal_solve".split()
-LAPACK_PRIMITIVES = [getattr(linalg, f"{name}_p") for name in _LAPACK]
+_LAPACK = "cholesky geqrf householder_product lu ormqr svd triangular_solve tridiagonal_solve"
+LAPACK_PRIMITIVES = [e for name in _LAPACK.split() if (e := getattr(linalg, f"{name}_p", None))]
 #: From this version on, JAX makes ops that TensorFlow's XLA lacks, except for `jax.export`.
 HAS_NEWER_OPS = jax.__version_info__ >= (0, 12)
 ShardingTypeError = core.ShardingTypeError
@@ -92,7 +92,9 @@ def lower_for_the_reference(traced: Any, rules: dict[Any, Any], callback_rule: C
     # No callback is left to be kept in order, and each such effect would add a token parameter.
     ordered, effects.ordered_effects._effect_types = effects.ordered_effects._effect_types, set()
     try:
-        return traced.lower(lowering_platforms=("cpu",), _private_parameters=options)
+        # The rules are ordinary JAX code, which the user's stricter settings would refuse.
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            return traced.lower(lowering_platforms=("cpu",), _private_parameters=options)
     finally:
         effects.ordered_effects._effect_types = ordered
 
