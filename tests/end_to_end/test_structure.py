@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from xla_golden.frontends.structure import describe
 from xla_golden.store.golden_file import write_golden
 
 JAX = """
@@ -93,3 +94,10 @@ def test_record_gives_an_older_golden_its_static_fields(project):
     assert (run.code, "static fields are not compared until" in run.text) == (0, True)
     project.run("record")
     assert project.golden("m/f").structure == golden.structure
+
+
+def test_the_order_of_a_set_inside_a_static_value_is_no_change():
+    sets = frozenset([0, 8]), frozenset([8, 0]), frozenset([0, 16])
+    assert repr(sets[0]) != repr(sets[1])
+    same, again, other = (describe(slice(e), lambda _: False, lambda _: None) for e in sets)
+    assert same == again != other

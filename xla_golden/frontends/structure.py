@@ -14,6 +14,8 @@ from xla_golden.frontends import names
 #: Gives the parts of a framework's own kind of node, by name. None for any other value.
 PartsOf = Callable[[Any], Mapping[Any, Any] | None]
 _IS = " = "
+#: The order of a set's items may follow their addresses.
+_IN_A_SET = re.compile(r"(?<=frozenset\(\{)[^{}()]*(?=\}\))")
 
 
 def describe(returned: Any, is_array: Callable[[Any], bool], parts_of: PartsOf) -> str:
@@ -65,4 +67,5 @@ def _text(value: Any) -> str:
         return "{" + ", ".join(sorted(map(_text, value))) + "}"
     if isinstance(value, enum.Enum | str | bytes):
         return repr(value)
-    return getattr(value, "__name__", None) or re.sub(r" at 0x\w+|\n", "", repr(value))
+    text = getattr(value, "__name__", None) or re.sub(r" at 0x\w+|\n", "", repr(value))
+    return _IN_A_SET.sub(lambda found: ", ".join(sorted(found[0].split(", "))), text)
