@@ -18,9 +18,13 @@ def _fault(kind, reason, also_eagerly=False, **limits):
     return xg.case(tags=["jax", "known"], known=known)
 
 
-def _split(array, *axes):
+def _sharding(*axes):
     mesh = jax.sharding.Mesh(np.reshape(jax.devices()[:4], (2, 2)), ["x", "y"])
-    return lax.with_sharding_constraint(array, jax.NamedSharding(mesh, jax.P(*axes)))
+    return jax.NamedSharding(mesh, jax.P(*axes))
+
+
+def _split(array, *axes):
+    return lax.with_sharding_constraint(array, _sharding(*axes))
 
 
 @_fault("outputs", "constant folding takes a start of 2**63 or more for a negative one")
@@ -104,3 +108,14 @@ def split_dilated_window():
         return _split(lax.reduce_window(_split(x), 0.0, lax.add, (1,), (1,), "VALID", (2,)), "x")
 
     return xg.Program(jax.jit(dilated), [xg.normal(4)])
+
+
+@_fault("outputs", "a split array that is made whole gets the value of its first element's slice")
+def split_first_element():
+    """Each device has one element. The whole result then has only one too, whatever its shape."""
+
+    def both(x):
+        x = _split(x, "y")
+        return _split(x[:1]), x
+
+    return xg.Program(jax.jit(both, out_shardings=_sharding()), [np.float32([2.5, 7])])

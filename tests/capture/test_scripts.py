@@ -87,7 +87,7 @@ model.predict(rows, verbose=0)
 def leaks(project):
     """Which goldens hold one of the private numbers, in any form."""
     found = set()
-    for case in {name.rpartition("/")[0] for name in project.files()}:
+    for case in {name.rpartition("/")[0] for name in project.files() if name.endswith(".h5")}:
         golden = project.golden(case)
         content = golden.lowered.module + b"".join(e.tobytes() for e in golden.data.arrays.values())
         texts = b"".join(text for name, text in project.files().items() if name.startswith(case))

@@ -203,3 +203,16 @@ def test_a_zero_may_lose_its_sign_and_a_subnormal_its_value_on_several_devices(p
     signed = [project.golden(f"m/f-{name}").budgets.signed_zeros for name in ("own", "plain")]
     assert signed == [(), ("output.0", "output.1")]
     assert project.run("check", "m/f-plain", *MESH).code == 0
+
+
+def test_a_constraint_that_splits_an_axis_unevenly_is_no_fault(project):
+    project.jax_cases("""
+        @xg.case
+        def f():
+            mesh = jax.sharding.Mesh(np.array(jax.devices()[:2]), ["x"])
+            split = jax.NamedSharding(mesh, jax.P("x"))
+            total = jax.jit(lambda x: jax.lax.with_sharding_constraint(x * x, split).sum())
+            return xg.Program(total, [xg.normal(7)])
+    """)
+    run = project.run("record")
+    assert (run.code, run.kinds()) == (0, set()), run.text

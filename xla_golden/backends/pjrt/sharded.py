@@ -51,13 +51,17 @@ def run(
             parts = [parts[sharding.tile_assignment_devices[0]]]
             sharding = private.replicated()
         tiling = Tiling.of(sharding, len(shape), len(devices))
-        outputs[name], odd = _joined(list(map(np.asarray, parts)), tiling, shape)
+        held = list(map(np.asarray, parts))
+        if held[0].shape != tuple(tiling.tile_shape(shape)):  # which fails as a wrong shape
+            outputs[name] = held[0]
+            continue
+        outputs[name], odd = _joined(held, tiling, shape)
         if odd is not None:
             message = f"output '{name}' is replicated, and device {odd} has other values for it"
             faults.append(Fact(Kind.OUTPUTS, message, output=name, remedy=_REMEDY))
     for device in range(len(devices)):
-        held, sent = ({name: own[device] for name, own in of.items()} for of in (buffers, tiles))
-        faults += execution.touched(signature, held, sent)
+        kept, sent = ({name: own[device] for name, own in of.items()} for of in (buffers, tiles))
+        faults += execution.touched(signature, kept, sent)
     return Observed(outputs, tuple(faults))
 
 

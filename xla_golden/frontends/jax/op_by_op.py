@@ -69,6 +69,10 @@ def _results(run: RunOp, equation: Any, operands: list[Any]) -> Sequence[Any]:
     if name in _CALLS:
         with contextlib.suppress(private.ShardingTypeError):  # then its mesh has other axes inside
             return evaluate(run, options[_CALLS[name]], operands)
+    if name == "sharding_constraint":
+        with contextlib.suppress(ValueError):
+            return run(equation, operands)
+        return operands  # only inside a compiled program may an axis be split unevenly
     if name == "cond":
         return evaluate(run, options["branches"][int(operands[0])], operands[1:])
     # Under `vmap`, a loop has a condition for each example, and stays whole.
