@@ -132,8 +132,8 @@ def test_a_skipped_subtest_and_an_absent_param_keep_their_goldens(suite):
     suite.edit("norm(draw(size))\n        norm(draw(2000))", "pass", "test_all.py")
     skipping = "def test_a(subtests):\n    with subtests.test(): pytest.skip()\n    return"
     suite.edit("def test_a():", skipping, "test_all.py")
-    suite.edit("update(draw(3), draw(3))", "pass", "test_all.py")
-    assert (suite.run("record", "--prune").code, suite.files()) == (1, before)
+    suite.edit("update(draw(3), draw(3))", "norm(draw(9))", "test_all.py")
+    assert suite.run("record", "--prune").code == 1 and suite.files().keys() > before.keys()
 
 
 def test_a_failed_command_fails_and_prunes_nothing(suite):
@@ -229,9 +229,9 @@ def test_a_lost_list_of_shared_programs_fails_until_pytest_records_it(suite):
 def test_running_only_the_last_failures_prunes_nothing(suite):
     before = suite.files()
     suite.write(".pytest_cache/v/cache/lastfailed", '{"test_other.py::test_d": true}')
-    suite.write("test_other.py", "def test_d(): pass")
+    suite.write("test_other.py", "from test_all import draw, norm\ndef test_d(): norm(draw(9))")
     suite.edit('"-p", "no:cacheprovider"', '"--lf"', "pyproject.toml")
-    assert (suite.run("record", "--prune").code, suite.files()) == (1, before)
+    assert suite.run("record", "--prune").code == 1 and suite.files().keys() > before.keys()
 
 
 def test_a_token_among_the_params_is_in_no_id():
