@@ -52,8 +52,8 @@ def run(
             sharding = private.replicated()
         tiling = Tiling.of(sharding, len(shape), len(devices))
         held = list(map(np.asarray, parts))
-        if held[0].shape != tuple(tiling.tile_shape(shape)):  # which fails as a wrong shape
-            outputs[name] = held[0]
+        if held[0].shape not in (tiling.tile_shape(shape), tuple(shape)):
+            outputs[name] = held[0]  # which fails as a wrong shape
             continue
         outputs[name], odd = _joined(held, tiling, shape)
         if odd is not None:
