@@ -115,6 +115,8 @@ class PjrtBackend:
         if route.routed(lowered).devices > 1:
             return {"": lowered}
         self.devices(devices)
+        if private.has_dynamic_shapes(lowered.module):
+            raise UnsupportedError("it has dynamic shapes, which XLA's partitioner does not take")
         if seed:
             return {"a random split": splits.at_random(lowered, devices, seed)}
         return splits.splits(lowered, devices)

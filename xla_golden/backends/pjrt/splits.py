@@ -106,8 +106,6 @@ def _constrained(
     Unlike an argument's own sharding, that also takes an axis that does not divide evenly.
     `axes_of` is asked about each parameter, and with no name about each op's result.
     """
-    if private.has_dynamic_shapes(lowered.module):
-        raise UnsupportedError("it has dynamic shapes, which XLA's partitioner does not take")
     module = route.routed(lowered).module
     with module.context, ir.Location.unknown():
         _drop_own_shardings(module)
